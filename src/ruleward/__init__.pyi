@@ -1,0 +1,33 @@
+from . import worlds as worlds
+from ._envs.cross_product import CrossProduct as CrossProduct
+from ._envs.labelled import Labelled as Labelled
+from ._envs.making import make_env as make_env
+from ._errors import LimitError as LimitError
+from ._errors import NotExactError as NotExactError
+from ._errors import RulewardError as RulewardError
+from ._evaluate.certificate import Certificate as Certificate
+from ._evaluate.exact import exact_return as exact_return
+from ._evaluate.exact import max_success as max_success
+from ._evaluate.exact import solve as solve
+from ._evaluate.exact import verify as verify
+from ._evaluate.sampling import discounted_return as discounted_return
+from ._evaluate.sampling import estimate_return as estimate_return
+from ._evaluate.sampling import run_episode as run_episode
+from ._learn.agent import Agent as Agent
+from ._learn.algorithms import expected_sarsa as expected_sarsa
+from ._learn.algorithms import q_learning as q_learning
+from ._learn.algorithms import sarsa as sarsa
+from ._learn.schedules import Exponential as Exponential
+from ._learn.schedules import Linear as Linear
+from ._learn.storage import load_agent as load_agent
+from ._limits import limits as limits
+from ._machines.building import DONE as DONE
+from ._machines.building import FAIL as FAIL
+from ._machines.building import To as To
+from ._machines.reward_machine import RewardMachine as RewardMachine
+from ._model.model import Model as Model
+from ._solvers.bounds import Bounds as Bounds
+from .worlds._grid import GridWorld as GridWorld
+from .worlds._square import gridworld_env as gridworld_env
+
+__version__: str

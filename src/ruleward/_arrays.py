@@ -1,0 +1,35 @@
+"""Names for the array types that the layers pass to one another."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Array = NDArray[Any]
+
+Item = TypeVar("Item", bound=np.generic)
+
+
+def indices(values: Any) -> Indices:
+    """Return `values` in the one integer type that kernels are compiled for."""
+    return np.ascontiguousarray(values, dtype=np.int32)
+
+
+def offsets_of(counts: Any) -> Indices:
+    """Return where each of consecutive runs of these lengths starts, and where the last ends."""
+    offsets = np.zeros(len(counts) + 1, np.int32)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def with_room(array: NDArray[Item], rows: int, fill: float = 0) -> NDArray[Item]:
+    """Return `array` if it has `rows` rows, or else a copy padded to at least twice its length."""
+    if rows <= len(array):
+        return array
+    grown = np.full((max(rows, 2 * len(array)), *array.shape[1:]), fill, array.dtype)
+    grown[: len(array)] = array
+    return grown

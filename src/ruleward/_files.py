@@ -1,0 +1,82 @@
+"""Reading users' text files, and writing files so that a failure loses nothing."""
+
+import os
+import tomllib
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ruleward._errors import InputError, RulewardError
+from ruleward._limits import limits
+
+PathLike = str | os.PathLike[str]
+
+
+def read_text(path: PathLike) -> str:
+    """Return the text of a UTF-8 file, without a byte-order mark and with plain line ends."""
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(limits.file_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise InputError(f"{path!r}: cannot be read: {error}.") from None
+    if len(text) > limits.file_bytes:
+        raise limits.error("file_bytes", f"{path}: the file is too large")
+    return text
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Return the tables of a TOML document."""
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise InputError(f"not valid TOML: {error}.") from None
+    except RecursionError:
+        raise InputError("not valid TOML: its brackets are nested too deeply.") from None
+
+
+@contextmanager
+def located(where: object) -> Iterator[None]:
+    """Put `where` in front of the message of any user's mistake raised inside."""
+    try:
+        yield
+    except RulewardError as error:
+        raise type(error)(f"{where}: {error}") from None
+
+
+def scratch_beside(path: Path) -> Path:
+    """Return an unused hidden name on the same file system, from which a rename is atomic."""
+    return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
+
+
+def write_atomically(path: PathLike, content: bytes | str) -> None:
+    """Replace the file at `path` in one step, or leave it as it was."""
+    target = Path(path).resolve()
+    scratch = scratch_beside(target)
+    try:
+        with scratch.open("xb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def check_version(found: object, newest: int, kind: str) -> None:
+    """Refuse a format version that this release does not know."""
+    if type(found) is not int or found < 1:
+        raise InputError(f"version must be a whole number from 1, not {found!r}.")
+    if found > newest:
+        raise InputError(
+            f"this {kind} has format version {found}, and this release reads up to {newest}. "
+            "Upgrade Ruleward."
+        )

@@ -1,0 +1,1 @@
+"""Labels, formulas and guards: their syntax and their meaning."""

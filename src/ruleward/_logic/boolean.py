@@ -1,0 +1,86 @@
+"""Boolean functions as binary decision diagrams, so that no work grows with all 2^n label sets."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import reduce
+from operator import and_, or_
+from typing import TypeVar
+
+from oxidd.bcdd import BCDDFunction, BCDDManager
+from oxidd.util import DDMemoryError
+
+from ruleward._limits import limits
+from ruleward._logic.formula import Formula
+from ruleward._logic.labels import Labels
+
+Function = BCDDFunction
+Result = TypeVar("Result")
+
+_FIRST_CAPACITY = 1 << 16
+
+# OxiDD otherwise reserves 1 GiB of stack for each manager, which fails under a cap on memory.
+os.environ.setdefault("OXIDD_STACK_SIZE", str(64 << 20))
+
+
+class Space:
+    """The Boolean functions of variables that are ordered as they are first asked for."""
+
+    def __init__(self, capacity: int) -> None:
+        self._manager = BCDDManager(capacity, capacity // 4, 1)
+        self.true, self.false = self._manager.true(), self._manager.false()
+        self.numbers: dict[Hashable, int] = {}
+        self.keys: list[Hashable] = []
+
+    def variable(self, key: Hashable) -> Function:
+        """Return the variable known by `key`. A proposition is known by its name."""
+        if key not in self.numbers:
+            self.numbers[key] = self._manager.add_vars(1).start
+            self.keys.append(key)
+        return self._manager.var(self.numbers[key])
+
+    def all(self, functions: Iterable[Function]) -> Function:
+        """Return the conjunction of `functions`."""
+        return reduce(and_, functions, self.true)
+
+    def any(self, functions: Iterable[Function]) -> Function:
+        """Return the disjunction of `functions`."""
+        return reduce(or_, functions, self.false)
+
+    def connect(self, op: str, parts: Sequence[Function]) -> Function:
+        """Apply a Boolean operator or constant of the formula language."""
+        match op:
+            case "&" | "true":
+                return self.all(parts)
+            case "|" | "false":
+                return self.any(parts)
+            case "!":
+                return ~parts[0]
+            case "->":
+                return parts[0].imp(parts[1])
+            case _:
+                return parts[0].equiv(parts[1])
+
+    def of(self, formula: Formula) -> Function:
+        """Return the function of a formula without temporal operators."""
+        if formula.op == "atom":
+            return self.variable(formula.name)
+        return self.connect(formula.op, [self.of(arg) for arg in formula.args])
+
+    def example(self, function: Function) -> Labels:
+        """Return a label set for which a satisfiable `function` holds."""
+        values = function.pick_cube() or []
+        return frozenset(str(key) for key, value in zip(self.keys, values, strict=True) if value)
+
+
+def with_space(work: Callable[[Space], Result]) -> Result:
+    """Run `work` in a space of its own, starting again in a larger one if it runs out of nodes."""
+    for capacity in (min(_FIRST_CAPACITY, limits.diagram_nodes), limits.diagram_nodes):
+        try:
+            return work(Space(max(capacity, 64)))
+        except DDMemoryError:
+            continue
+    raise limits.error(
+        "diagram_nodes",
+        "The formula's automaton or its guards are too large",
+        "Split the formula into several rules, or shorten its bounds",
+    )

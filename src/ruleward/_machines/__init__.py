@@ -1,0 +1,1 @@
+"""Reward machines and DFAs, and the one rule by which they step."""

@@ -1,0 +1,95 @@
+"""Edges, and the stepping rule that every machine, wrapper, table and learner shares."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from ruleward._errors import InputError
+from ruleward._logic.formula import TRUE, Formula
+from ruleward._logic.labels import Labels
+
+RewardFunction = Callable[[Any, Any, Any], float]
+Reward = float | RewardFunction
+Counters = tuple[int, ...]
+
+
+class NegativeCounterError(InputError):
+    """A step would take a counter below zero."""
+
+
+class Effect(NamedTuple):
+    """What taking an edge does. `target` is the index of a state."""
+
+    target: int
+    reward: Reward = 0.0
+    add: Counters = ()
+    reset: tuple[int, ...] = ()
+
+
+class Edge(NamedTuple):
+    """A guard, with one test for each counter, and its effect."""
+
+    formula: Formula
+    tests: tuple[str, ...]
+    effect: Effect
+
+    def admits(self, counters: Counters) -> bool:
+        """Return whether the counters pass this edge's tests."""
+        pairs = zip(self.tests, counters, strict=True)
+        return all(test == "-" or (test == "Z") == (value == 0) for test, value in pairs)
+
+    @property
+    def guard(self) -> str:
+        """The guard as text, without tests that ask nothing."""
+        if set(self.tests) <= {"-"}:
+            return str(self.formula)
+        return f"{'' if self.formula == TRUE else self.formula} / ({', '.join(self.tests)})".strip()
+
+
+class Edges(Protocol):
+    """The edges of a machine, by the index of their source."""
+
+    def leaving(self, state: int) -> Sequence[Edge]:
+        """Return the edges that leave `state`, in the order in which they are tried."""
+
+    def match(self, state: int, counters: Counters, labels: Labels) -> Effect | None:
+        """Return the effect of the first edge that matches, if one does."""
+
+
+@dataclass(frozen=True)
+class EdgeList:
+    """Edges as the user wrote them."""
+
+    rows: tuple[tuple[Edge, ...], ...]
+
+    def leaving(self, state: int) -> Sequence[Edge]:
+        """Return the edges that leave `state`, in the order in which they are tried."""
+        return self.rows[state]
+
+    def match(self, state: int, counters: Counters, labels: Labels) -> Effect | None:
+        """Return the effect of the first edge that matches, if one does."""
+        for edge in self.rows[state]:
+            if edge.formula.holds(labels) and edge.admits(counters):
+                return edge.effect
+        return None
+
+
+def step(
+    edges: Edges, states: Sequence[object], state: int, counters: Counters, labels: Labels
+) -> tuple[int, Counters, Reward]:
+    """Read one label set; return the next state's index, the next counters and the reward.
+
+    With no matching edge the machine stays and pays 0. `states` names the states in errors.
+    """
+    effect = edges.match(state, counters, labels)
+    if effect is None:
+        return state, counters, 0.0
+    kept = [0 if index in effect.reset else value for index, value in enumerate(counters)]
+    changed = tuple([value + add for value, add in zip(kept, effect.add, strict=True)])
+    if changed and min(changed) < 0:
+        edge = next(edge for edge in edges.leaving(state) if edge.effect is effect)
+        raise NegativeCounterError(
+            f"State {states[state]!r}, edge {edge.guard!r}: adding {effect.add} to the counters "
+            f"{tuple(kept)} would make one negative. Guard the edge with NZ."
+        )
+    return effect.target, changed, effect.reward

@@ -1,0 +1,94 @@
+"""The objective as arrays: for each configuration and each event of the world, what follows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ruleward._arrays import Floats, Indices, indices, with_room
+from ruleward._limits import limits
+from ruleward._machines.edges import NegativeCounterError, RewardFunction
+from ruleward._machines.objective import Config, Move, Objective
+from ruleward._model.model import Model
+
+ENDED = -1
+"""In place of a successor: the episode is over. Kernels know it by this value."""
+NEGATIVE = -2
+"""In place of a successor: the step would make a counter negative."""
+
+_CELLS_PER_STATE = 16
+
+
+class Table:
+    """Rows are filled on demand from `Objective.advance`, since counters have no bound.
+
+    Args:
+        objective: The task and the rules.
+        model: The world.
+        payments: What each reward function of the task pays on each event.
+    """
+
+    def __init__(
+        self, objective: Objective, model: Model, payments: Mapping[RewardFunction, Floats]
+    ) -> None:
+        self.objective, self.model, self._payments = objective, model, payments
+        self.configs: list[Config] = []
+        self._numbers: dict[Config, int] = {}
+        shape = (1, len(model._events.reward))
+        self.successor = np.zeros(shape, np.int32)
+        self.reward = np.zeros(shape)
+        self.success = np.zeros(shape, np.bool_)
+        self.violated = np.zeros(shape, np.bool_)
+        self.filled = np.zeros(1, np.bool_)
+        start_labels = model._starts.labels or (None,) * len(model._starts.states)
+        self.starts: Indices = indices(
+            [self.number(objective.start(each)) for each in start_labels]
+        )
+
+    def number(self, config: Config) -> int:
+        """Return the row of a configuration, making an unfilled one if it is new."""
+        if config not in self._numbers:
+            rows = len(self.configs) + 1
+            if rows > limits.configurations:
+                cause = (
+                    "The task's states, its counters and the rules' states combine in too many ways"
+                )
+                raise limits.error("configurations", cause, "Bound or reset the counters")
+            if rows * self.reward.shape[1] > _CELLS_PER_STATE * limits.product_states:
+                raise limits.error("product_states", "The task's table for this world is too large")
+            self._numbers[config] = len(self.configs)
+            self.configs.append(config)
+            if rows > len(self.filled):
+                self.successor = with_room(self.successor, rows)
+                self.reward = with_room(self.reward, rows)
+                self.success = with_room(self.success, rows)
+                self.violated = with_room(self.violated, rows)
+                self.filled = with_room(self.filled, rows)
+        return self._numbers[config]
+
+    def fill(self, row: int) -> None:
+        """Fill one row, which numbers the configurations that can follow it."""
+        if self.filled[row]:
+            return
+        events, config = self.model._events, self.configs[row]
+        successors, moves = [], []
+        for labels in events.label_sets:
+            try:
+                move = self.objective.advance(config, labels)
+                successors.append(ENDED if move.ended else self.number(move.config))
+            except NegativeCounterError:
+                move = Move(config, 0.0, ended=False, success=False, violated=False)
+                successors.append(NEGATIVE)
+            moves.append(move)
+        columns = [(0.0 if callable(m.pay) else m.pay, m.success, m.violated) for m in moves]
+        pay, success, violated = np.array(columns, np.float64)[events.label].T
+        for label, move in enumerate(moves):
+            if callable(move.pay):
+                pay = np.where(events.label == label, self._payments[move.pay], pay)
+        successor = np.array(successors)[events.label]
+        self.successor[row] = np.where(events.ended & (successor != NEGATIVE), ENDED, successor)
+        self.reward[row] = self.objective.total(pay, events.reward, violated)
+        self.success[row], self.violated[row], self.filled[row] = success, violated, True
+
+    def raise_negative(self, row: int, event: int) -> None:
+        """Raise the error that the wrapper raises on a step marked `NEGATIVE`."""
+        self.objective.advance(self.configs[row], self.model._events.labels(event))

@@ -1,0 +1,27 @@
+"""The built-in worlds by name, and their registration with Gymnasium."""
+
+from typing import Any, NamedTuple
+
+import gymnasium
+
+
+class BuiltIn(NamedTuple):
+    """A Gymnasium id, the class behind it, and the arguments that the name fixes."""
+
+    id: str
+    entry_point: str
+    arguments: dict[str, Any]
+
+
+WORLDS = {
+    "grid_world": BuiltIn("ruleward/GridWorld-v0", "ruleward.worlds._grid:GridWorld", {}),
+    "bridge": BuiltIn("ruleward/Bridge-v0", "ruleward.worlds.bridge:Bridge", {}),
+    "letter_world": BuiltIn("ruleward/LetterWorld-v0", "ruleward.worlds.letter:LetterWorld", {}),
+}
+
+
+def register_worlds() -> None:
+    """Make every built-in world available to `gymnasium.make`."""
+    for world in WORLDS.values():
+        if world.id not in gymnasium.registry:
+            gymnasium.register(world.id, world.entry_point, kwargs=world.arguments)
