@@ -1,0 +1,84 @@
+"""The commands and their options. Each imports what it needs, so that ``--help`` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ruleward import _arguments
+from ruleward._cli.terminal import plain_messages, tell
+from ruleward._errors import RulewardError
+from ruleward._experiments import bundled
+from ruleward._files import located, read_text
+from ruleward._interrupts import uninterrupted
+
+app = typer.Typer(
+    help="Reinforcement learning with tasks and safety rules written in logic, checked exactly."
+    "\n\nTo begin: ruleward run letter_world",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Brackets in users' text, like [world], are no markup.
+)
+
+
+@app.command()
+def run(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="An experiment file, or a bundled example's name.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The run folder. By default, a new one under runs/."),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Use this seed instead of the file's.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the result alone, as JSON.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace an earlier run in the --out folder.")
+    ] = False,
+) -> None:
+    """Train an agent, check it exactly, and save the run."""
+    with plain_messages():
+        from ruleward._cli.verdict import verdict
+        from ruleward._experiments import experiment, folder, running
+
+        path = bundled.find(file)
+        planned = experiment.load(path).seeded(seed)
+        place = out or Path("runs", path.stem)
+        destination = folder.Destination(place, numbered=out is None, replace=force)
+        destination.check()
+        with located(file):
+            done = running.run(planned)
+        with uninterrupted():  # A second Ctrl-C must not lose what the first one is saving.
+            saved = destination.write(done)
+            typer.echo(done.result.to_json() if as_json else verdict(done.result), nl=False)
+            if out is not None and saved != out:
+                tell(f"{out} keeps what it held.")
+            kept = "Saved" if done.failure is None else "What was learnt is saved"
+            typer.echo(f"{kept} in {saved}", err=as_json)
+        if isinstance(done.failure, RulewardError):
+            raise RulewardError(f"{file}: the trained agent could not be checked: {done.failure}")
+        if done.failure is not None:
+            raise done.failure
+
+
+@app.command()
+def examples(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="The example to print.")
+    ] = None,
+) -> None:
+    """List the bundled experiments, or print one."""
+    with plain_messages():
+        known = bundled.examples()
+        if name is not None:
+            typer.echo(read_text(known[_arguments.option("NAME", name, known)]), nl=False)
+            return
+        width = max(map(len, known))
+        for each, path in known.items():
+            typer.echo(f"{each:<{width}}  {bundled.summary(path)}")
+        tell("\nRun one: ruleward run NAME\nCopy one to edit: ruleward examples NAME > mine.toml")

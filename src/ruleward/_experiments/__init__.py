@@ -1,0 +1,1 @@
+"""Experiment files, running them, and the folders that keep their results."""

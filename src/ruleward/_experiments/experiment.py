@@ -1,0 +1,75 @@
+"""An experiment as a value that needs no other file, and its TOML form."""
+
+import secrets
+from pathlib import Path
+from typing import Any, Self
+
+import tomli_w
+from pydantic import model_validator
+
+from ruleward._experiments.sections import LearnerSection, LimitsSection, TaskSection, WorldSection
+from ruleward._files import check_version, located, parse_toml, read_text
+from ruleward._schema import Section, match_keys
+
+VERSION = 1
+
+
+class Experiment(Section):
+    """A world, a task and a learner. One from `load` holds plain data only, and names no file."""
+
+    version: int = VERSION
+    world: WorldSection
+    task: TaskSection | None = None
+    learner: LearnerSection
+    limits: LimitsSection = LimitsSection()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_version(cls, data: Any) -> Any:
+        if isinstance(data, dict):  # A newer format may have keys that this one would refuse first.
+            found = match_keys(data, ["version"], others=True).get("version", VERSION)
+            check_version(found, VERSION, "experiment")
+        return data
+
+    def seeded(self, seed: int | None = None) -> Self:
+        """Return the experiment with `seed`, or else its own, or else one drawn by the system."""
+        if seed is None:
+            seed = secrets.randbelow(2**31) if self.learner.seed is None else self.learner.seed
+        return self.model_copy(update={"learner": self.learner.model_copy(update={"seed": seed})})
+
+    def to_toml(self) -> str:
+        """Return a file that `load` reads back as this experiment."""
+        tables = self.model_dump(exclude_none=True)
+        written = {name: table for name, table in tables.items() if table}
+        return tomli_w.dumps(written, multiline_strings=True)
+
+
+def load(path: Path) -> Experiment:
+    """Read an experiment file, and take in the map and machine files that it names."""
+    text = read_text(path)
+    with located(path):
+        experiment = Experiment.read(parse_toml(text))
+        with experiment.limits.applied():
+            world = _with_map(experiment.world, path.parent)
+            task = experiment.task and _with_machine(experiment.task, path.parent)
+    return experiment.model_copy(update={"world": world, "task": task})
+
+
+def _with_map(world: WorldSection, folder: Path) -> WorldSection:
+    if world.map_file is None:
+        return world
+    with located("world.map_file"):
+        text = read_text(folder / world.map_file)
+    return world.model_copy(update={"map": text, "map_file": None})
+
+
+def _with_machine(task: TaskSection, folder: Path) -> TaskSection:
+    if not isinstance(task.machine, str):
+        return task
+    path = folder / task.machine
+    with located("task.machine"):
+        text = read_text(path)
+        with located(path):
+            task = task.model_copy(update={"machine": parse_toml(text)})
+            task.build()  # Only now can a mistake in it still be pinned on its own file.
+    return task

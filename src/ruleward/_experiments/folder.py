@@ -1,0 +1,134 @@
+"""Run folders. One appears whole or not at all, and replaces another only when asked to."""
+
+import itertools
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruleward._errors import InputError, RulewardError
+from ruleward._experiments.experiment import load
+from ruleward._experiments.result import Result
+from ruleward._experiments.running import Run
+from ruleward._files import scratch_beside, write_atomically
+from ruleward._learn.agent import load_agent
+
+EXPERIMENT, RESULT, AGENT = "experiment.toml", "result.json", "agent.npz"
+_FILES = {EXPERIMENT, RESULT, AGENT}
+
+
+def read_run(folder: Path) -> Run:
+    """Return the run that a folder holds."""
+    result = Result.load(folder / RESULT)
+    return Run(load(folder / EXPERIMENT), load_agent(folder / AGENT), result)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a run is to go: `path`, or if `numbered` the first free one of path-1, path-2, ..."""
+
+    path: Path
+    numbered: bool = False
+    replace: bool = False
+
+    def check(self) -> None:
+        """Refuse a place that cannot take a run. It writes nothing: call it before training."""
+        try:
+            target = self._target()
+            if not self.numbered and target.exists():
+                self._check_existing(target)
+            parent = next(each for each in target.parents if each.exists())
+            if not parent.is_dir() or not os.access(parent, os.W_OK | os.X_OK):
+                raise InputError(f"{self.path}: cannot be made: {parent} is no writable folder.")
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot be used: {error.strerror}.") from None
+
+    def write(self, run: Run) -> Path:
+        """Store `run` and return its folder.
+
+        That is a numbered folder beside `path` if `path` has been taken since `check`, or if a run
+        that was cut short would replace an earlier one.
+        """
+        target = self._target()
+        scratch = scratch_beside(target)
+        try:
+            scratch.mkdir(parents=True)
+            write_atomically(scratch / EXPERIMENT, run.experiment.to_toml())
+            write_atomically(scratch / RESULT, run.result.to_json())
+            run.agent.save(scratch / AGENT)
+            if not self.numbered and self._take(target, scratch, whole=run.failure is None):
+                return self.path
+            return _take_numbered(target, scratch, shown=self.path)
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot be written: {error.strerror}.") from None
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _target(self) -> Path:
+        if self.numbered:
+            return Path(os.path.realpath(self.path.parent), self.path.name)
+        return Path(os.path.realpath(self.path))
+
+    def _check_existing(self, target: Path) -> None:
+        if not target.is_dir():
+            raise InputError(f"{self.path}: this is a file. Give --out a new folder.")
+        if target == Path.cwd() or os.path.ismount(target):
+            raise InputError(f"{self.path}: this folder is in use. Give --out a new one inside it.")
+        if not any(target.iterdir()):
+            return
+        if not _is_run(target):
+            raise InputError(
+                f"{self.path}: this folder holds something other than a run, so it is never "
+                "replaced, even with --force. Give --out a new folder."
+            )
+        if not self.replace:
+            raise InputError(
+                f"{self.path}: this folder holds an earlier run. "
+                "Give --out a new folder, or add --force to replace it."
+            )
+
+    def _take(self, target: Path, scratch: Path, *, whole: bool) -> bool:
+        if self.replace and whole and _is_run(target):
+            _swap(scratch, target)
+            return True
+        try:
+            if target.exists():
+                target.rmdir()  # Fails unless it is empty.
+            scratch.rename(target)
+        except OSError:
+            return False
+        return True
+
+
+def _is_run(folder: Path) -> bool:
+    """Say whether `folder` holds a run and nothing else, so that removing it loses only that."""
+    try:
+        Result.load(folder / RESULT)
+    except RulewardError:
+        return False
+    return all(entry.name in _FILES and entry.is_file() for entry in folder.iterdir())
+
+
+def _swap(scratch: Path, target: Path) -> None:
+    earlier = target.rename(scratch_beside(target))
+    try:
+        scratch.rename(target)
+    except BaseException:
+        earlier.rename(target)
+        raise
+    shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _take_numbered(stem: Path, scratch: Path, shown: Path) -> Path:
+    for number in itertools.count(1):
+        folder = stem.with_name(f"{stem.name}-{number}")
+        if os.path.lexists(folder):
+            continue
+        try:
+            scratch.rename(folder)
+            break
+        except OSError:
+            if not os.path.lexists(folder):  # Otherwise another run was quicker: take the next.
+                raise
+    as_given = shown.parent / folder.name
+    return as_given if as_given.resolve() == folder else folder

@@ -1,0 +1,64 @@
+"""What a run found, and its JSON form."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from ruleward._errors import InputError
+from ruleward._files import check_version, located, read_text
+from ruleward._schema import Section
+
+VERSION = 1
+
+# JSON has no infinity, so it travels as text.
+_Bound = Annotated[
+    float,
+    BeforeValidator(lambda bound: float(bound) if bound in ("inf", "-inf") else bound),
+    PlainSerializer(lambda bound: str(bound) if math.isinf(bound) else bound),
+]
+
+
+class Interval(Section):
+    """Bounds on one figure."""
+
+    low: _Bound
+    high: _Bound
+
+
+class Result(Section):
+    """The content of ``result.json``. Without a check, `method` is None and `error` says why."""
+
+    version: int = VERSION
+    release: str
+    seed: int
+    steps: int
+    episodes: int
+    compiled: bool
+    method: str | None = None
+    gamma: float | None = None
+    max_steps: int | None = None
+    value: Interval | None = None
+    optimum: Interval | None = None
+    success: Interval | None = None
+    violation: Interval | None = None
+    error: str | None = None
+
+    def to_json(self) -> str:
+        """Return the result as strict JSON."""
+        return json.dumps(self.model_dump(), indent=2, allow_nan=False) + "\n"
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a ``result.json``."""
+        text = read_text(path)
+        with located(path):
+            try:
+                data: Any = json.loads(text)
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"not valid JSON: {error}.") from None
+            if isinstance(data, dict):
+                check_version(data.get("version"), VERSION, "result")
+            return cls.read(data)

@@ -1,0 +1,168 @@
+"""The tables of an experiment file, and what each one builds."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, Self
+
+from gymnasium.envs.registration import load_env_creator
+from pydantic import ConfigDict, field_validator, model_validator
+
+from ruleward import _arguments
+from ruleward._errors import InputError
+from ruleward._files import located
+from ruleward._learn.algorithms import ALGORITHMS
+from ruleward._learn.schedules import Exponential, Linear
+from ruleward._limits import limits
+from ruleward._machines.files import draft_of
+from ruleward._machines.reward_machine import RewardMachine
+from ruleward._registry import WORLDS
+from ruleward._schema import Section, match_keys
+
+_MAP_WORLD = "grid_world"
+_SCHEDULES: dict[str, type[Linear | Exponential]] = {"linear": Linear, "exponential": Exponential}
+_SCHEDULED = ("alpha", "epsilon")
+
+
+def _parameters(function: Callable[..., Any], *, without: Collection[str]) -> list[str]:
+    return [name for name in inspect.signature(function).parameters if name not in without]
+
+
+class _OpenSection(Section):
+    """A table whose other keys are the arguments of a function that one of its keys names."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def _other_keys(self, parameters: list[str]) -> dict[str, Any]:
+        # The section's own keys count as known, so that a misspelling of one is suggested too.
+        known = [*type(self).model_fields, *parameters]
+        return match_keys(self.model_extra or {}, known, others=False)
+
+
+class WorldSection(_OpenSection):
+    """``[world]``: a built-in world or a map, its arguments, and the time limit."""
+
+    id: str | None = None
+    map: Any = None
+    map_file: str | None = None
+    max_steps: Any = None
+
+    @field_validator("id")
+    @classmethod
+    def _built_in(cls, name: str) -> str:
+        registered = {world.id.casefold(): short for short, world in WORLDS.items()}
+        return _arguments.option("it", registered.get(name.strip().casefold(), name), WORLDS)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.arguments()
+        maps = [key for key in ("map", "map_file") if getattr(self, key) is not None]
+        if len(maps) > 1:
+            raise InputError("give map or map_file, not both.")
+        if maps and self.name != _MAP_WORLD:
+            raise InputError(f"give id or {maps[0]}, not both: {self.id!r} has its own map.")
+        if not maps and self.name == _MAP_WORLD:
+            raise InputError("give the id of a built-in world, or your own map or map_file.")
+        return self
+
+    @property
+    def name(self) -> str:
+        """The world's name for `make_env`."""
+        return self.id or _MAP_WORLD
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments of the world's class."""
+        world = WORLDS[self.name]
+        fixed = ["render_mode", *world.arguments]
+        given = self._other_keys(_parameters(load_env_creator(world.entry_point), without=fixed))
+        return given if self.map is None else {"map": self.map, **given}
+
+
+class TaskSection(Section):
+    """``[task]``: a reward machine, as a table or as the path of its file."""
+
+    machine: Any
+    world_reward: float = 0.0
+
+    @field_validator("machine")
+    @classmethod
+    def _table_or_path(cls, machine: object) -> object:
+        if not isinstance(machine, dict | str):
+            raise InputError(f"expected a table or the name of a file, not {machine!r}.")
+        return machine
+
+    def build(self) -> RewardMachine:
+        """Return the machine, which must be a table by now."""
+        return RewardMachine._of(draft_of(self.machine))
+
+
+class _ScheduleSection(Section):
+    kind: str
+    start: float
+    end: float
+    steps: Any
+
+    def build(self) -> Linear | Exponential:
+        kind = _arguments.option("kind", self.kind, _SCHEDULES)
+        return _SCHEDULES[kind](self.start, self.end, self.steps)
+
+
+class LearnerSection(_OpenSection):
+    """``[learner]``: an algorithm and its arguments."""
+
+    algorithm: str = "q_learning"
+    seed: int | None = None
+
+    @field_validator("algorithm")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return _arguments.option("it", name, ALGORITHMS)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.arguments()
+        return self
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments of the algorithm, all but the environment."""
+        given = self._other_keys(_parameters(ALGORITHMS[self.algorithm], without=["env"]))
+        for name in _SCHEDULED:
+            if isinstance(given.get(name), dict):
+                with located(name):
+                    given[name] = _ScheduleSection.read(given[name]).build()
+        return {**given, "seed": self.seed}
+
+    @property
+    def gamma(self) -> Any:
+        """The discount that the learner uses, and so the one to check it with."""
+        default = inspect.signature(ALGORITHMS[self.algorithm]).parameters["gamma"].default
+        return self.arguments().get("gamma", default)
+
+
+class LimitsSection(_OpenSection):
+    """``[limits]``: values for `ruleward.limits`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._values()
+        return self
+
+    def _values(self) -> dict[str, int]:
+        given = self._other_keys(list(asdict(limits)))
+        return {name: _arguments.integer(name, value, 1) for name, value in given.items()}
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Put these limits in force, and the earlier ones back afterwards."""
+        earlier = asdict(limits)
+        try:
+            _set_limits(self._values())
+            yield
+        finally:
+            _set_limits(earlier)
+
+
+def _set_limits(values: dict[str, int]) -> None:
+    for name, value in values.items():
+        setattr(limits, name, value)

@@ -1,0 +1,63 @@
+"""The verdict never claims more than was proven."""
+
+import math
+import random
+import re
+from decimal import Decimal
+
+import pytest
+
+from ruleward._cli.verdict import verdict
+from ruleward._experiments.result import Interval, Result
+
+
+def said(**figures):
+    bounds = {name: Interval(low=low, high=high) for name, (low, high) in figures.items()}
+    facts = {"release": "0", "seed": 0, "steps": 1, "episodes": 1, "compiled": True}
+    return verdict(Result(**facts, method="exact", gamma=0.9, max_steps=50, **bounds))
+
+
+@pytest.mark.parametrize(
+    ("name", "bounds", "text"),
+    [
+        ("success", (0.99996, 0.99996), "at least 99.99%"),
+        ("success", (1 - 1e-16, 1), "at least 99.99%"),
+        ("success", (1, 1), "100%"),
+        ("success", (0, 0), "0%"),
+        ("violation", (0, 0), "0%"),
+        ("violation", (0, 1e-30), "at most 1e-28%"),
+        ("violation", (0.01, 0.0100001), "at most 1.001%"),
+        ("value", (-0.0430137, -0.0430136), "at least -0.04302"),
+        ("value", (123456.7, 123456.8), "at least 123456"),
+        ("value", (-0.0, 0.0), "0"),
+        ("value", (-math.inf, -math.inf), "minus infinity"),
+        ("optimum", (0.59049, 0.59049), "at most 0.5905"),
+    ],
+)
+def test_figures_are_rounded_against_the_policy(name, bounds, text):
+    assert said(**{name: bounds}).endswith(f"   {text}\n")
+
+
+def test_no_chance_is_ever_shown_on_the_flattering_side():
+    rng = random.Random(0)
+    for _ in range(500):
+        small = rng.random() ** 20
+        chance = rng.choice([small, 1 - small])
+        text = said(success=(chance, chance), violation=(chance, chance))
+        success, risk = (float(Decimal(shown) / 100) for shown in re.findall(r"(\S+)%", text))
+        assert chance * 0.999 <= success <= chance <= risk <= chance * 1.001
+
+
+@pytest.mark.parametrize(
+    ("value", "optimum", "text"),
+    [
+        ((1, 1), (1, 1), "It is optimal: no policy earns more."),
+        ((math.inf, math.inf), (math.inf, math.inf), "It is optimal: no policy earns more."),
+        ((0, 1e-6), (0, 1e-6), "It is optimal, to within 0.000001."),
+        ((-201, -201), (-200, -200), "It is nearly optimal: within 1 of the best."),
+        ((0, 0), (0.000501, 0.000501), "It falls short of the best by up to 0.00051."),
+        ((-math.inf, -math.inf), (-13, -13), "It falls short of the best without limit."),
+    ],
+)
+def test_a_policy_is_called_optimal_only_if_the_bounds_meet(value, optimum, text):
+    assert text in said(value=value, optimum=optimum)
