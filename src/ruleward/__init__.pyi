@@ -14,12 +14,12 @@ from ._evaluate.sampling import discounted_return as discounted_return
 from ._evaluate.sampling import estimate_return as estimate_return
 from ._evaluate.sampling import run_episode as run_episode
 from ._learn.agent import Agent as Agent
+from ._learn.agent import load_agent as load_agent
 from ._learn.algorithms import expected_sarsa as expected_sarsa
 from ._learn.algorithms import q_learning as q_learning
 from ._learn.algorithms import sarsa as sarsa
 from ._learn.schedules import Exponential as Exponential
 from ._learn.schedules import Linear as Linear
-from ._learn.storage import load_agent as load_agent
 from ._limits import limits as limits
 from ._machines.building import DONE as DONE
 from ._machines.building import FAIL as FAIL

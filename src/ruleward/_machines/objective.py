@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from ruleward import _arguments
-from ruleward._logic.labels import Labels, as_labels
+from ruleward._logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._machines import edges
 from ruleward._machines.edges import Counters, Edges, Reward, RewardFunction
 from ruleward._machines.reward_machine import RewardMachine
@@ -72,6 +72,12 @@ class Objective:
     def split(self) -> int:
         """The position in a configuration at which the rules' states begin."""
         return 0 if self.task is None else 1 + len(self.task.counters)
+
+    @cached_property
+    def propositions(self) -> Labels:
+        """The names that the task and the rules read."""
+        named = self.task.propositions if self.task else NO_LABELS
+        return named.union(*(rule.propositions for rule in self.rules))
 
     @cached_property
     def reward_functions(self) -> dict[RewardFunction, list[edges.Edge]]:

@@ -16,7 +16,7 @@ BEYOND = -2
 _FINISHED, _NEEDS_ROW, _NEEDS_ROOM, _NEGATIVE = range(4)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Product:
     """States are numbered breadth first, so the starts come first, in the world's order.
 
@@ -39,11 +39,6 @@ class Product:
     def start(self) -> Floats:
         """The probability of starting in each of the first states."""
         return self.table.model._starts.probability
-
-    def violated_at_start(self) -> Mask:
-        """Return whether a rule is violated at reset, for each start."""
-        table = self.table
-        return np.array([bool(table.objective.broken(table.configs[row])) for row in table.starts])
 
 
 def build_product(table: Table, counter_range: int) -> Product:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ruleward._arrays import Floats, Indices, indices, with_room
+from ruleward._arrays import Floats, Indices, Mask, indices, with_room
 from ruleward._limits import limits
 from ruleward._machines.edges import NegativeCounterError, RewardFunction
 from ruleward._machines.objective import Config, Move, Objective
@@ -43,6 +43,10 @@ class Table:
         self.starts: Indices = indices(
             [self.number(objective.start(each)) for each in start_labels]
         )
+
+    def violated_at_start(self) -> Mask:
+        """Return whether a rule is violated at reset, for each start."""
+        return np.array([bool(self.objective.broken(self.configs[row])) for row in self.starts])
 
     def number(self, config: Config) -> int:
         """Return the row of a configuration, making an unfilled one if it is new."""
@@ -92,3 +96,19 @@ class Table:
     def raise_negative(self, row: int, event: int) -> None:
         """Raise the error that the wrapper raises on a step marked `NEGATIVE`."""
         self.objective.advance(self.configs[row], self.model._events.labels(event))
+
+    def reward_range(self, *, ending: bool) -> tuple[float, float]:
+        """Bound the task's rewards on steps that go on, or with `ending` on any step.
+
+        This holds for rows that are not filled too.
+        """
+        task, events = self.objective.task, self.model._events
+        assert task is not None
+        pays = [0.0]
+        for _, (_, _, (target, pay, _, _)) in task._all_edges():
+            if ending or target < len(task.states):
+                paid = self._payments[pay] if callable(pay) else np.array([pay])
+                pays += [paid.min(), paid.max()]
+        world = np.append(events.reward[ending | ~events.ended], 0.0)
+        low = self.objective.total(min(pays), world, True).min()
+        return float(low), float(self.objective.total(max(pays), world, False).max())

@@ -1,0 +1,88 @@
+"""The wrapper that turns a world and a task into one environment."""
+
+from typing import Any
+
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.wrappers import TimeLimit
+
+from ruleward import _arguments
+from ruleward._envs.adapting import World, as_env, check_order, time_limit
+from ruleward._envs.labelled import LabelFunction, Labelled
+from ruleward._envs.layout import layout_for
+from ruleward._envs.reading import check_propositions
+from ruleward._envs.tracking import Tracking
+from ruleward._errors import InputError
+from ruleward._machines.counterfactual import Alternatives, Counterfactual, checked_setting
+from ruleward._machines.objective import Objective, Transition
+from ruleward._machines.reward_machine import RewardMachine
+from ruleward._model.env import plain_seed
+
+
+class CrossProduct(Tracking, RecordConstructorArgs):
+    """A world with a task. The machine reads each step's labels, pays, and may end the episode.
+
+    Args:
+        env: The world.
+        machine: The task.
+        label_fn: Labels the world, as in `Labelled`, if it does not label itself.
+        max_steps: Truncates episodes after so many steps.
+        obs_type: "flat", "box", "discrete" or "dict".
+        world_reward: The weight of the world's own reward, which is added to the machine's.
+        counterfactual: Whether ``info["counterfactual"]`` replays each step from every state of
+            the machine, for a replay buffer. It may list the counter values to replay from.
+    """
+
+    _layer = "task"
+
+    def __init__(
+        self,
+        env: World,
+        machine: RewardMachine,
+        label_fn: LabelFunction | None = None,
+        max_steps: int | None = None,
+        *,
+        obs_type: str = "flat",
+        world_reward: float = 0.0,
+        counterfactual: Counterfactual = False,
+    ) -> None:
+        setting = checked_setting(counterfactual)
+        # The labels and the time limit become wrappers of their own, which record themselves.
+        RecordConstructorArgs.__init__(
+            self,
+            machine=machine,
+            obs_type=obs_type,
+            world_reward=world_reward,
+            counterfactual=setting,
+        )
+        env = as_env(env)
+        check_order(env, self._layer)
+        if not isinstance(machine, RewardMachine):
+            raise InputError(f"A task is a RewardMachine, not {machine!r}.")
+        if max_steps is not None:
+            env = TimeLimit(env, _arguments.integer("max_steps", max_steps, 1))
+        if label_fn is not None:
+            env = Labelled(env, label_fn)
+        objective = Objective(machine, _arguments.number("world_reward", world_reward))
+        layout = layout_for(obs_type, env.observation_space, objective, time_limit(env))
+        check_propositions(env, {"The task": machine.propositions})
+        Tracking.__init__(
+            self, env, objective, layout, Alternatives(objective, setting) if setting else None
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode. The machine reads nothing yet."""
+        obs, info = self.env.reset(seed=plain_seed(seed), options=options)
+        info = {**info, "is_success": False}
+        return self._begin(obs, None, info), info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take one step in the world, and one in the machine."""
+        self._check_running()
+        obs, paid, terminated, truncated, info = self.env.step(action)
+        labels, info = self._read_labels(info), info.copy()
+        step = Transition(self._world_obs, action, obs, float(paid), bool(terminated), labels)
+        obs, reward, terminated, move = self._follow(step, truncated, info)
+        info["is_success"] = move.success
+        return obs, reward, terminated, bool(truncated), info

@@ -1,0 +1,52 @@
+"""Observations as keys of a table."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ruleward._errors import InputError
+
+
+def key_of(obs: Any) -> Hashable:
+    """Return a hashable value that equal observations share. Fractions are refused."""
+    if type(obs) is int or type(obs) is str:
+        return obs
+    if isinstance(obs, np.ndarray | np.generic):
+        if obs.dtype.kind == "f":
+            if not np.array_equal(obs, np.floor(obs)) or not np.isfinite(obs).all():
+                raise _continuous(obs)
+            obs = obs.astype(np.int64)
+        return tuple(obs.ravel().tolist()) if obs.ndim else key_of(obs.item())
+    if isinstance(obs, float):
+        return key_of(np.float64(obs))
+    if isinstance(obs, tuple | list):
+        return tuple([key_of(part) for part in obs])
+    if isinstance(obs, Mapping):
+        return tuple([key_of(obs[name]) for name in sorted(obs)])
+    if not isinstance(obs, Hashable):
+        raise InputError(f"A table needs hashable or integer-array observations, not {obs!r:.80}.")
+    return obs
+
+
+def _continuous(obs: Any) -> InputError:
+    return InputError(
+        f"A table cannot hold continuous observations like {obs!s:.80}. Put them into bins first "
+        "(gymnasium.wrappers.DiscretizeObservation), or train with Stable-Baselines3."
+    )
+
+
+def outline(space: spaces.Space[Any]) -> str:
+    """Describe a space well enough to tell that a table was made for another."""
+    if isinstance(space, spaces.Discrete):
+        return (
+            f"Discrete({space.n})"
+            if space.start == 0
+            else f"Discrete({space.n}, start={space.start})"
+        )
+    if isinstance(space, spaces.Dict):
+        return f"Dict({', '.join(f'{k}: {outline(space[k])}' for k in sorted(space.spaces))})"
+    if isinstance(space, spaces.Tuple):
+        return f"Tuple({', '.join(map(outline, space.spaces))})"
+    return "other" if space.shape is None else f"array{space.shape}"

@@ -1,0 +1,215 @@
+"""How a world's observation and a configuration become one observation."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ruleward import _arguments
+from ruleward._arrays import Array
+from ruleward._errors import InputError
+from ruleward._machines.counters import counter_bounds
+from ruleward._machines.objective import Config, Objective
+
+Space = spaces.Space[Any]
+
+_UNBOUNDED = 2**62
+
+
+class OutsideSpaceError(InputError):
+    """A counter is larger than a "discrete" observation can show."""
+
+
+class Layout:
+    """An observation space, and the encoding into it."""
+
+    space: Space
+
+    def __init__(self, world: Space, objective: Objective) -> None:
+        self._world, self._split = world, objective.split
+        task = objective.task
+        self._sizes: list[int | None] = [] if task is None else [len(task.states) + 2]
+        self._sizes += [None] * max(self._split - 1, 0) + [len(r.states) for r in objective.rules]
+
+    def encode(self, obs: Any, config: Config) -> Any:
+        """Return a new observation, which shares no array with any other."""
+        raise NotImplementedError
+
+
+def layout_for(obs_type: str, world: Space, objective: Objective, max_steps: int | None) -> Layout:
+    """Return the layout of that name, or say which one can serve."""
+    obs_type = _arguments.option("obs_type", obs_type, ("flat", "box", "discrete", "dict"))
+    if obs_type == "dict":
+        return _Dict(world, objective)
+    leaves = _leaves(world)
+    if not all(isinstance(leaf, _NUMERIC) for leaf in leaves):
+        raise InputError(
+            f"obs_type={obs_type!r} needs observations made of numbers, and this world's are "
+            f"{world}. Use obs_type='dict'."
+        )
+    if obs_type == "discrete":
+        return _Discrete(world, objective, max_steps)
+    return _Flat(world, objective) if obs_type == "flat" else _OneHot(world, objective)
+
+
+_NUMERIC = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
+
+
+def _leaves(space: Space) -> list[Space]:
+    if isinstance(space, spaces.Dict):
+        return [leaf for part in space.spaces.values() for leaf in _leaves(part)]
+    if isinstance(space, spaces.Tuple):
+        return [leaf for part in space.spaces for leaf in _leaves(part)]
+    return [space]
+
+
+def _numbers(space: Space, obs: Any) -> list[Array]:
+    if isinstance(space, spaces.Dict):
+        return [each for key, part in space.spaces.items() for each in _numbers(part, obs[key])]
+    if isinstance(space, spaces.Tuple):
+        return [each for at, part in enumerate(space.spaces) for each in _numbers(part, obs[at])]
+    return [np.ravel(obs)]
+
+
+def _range(space: Space) -> tuple[Array, Array]:
+    """Return the least and the largest of each number in an observation."""
+    pairs: list[tuple[Any, Any]] = []
+    for leaf in _leaves(space):
+        if isinstance(leaf, spaces.Box):
+            pairs.append((leaf.low, leaf.high))
+        elif isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            size = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+            pairs.append((leaf.start, leaf.start + size - 1))
+        else:
+            pairs.append((np.zeros(leaf.shape or (), int), np.ones(leaf.shape or (), int)))
+    low, high = (np.concatenate([np.ravel(pair[end]) for pair in pairs]) for end in (0, 1))
+    return low, high
+
+
+def _is_integer(space: Space) -> bool:
+    return all(np.dtype(leaf.dtype).kind in "iub" for leaf in _leaves(space))
+
+
+def _box(low: Array, high: Array, tail: Sequence[int], dtype: Any) -> Space:
+    """Return a box of the world's ranges, followed by ranges from 0 to each of `tail`."""
+    with np.errstate(over="ignore"):
+        low, high = low.astype(dtype), high.astype(dtype)
+    ends = np.array(tail, dtype)
+    return spaces.Box(np.concatenate([low, 0 * ends]), np.concatenate([high, ends]), dtype=dtype)
+
+
+class _Flat(Layout):
+    def __init__(self, world: Space, objective: Objective) -> None:
+        super().__init__(world, objective)
+        self._dtype = np.int64 if _is_integer(world) else np.float32
+        tail = [_UNBOUNDED if size is None else size - 1 for size in self._sizes]
+        self.space = _box(*_range(world), tail, self._dtype)
+        self._scalar = isinstance(world, spaces.Discrete)
+        self._short = len(world.shape or ()) == 1 and (world.shape or (0,))[0] <= 16
+
+    def encode(self, obs: Any, config: Config) -> Any:
+        if self._scalar:
+            return np.array((obs, *config), self._dtype)
+        if self._short and type(obs) is np.ndarray:
+            return np.array((*obs.tolist(), *config), self._dtype)
+        parts = [*_numbers(self._world, obs), np.array(config)]
+        return np.concatenate(parts, dtype=self._dtype, casting="unsafe")
+
+
+class _OneHot(Layout):
+    def __init__(self, world: Space, objective: Objective) -> None:
+        super().__init__(world, objective)
+        flat = spaces.flatten_space(world)
+        assert isinstance(flat, spaces.Box)
+        tail = [
+            end for size in self._sizes for end in ([_UNBOUNDED] if size is None else [1] * size)
+        ]
+        self.space = _box(flat.low, flat.high, tail, np.float32)
+        self._places = np.cumsum([len(flat.low), *(size or 1 for size in self._sizes)]).tolist()
+
+    def encode(self, obs: Any, config: Config) -> Any:
+        encoded = np.zeros(self._places[-1], np.float32)
+        encoded[: self._places[0]] = spaces.flatten(self._world, obs)
+        for place, size, value in zip(self._places, self._sizes, config, strict=False):
+            if size is None:
+                encoded[place] = value
+            else:
+                encoded[place + value] = 1
+        return encoded
+
+
+class _Discrete(Layout):
+    """The flat observation read as the digits of one number, the first being the highest."""
+
+    def __init__(self, world: Space, objective: Objective, max_steps: int | None) -> None:
+        super().__init__(world, objective)
+        advice = "Use obs_type='flat', 'box' or 'dict'"
+        if not _is_integer(world):
+            raise InputError(
+                f"obs_type='discrete' cannot number the observations of {world}. {advice}."
+            )
+        bounds = counter_bounds(objective.task, max_steps) if objective.task else []
+        if None in bounds:
+            raise InputError(
+                f"obs_type='discrete' needs a bound on each counter, and counter "
+                f"{bounds.index(None)} has none. {advice}, or set max_steps."
+            )
+        sizes = [
+            self._sizes[0],
+            *((bound or 0) + 1 for bound in bounds),
+            *self._sizes[len(bounds) + 1 :],
+        ]
+        low, high = (ends.tolist() for ends in _range(world))
+        self._lows = [*low, *[0] * len(sizes)]
+        self._radices = [*(b - a + 1 for a, b in zip(low, high, strict=True)), *sizes]
+        if sum(map(math.log2, self._radices)) >= 62:
+            raise InputError(
+                f"obs_type='discrete' would need over 2^62 observations here. {advice}."
+            )
+        self.space = spaces.Discrete(math.prod(self._radices))
+
+    def encode(self, obs: Any, config: Config) -> Any:
+        digits = [*(d for part in _numbers(self._world, obs) for d in part.tolist()), *config]
+        number = 0
+        for digit, low, radix in zip(digits, self._lows, self._radices, strict=True):
+            if not 0 <= digit - low < radix:
+                raise OutsideSpaceError(
+                    f"obs_type='discrete' has no number for {digits}, which is outside its space. "
+                    "A counter can get there when there is no time limit. Use obs_type='flat'."
+                )
+            number = number * radix + digit - low
+        return number
+
+
+class _Dict(Layout):
+    def __init__(self, world: Space, objective: Objective) -> None:
+        super().__init__(world, objective)
+        self._keys = list(world.spaces) if isinstance(world, spaces.Dict) else None
+        parts: dict[str, Any] = self._original(world)
+        if self._split:
+            parts["machine"] = spaces.Discrete(self._sizes[0] or 0)
+        if self._split > 1:
+            parts["counters"] = spaces.Box(0, _UNBOUNDED, (self._split - 1,), np.int64)
+        if rules := [len(rule.states) for rule in objective.rules]:
+            many = len(rules) > 1
+            parts["automaton"] = spaces.MultiDiscrete(rules) if many else spaces.Discrete(rules[0])
+        self.space = spaces.Dict(parts)
+
+    def _original(self, value: Any) -> dict[str, Any]:
+        if self._keys is None:
+            return {"orig": value}
+        return {f"orig_{key}": value[key] for key in self._keys}
+
+    def encode(self, obs: Any, config: Config) -> Any:
+        parts = {
+            k: v.copy() if isinstance(v, np.ndarray) else v for k, v in self._original(obs).items()
+        }
+        if self._split:
+            parts["machine"] = config[0]
+        if self._split > 1:
+            parts["counters"] = np.array(config[1 : self._split], np.int64)
+        if rules := config[self._split :]:
+            parts["automaton"] = rules[0] if len(rules) == 1 else np.array(rules, np.int64)
+        return parts

@@ -1,0 +1,161 @@
+"""Checking a model against real steps of the world that it claims to describe."""
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ruleward._envs.adapting import Env
+from ruleward._errors import NotExactError
+from ruleward._model.model import Model
+
+Seen = tuple[Any, ...]
+
+_EPISODE = 400
+_FALSE_ALARM = 1e-12
+
+
+@contextmanager
+def borrowed(world: Env) -> Iterator[None]:
+    """Let the real world be stepped, then put it back as it was, mid-episode or not.
+
+    A copy would not do: a label function may read the very object that the user holds.
+    """
+    saved = dict(vars(world))
+    try:
+        for name, value in saved.items():
+            if name != "P" and isinstance(value, list | dict | set | np.ndarray):
+                vars(world)[name] = copy.copy(value)
+        vars(world).update(render_mode=None, _np_random=np.random.default_rng(0))
+        yield
+    finally:
+        vars(world).clear()
+        vars(world).update(saved)
+
+
+class Probe:
+    """Walks a world, and refuses as soon as a real step contradicts the model.
+
+    Args:
+        world: The world, without wrappers.
+        model: What it is believed to do.
+        locate: Gives the state that an observation shows.
+        expected: Gives what an event of the model predicts beyond its reward and end.
+        observed: Gives the same from the real ``(obs, action, next_obs, reward, info)``.
+    """
+
+    def __init__(
+        self,
+        world: Env,
+        model: Model,
+        locate: Callable[[Any], int],
+        expected: Callable[[int], Seen],
+        observed: Callable[..., Seen],
+    ) -> None:
+        self._world, self._model, self._locate = world, model, locate
+        self._expected, self._observed = expected, observed
+        self._rng = np.random.default_rng(0)
+        self._predicted: dict[int, dict[Seen, float]] = {}
+        self._counts: dict[int, Counter[Seen]] = {}
+        self._tries: dict[int, list[int]] = {}
+        starts = model._starts
+        self._predicted[-1] = {
+            (s,): p
+            for s, p in zip(starts.states.tolist(), starts.probability.tolist(), strict=True)
+        }
+
+    def walk(self, steps: int) -> None:
+        """Play whole episodes, preferring the actions tried least."""
+        while steps > 0:
+            obs = self._reset()
+            for _ in range(_EPISODE):
+                tries = self._tries.setdefault(self._locate(obs), [0] * self._model.n_actions)
+                action = int(np.argmin(tries + 2 * self._rng.random(len(tries))))
+                tries[action] += 1
+                obs, ended = self._step(obs, action)
+                steps -= 1
+                if ended:
+                    break
+
+    def _reset(self) -> Any:
+        obs, _ = self._world.reset()
+        self._note(-1, (self._locate(obs),))
+        return obs
+
+    def _step(self, obs: Any, action: int) -> tuple[Any, bool]:
+        next_obs, reward, terminated, truncated, info = self._world.step(action)
+        if truncated:
+            raise NotExactError(
+                "the world cuts episodes short by itself, which its table does not show"
+            )
+        extra = self._observed(obs, action, next_obs, reward, info)
+        seen = (self._locate(next_obs), _rounded(reward), bool(terminated), *extra)
+        self._note(self._locate(obs) * self._model.n_actions + action, seen)
+        return next_obs, bool(terminated)
+
+    def _note(self, row: int, seen: Seen) -> None:
+        if row not in self._predicted:
+            self._predicted[row] = self._predict(row)
+        if seen not in self._predicted[row]:
+            raise NotExactError(
+                f"{self._name(row)} really gave {_show(seen)}, where the table has only "
+                f"{', '.join(map(_show, list(self._predicted[row])[:5]))}"
+            )
+        self._counts.setdefault(row, Counter())[seen] += 1
+
+    def _predict(self, row: int) -> dict[Seen, float]:
+        outcomes, events = self._model._outcomes, self._model._events
+        chances: dict[Seen, float] = {}
+        for at in range(outcomes.offsets[row], outcomes.offsets[row + 1]):
+            event = outcomes.event[at]
+            plain = (
+                int(outcomes.successor[at]),
+                _rounded(events.reward[event]),
+                bool(events.ended[event]),
+            )
+            seen = (*plain, *self._expected(event))
+            chances[seen] = chances.get(seen, 0.0) + float(outcomes.probability[at])
+        return chances
+
+    def check_frequencies(self) -> None:
+        """Refuse if outcomes came at the wrong rates, in one row or in all rows with like odds."""
+        pooled: dict[tuple[float, int], list[int]] = {}
+        for row, counts in self._counts.items():
+            total = counts.total()
+            for place, (seen, chance) in enumerate(self._predicted[row].items()):
+                _check_rate(f"{self._name(row)} gave {_show(seen)}", counts[seen], total, chance)
+                for pool in (place, -1):
+                    tally = pooled.setdefault((round(chance, 9), pool), [0, 0])
+                    tally[0], tally[1] = tally[0] + counts[seen], tally[1] + total
+        for (chance, _), (hits, total) in pooled.items():
+            _check_rate("outcomes of one probability came", hits, total, chance)
+
+    def _name(self, row: int) -> str:
+        return (
+            "reset"
+            if row < 0
+            else "state {}, action {}".format(*divmod(row, self._model.n_actions))
+        )
+
+
+def _rounded(reward: Any) -> float:
+    # Single precision, since a world may hold its table in one precision and pay in the other.
+    return float(np.float32(reward))
+
+
+def _show(seen: Seen) -> str:
+    names = ("state", "reward", "ended", "labels", "payments")
+    parts = (sorted(part) if isinstance(part, frozenset) else part for part in seen)
+    return "(" + ", ".join(f"{name} {part}" for name, part in zip(names, parts, strict=False)) + ")"
+
+
+def _check_rate(what: str, hits: int, total: int, chance: float) -> None:
+    """Refuse a rate that Chernoff's bound makes all but impossible."""
+    pairs = ((hits, chance), (total - hits, 1 - chance))
+    surprise = sum(n * math.log(n / total / max(p, 1e-9)) for n, p in pairs if n)
+    if surprise > -math.log(_FALSE_ALARM):
+        raise NotExactError(f"{what} {hits} times in {total}, where the table says {chance:.4g}")

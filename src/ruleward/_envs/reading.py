@@ -1,0 +1,164 @@
+"""The model of a labelled world, where one can be trusted."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ruleward._envs.adapting import (
+    Env,
+    Wrapper,
+    behaves_as,
+    innermost,
+    is_bookkeeping,
+    is_recorder,
+    wrappers_of,
+)
+from ruleward._envs.annotating import Payments, Survey, with_labels, with_payments
+from ruleward._envs.labelled import Labelled
+from ruleward._envs.probing import Probe, Seen, borrowed
+from ruleward._errors import NotExactError, RulewardError
+from ruleward._logic.labels import NO_LABELS, Labels, check_known
+from ruleward._machines.edges import Edge, RewardFunction
+from ruleward._machines.objective import call_reward
+from ruleward._model.env import ModelEnv
+from ruleward._model.model import Model
+
+Functions = Mapping[RewardFunction, Sequence[Edge]]
+
+_STEPS_FOR_FUNCTIONS = 1500
+_IMPURE = "a label or reward function depends on more than its arguments"
+
+
+class KnownWorld(NamedTuple):
+    """A model with its labels, and the way between its states and the world's observations."""
+
+    model: Model
+    observe: Callable[[int], Any]
+    locate: Callable[[Any], int]
+    payments: Payments
+
+
+def labelling_of(env: Env) -> Labelled | None:
+    """Return the wrapper whose label function has the last word, if there is one."""
+    return next((w for w in wrappers_of(env) if isinstance(w, Labelled) and w._arity), None)
+
+
+def changes_nothing(wrapper: Wrapper) -> bool:
+    """Return whether a wrapper is known to leave observations, actions and rewards alone."""
+    return is_bookkeeping(wrapper) or is_recorder(wrapper) or behaves_as(wrapper, Labelled)
+
+
+def unknown_wrapper(wrapper: Wrapper) -> NotExactError:
+    """Return the refusal to reason past a wrapper."""
+    return NotExactError(
+        f"the wrapper {type(wrapper).__name__} may change what happens in ways that the world's "
+        "model does not show"
+    )
+
+
+def read_world(env: Env, functions: Functions, *, checked: bool = True) -> KnownWorld:
+    """Return the model of a world that has no task yet, or raise `NotExactError` with the reason.
+
+    `functions` are the reward functions whose payments are wanted.
+    """
+    for wrapper in wrappers_of(env):
+        if not changes_nothing(wrapper):
+            raise unknown_wrapper(wrapper)
+    world, labelled = innermost(env), labelling_of(env)
+    bare = _bare(world)
+    if labelled is None and not functions:
+        return bare
+    try:
+        known = _annotated(bare, labelled, functions, Survey(bare.observe))
+        if checked:
+            with borrowed(world):
+                _check(world, bare, known, labelled, functions)
+    except RulewardError:
+        raise
+    except Exception as error:  # The learners can still step; they meet the error if it is real.
+        raise NotExactError(f"tabulating the world and its functions raised {error!r}") from error
+    return known
+
+
+def _bare(world: Env) -> KnownWorld:
+    if isinstance(world, ModelEnv) and behaves_as(world, ModelEnv):
+        return KnownWorld(world.model, world._observe, world._locate, {})
+    if isinstance(world, ModelEnv):
+        raise NotExactError(
+            f"{type(world).__name__} overrides step or reset, so its model may not hold"
+        )
+    raise NotExactError(f"{type(world).__name__} has no table of its transitions")
+
+
+def _annotated(
+    bare: KnownWorld, labelled: Labelled | None, functions: Functions, survey: Survey
+) -> KnownWorld:
+    model = bare.model if labelled is None else with_labels(bare.model, labelled, survey)
+    model, payments = with_payments(model, functions, survey) if functions else (model, {})
+    return bare._replace(model=model, payments=payments)
+
+
+def _check(
+    world: Env, bare: KnownWorld, known: KnownWorld, labelled: Labelled | None, functions: Functions
+) -> None:
+    """Tabulate again, backwards and with the world in each state; then take real steps."""
+    survey = Survey(bare.observe, lambda state: vars(world).update(s=state), -1)
+    if not _same(known, _annotated(bare, labelled, functions, survey)):
+        raise NotExactError(_IMPURE)
+    events = known.model._events
+
+    def asked(labels: Labels) -> list[RewardFunction]:
+        return [f for f, edges in functions.items() if any(e.formula.holds(labels) for e in edges)]
+
+    def expected(event: int) -> Seen:
+        labels = events.labels(event)
+        return labels, tuple(float(known.payments[f][event]) for f in asked(labels))
+
+    def observed(obs: Any, action: int, next_obs: Any, reward: float, info: dict[str, Any]) -> Seen:
+        labels = labelled._labels(obs, action, next_obs, reward) if labelled else info["labels"]
+        return labels, tuple(call_reward(f, obs, action, next_obs) for f in asked(labels))
+
+    try:
+        Probe(world, known.model, known.locate, expected, observed).walk(_STEPS_FOR_FUNCTIONS)
+    except NotExactError as error:
+        raise NotExactError(f"{_IMPURE}: {error}") from None
+
+
+def _same(one: KnownWorld, other: KnownWorld) -> bool:
+    a, b = one.model, other.model
+    return (
+        (a._events.label_sets, a._starts.labels) == (b._events.label_sets, b._starts.labels)
+        and np.array_equal(a._outcomes.event, b._outcomes.event)
+        and np.array_equal(a._events.label, b._events.label)
+        and all(np.array_equal(paid, other.payments[f]) for f, paid in one.payments.items())
+    )
+
+
+def check_propositions(env: Env, named: Mapping[str, Labels]) -> None:
+    """Refuse any subject in `named` that uses a name which the world is known never to report."""
+    wanted = NO_LABELS.union(*named.values())
+    known = _propositions(env, wanted)
+    for subject, names in named.items() if known is not None else ():
+        check_known(names, known or NO_LABELS, subject)
+
+
+def _propositions(env: Env, wanted: Labels) -> Labels | None:
+    """Return the names that may be used, or None if there is no telling."""
+    lists = [w._declared for w in wrappers_of(env) if isinstance(w, Labelled)]
+    declared = [names for names in lists if names is not None]
+    labelled, world = labelling_of(env), innermost(env)
+    if labelled is None:
+        own = [world.propositions] if isinstance(world, ModelEnv) else []
+        return NO_LABELS.union(*own, *declared) if own or declared else None
+    known = NO_LABELS.union(*declared)
+    if wanted <= known:
+        return known
+    with suppress(NotExactError):
+        for checked in (False, True):  # Only a refusal needs the model to be trustworthy.
+            reported = read_world(labelled, {}, checked=checked).model._events.label_sets
+            if wanted <= known.union(*reported):
+                break
+        return known.union(*reported)
+    return known if declared else None

@@ -1,0 +1,1 @@
+"""Judging policies, exactly and by sampling."""

@@ -1,0 +1,180 @@
+"""Every kind of policy behind one face: acting on an observation, and filling a table."""
+
+import inspect
+import random
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from ruleward import _arguments
+from ruleward._arrays import Floats, Integers
+from ruleward._envs.stack import Stack
+from ruleward._errors import InputError, NotExactError
+from ruleward._evaluate.problem import Problem
+from ruleward._evaluate.tabular import TabularPolicy
+from ruleward._model.product import Product
+from ruleward._model.tabulating import SUM_TOLERANCE
+
+_LEAST_CALLS = 2000
+
+
+class Actor:
+    """A policy in one environment."""
+
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        """Return an action."""
+        raise NotImplementedError
+
+    def weights(self, problem: Problem, product: Product) -> Floats:
+        """Return the probability of each action in each state, or raise `NotExactError`."""
+        raise NotImplementedError
+
+
+def actor_for(policy: Any, stack: Stack) -> Actor:
+    """Return the actor for anything that counts as a policy."""
+    if isinstance(policy, TabularPolicy) and type(policy).predict is TabularPolicy.predict:
+        policy._check_fits(stack)
+        return _Table(policy)
+    if hasattr(policy, "action_probabilities"):
+        return _Stochastic(policy.action_probabilities, stack.n_actions("A stochastic policy"))
+    if hasattr(policy, "predict"):
+        return _Function(lambda obs, rng: policy.predict(obs), policy)
+    if callable(policy):
+        _check_signature(policy)
+        return _Function(policy, policy)
+    return _Stochastic(_array(policy, stack), stack.n_actions("An array policy"))
+
+
+def _check_signature(policy: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(policy).bind(None, None)
+    except (TypeError, ValueError):
+        raise InputError("A callable policy takes two arguments: policy(obs, rng).") from None
+
+
+def _array(policy: Any, stack: Stack) -> Callable[[Any], Floats]:
+    space = stack.env.observation_space
+    if not isinstance(policy, np.ndarray | list | tuple) or not isinstance(space, Discrete):
+        raise InputError(
+            "A policy is an object with predict(obs), a callable policy(obs, rng) or, for Discrete "
+            f"observations, an array of action probabilities. This is {policy!r:.60}, for {space}."
+        )
+    shape = int(space.n), stack.n_actions("An array policy")
+    table = _distributions(policy, shape, "The policy")
+    return lambda obs: table[obs - space.start]
+
+
+def _distributions(given: Any, shape: tuple[int, ...], subject: str) -> Floats:
+    try:
+        table = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{subject} must be an array of numbers of shape {shape}.") from None
+    if table.shape != shape:
+        raise InputError(
+            f"{subject} must have shape {shape}, a probability an action: {table.shape}."
+        )
+    rows = np.atleast_2d(table)
+    wrong = ~(rows >= 0).all(axis=1) | ~(abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE)
+    for row in np.flatnonzero(wrong)[:1]:
+        where = f", row {row}" if table.ndim > 1 else ""
+        raise InputError(f"{subject}{where}: {rows[row]} are not probabilities that sum to 1.")
+    return np.asarray(table / table.sum(axis=-1, keepdims=True))
+
+
+def _certain(actions: Integers, product: Product) -> Floats:
+    return np.asarray(np.eye(product.outcomes.n_actions)[actions])
+
+
+class _Table(Actor):
+    def __init__(self, policy: TabularPolicy) -> None:
+        self._policy = policy
+
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        return self._policy.predict(obs)
+
+    def weights(self, problem: Problem, product: Product) -> Floats:
+        return _certain(self._policy._actions(problem.keys(product)), product)
+
+
+class _Stochastic(Actor):
+    def __init__(self, chances: Callable[[Any], Any], n_actions: int) -> None:
+        self._chances, self._n_actions = chances, n_actions
+
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        chances = _distributions(self._chances(obs), (self._n_actions,), "action_probabilities")
+        action = np.searchsorted(np.cumsum(chances), rng.random(), side="right")
+        return int(min(action, np.flatnonzero(chances)[-1]))
+
+    def weights(self, problem: Problem, product: Product) -> Floats:
+        rows = [self._chances(obs) for obs in problem.observations(product)]
+        return _distributions(rows, (len(rows), self._n_actions), "action_probabilities")
+
+
+class _Function(Actor):
+    """A user's code, which has a table only if it proves to depend on the observation alone."""
+
+    def __init__(self, call: Callable[[Any, np.random.Generator], Any], source: object) -> None:
+        self._call, self._source = call, source
+
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        return self._call(obs, rng)
+
+    def weights(self, problem: Problem, product: Product) -> Floats:
+        rng, last = np.random.default_rng(0), product.outcomes.n_actions - 1
+        generators = [rng, np.random, random, *_generators_in(self._source)]
+        before = [_state(each) for each in generators]
+        observations = list(problem.observations(product))
+        actions = np.array([self._action(obs, rng, last) for obs in observations], np.int64)
+        if before != [_state(each) for each in generators]:
+            raise _not_exact("draws random numbers")
+        order = np.random.default_rng(0).permutation(max(len(actions), _LEAST_CALLS)) % len(actions)
+        for state in order.tolist():
+            if self._action(observations[state], rng, last) != actions[state]:
+                raise _not_exact(
+                    f"gave two different actions for the observation {observations[state]}"
+                )
+        return _certain(actions, product)
+
+    def _action(self, obs: Any, rng: np.random.Generator, last: int) -> int:
+        action = self._call(obs, rng)
+        if type(action) is int and 0 <= action <= last:
+            return action
+        return _arguments.integer(f"The policy's action for the observation {obs}", action, 0, last)
+
+
+def _generators_in(source: object) -> list[Any]:
+    """Return the random generators that a policy holds, or that its code names."""
+    held = list(getattr(source, "__dict__", {}).values())
+    if isinstance(source, partial):
+        held += [*source.args, *source.keywords.values(), *_generators_in(source.func)]
+    if inspect.ismethod(source):
+        held += _generators_in(source.__self__)
+    code = getattr(source, "predict", source)
+    if inspect.isfunction(code) or inspect.ismethod(code):
+        named = inspect.getclosurevars(code)
+        held += [*named.nonlocals.values(), *named.globals.values()]
+    return [
+        x
+        for x in held
+        if isinstance(x, np.random.Generator | np.random.RandomState | random.Random)
+    ]
+
+
+def _state(generator: Any) -> object:
+    if isinstance(generator, np.random.Generator):
+        return repr(generator.bit_generator.state)
+    if hasattr(generator, "get_state"):
+        _, key, *rest = generator.get_state()
+        return key.tobytes(), rest
+    return generator.getstate()
+
+
+def _not_exact(fault: str) -> NotExactError:
+    return NotExactError(
+        f"This policy {fault}, so it cannot be evaluated exactly. Pass its action probabilities "
+        "instead: as an array of observations by actions, or as an object with a method "
+        "action_probabilities(obs). Or sample it with rw.estimate_return."
+    )

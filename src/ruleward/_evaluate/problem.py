@@ -1,0 +1,76 @@
+"""An environment as a product model, with its counters tracked as far as a question needs."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ruleward._arrays import Mask
+from ruleward._envs.stack import Stack
+from ruleward._errors import LimitError, NotExactError
+from ruleward._limits import limits
+from ruleward._model.product import Product, build_product
+from ruleward._solvers.bounds import Bounds, Precision
+
+_FIRST_RANGE = 8
+
+
+class Problem:
+    """The exact view of an environment. It is refused, with the reason, if there is none."""
+
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+        try:
+            self.world = stack.world()
+        except NotExactError as error:
+            raise NotExactError(
+                f"This environment has no exact model: {error}. Learners still work on it, and "
+                "rw.estimate_return samples it."
+            ) from error.__cause__
+        self.table = stack.table(self.world)
+        self._products: dict[int, Product] = {}
+        self._keys: dict[Product, list[Hashable]] = {}
+
+    def products(self) -> Iterator[Product]:
+        """Yield products that track ever more of the counters, until one tracks all they reach."""
+        counter_range = min(_FIRST_RANGE, limits.counter_range)
+        while True:
+            if counter_range not in self._products:
+                self._products[counter_range] = build_product(self.table, counter_range)
+            yield self._products[counter_range]
+            if counter_range >= limits.counter_range:
+                raise limits.error("counter_range", "A counter can rise too far", "Set max_steps")
+            counter_range = min(2 * counter_range, limits.counter_range)
+
+    def settle(self, ask: Callable[[Product], Bounds], precision: Precision) -> Bounds:
+        """Ask a question of ever larger products, until the answer is narrow enough."""
+        products = self.products()
+        bounds = ask(product := next(products))
+        while product.truncated and not precision.met_by(bounds):
+            try:
+                product = next(products)
+            except LimitError as error:
+                raise LimitError(
+                    f"{error} So far the figure is proven to lie in {bounds}."
+                ) from None
+            bounds = ask(product)
+        return bounds
+
+    def allowed(self, product: Product) -> Mask:
+        """Return the actions that a policy may take in each state."""
+        return np.ones((product.n_states, product.outcomes.n_actions), np.bool_)
+
+    def observations(self, product: Product) -> Iterator[Any]:
+        """Yield what the agent is shown in each state."""
+        for state, row in zip(product.world_state.tolist(), product.config.tolist(), strict=True):
+            yield self.stack.encode(self.world.observe(state), self.table.configs[row])
+
+    def keys(self, product: Product) -> list[Hashable]:
+        """Return each state's key in a table; None where its observation has no number."""
+        if product not in self._keys:
+            pairs = zip(product.world_state.tolist(), product.config.tolist(), strict=True)
+            configs = self.table.configs
+            self._keys[product] = [
+                self.stack.key(self.world.observe(s), configs[c]) for s, c in pairs
+            ]
+        return self._keys[product]

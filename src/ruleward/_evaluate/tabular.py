@@ -1,0 +1,75 @@
+"""Our own policies, which look their action up by the observation."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ruleward._arrays import Indices, Integers
+from ruleward._envs.keys import key_of, outline
+from ruleward._envs.stack import Stack
+from ruleward._errors import InputError
+from ruleward._evaluate.problem import Problem
+from ruleward._model.product import Product
+from ruleward._solvers.bounds import Bounds
+
+
+class Spaces(NamedTuple):
+    """What a table was made for."""
+
+    observations: str
+    n_actions: int
+
+    @classmethod
+    def of(cls, stack: Stack) -> "Spaces":
+        """Return the spaces of an environment."""
+        return cls(outline(stack.env.observation_space), stack.n_actions("A table"))
+
+
+class TabularPolicy:
+    """A deterministic policy. On an observation that it has never met, it takes action 0."""
+
+    _spaces: Spaces
+
+    def predict(self, obs: Any) -> int:
+        """Return the action for an observation. The same observation always gets the same one."""
+        return int(self._actions([key_of(obs)])[0])
+
+    def _actions(self, keys: Sequence[Hashable]) -> Integers:
+        raise NotImplementedError
+
+    def _check_fits(self, stack: Stack) -> None:
+        """Refuse an environment in which every observation would look new."""
+        if (found := Spaces.of(stack)) != self._spaces:
+            raise InputError(
+                "This policy was made for observations {} and {} actions, but the environment has "
+                "observations {} and {} actions.".format(*self._spaces, *found)
+            )
+
+
+class OptimalPolicy(TabularPolicy):
+    """The result of `solve`. `value` bounds both the optimum and this policy's own return."""
+
+    def __init__(self, value: Bounds, problem: Problem, product: Product, actions: Indices) -> None:
+        self.value, self._spaces = value, Spaces.of(problem.stack)
+        # The product's outcomes are most of its size, and are not needed to tell its states apart.
+        self._states = product.world_state, product.config, actions
+        self._configs, self._key, self._observe = (
+            problem.table.configs,
+            problem.stack.key,
+            problem.world.observe,
+        )
+
+    @cached_property
+    def _by_key(self) -> dict[Hashable, int]:
+        states = zip(*(column.tolist() for column in self._states), strict=True)
+        return {
+            self._key(self._observe(s), self._configs[c]): action for s, c, action in states
+        } | {None: 0}
+
+    def _actions(self, keys: Sequence[Hashable]) -> Integers:
+        return np.array([self._by_key.get(key, 0) for key in keys], np.int64)
+
+    def __repr__(self) -> str:
+        return f"<optimal policy, worth {self.value}>"

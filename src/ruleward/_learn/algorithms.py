@@ -1,0 +1,93 @@
+"""The learners, as functions from an environment to an agent."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._envs.adapting import World
+from ruleward._envs.stack import Stack
+from ruleward._evaluate.tabular import Spaces
+from ruleward._learn.agent import Agent
+from ruleward._learn.memory import Memory, QTable, Settings
+from ruleward._learn.schedules import Rate
+from ruleward._machines.counterfactual import Counterfactual
+
+
+def q_learning(
+    env: World,
+    episodes: int | None = None,
+    *,
+    steps: int | None = None,
+    alpha: Rate = 0.1,
+    gamma: float = 0.9,
+    epsilon: Rate = 0.1,
+    initial_q: float = 0.0,
+    counterfactual: Counterfactual = False,
+    seed: int | None = None,
+) -> Agent:
+    """Learn by Q-learning (Watkins 1989), for a number of `episodes` or of `steps`.
+
+    Args:
+        env: An environment with Discrete actions.
+        episodes: How many episodes to learn for.
+        steps: How many steps to learn for, instead.
+        alpha: The step size: a number, or a schedule.
+        gamma: The discount.
+        epsilon: The probability of a random action: a number, or a schedule.
+        initial_q: The value of an action that has not been tried.
+        counterfactual: Whether each step also updates every other state of the task, with the
+            counter values met so far. It may list the counter tuples to use instead.
+        seed: The same seed gives the same agent.
+
+    On Ctrl-C, the `KeyboardInterrupt` carries what was learnt as its ``agent``.
+
+    >>> import ruleward as rw
+    >>> rw.q_learning(rw.gridworld_env(2), 100, seed=0).predict(1)
+    2
+    """
+    settings = Settings("q_learning", gamma, alpha, epsilon, initial_q, counterfactual)
+    return _new_agent(env, settings, seed).learn(env, episodes, steps=steps)
+
+
+def sarsa(
+    env: World,
+    episodes: int | None = None,
+    *,
+    steps: int | None = None,
+    alpha: Rate = 0.1,
+    gamma: float = 0.9,
+    epsilon: Rate = 0.1,
+    initial_q: float = 0.0,
+    seed: int | None = None,
+) -> Agent:
+    """Learn by SARSA (Rummery and Niranjan 1994). The arguments are those of `q_learning`."""
+    settings = Settings("sarsa", gamma, alpha, epsilon, initial_q)
+    return _new_agent(env, settings, seed).learn(env, episodes, steps=steps)
+
+
+def expected_sarsa(
+    env: World,
+    episodes: int | None = None,
+    *,
+    steps: int | None = None,
+    alpha: Rate = 0.1,
+    gamma: float = 0.9,
+    epsilon: Rate = 0.1,
+    initial_q: float = 0.0,
+    seed: int | None = None,
+) -> Agent:
+    """Learn by Expected SARSA (van Seijen et al. 2009). The arguments are those of `q_learning`."""
+    settings = Settings("expected_sarsa", gamma, alpha, epsilon, initial_q)
+    return _new_agent(env, settings, seed).learn(env, episodes, steps=steps)
+
+
+ALGORITHMS: dict[str, Callable[..., Agent]] = {
+    learner.__name__: learner for learner in (q_learning, sarsa, expected_sarsa)
+}
+
+
+def _new_agent(env: World, settings: Settings, seed: int | None) -> Agent:
+    spaces = Spaces.of(Stack(env))
+    rng = np.random.default_rng(_arguments.draw_seed(_arguments.generator(seed)))
+    return Agent(Memory(settings, spaces, rng, QTable(spaces.n_actions)))

@@ -1,0 +1,44 @@
+"""What the compiled loop and the stepping loops have in common."""
+
+from ruleward import _arguments
+from ruleward._envs.stack import Stack
+from ruleward._errors import InputError
+from ruleward._learn.memory import Memory
+from ruleward._machines.counterfactual import Alternatives
+
+
+class Loop:
+    """One stretch of learning in one environment. It can pause at any step without effect.
+
+    Args:
+        memory: What the loop adds to.
+        stack: The environment.
+        by_episodes: Whether learning lasts a number of episodes, so that each has to end.
+    """
+
+    compiled = False
+
+    def __init__(self, memory: Memory, stack: Stack, by_episodes: bool) -> None:
+        self._memory, self._stack = memory, stack
+        self._endless = by_episodes and stack.max_steps is None
+        self._world_seed = _arguments.draw_seed(memory.rng)
+        self._alternatives = None
+        if setting := memory.settings.counterfactual:
+            self._check_replayable("Counterfactual learning")
+            self._alternatives = Alternatives(stack.objective, setting, memory.met)
+
+    def _check_replayable(self, purpose: str) -> None:
+        for wrapper in self._stack.strangers:
+            raise InputError(
+                f"{purpose} cannot tell what the wrapper {type(wrapper).__name__} would do in other "
+                "states of the task. Put that wrapper round the world, inside the task."
+            )
+
+    def run(self, last_step: int, last_episode: int) -> None:
+        """Learn until the history holds that many steps or that many episodes."""
+        raise NotImplementedError
+
+    def sync(self) -> None:
+        """Bring the memory up to date with what has been learnt."""
+        if self._alternatives is not None:
+            self._memory.met = list(self._alternatives.counters)

@@ -1,0 +1,107 @@
+"""Everything that an agent knows: its settings, its table and its history."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._arrays import Floats, Integers, with_room
+from ruleward._errors import InputError
+from ruleward._evaluate.tabular import Spaces
+from ruleward._learn import rule
+from ruleward._learn.schedules import Rate, checked_rate, curve_of
+from ruleward._machines.counterfactual import Counterfactual, checked_setting
+from ruleward._machines.edges import Counters
+
+_RULES = {"q_learning": rule.Q_LEARNING, "sarsa": rule.SARSA, "expected_sarsa": rule.EXPECTED_SARSA}
+
+
+@dataclass
+class Settings:
+    """A learner's arguments, checked."""
+
+    algorithm: str
+    gamma: float
+    alpha: Rate = 0.1
+    epsilon: Rate = 0.1
+    initial_q: float = 0.0
+    counterfactual: Counterfactual = False
+
+    def __post_init__(self) -> None:
+        self.algorithm = _arguments.option("algorithm", self.algorithm, _RULES)
+        self.gamma = _arguments.fraction("gamma", self.gamma)
+        self.alpha = checked_rate("alpha", self.alpha)
+        self.epsilon = checked_rate("epsilon", self.epsilon)
+        self.initial_q = _arguments.number("initial_q", self.initial_q)
+        self.counterfactual = checked_setting(self.counterfactual)
+        if self.alpha == 0:
+            raise InputError("alpha must be above 0, or nothing is learnt.")
+
+    def rule(self) -> rule.Rule:
+        """Return the settings as kernels take them."""
+        return rule.Rule(
+            _RULES[self.algorithm], self.gamma, curve_of(self.alpha), curve_of(self.epsilon)
+        )
+
+
+class QTable:
+    """Action values by the key of an observation. It grows as observations are met."""
+
+    def __init__(self, n_actions: int) -> None:
+        self.rows: dict[Hashable, int] = {}
+        self.values: Floats = np.zeros((16, n_actions))
+
+    def row(self, key: Hashable, initial: float) -> int:
+        """Return a key's row, making one of `initial` values if it is new. `values` may move."""
+        row = self.rows.get(key)
+        if row is None:
+            row = len(self.rows)
+            self.values = with_room(self.values, row + 1)
+            self.values[row] = initial
+            self.rows[key] = row
+        return row
+
+
+class History:
+    """Counts of steps, episodes and episodes with a violation; each episode's total and length."""
+
+    def __init__(self) -> None:
+        self.counts: Integers = np.zeros(3, np.int64)
+        self.rewards: Floats = np.zeros(1024)
+        self.lengths: Integers = np.zeros(1024, np.int64)
+
+    @property
+    def steps(self) -> int:
+        """The number of steps taken."""
+        return int(self.counts[rule.STEPS])
+
+    @property
+    def episodes(self) -> int:
+        """The number of episodes finished."""
+        return int(self.counts[rule.EPISODES])
+
+    def make_room(self) -> int:
+        """Make room for another episode; return how many may be finished before there is none."""
+        self.rewards = with_room(self.rewards, self.episodes + 2)
+        self.lengths = with_room(self.lengths, self.episodes + 2)
+        return len(self.rewards) - 1
+
+    def finish(self, total: float, length: int) -> None:
+        """Record an episode."""
+        self.make_room()
+        self.rewards[self.episodes], self.lengths[self.episodes] = total, length
+        self.counts[rule.EPISODES] += 1
+
+
+@dataclass
+class Memory:
+    """What is saved, and what the learning loops work on. `met` lists the counter values met."""
+
+    settings: Settings
+    spaces: Spaces
+    rng: np.random.Generator
+    table: QTable
+    history: History = field(default_factory=History)
+    met: list[Counters] = field(default_factory=list)
+    compiled: bool = False

@@ -1,0 +1,53 @@
+"""Values of alpha and epsilon that change with the number of steps taken."""
+
+from dataclasses import dataclass
+
+from ruleward import _arguments
+from ruleward._errors import InputError
+
+Curve = tuple[float, float, float, bool]
+"""A schedule as kernels take it: start, end, steps, and whether it is exponential."""
+
+
+@dataclass(frozen=True)
+class _Schedule:
+    start: float
+    end: float
+    steps: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "start", _arguments.fraction("A schedule's start", self.start))
+        object.__setattr__(self, "end", _arguments.fraction("A schedule's end", self.end))
+        object.__setattr__(self, "steps", _arguments.integer("A schedule's steps", self.steps, 1))
+
+
+class Linear(_Schedule):
+    """Goes from `start` to `end` in equal steps over the agent's first `steps`, then stays."""
+
+
+class Exponential(_Schedule):
+    """Goes from `start` to `end` by equal factors over the agent's first `steps`, then stays."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.start and self.end):
+            raise InputError("An exponential schedule needs a start and an end above 0.")
+
+
+Rate = float | Linear | Exponential
+
+
+def checked_rate(name: str, rate: object) -> Rate:
+    """Return a number from 0 to 1, or a schedule."""
+    if isinstance(rate, Linear | Exponential):
+        return rate
+    if callable(rate):
+        raise InputError(f"{name} cannot be a function. Use rw.Linear or rw.Exponential.")
+    return _arguments.fraction(name, rate)
+
+
+def curve_of(rate: Rate) -> Curve:
+    """Return a rate as kernels take it."""
+    if isinstance(rate, _Schedule):
+        return rate.start, rate.end, float(rate.steps), isinstance(rate, Exponential)
+    return rate, rate, 0.0, False

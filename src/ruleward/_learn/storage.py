@@ -1,0 +1,153 @@
+"""The file form of an agent: a NumPy archive of three arrays and one JSON document."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Hashable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._errors import InputError, RulewardError
+from ruleward._evaluate.tabular import Spaces
+from ruleward._files import PathLike, check_version, located, write_atomically
+from ruleward._learn import rule
+from ruleward._learn.memory import History, Memory, QTable, Settings
+from ruleward._learn.schedules import Exponential, Linear
+from ruleward._machines.building import counter_values
+
+VERSION = 1
+_FORMAT = "ruleward agent"
+_SCHEDULES = {"linear": Linear, "exponential": Exponential}
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    OverflowError,
+    RuntimeError,
+)
+
+
+def save(memory: Memory, path: PathLike) -> None:
+    """Write `memory` to exactly `path`."""
+    history, table = memory.history, memory.table
+    document = {
+        "format": _FORMAT,
+        "version": VERSION,
+        "settings": {name: _plain(value) for name, value in vars(memory.settings).items()},
+        "spaces": memory.spaces._asdict(),
+        "rng": memory.rng.bit_generator.state,
+        "steps": history.steps,
+        "violations": int(history.counts[rule.VIOLATIONS]),
+        "compiled": memory.compiled,
+        "counters_met": memory.met,
+        "keys": list(table.rows),
+    }
+    archive = io.BytesIO()
+    np.savez_compressed(
+        archive,
+        document=np.frombuffer(json.dumps(document, default=_tagged).encode(), np.uint8),
+        q=table.values[: len(table.rows)],
+        rewards=history.rewards[: history.episodes],
+        lengths=history.lengths[: history.episodes],
+    )
+    write_atomically(path, archive.getvalue())
+
+
+def _plain(setting: object) -> object:
+    if isinstance(setting, Linear | Exponential):
+        return {
+            "kind": "linear" if isinstance(setting, Linear) else "exponential",
+            **asdict(setting),
+        }
+    return setting
+
+
+def _tagged(key: object) -> object:
+    """Spell the kinds of key that JSON lacks."""
+    if isinstance(key, bytes):
+        return {"bytes": key.hex()}
+    if isinstance(key, frozenset):
+        return {"set": sorted(key, key=repr)}
+    if isinstance(key, np.generic):
+        return key.item()
+    raise InputError(
+        f"An agent cannot be saved with observations like {key!r:.60}. Use numbers, strings, bytes, "
+        "or tuples and frozensets of these."
+    )
+
+
+def _key(spelt: Any) -> Hashable:
+    if isinstance(spelt, list):
+        return tuple([part if type(part) is int else _key(part) for part in spelt])
+    if isinstance(spelt, dict):
+        return (
+            bytes.fromhex(spelt["bytes"])
+            if "bytes" in spelt
+            else frozenset(map(_key, spelt["set"]))
+        )
+    key: Hashable = spelt
+    return key
+
+
+def load(path: PathLike) -> Memory:
+    """Read what `save` wrote, in this release or an earlier one."""
+    with located(path):
+        try:
+            with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+                return _memory(json.loads(archive["document"].tobytes()), archive)
+        except RulewardError:
+            raise
+        except OSError as error:
+            raise InputError(f"cannot be read: {error.strerror or error}.") from None
+        except (*_DAMAGE, zipfile.BadZipFile, zlib.error):
+            raise InputError(
+                "this is not a Ruleward agent, or it is damaged or cut short."
+            ) from None
+
+
+def _memory(document: dict[str, Any], arrays: Any) -> Memory:
+    if document["format"] != _FORMAT:
+        raise ValueError
+    check_version(document["version"], VERSION, "agent")
+    settings = {
+        name: _SCHEDULES[value.pop("kind")](**value) if isinstance(value, dict) else value
+        for name, value in document["settings"].items()
+    }
+    spaces, rng = Spaces(**document["spaces"]), np.random.default_rng(0)
+    rng.bit_generator.state = document["rng"]
+    met = [counter_values("counters_met", each) for each in document["counters_met"]]
+    table, history = _table(document["keys"], arrays["q"], spaces), _history(document, arrays)
+    return Memory(
+        Settings(**settings), spaces, rng, table, history, met, bool(document["compiled"])
+    )
+
+
+def _table(keys: list[Any], q: Any, spaces: Spaces) -> QTable:
+    # Kernels have no bounds checks, so every row must have a value to choose.
+    if q.shape != (len(keys), spaces.n_actions) or not np.isfinite(q.max(axis=1)).all():
+        raise ValueError
+    table = QTable(spaces.n_actions)
+    table.rows = {_key(key): row for row, key in enumerate(keys)}
+    table.values = np.concatenate([q.astype(np.float64), table.values])
+    if len(table.rows) != len(keys):
+        raise ValueError
+    return table
+
+
+def _history(document: dict[str, Any], arrays: Any) -> History:
+    history, rewards, lengths = History(), arrays["rewards"], arrays["lengths"]
+    if rewards.shape != lengths.shape:
+        raise ValueError
+    history.rewards = np.concatenate([rewards, history.rewards], dtype=np.float64)
+    history.lengths = np.concatenate([lengths, history.lengths], dtype=np.int64)
+    history.counts[rule.STEPS] = _arguments.integer("steps", document["steps"])
+    history.counts[rule.EPISODES] = len(rewards)
+    history.counts[rule.VIOLATIONS] = _arguments.integer("violations", document["violations"])
+    return history

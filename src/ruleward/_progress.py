@@ -1,0 +1,44 @@
+"""A progress bar on standard error, for work that turns out to be long, and only on a terminal."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ruleward._interrupts import uninterrupted
+
+_QUIET_SECONDS = 0.5
+
+
+@contextmanager
+def progress_bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with the amount done so far."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich import console, progress
+
+    bar = progress.Progress(
+        title,
+        progress.BarColumn(),
+        f"{{task.completed:,}} of {total:,} {unit}",
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+    )
+    task, began = bar.add_task(title, total=total), time.monotonic()
+
+    def show(done: int) -> None:
+        bar.update(task, completed=done)
+        if time.monotonic() - began > _QUIET_SECONDS:
+            with uninterrupted():
+                bar.start()
+                bar.refresh()
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,1 @@
+"""Sound bounds on optimal values and probabilities."""

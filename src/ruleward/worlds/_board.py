@@ -1,0 +1,113 @@
+"""Worlds that can be drawn as a grid, and drawing them as text and as pixels."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._arrays import Array
+from ruleward._logic.labels import Labels
+from ruleward._model.env import ModelEnv
+from ruleward._model.model import Model
+from ruleward.worlds._map import FLOOR, START, WALL, Map
+
+_NAMED_COLOURS = {
+    "blue": "#8fc1ee",
+    "green": "#93d3a2",
+    "pink": "#f5b5d8",
+    "red": "#f19a8c",
+    "yellow": "#f7e27c",
+}
+_OTHER_COLOURS = ("#f3c577", "#9fd3f0", "#9bd6c0", "#e3b5d0", "#c9c2ef", "#f0ad8a", "#d5dd8f")
+_INK, _PAPER, _LINE, _STONE = "#1c2330", "#ffffff", "#d9dde3", "#59616e"
+_PIXELS, _LARGEST_CELL = 1200, 48
+
+
+class Board(NamedTuple):
+    """What there is to see in one state: the map, what its characters mean, and the agent's cell."""
+
+    map: Map
+    legend: Mapping[str, Labels]
+    agent: int
+
+    def colours(self) -> dict[str, str]:
+        """Return a fill for each character. It is always shown with the character itself."""
+        colours = {FLOOR: _PAPER, START: _PAPER, WALL: _STONE}
+        marks = sorted({*self.legend, *self.map.characters} - colours.keys())
+        for number, mark in enumerate(marks):
+            named = (_NAMED_COLOURS.get(name) for name in sorted(self.legend.get(mark, ())))
+            colours[mark] = next(filter(None, named), _OTHER_COLOURS[number % len(_OTHER_COLOURS)])
+        return colours
+
+    def text(self) -> str:
+        """Return the board in a frame, with x for the agent."""
+        width = self.map.shape[1]
+        lines = []
+        for number, row in enumerate(self.map.rows):
+            cells = range(number * width, (number + 1) * width)
+            marks = [
+                "x" if cell == self.agent else mark for cell, mark in zip(cells, row, strict=True)
+            ]
+            gaps = ["|" if cell in self.map.walls_right else " " for cell in cells]
+            lines.append("".join(map(str.__add__, marks, gaps))[:-1])
+            if not self.map.walls_below.isdisjoint(cells):
+                lines.append(
+                    " ".join("-" if cell in self.map.walls_below else " " for cell in cells)
+                )
+        edge = "+" + "-" * (2 * width - 1) + "+"
+        return "\n".join([edge, *(f"|{line}|" for line in lines), edge])
+
+    def pixels(self) -> Array:
+        """Return the board as rows by columns by RGB."""
+        from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+        height, width = self.map.shape
+        size = max(1, min(_LARGEST_CELL, _PIXELS // max(height, width)))
+        colours = self.colours()
+        fills = np.array([ImageColor.getrgb(colours[c]) for c in self.map.characters], np.uint8)
+        pixels = fills[self.map.kinds.reshape(height, width)].repeat(size, 0).repeat(size, 1)
+        if size >= 8:
+            pixels[::size] = pixels[:, ::size] = ImageColor.getrgb(_LINE)
+        image = Image.fromarray(pixels)
+        pen, font = ImageDraw.Draw(image), ImageFont.load_default(max(size // 2, 1))
+
+        def at(cell: int, across: float, down: float) -> tuple[float, float]:
+            return (cell % width + across) * size, (cell // width + down) * size
+
+        for cell, mark in enumerate("".join(self.map.rows) if size >= 12 else ""):
+            if mark not in (FLOOR, WALL):
+                pen.text(at(cell, 0.5, 0.5), mark, _INK, font, "mm")
+        for cells, corner in ((self.map.walls_right, (1, 0)), (self.map.walls_below, (0, 1))):
+            for cell in cells:
+                pen.line([at(cell, *corner), at(cell, 1, 1)], _STONE, max(1, size // 10))
+        pen.circle(at(self.agent, 0.5, 0.5), max(0.3 * size, 3), _INK)
+        return np.array(image)
+
+
+class BoardEnv(ModelEnv):
+    """A world on a grid. `moves` names what each action tries to do."""
+
+    metadata: dict[str, Any] = {"render_modes": ["ansi", "human", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+
+    def __init__(self, model: Model, moves: tuple[str, ...], render_mode: str | None) -> None:
+        super().__init__(model)
+        self._moves = moves
+        if render_mode is not None:
+            self.render_mode = _arguments.option(
+                "render_mode", render_mode, self.metadata["render_modes"]
+            )
+
+    def _board(self, state: int) -> Board:
+        """Return what there is to see in a state."""
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        """Return the board as text ("ansi") or pixels ("rgb_array"); otherwise print it."""
+        board = self._board(self.s)
+        if self.render_mode == "rgb_array":
+            return board.pixels()
+        if self.render_mode == "ansi":
+            return board.text()
+        print(board.text())
+        return None

@@ -1,0 +1,114 @@
+"""A world drawn as text."""
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._arrays import indices
+from ruleward._errors import InputError
+from ruleward._logic.labels import NO_LABELS, Labels, as_labels
+from ruleward._model.model import Model
+from ruleward._model.outcomes import Events, Starts
+from ruleward.worlds._board import Board, BoardEnv
+from ruleward.worlds._map import FLOOR, START, WALL, Map, read_map
+from ruleward.worlds._moving import COMPASS, checked_actions, moving, slipping
+
+
+class GridWorld(BoardEnv):
+    """A grid from a text map. The observation is ``row * width + column``.
+
+    Args:
+        map: Text or rows. "." is floor, "#" a wall and "S" a start. Any other character is its
+            own label.
+        labels: Other names for characters: ``{"G": "goal"}``, or several in a list.
+        rewards: What a step that ends on a character pays: ``{"G": 1}``.
+        terminal: The characters that end the episode.
+        step_reward: What any other step pays.
+        slip: The probability that another move happens instead of the one chosen.
+        slip_to: Which: one of the two "sideways", or "any" other action.
+        actions: The move that each action makes; "stay" is one too.
+        render_mode: "ansi", "human" or "rgb_array".
+
+    >>> world = GridWorld("S.G", labels={"G": "goal"}, rewards={"G": 1}, terminal="G")
+    >>> _ = world.reset(seed=0), world.step(1)
+    >>> world.step(1)
+    (2, 1.0, True, False, {'labels': frozenset({'goal'})})
+    """
+
+    def __init__(
+        self,
+        map: str | Iterable[str],
+        *,
+        labels: Mapping[str, Any] | None = None,
+        rewards: Mapping[str, float] | None = None,
+        terminal: Collection[str] = "",
+        step_reward: float = 0.0,
+        slip: float = 0.0,
+        slip_to: str = "sideways",
+        actions: Sequence[str] = COMPASS,
+        render_mode: str | None = None,
+    ) -> None:
+        self._map = grid = read_map(map)
+        if START not in grid.characters:
+            hint = " It has an 's': the start is a capital." if "s" in grid.characters else ""
+            raise InputError(f"The map has no start. Mark at least one cell with S.{hint}")
+        self._legend = _legend(grid, _by_character("labels", labels, grid))
+        paid = _by_character("rewards", rewards, grid)
+        paid = {mark: _arguments.number(f"rewards[{mark!r}]", pay) for mark, pay in paid.items()}
+        step_reward = _arguments.number("step_reward", step_reward)
+        ending = _by_character("terminal", dict.fromkeys(_marks(terminal)), grid)
+        marks = [self._legend.get(mark, NO_LABELS) for mark in grid.characters]
+        label_sets = tuple(dict.fromkeys(marks))
+        events = Events(
+            np.array([paid.get(mark, step_reward) for mark in grid.characters]),
+            np.array([mark in ending for mark in grid.characters]),
+            indices([label_sets.index(each) for each in marks]),
+            label_sets,
+        )
+        cells, moves = grid.cells(START), checked_actions(actions)
+        start_labels = (self._legend.get(START, NO_LABELS),) * len(cells)
+        starts = Starts(cells, np.full(len(cells), 1 / len(cells)), start_labels)
+        outcomes = moving(grid.destinations(), slipping(moves, slip, slip_to), grid.kinds)
+        super().__init__(Model(outcomes, events, starts), moves, render_mode)
+        self.propositions = NO_LABELS.union(*self._legend.values())
+
+    def _board(self, state: int) -> Board:
+        return Board(self._map, self._legend, state)
+
+
+def _marks(terminal: object) -> list[str]:
+    if not isinstance(terminal, Iterable) or not all(isinstance(each, str) for each in terminal):
+        raise InputError(f"terminal must be characters of the map, like 'GP', not {terminal!r}.")
+    return [mark for mark in terminal if not mark.isspace()]
+
+
+def _by_character(name: str, given: object, grid: Map) -> dict[str, Any]:
+    """Return a mapping whose keys are characters, with a word about any that is not on the map."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise InputError(f"{name} must map characters of the map to values, not {given!r}.")
+    for mark in given:
+        if not isinstance(mark, str) or len(mark) != 1:
+            raise InputError(f"{name} takes single characters of the map, not {mark!r}.")
+        if mark == WALL:
+            raise InputError(f"{name} names the wall '#', on which no step can end.")
+        if mark not in grid.characters:
+            absent = f"{name} names {mark!r}, which is not on the map"
+            if mark.swapcase() in set(grid.characters) - {START, *given}:
+                raise InputError(f"{absent}; {mark.swapcase()!r} is. Letter case matters here.")
+            warnings.warn(f"{absent}.", stacklevel=3)
+    return dict(given)
+
+
+def _legend(grid: Map, renamed: Mapping[str, Any]) -> dict[str, Labels]:
+    legend = {mark: frozenset(mark) for mark in grid.characters if mark not in (FLOOR, WALL, START)}
+    for mark, names in renamed.items():
+        legend[mark] = as_labels(
+            [names] if isinstance(names, str | Enum) else names, f"labels[{mark!r}]"
+        )
+    return legend

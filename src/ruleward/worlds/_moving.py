@@ -1,0 +1,67 @@
+"""The outcomes of moving on a map, with slip."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._arrays import Floats, Indices, offsets_of
+from ruleward._errors import InputError
+from ruleward._model.outcomes import Outcomes
+from ruleward.worlds._map import MOVES
+
+COMPASS = ("up", "right", "down", "left")
+
+_STAY = list(MOVES).index("stay")
+_CELLS_AT_ONCE = 1 << 14
+
+
+def checked_actions(actions: object) -> tuple[str, ...]:
+    """Return the names of the actions, if they are distinct moves."""
+    if isinstance(actions, str) or not isinstance(actions, Sequence) or not actions:
+        raise InputError(f"actions must be a list of moves such as {COMPASS}, not {actions!r}.")
+    names = tuple(_arguments.option("Each action", action, MOVES) for action in actions)
+    if len(set(names)) < len(names):
+        raise InputError(f"actions names a move twice: {names}.")
+    return names
+
+
+def slipping(actions: Sequence[str], slip: float = 0.0, slip_to: str = "sideways") -> Floats:
+    """Return the chance that each action makes each of `MOVES`."""
+    slip = _arguments.fraction("slip", slip)
+    sideways = _arguments.option("slip_to", slip_to, ("sideways", "any")) == "sideways"
+    chances = np.zeros((len(actions), len(MOVES)))
+    for index, action in enumerate(actions):
+        down, across = MOVES[action]
+        if sideways:
+            others = [m for m, (r, c) in MOVES.items() if abs(r * across - c * down) == 1]
+        else:
+            others = [move for move in actions if move != action]
+        for column, move in enumerate(MOVES):
+            if move in others:
+                chances[index, column] = slip / len(others)
+            elif move == action:
+                chances[index, column] = 1 - slip if others else 1.0
+    return chances
+
+
+def moving(destinations: Indices, chances: Floats, events: Indices) -> Outcomes:
+    """Return outcomes whose event is that of the cell on which the step ends.
+
+    `chances` is actions by moves, or cells by actions by moves.
+    """
+    cells, n_actions = len(destinations), chances.shape[-2]
+    chances = np.broadcast_to(chances, (cells, n_actions, len(MOVES)))
+    counts, probabilities, successors = [], [], []
+    for first in range(0, cells, _CELLS_AT_ONCE):
+        part = slice(first, first + _CELLS_AT_ONCE)
+        blocked = (destinations[part] == destinations[part, _STAY, None])[:, None, :]
+        chance = chances[part] * ~blocked
+        chance[:, :, _STAY] = np.einsum("cam,cm->ca", chances[part], blocked[:, 0].astype(float))
+        possible = chance > 0
+        counts.append(possible.sum(axis=2, dtype=np.int32).ravel())
+        probabilities.append(chance[possible])
+        successors.append(np.broadcast_to(destinations[part, None, :], chance.shape)[possible])
+    successor = np.concatenate(successors)
+    offsets = offsets_of(np.concatenate(counts))
+    return Outcomes(n_actions, offsets, np.concatenate(probabilities), successor, events[successor])

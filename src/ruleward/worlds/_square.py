@@ -1,0 +1,39 @@
+"""The textbook square grid."""
+
+from ruleward import _arguments
+from ruleward._errors import InputError
+from ruleward._limits import limits
+from ruleward._model.model import Model
+from ruleward.worlds._grid import GridWorld
+
+
+def gridworld_env(
+    n: int,
+    start: int | None = None,
+    goal: int | None = None,
+    step_reward: float = -1,
+    goal_reward: float = 10,
+) -> Model:
+    """Return an n by n grid whose cells are numbered by rows. Actions: up, right, down, left.
+
+    It starts at cell 0 and ends at the last, labelled "goal", unless told otherwise.
+
+    >>> gridworld_env(2).step(1, 2)
+    Step(next_state=3, reward=10.0, done=True)
+    """
+    n = _arguments.integer("n", n, 2)
+    if n * n > limits.product_states:
+        raise limits.error("product_states", f"The grid has {n * n:,} cells")
+    start = _arguments.integer("start", 0 if start is None else start, 0, n * n - 1)
+    goal = _arguments.integer("goal", n * n - 1 if goal is None else goal, 0, n * n - 1)
+    if start == goal:
+        raise InputError(f"start and goal are the same cell, {start}.")
+    cells = ["."] * (n * n)
+    cells[start], cells[goal] = "S", "G"
+    return GridWorld(
+        ["".join(cells[row : row + n]) for row in range(0, n * n, n)],
+        labels={"G": "goal"},
+        rewards={"G": _arguments.number("goal_reward", goal_reward)},
+        terminal="G",
+        step_reward=step_reward,
+    ).model

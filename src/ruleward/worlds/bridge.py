@@ -1,0 +1,65 @@
+"""A short way beside the pits and a long way round, with a policy for each."""
+
+import numpy as np
+
+from ruleward._arrays import Floats
+from ruleward.worlds._grid import GridWorld
+
+__all__ = ["Bridge", "bridge_policy", "random_policy", "safe_policy"]
+
+_MAP = (".......", ".#####.", "S.....G", ".PPPPP.")
+_WIDTH, _BRIDGE_ROW = len(_MAP[0]), 2
+_UP, _RIGHT, _DOWN = range(3)
+
+
+class Bridge(GridWorld):
+    """The goal (label "goal") pays 1 and a pit ("pit") pays -1. Both end the episode.
+
+    Actions are up, right, down and left. With probability `slip` a move goes sideways.
+    """
+
+    def __init__(
+        self, slip: float = 0.0, step_reward: float = 0.0, *, render_mode: str | None = None
+    ) -> None:
+        super().__init__(
+            _MAP,
+            labels={"G": "goal", "P": "pit"},
+            rewards={"G": 1.0, "P": -1.0},
+            terminal="GP",
+            step_reward=step_reward,
+            slip=slip,
+            render_mode=render_mode,
+        )
+
+
+class _RandomPolicy:
+    """Takes each action equally often, and says so, which lets it be evaluated exactly."""
+
+    __name__ = "random_policy"
+
+    def __call__(self, state: int, rng: np.random.Generator) -> int:
+        return int(rng.integers(4))
+
+    def action_probabilities(self, state: int) -> Floats:
+        return np.full(4, 0.25)
+
+
+random_policy = _RandomPolicy()
+
+
+def bridge_policy(state: int, rng: np.random.Generator | None = None) -> int:
+    """Cross the bridge, going back to its row at either end."""
+    row, column = divmod(state, _WIDTH)
+    return _to_bridge_row(row) if column in (0, _WIDTH - 1) else _RIGHT
+
+
+def safe_policy(state: int, rng: np.random.Generator | None = None) -> int:
+    """Go round by the top row."""
+    row, column = divmod(state, _WIDTH)
+    if column == _WIDTH - 1:
+        return _to_bridge_row(row)
+    return _UP if column == 0 and row > 0 else _RIGHT
+
+
+def _to_bridge_row(row: int) -> int:
+    return _RIGHT if row == _BRIDGE_ROW else _DOWN if row < _BRIDGE_ROW else _UP
