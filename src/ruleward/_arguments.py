@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,16 @@ _LARGEST_INTEGER = 2**62
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """Return `value` as a float, if it is a finite number from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e300:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not _is_finite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
     if not low <= float(value) <= high:
         wanted = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise InputError(f"{name} must be {wanted}, not {value}.")
     return float(value)
+
+
+def _is_finite(value: Any) -> bool:
+    return abs(value) < 10**300 if isinstance(value, int) else math.isfinite(value)
 
 
 def fraction(name: str, value: object) -> float:

@@ -163,7 +163,8 @@ class _Discrete(Layout):
         ]
         low, high = (ends.tolist() for ends in _range(world))
         self._lows = [*low, *[0] * len(sizes)]
-        self._radices = [*(b - a + 1 for a, b in zip(low, high, strict=True)), *sizes]
+        self._radices: list[int] = [b - a + 1 for a, b in zip(low, high, strict=True)]
+        self._radices += filter(None, sizes)
         if sum(map(math.log2, self._radices)) >= 62:
             raise InputError(
                 f"obs_type='discrete' would need over 2^62 observations here. {advice}."

@@ -91,7 +91,7 @@ class Stack:
         return self.tracker._layout.encode(world_obs, config) if self.tracker else world_obs
 
     def key(self, world_obs: Any, config: Config) -> Hashable:
-        """Return that observation's key in a table, or None if the space has no such observation."""
+        """Return that observation's key in a table, or None if it is outside the space."""
         try:
             return key_of(self.encode(world_obs, config))
         except OutsideSpaceError:

@@ -28,7 +28,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Rows:
-    """The value of ``info["counterfactual"]``: the real step first, then its replays. None at reset.
+    """The value of ``info["counterfactual"]``: the real step, then its replays. Empty at reset.
 
     It is no sequence and no dict, so that vector environments batch it as one object.
     """
@@ -86,7 +86,7 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _follow(
         self, step: Transition, truncated: bool, info: dict[str, Any]
     ) -> tuple[Any, float, bool, Move]:
-        """Follow one step of the world; return our observation, the reward, the end and the move."""
+        """Follow one step of the world; return our observation, the reward, end and move."""
         self._running = False  # If the step is refused, the world has moved on without us.
         move = self._objective.advance(self._config, step.labels)
         reward, ended = self._objective.reward(move, step), move.ended or step.terminated

@@ -45,7 +45,8 @@ class Examiner:
 
     def optimal(self, gamma: float) -> OptimalPolicy:
         """Return a best policy among the allowed actions."""
-        precision, found = Precision(self._tolerance), []
+        precision = Precision(self._tolerance)
+        found: list[OptimalPolicy] = []
 
         def ask(product: Product) -> Bounds:
             bounds, actions = best_return(

@@ -30,8 +30,8 @@ class Loop:
     def _check_replayable(self, purpose: str) -> None:
         for wrapper in self._stack.strangers:
             raise InputError(
-                f"{purpose} cannot tell what the wrapper {type(wrapper).__name__} would do in other "
-                "states of the task. Put that wrapper round the world, inside the task."
+                f"{purpose} cannot tell what the wrapper {type(wrapper).__name__} would do in "
+                "other states of the task. Put that wrapper round the world, inside the task."
             )
 
     def run(self, last_step: int, last_episode: int) -> None:

@@ -141,7 +141,7 @@ def train(
     last_step: int,
     last_episode: int,
 ) -> int:
-    """Learn until a count is reached or Python must help. Q's row is ``config * states + state``."""
+    """Learn until a count is reached or Python must help. Q's rows go by config, then state."""
     n_actions, offsets, probability, successor, events = world
     follows, pays, violates, group, siblings = tables
     cursor, counts, rewards, lengths = progress

@@ -78,8 +78,8 @@ def _tagged(key: object) -> object:
     if isinstance(key, np.generic):
         return key.item()
     raise InputError(
-        f"An agent cannot be saved with observations like {key!r:.60}. Use numbers, strings, bytes, "
-        "or tuples and frozensets of these."
+        f"An agent cannot be saved with observations like {key!r:.60}. Use numbers, strings, "
+        "bytes, or tuples and frozensets of these."
     )
 
 
@@ -116,7 +116,7 @@ def _memory(document: dict[str, Any], arrays: Any) -> Memory:
     if document["format"] != _FORMAT:
         raise ValueError
     check_version(document["version"], VERSION, "agent")
-    settings = {
+    settings: dict[str, Any] = {
         name: _SCHEDULES[value.pop("kind")](**value) if isinstance(value, dict) else value
         for name, value in document["settings"].items()
     }

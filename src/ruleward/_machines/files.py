@@ -119,7 +119,7 @@ def save(
         target, reward, add, reset = edge.effect
         if callable(reward):
             raise InputError(
-                f"State {source!r}, edge {edge.guard!r} pays by a function, which a file cannot hold."
+                f"State {source!r}, edge {edge.guard!r} pays by a function, which cannot be saved."
             )
         name = names[target]
         entry: dict[str, object] = {"from": source, "when": edge.guard, "to": words.get(name, name)}

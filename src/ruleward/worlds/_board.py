@@ -25,7 +25,7 @@ _PIXELS, _LARGEST_CELL = 1200, 48
 
 
 class Board(NamedTuple):
-    """What there is to see in one state: the map, what its characters mean, and the agent's cell."""
+    """What there is to see in one state: the map, its characters' labels, the agent's cell."""
 
     map: Map
     legend: Mapping[str, Labels]
