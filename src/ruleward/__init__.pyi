@@ -2,12 +2,15 @@ from . import worlds as worlds
 from ._envs.cross_product import CrossProduct as CrossProduct
 from ._envs.labelled import Labelled as Labelled
 from ._envs.making import make_env as make_env
+from ._envs.monitor import SafetyMonitor as SafetyMonitor
+from ._envs.shield import Shield as Shield
 from ._errors import LimitError as LimitError
 from ._errors import NotExactError as NotExactError
 from ._errors import RulewardError as RulewardError
 from ._evaluate.certificate import Certificate as Certificate
 from ._evaluate.exact import exact_return as exact_return
 from ._evaluate.exact import max_success as max_success
+from ._evaluate.exact import min_violation as min_violation
 from ._evaluate.exact import solve as solve
 from ._evaluate.exact import verify as verify
 from ._evaluate.sampling import discounted_return as discounted_return
@@ -21,9 +24,11 @@ from ._learn.algorithms import sarsa as sarsa
 from ._learn.schedules import Exponential as Exponential
 from ._learn.schedules import Linear as Linear
 from ._limits import limits as limits
+from ._logic.formula import Atom as Atom
 from ._machines.building import DONE as DONE
 from ._machines.building import FAIL as FAIL
 from ._machines.building import To as To
+from ._machines.dfa import DFA as DFA
 from ._machines.reward_machine import RewardMachine as RewardMachine
 from ._model.model import Model as Model
 from ._solvers.bounds import Bounds as Bounds

@@ -13,10 +13,14 @@ class BuiltIn(NamedTuple):
     arguments: dict[str, Any]
 
 
+_COLOUR_BOMB = "ruleward.worlds.colour_bomb:ColourBomb"
+
 WORLDS = {
     "grid_world": BuiltIn("ruleward/GridWorld-v0", "ruleward.worlds._grid:GridWorld", {}),
     "bridge": BuiltIn("ruleward/Bridge-v0", "ruleward.worlds.bridge:Bridge", {}),
     "letter_world": BuiltIn("ruleward/LetterWorld-v0", "ruleward.worlds.letter:LetterWorld", {}),
+    "colour_bomb_grid_world": BuiltIn("ruleward/ColourBomb-v0", _COLOUR_BOMB, {}),
+    "colour_bomb_grid_world_v2": BuiltIn("ruleward/ColourBomb2-v0", _COLOUR_BOMB, {"version": 2}),
 }
 
 

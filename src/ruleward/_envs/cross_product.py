@@ -11,10 +11,9 @@ from ruleward._envs.labelled import LabelFunction, Labelled
 from ruleward._envs.layout import layout_for
 from ruleward._envs.reading import check_propositions
 from ruleward._envs.tracking import Tracking
-from ruleward._errors import InputError
+from ruleward._machines.accepting import Task, as_task
 from ruleward._machines.counterfactual import Alternatives, Counterfactual, checked_setting
 from ruleward._machines.objective import Objective, Transition
-from ruleward._machines.reward_machine import RewardMachine
 from ruleward._model.env import plain_seed
 
 
@@ -23,7 +22,7 @@ class CrossProduct(Tracking, RecordConstructorArgs):
 
     Args:
         env: The world.
-        machine: The task.
+        machine: The task: a machine, a formula or a DFA.
         label_fn: Labels the world, as in `Labelled`, if it does not label itself.
         max_steps: Truncates episodes after so many steps.
         obs_type: "flat", "box", "discrete" or "dict".
@@ -37,7 +36,7 @@ class CrossProduct(Tracking, RecordConstructorArgs):
     def __init__(
         self,
         env: World,
-        machine: RewardMachine,
+        machine: Task,
         label_fn: LabelFunction | None = None,
         max_steps: int | None = None,
         *,
@@ -56,8 +55,7 @@ class CrossProduct(Tracking, RecordConstructorArgs):
         )
         env = as_env(env)
         check_order(env, self._layer)
-        if not isinstance(machine, RewardMachine):
-            raise InputError(f"A task is a RewardMachine, not {machine!r}.")
+        machine = as_task(machine)
         if max_steps is not None:
             env = TimeLimit(env, _arguments.integer("max_steps", max_steps, 1))
         if label_fn is not None:

@@ -10,9 +10,11 @@ from ruleward import _arguments
 from ruleward._envs.adapting import Env, World, as_env, time_limit
 from ruleward._envs.cross_product import CrossProduct
 from ruleward._envs.labelled import LabelFunction, Labelled
+from ruleward._envs.monitor import SafetyMonitor
 from ruleward._errors import InputError, suggestion
+from ruleward._machines.accepting import Rules, Task, listed_rules
 from ruleward._machines.counterfactual import Counterfactual
-from ruleward._machines.reward_machine import RewardMachine
+from ruleward._machines.dfa import DFA
 from ruleward._registry import WORLDS
 
 
@@ -24,12 +26,53 @@ def make_env(
     world_args: Mapping[str, Any] | None = None,
     label_fn: LabelFunction | None = None,
     propositions: Iterable[Any] | None = None,
-    task: RewardMachine | None = None,
+    task: Task | None = None,
+    rules: Rules = (),
+    dfa: DFA | None = None,
+    max_risk: float | None = None,
     obs_type: str = "flat",
     world_reward: float = 0.0,
     counterfactual: Counterfactual = False,
+    penalty: float = 0.0,
+    terminate: bool = False,
 ) -> Env:
-    """Wrap a world in its labels and its task, each only if asked for."""
+    """Wrap a world in its labels, its task, its rules and a shield, each only if asked for.
+
+    Args:
+        world: A built-in name, a Gymnasium id, or a world that is already built.
+        constraint: None, or "ltl_safety" as in MASA, which insists that there is a rule.
+        max_steps: The time limit. For an id it replaces the registered one, and -1 removes that.
+        world_args: The arguments of a world given by name.
+        label_fn: See `Labelled`.
+        propositions: See `Labelled`.
+        task: A formula, a machine or a DFA.
+        rules: One rule or a list; each a formula or a DFA.
+        dfa: One more rule, under MASA's name for it.
+        max_risk: If given, a `Shield` keeps the probability of a violation within it.
+        obs_type: "flat", "box", "discrete" or "dict".
+        world_reward: See `CrossProduct`.
+        counterfactual: See `CrossProduct`.
+        penalty: See `SafetyMonitor`.
+        terminate: See `SafetyMonitor`.
+    """
+    listed: list[Any] = [
+        *listed_rules(() if rules is None else rules),
+        *([] if dfa is None else [dfa]),
+    ]
+    if constraint is not None:
+        _arguments.option("constraint", constraint, ["ltl_safety"])
+    if task is None:
+        _refuse_idle("a task", world_reward=world_reward, counterfactual=counterfactual)
+    if not listed:
+        _refuse_idle(
+            "rules",
+            constraint=constraint,
+            max_risk=max_risk is not None,
+            penalty=penalty,
+            terminate=terminate,
+        )
+    if task is None and not listed:
+        _refuse_idle("a task or rules", obs_type=obs_type != "flat")
     env = _limited(world, max_steps, world_args)
     if label_fn is not None or propositions is not None:
         env = Labelled(env, label_fn, propositions)
@@ -37,7 +80,18 @@ def make_env(
         env = CrossProduct(
             env, task, obs_type=obs_type, world_reward=world_reward, counterfactual=counterfactual
         )
-    return env
+    if listed:
+        env = SafetyMonitor(env, listed, obs_type=obs_type, penalty=penalty, terminate=terminate)
+    if max_risk is None:
+        return env
+    from ruleward._envs.shield import Shield  # It brings in Numba, which nothing above needs.
+
+    return Shield(env, max_risk)
+
+
+def _refuse_idle(missing: str, **options: object) -> None:
+    for name in (name for name, given in options.items() if given):
+        raise InputError(f"{name} would have no effect without {missing}.")
 
 
 def _limited(world: str | World, max_steps: int | None, arguments: Mapping[str, Any] | None) -> Env:

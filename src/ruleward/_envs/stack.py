@@ -19,6 +19,8 @@ from ruleward._envs.adapting import (
 from ruleward._envs.cross_product import CrossProduct
 from ruleward._envs.keys import key_of
 from ruleward._envs.layout import OutsideSpaceError
+from ruleward._envs.masking import Masking
+from ruleward._envs.monitor import SafetyMonitor
 from ruleward._envs.reading import KnownWorld, changes_nothing, read_world, unknown_wrapper
 from ruleward._envs.tracking import Tracking
 from ruleward._errors import InputError
@@ -27,7 +29,7 @@ from ruleward._model.table import Table
 
 Layer = TypeVar("Layer")
 
-_OURS: tuple[type, ...] = (CrossProduct,)
+_OURS: tuple[type, ...] = (CrossProduct, SafetyMonitor, Masking)
 
 
 class Stack:
@@ -38,6 +40,7 @@ class Stack:
         self.wrappers = list(wrappers_of(self.env))
         self.task = self._find(CrossProduct)
         self.tracker = self._find(Tracking)
+        self.shield = self._find(Masking)
         self.max_steps = time_limit(self.env)
         self.objective = self.tracker._objective if self.tracker else Objective()
         trackers = [at for at, each in enumerate(self.wrappers) if isinstance(each, Tracking)]

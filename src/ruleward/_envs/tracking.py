@@ -84,12 +84,19 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
         return NO_LABELS
 
     def _follow(
-        self, step: Transition, truncated: bool, info: dict[str, Any]
+        self, step: Transition, truncated: bool, info: dict[str, Any], paid: float | None = None
     ) -> tuple[Any, float, bool, Move]:
-        """Follow one step of the world; return our observation, the reward, end and move."""
+        """Follow one step of the world; return our observation, the reward, end and move.
+
+        `paid` is the reward so far, if a task's wrapper has already worked it out.
+        """
         self._running = False  # If the step is refused, the world has moved on without us.
         move = self._objective.advance(self._config, step.labels)
-        reward, ended = self._objective.reward(move, step), move.ended or step.terminated
+        if paid is None:
+            reward = self._objective.reward(move, step)
+        else:
+            reward = self._objective.total(paid, 0.0, move.violated)
+        ended = move.ended or step.terminated
         if self._alternatives is not None:
             info["counterfactual"] = self._rows(self._alternatives, step, move, reward)
         self._previous, self._config, self._last = self._config, move.config, step

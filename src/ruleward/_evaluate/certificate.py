@@ -1,7 +1,8 @@
 """What has been shown about a policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ruleward._evaluate.violating import RunStep
 from ruleward._solvers.bounds import Bounds
 
 
@@ -14,6 +15,8 @@ class Certificate:
         optimum: The best discounted return of any policy.
         success: The probability of completing the task in one episode; None without a task.
         violation: The probability of violating a rule in one episode; None without a rule.
+        violating_run: The most likely run that violates a rule, as its steps up to the violation
+            (none, if that is at reset); None if there is no such run.
         gamma: The discount.
         max_steps: The length of an episode, or None if there is no limit.
         method: "exact".
@@ -23,6 +26,7 @@ class Certificate:
     optimum: Bounds | None
     success: Bounds | None
     violation: Bounds | None
+    violating_run: list[RunStep] | None = field(default=None, repr=False, compare=False)
     gamma: float
     max_steps: int | None
     method: str = "exact"

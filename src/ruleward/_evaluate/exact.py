@@ -1,25 +1,20 @@
 """Exact figures: each is an interval that contains the true value."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from ruleward import _arguments
-from ruleward._arrays import Array
 from ruleward._envs.adapting import World
+from ruleward._envs.problem import TOLERANCE, Problem, Weights
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError
 from ruleward._evaluate.certificate import Certificate
 from ruleward._evaluate.policies import actor_for
-from ruleward._evaluate.problem import Problem
 from ruleward._evaluate.tabular import OptimalPolicy
+from ruleward._evaluate.violating import violating_run
 from ruleward._model.product import Product
 from ruleward._solvers.bounds import Bounds, Precision
-from ruleward._solvers.questions import Happening, best_return, chance_of
-
-TOLERANCE = 1e-6
-
-Weights = Callable[[Product], Array]
+from ruleward._solvers.questions import Happening, best_return
 
 
 class Examiner:
@@ -33,7 +28,8 @@ class Examiner:
 
     def weights(self, policy: Any) -> Weights:
         """Return the function that gives a policy's table on any product."""
-        return cache(partial(actor_for(policy, self.stack).weights, self.problem))
+        actor, problem = actor_for(policy, self.stack), self.problem
+        return cache(lambda product: problem.shielded(product, actor.weights(problem, product)))
 
     def value(self, weights: Weights, gamma: float, steps: int | None = None) -> Bounds:
         """Return the discounted return over `steps`, or for ever."""
@@ -60,22 +56,21 @@ class Examiner:
 
     def chance(self, happening: Happening, weights: Weights, *, least: bool = False) -> Bounds:
         """Return the largest (or `least`) probability of something within one episode."""
-        precision, steps = Precision.of_probability(self._tolerance), self.stack.max_steps
-        return self.problem.settle(
-            lambda product: chance_of(
-                happening, product, weights(product), steps, precision, least=least
-            ),
-            precision,
-        )
+        return self.problem.chance(happening, weights, self._tolerance, least=least)
 
-    def certify(self, policy: Any, gamma: float, *, optimum: bool = True) -> Certificate:
-        """Return all the figures of a policy."""
+    def certify(self, policy: Any, gamma: float, *, brief: bool = False) -> Certificate:
+        """Return the figures of a policy; if `brief`, without the optimum and the violating run."""
         weights, objective = self.weights(policy), self.stack.objective
+        violation = self.chance("violation", weights) if objective.rules else None
+        product, run = self.problem.latest, None
+        if violation and violation.high > 0 and product and not brief:
+            run = violating_run(self.problem, product, weights(product))
         return Certificate(
             value=self.value(weights, gamma),
-            optimum=self.optimal(gamma).value if optimum else None,
+            optimum=None if brief else self.optimal(gamma).value,
             success=self.chance("success", weights) if objective.task else None,
-            violation=self.chance("violation", weights) if objective.rules else None,
+            violation=violation,
+            violating_run=run,
             gamma=gamma,
             max_steps=self.stack.max_steps,
         )
@@ -121,3 +116,11 @@ def max_success(env: World, *, tolerance: float = TOLERANCE) -> Bounds:
     if examiner.stack.objective.task is None:
         raise InputError("max_success needs a task, and this environment has none. Pass task=.")
     return examiner.chance("success", examiner.problem.allowed)
+
+
+def min_violation(env: World, *, tolerance: float = TOLERANCE) -> Bounds:
+    """Return the least probability, over all policies, of violating a rule in one episode."""
+    examiner = Examiner(Stack(env), tolerance)
+    if not examiner.stack.objective.rules:
+        raise InputError("min_violation needs a rule, and this environment has none. Pass rules=.")
+    return examiner.chance("violation", examiner.problem.allowed, least=True)

@@ -11,9 +11,9 @@ from gymnasium.spaces import Discrete
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers
+from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, NotExactError
-from ruleward._evaluate.problem import Problem
 from ruleward._evaluate.tabular import TabularPolicy
 from ruleward._model.product import Product
 from ruleward._model.tabulating import SUM_TOLERANCE

@@ -8,10 +8,10 @@ import numpy as np
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers, Mask
+from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import LimitError
 from ruleward._evaluate.policies import Actor
-from ruleward._evaluate.problem import Problem
 from ruleward._interrupts import uninterrupted
 from ruleward._jit import kernel
 from ruleward._limits import limits
@@ -69,7 +69,7 @@ def play(
 def sample(
     stack: Stack, actor: Actor, gamma: float, episodes: int, steps: int | None, seed: object
 ) -> Sample:
-    """Play episodes. Both paths use the same draws, so built-in worlds give the same sample."""
+    """Play episodes, the world and the policy each drawing from a generator of its own."""
     root = _arguments.generator(seed)
     seeds = _arguments.draw_seed(root), _arguments.draw_seed(root)
     if not stack.needs_real_steps:
@@ -111,7 +111,7 @@ def _compiled(
     products = problem.products()
     while True:
         product, found = next(products), Sample.empty(episodes)
-        cumulative = np.cumsum(actor.weights(problem, product), axis=1)
+        cumulative = np.cumsum(problem.shielded(product, actor.weights(problem, product)), axis=1)
         cumulative[cumulative >= cumulative[:, -1:]] = (
             np.inf
         )  # The last takes what rounding leaves.

@@ -8,9 +8,9 @@ import numpy as np
 
 from ruleward._arrays import Indices, Integers
 from ruleward._envs.keys import key_of, outline
+from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError
-from ruleward._evaluate.problem import Problem
 from ruleward._model.product import Product
 from ruleward._solvers.bounds import Bounds
 

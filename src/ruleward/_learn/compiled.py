@@ -3,13 +3,13 @@
 import numpy as np
 
 from ruleward._arrays import Floats, indices, with_room
+from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import LimitError
-from ruleward._evaluate.problem import Problem
 from ruleward._evaluate.rollouts import endless_episode
 from ruleward._interrupts import uninterrupted
 from ruleward._learn import rule
-from ruleward._learn.loop import Loop
+from ruleward._learn.loop import Loop, forbid
 from ruleward._learn.memory import Memory
 from ruleward._limits import limits
 from ruleward._machines.objective import Config
@@ -129,6 +129,13 @@ class CompiledLoop(Loop):
             keys = (self._stack.key(self._world.observe(state), config) for state in range(len(q)))
             stored[:] = [known.rows.get(key, -1) for key in keys]
             q[stored >= 0] = known.values[stored[stored >= 0]]
+        allowed = None
+        if self._stack.shield is not None:
+            replacements = self._stack.shield._replacements
+            allowed = (
+                replacements.look_up(np.arange(len(q)), [config], 0)[0] == replacements.unchanged
+            )
+        forbid(q, allowed, self._memory.settings.initial_q)
 
     def sync(self) -> None:
         """Copy every row that says something into the memory's table."""

@@ -1,10 +1,20 @@
 """What the compiled loop and the stepping loops have in common."""
 
+import numpy as np
+
 from ruleward import _arguments
+from ruleward._arrays import Floats, Mask
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError
 from ruleward._learn.memory import Memory
 from ruleward._machines.counterfactual import Alternatives
+
+
+def forbid(q: Floats, allowed: Mask | None, initial: float) -> None:
+    """Mark in `q` the actions that are not `allowed`, and clear an earlier shield's marks."""
+    q[q == -np.inf] = initial
+    if allowed is not None:
+        q[~allowed] = -np.inf
 
 
 class Loop:

@@ -1,16 +1,20 @@
 """The stepping path: the same rule, round real calls of ``env.step``."""
 
+from collections.abc import Hashable
 from typing import Any
+
+from gymnasium import ActionWrapper
 
 from ruleward import _arguments
 from ruleward._envs.keys import key_of
 from ruleward._envs.stack import Stack
 from ruleward._evaluate.rollouts import endless_episode
 from ruleward._learn import rule
-from ruleward._learn.loop import Loop
+from ruleward._learn.loop import Loop, forbid
 from ruleward._learn.memory import Memory
 from ruleward._limits import limits
 from ruleward._machines.counterfactual import Alternatives
+from ruleward._machines.objective import Config
 
 
 class SteppingLoop(Loop):
@@ -72,9 +76,26 @@ class TemporalDifferenceLoop(SteppingLoop):
         self._table, self._rule = memory.table, memory.settings.rule()
         self._row, self._next_action = 0, -1
         self._alpha = self._epsilon = 0.0
+        self._prepared: set[int] = set()
+        # Outside a wrapper that renames actions the masks mean nothing. The shield still replaces.
+        renamed = any(isinstance(each, ActionWrapper) for each in stack.strangers)
+        same_actions = stack.shield and stack.shield.action_space == stack.env.action_space
+        self._shield = stack.shield if same_actions and not renamed else None
 
     def _row_of(self, obs: Any) -> int:
-        return self._table.row(key_of(obs), self._memory.settings.initial_q)
+        if (tracker := self._stack.tracker) is None:
+            return self._row_at(key_of(obs), obs, ())
+        return self._row_at(key_of(obs), tracker._world_obs, tracker._config)
+
+    def _row_at(self, key: Hashable, world_obs: Any, config: Config) -> int:
+        row = self._table.rows.get(key, -1)
+        if row not in self._prepared:
+            initial = self._memory.settings.initial_q
+            row = self._table.row(key, initial)
+            allowed = self._shield._allowed(world_obs, config) if self._shield else None
+            forbid(self._table.values[row], allowed, initial)
+            self._prepared.add(row)
+        return row
 
     def _choose(self, row: int) -> int:
         return rule.choose(self._table.values, row, self._epsilon, self._memory.rng.random())
@@ -102,7 +123,7 @@ class TemporalDifferenceLoop(SteppingLoop):
             self._replay(self._alternatives, action)
 
     def _replay(self, alternatives: Alternatives, action: int) -> None:
-        stack, table, initial = self._stack, self._table, self._memory.settings.initial_q
+        stack, table = self._stack, self._table
         assert stack.tracker is not None
         step = stack.tracker._last
         for config, move, target in alternatives.replay(
@@ -112,7 +133,7 @@ class TemporalDifferenceLoop(SteppingLoop):
             if key is None or next_key is None:
                 continue
             if not (move.ended or step.terminated):
-                next_row = table.row(next_key, initial)
+                next_row = self._row_at(next_key, step.next_obs, move.config)
                 target += self._rule.gamma * rule.greatest(table.values, next_row)
-            row = table.row(key, initial)
+            row = self._row_at(key, step.obs, config)
             rule.update(table.values, row, action, target, self._alpha)

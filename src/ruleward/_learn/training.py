@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, LimitError, NotExactError
-from ruleward._evaluate.problem import Problem
 from ruleward._interrupts import uninterrupted
 from ruleward._learn.compiled import ROWS_PER_STATE, CompiledLoop, OutgrownError
 from ruleward._learn.loop import Loop

@@ -9,6 +9,7 @@ from typing import TypeVar
 from oxidd.bcdd import BCDDFunction, BCDDManager
 from oxidd.util import DDMemoryError
 
+from ruleward._errors import LimitError
 from ruleward._limits import limits
 from ruleward._logic.formula import Formula
 from ruleward._logic.labels import Labels
@@ -79,6 +80,10 @@ def with_space(work: Callable[[Space], Result]) -> Result:
             return work(Space(max(capacity, 64)))
         except DDMemoryError:
             continue
+        except RecursionError:
+            raise LimitError(
+                "The formula has too many propositions: keep to a few hundred."
+            ) from None
     raise limits.error(
         "diagram_nodes",
         "The formula's automaton or its guards are too large",

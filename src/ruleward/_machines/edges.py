@@ -1,10 +1,11 @@
 """Edges, and the stepping rule that every machine, wrapper, table and learner shares."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from ruleward._errors import InputError
+from ruleward._logic.diagram import Diagram
 from ruleward._logic.formula import TRUE, Formula
 from ruleward._logic.labels import Labels
 
@@ -72,6 +73,36 @@ class EdgeList:
             if edge.formula.holds(labels) and edge.admits(counters):
                 return edge.effect
         return None
+
+
+@dataclass(frozen=True)
+class DiagramEdges:
+    """The edges of a translated formula. Their guards are written out only when asked for.
+
+    In a `task`, the first state past the diagram's own is success and pays 1, and edges by which
+    the machine stays are left out.
+    """
+
+    diagram: Diagram
+    task: bool = False
+    _written: dict[int, tuple[Edge, ...]] = field(default_factory=dict, compare=False, repr=False)
+
+    def leaving(self, state: int) -> Sequence[Edge]:
+        """Return the edges that leave `state`. No two of them overlap."""
+        if state not in self._written:
+            self._written[state] = tuple(
+                Edge(formula, (), self._effect(target))
+                for target, formula in self.diagram.guards(state)
+                if not (self.task and target == state)
+            )
+        return self._written[state]
+
+    def match(self, state: int, counters: Counters, labels: Labels) -> Effect | None:
+        """Return the effect of the one edge that matches."""
+        return self._effect(self.diagram.successor(state, labels))
+
+    def _effect(self, target: int) -> Effect:
+        return Effect(target, float(target == len(self.diagram.roots)))
 
 
 def step(

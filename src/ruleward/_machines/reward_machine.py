@@ -7,9 +7,11 @@ from typing import Any
 from ruleward._files import PathLike
 from ruleward._logic.formula import Formula
 from ruleward._logic.labels import Labels
+from ruleward._logic.parser import parse_formula
+from ruleward._logic.translation import task_of
 from ruleward._machines import building, importing
 from ruleward._machines.building import DONE, FAIL, State, To
-from ruleward._machines.edges import Counters, Edge, Edges
+from ruleward._machines.edges import Counters, DiagramEdges, Edge, Edges
 
 
 class RewardMachine:
@@ -59,6 +61,26 @@ class RewardMachine:
     def _of(cls, draft: building.Draft) -> "RewardMachine":
         machine = cls.__new__(cls)
         machine._assemble(*draft)
+        return machine
+
+    @classmethod
+    def from_formula(cls, text: str) -> "RewardMachine":
+        """Return the smallest machine for a formula of LTL on finite traces.
+
+        It pays 1 at the first step at which the trace so far satisfies the formula, and fails once
+        no continuation could.
+
+        >>> len(RewardMachine.from_formula("F(key & F door)").states)
+        2
+        """
+        diagram = task_of(formula := parse_formula(text))
+        machine = cls.__new__(cls)
+        machine._states, machine._start, machine._counters = tuple(range(len(diagram.roots))), 0, ()
+        machine._edges, machine._propositions = (
+            DiagramEdges(diagram, task=True),
+            formula.propositions,
+        )
+        machine._formula = text.strip()
         return machine
 
     @classmethod

@@ -109,6 +109,10 @@ def _assemble(n_states: int, n_actions: int, *columns: Array, start: Any) -> Par
     row, probability, successor, reward, ended = (column[order] for column in columns)
     values, which = np.unique(reward, return_inverse=True)
     kinds, event = np.unique(2 * which + ended, return_inverse=True)
+    # Tables often list one outcome several times, as when two slips hit the same wall.
+    fresh = np.flatnonzero(np.diff([row, successor, event], prepend=-1).any(axis=0))
+    probability = np.add.reduceat(probability, fresh)
+    row, successor, event = row[fresh], successor[fresh], event[fresh]
     offsets = offsets_of(np.bincount(row, minlength=len(total)))
     return (
         Outcomes(n_actions, offsets, probability / total[row], indices(successor), indices(event)),

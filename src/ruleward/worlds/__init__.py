@@ -1,7 +1,8 @@
 """The built-in worlds. Each labels itself, has an exact model, and has no time limit of its own."""
 
-from ruleward.worlds import bridge, letter
+from ruleward.worlds import bridge, colour_bomb, letter
 from ruleward.worlds.bridge import Bridge
+from ruleward.worlds.colour_bomb import ColourBomb
 from ruleward.worlds.letter import LetterWorld
 
-__all__ = ["Bridge", "LetterWorld", "bridge", "letter"]
+__all__ = ["Bridge", "ColourBomb", "LetterWorld", "bridge", "colour_bomb", "letter"]

@@ -5,12 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ruleward._arrays import Mask
+from ruleward._arrays import Array, Floats, Mask
 from ruleward._envs.stack import Stack
 from ruleward._errors import LimitError, NotExactError
 from ruleward._limits import limits
 from ruleward._model.product import Product, build_product
 from ruleward._solvers.bounds import Bounds, Precision
+from ruleward._solvers.questions import Happening, chance_of
+
+TOLERANCE = 1e-6
+
+Weights = Callable[[Product], Array]
 
 _FIRST_RANGE = 8
 
@@ -29,6 +34,7 @@ class Problem:
             ) from error.__cause__
         self.table = stack.table(self.world)
         self._products: dict[int, Product] = {}
+        self.latest: Product | None = None  # The product that settled the latest question.
         self._keys: dict[Product, list[Hashable]] = {}
 
     def products(self) -> Iterator[Product]:
@@ -54,11 +60,34 @@ class Problem:
                     f"{error} So far the figure is proven to lie in {bounds}."
                 ) from None
             bounds = ask(product)
+        self.latest = product
         return bounds
 
     def allowed(self, product: Product) -> Mask:
         """Return the actions that a policy may take in each state."""
-        return np.ones((product.n_states, product.outcomes.n_actions), np.bool_)
+        n_actions = product.outcomes.n_actions
+        if self.stack.shield is None:
+            return np.ones((product.n_states, n_actions), np.bool_)
+        return np.equal(self.stack.shield._replacements.on(product), np.arange(n_actions))
+
+    def shielded(self, product: Product, weights: Floats) -> Floats:
+        """Return the probabilities of the actions really taken, given those of the ones chosen."""
+        if self.stack.shield is None:
+            return weights
+        taken = np.zeros_like(weights)
+        rows = np.arange(len(weights))[:, None]
+        np.add.at(taken, (rows, self.stack.shield._replacements.on(product)), weights)
+        return taken
+
+    def chance(
+        self, happening: Happening, weights: Weights, tolerance: float, *, least: bool = False
+    ) -> Bounds:
+        """Return the largest (or `least`) probability of something within one episode."""
+        precision, steps = Precision.of_probability(tolerance), self.stack.max_steps
+        return self.settle(
+            lambda each: chance_of(happening, each, weights(each), steps, precision, least=least),
+            precision,
+        )
 
     def observations(self, product: Product) -> Iterator[Any]:
         """Yield what the agent is shown in each state."""

@@ -1,0 +1,96 @@
+"""The wrapper that keeps every policy within a bound on risk."""
+
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+from gymnasium.utils import RecordConstructorArgs
+
+from ruleward import _arguments
+from ruleward._envs.adapting import Env, as_env, check_order
+from ruleward._envs.masking import Masking, Replacements
+from ruleward._envs.problem import TOLERANCE, Problem
+from ruleward._envs.stack import Stack
+from ruleward._errors import InputError, LimitError
+from ruleward._machines.counters import counter_bounds
+from ruleward._model.product import Product, build_product
+from ruleward._model.table import Table
+from ruleward._solvers.bounds import Bounds
+from ruleward._solvers.shielding import can_succeed, widest_shield
+
+_RANGES_TRIED = 3
+
+
+class Shield(Masking, RecordConstructorArgs):
+    """Forbids actions so that, under every policy, an episode violates a rule with probability at
+    most `max_risk`. A bound that cannot be promised is refused, naming the least that can.
+
+    ``info["shield"]`` says whether the action was "replaced", and which "action" was taken.
+
+    Attributes:
+        risk: Bounds on the probability of a violation under the worst policy.
+    """
+
+    def __init__(self, env: Env, max_risk: float = 0.0) -> None:
+        RecordConstructorArgs.__init__(self, max_risk=max_risk)
+        max_risk, env = _arguments.fraction("max_risk", max_risk), as_env(env)
+        check_order(env, self._layer)
+        stack = Stack(env)
+        if stack.tracker is None or not stack.objective.rules:
+            raise InputError("A Shield needs rules. Put a SafetyMonitor inside it, or pass rules=.")
+        problem = Problem(stack)
+        product, skipped = _finite_product(problem)
+        taken, self.risk = widest_shield(product, stack.max_steps, max_risk)
+        super().__init__(
+            env, stack.tracker, problem.world.locate, Replacements(product, taken, skipped)
+        )
+        if stack.objective.task and self._bars_success(problem):
+            warnings.warn(
+                f"At max_risk={max_risk:g} the shield makes the task impossible: without it the best "
+                f"chance of success is {self.success_before:.4g}. Allow more risk.",
+                stacklevel=2,
+            )
+
+    def _bars_success(self, problem: Problem) -> bool:
+        product, steps = next(problem.products()), problem.stack.max_steps
+        if can_succeed(
+            product, self._replacements.on(product) == self._replacements.unchanged, steps
+        ):
+            return False
+        return can_succeed(product, problem.allowed(product), steps)
+
+    @cached_property
+    def success_before(self) -> Bounds | None:
+        """The best chance of completing the task without the shield; None if there is no task."""
+        return _best_success(self.env)
+
+    @cached_property
+    def success_after(self) -> Bounds | None:
+        """The best chance of completing the task under the shield; None if there is no task."""
+        return _best_success(self)
+
+
+def _best_success(env: Env) -> Bounds | None:
+    problem = Problem(Stack(env))
+    task = problem.stack.objective.task
+    return problem.chance("success", problem.allowed, TOLERANCE) if task else None
+
+
+def _finite_product(problem: Problem) -> tuple[Product, int]:
+    """Return a product with no states left out, and how much of a configuration it ignores.
+
+    Where counters have no bound, the task is left out. All that it does to risk is to end episodes
+    early, so a promise made without it holds with it.
+    """
+    objective = problem.stack.objective
+    bounded = objective.task is None or None not in counter_bounds(objective.task, None)
+    try:
+        for product in islice(problem.products(), None if bounded else _RANGES_TRIED):
+            if not product.truncated:
+                return product, 0
+    except LimitError:
+        if bounded:
+            raise
+    rules_alone = Table(replace(objective, task=None), problem.world.model, {})
+    return build_product(rules_alone, 0), objective.split

@@ -1,0 +1,160 @@
+"""A formula as Boolean functions of this step's labels and of claims about the next step.
+
+A *claim* is a variable that says "there is a next step, and this holds there". What remains to be
+satisfied after some steps is a function of the claims. Two such functions ask the same of the
+future exactly if they agree on every combination of claims that some future makes true. Those
+combinations are found here, once, so that translation never builds two equivalent states
+(the idea of Brzozowski's minimisation, carried out on decision diagrams).
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+
+from oxidd.bcdd import BCDDSubstitution
+from oxidd.util import BooleanOperator
+
+from ruleward._limits import limits
+from ruleward._logic.boolean import Function, Space
+from ruleward._logic.formula import Formula
+
+_STATES_PER_CLAIM = 10
+
+
+class Tableau:
+    """One formula, on finite traces or on infinite ones.
+
+    Attributes:
+        names: The propositions, which are the space's first variables, in this order.
+        start: What must be satisfied before any step.
+        possible: The combinations of claims that some future makes true.
+        ended: The combination that holds when the trace is over.
+    """
+
+    def __init__(self, space: Space, formula: Formula, *, finite: bool) -> None:
+        self._space, self._finite = space, finite
+        self.names = list(dict.fromkeys(_in_order(formula)))
+        outer = [space.variable(name) for name in self.names]
+        self._meanings: list[Function] = []
+        self._claims: dict[Function, Function] = {}
+        self._untils: dict[tuple[Function, Function], Function] = {}
+        self._fulfilments: list[Function] = []
+        self.start = self._next(self._holds(formula))
+        count = range(len(self._meanings))
+        self.ended = space.all(~space.variable(("claim", i)) for i in reversed(count))
+        self.possible = self._possible()
+        inner = [("label", name) for name in self.names]
+        lift = self._substitution(zip(inner, outer, strict=True))
+        lifted = [meaning.substitute(lift) for meaning in self._meanings]
+        self._unfold = self._substitution((("claim", i), lifted[i]) for i in count)
+
+    def unfold(self, remaining: Function) -> Function:
+        """Return `remaining` as a function of the next step's labels, above the claims after it."""
+        return remaining.substitute(self._unfold)
+
+    def _substitution(self, pairs: Iterable[tuple[Hashable, Function]]) -> BCDDSubstitution:
+        return Function.make_substitution([(self._space.numbers[key], to) for key, to in pairs])
+
+    def _holds(self, formula: Formula) -> Function:
+        space = self._space
+        if formula.op == "atom":
+            # A copy of its own, made beside the claims that use it, keeps the relation small.
+            return space.variable(("label", formula.name))
+        found = {arg: self._holds(arg) for arg in _deepest_first(formula)}
+        parts = [found[arg] for arg in formula.args]
+        match formula.op:
+            case "X":
+                return self._next(parts[0])
+            case "WX":
+                return ~self._next(~parts[0])
+            case "F":
+                return self._eventually(parts[0], formula.window)
+            case "G":
+                return ~self._eventually(~parts[0], formula.window)
+            case "U":
+                return self._until(*parts)
+            case "R":
+                return ~self._until(~parts[0], ~parts[1])
+            case "W":
+                return ~self._until(~parts[1], ~parts[0] & ~parts[1])
+            case _:
+                return space.connect(formula.op, parts)
+
+    def _new_claim(self) -> Function:
+        number = len(self._meanings)
+        if number * _STATES_PER_CLAIM > limits.automaton_states:
+            raise limits.error("automaton_states", "The formula looks too many steps ahead")
+        self._meanings.append(self._space.false)
+        self._space.variable(("earlier", number))
+        return self._space.variable(("claim", number))
+
+    def _next(self, meaning: Function) -> Function:
+        if meaning not in self._claims:
+            self._claims[meaning] = self._new_claim()
+            self._meanings[-1] = meaning
+        return self._claims[meaning]
+
+    def _eventually(self, goal: Function, window: tuple[int, int] | None) -> Function:
+        if window is None:
+            return self._until(self._space.true, goal)
+        if window[1] * _STATES_PER_CLAIM > limits.automaton_states:
+            raise limits.error("automaton_states", "The formula looks too many steps ahead")
+        meaning = goal
+        for _ in range(window[1] - window[0]):
+            meaning = goal | self._next(meaning)
+        for _ in range(window[0]):
+            meaning = self._next(meaning)
+        return meaning
+
+    def _until(self, meanwhile: Function, goal: Function) -> Function:
+        if (meanwhile, goal) not in self._untils:
+            claim = self._new_claim()
+            meaning = self._meanings[-1] = self._untils[meanwhile, goal] = goal | (
+                meanwhile & claim
+            )
+            self._claims[meaning] = claim
+            self._fulfilments.append(goal | ~meaning)
+        return self._untils[meanwhile, goal]
+
+    def _possible(self) -> Function:
+        space, count = self._space, range(len(self._meanings))
+        earlier = [space.variable(("earlier", i)) for i in count]
+        relation = space.all(map(Function.equiv, earlier, self._meanings))
+        labels = space.all(space.variable(("label", name)) for name in self.names)
+        claims = space.all(space.variable(("claim", i)) for i in reversed(count))
+        rename = self._substitution((("earlier", i), space.variable(("claim", i))) for i in count)
+
+        def stepping_back(condition: Function) -> Callable[[Function], Function]:
+            steps = relation.apply_exists(BooleanOperator.AND, condition, labels)
+            return lambda after: steps.apply_exists(BooleanOperator.AND, after, claims).substitute(
+                rename
+            )
+
+        before = stepping_back(space.true)
+        if self._finite:
+            return _fixed_point(lambda found: found | before(found), self.ended)
+        # An infinite future must also keep each promise of an "until" (Emerson and Lei 1986).
+        fulfilling = [stepping_back(each) for each in self._fulfilments]
+
+        def fair(alive: Function) -> Function:
+            alive = _fixed_point(lambda kept: kept & before(kept), alive)
+            for fulfils in fulfilling:
+                alive &= _fixed_point(lambda found: found | before(found), fulfils(alive))
+            return alive
+
+        return _fixed_point(fair, space.true)
+
+
+def _fixed_point(step: Callable[[Function], Function], function: Function) -> Function:
+    while (following := step(function)) != function:
+        function = following
+    return function
+
+
+def _deepest_first(formula: Formula) -> list[Formula]:
+    """Order the operands so that variables which depend on one another are made close together."""
+    return sorted(formula.args, key=lambda arg: -arg.depth)
+
+
+def _in_order(formula: Formula) -> list[str]:
+    if formula.op == "atom":
+        return [formula.name]
+    return [name for arg in _deepest_first(formula) for name in _in_order(arg)]

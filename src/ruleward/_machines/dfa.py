@@ -1,0 +1,168 @@
+"""Deterministic finite automata over label sets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from ruleward._errors import InputError
+from ruleward._files import located
+from ruleward._logic import translation
+from ruleward._logic.boolean import Space, with_space
+from ruleward._logic.formula import Formula
+from ruleward._logic.labels import NO_LABELS, Labels, as_labels
+from ruleward._logic.parser import parse_formula
+from ruleward._machines import building
+from ruleward._machines.building import State
+from ruleward._machines.edges import DiagramEdges, Edge, EdgeList, Edges, Effect, step
+
+
+@dataclass(frozen=True)
+class Automaton:
+    """A DFA at one moment, with states by index. `accepts` says what a translated one is for."""
+
+    name: str
+    states: tuple[State, ...]
+    start: int
+    accepting: frozenset[int]
+    edges: Edges
+    propositions: Labels
+    accepts: Literal["satisfying", "violating"] | None = None
+
+
+class DFA:
+    """An automaton that reads one label set a step. With no matching edge, it stays.
+
+    As a rule, its accepting states mean "violated". As a task, they mean "done".
+
+    >>> dfa = DFA([0, 1], 0, [1])
+    >>> dfa.add_edge(0, 1, "bomb")
+    >>> dfa.accepts([set(), {"bomb"}])
+    True
+    """
+
+    def __init__(self, states: Iterable[State], initial: State, accepting: Iterable[State]) -> None:
+        names = building.checked_states(_listed("states", states))
+        accepts = (
+            building.index_of(s, names, "The accepting state")
+            for s in _listed("accepting", accepting)
+        )
+        start = building.index_of(initial, names, "The initial state")
+        self._automaton = Automaton(
+            "", names, start, frozenset(accepts), EdgeList(((),) * len(names)), NO_LABELS
+        )
+
+    @classmethod
+    def from_formula(cls, text: str) -> "DFA":
+        """Return the minimal complete DFA of the non-empty finite traces that satisfy a formula."""
+        found = translation.traces_of(formula := parse_formula(text))
+        return cls._translated(text, formula, found, found.satisfied, "satisfying")
+
+    @classmethod
+    def violations_of(cls, text: str) -> "DFA":
+        """Return the minimal complete DFA of the traces that have violated a safety rule."""
+        found = translation.violations_of(formula := parse_formula(text))
+        return cls._translated(text, formula, found, found.hopeless, "violating")
+
+    @classmethod
+    def _translated(
+        cls,
+        text: str,
+        formula: Formula,
+        found: translation.Translation,
+        accepting: frozenset[int],
+        accepts: Literal["satisfying", "violating"],
+    ) -> "DFA":
+        dfa, states = cls.__new__(cls), tuple(range(len(found.diagram.roots)))
+        edges = DiagramEdges(found.diagram)
+        dfa._automaton = Automaton(
+            text.strip(), states, 0, accepting, edges, formula.propositions, accepts
+        )
+        return dfa
+
+    def add_edge(self, source: State, target: State, guard: str | Formula) -> None:
+        """Add an edge. It is refused if it overlaps one from `source` to another state."""
+        old = self._automaton
+        with located(f"The edge from {source!r} to {target!r}"):
+            at = building.index_of(source, old.states, "The source")
+            effect = Effect(building.index_of(target, old.states, "The target"))
+            formula, tests = building.as_guard(guard)
+            if tests:
+                raise InputError("a DFA has no counters to test.")
+            edge = Edge(formula, (), effect)
+            with_space(lambda space: _check_apart(space, edge, old.edges.leaving(at), old.states))
+        rows = [tuple(old.edges.leaving(state)) for state in range(len(old.states))]
+        rows[at] += (edge,)
+        named = old.propositions | formula.propositions
+        self._automaton = replace(old, edges=EdgeList(tuple(rows)), propositions=named)
+
+    def accepts(self, trace: Iterable[Iterable[Any]]) -> bool:
+        """Return whether the DFA is in an accepting state after reading each label set of `trace`."""
+        automaton = self._automaton
+        state = automaton.start
+        for labels in _listed("trace", trace):
+            read = as_labels(labels, "Each step of a trace")
+            state = step(automaton.edges, automaton.states, state, (), read)[0]
+        return state in automaton.accepting
+
+    @property
+    def states(self) -> tuple[State, ...]:
+        """The states, in the order declared."""
+        return self._automaton.states
+
+    @property
+    def initial(self) -> State:
+        """The state before any step."""
+        return self.states[self._automaton.start]
+
+    @property
+    def accepting(self) -> frozenset[State]:
+        """The accepting states."""
+        return frozenset(self.states[index] for index in self._automaton.accepting)
+
+    def _frozen(self) -> Automaton:
+        """Return a snapshot that later edges do not change."""
+        return self._automaton
+
+    def _outline(self) -> tuple[object, ...]:
+        return self.states, self.initial, self.accepting
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DFA) or self._outline() != other._outline():
+            return False
+        ours, theirs = self._automaton.edges, other._automaton.edges
+        indices = range(len(self.states))
+        return ours == theirs or all(
+            set(ours.leaving(i)) == set(theirs.leaving(i)) for i in indices
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._outline())
+
+    def __deepcopy__(self, memo: object) -> "DFA":
+        copy = DFA.__new__(DFA)
+        copy._automaton = self._automaton
+        return copy
+
+    def __repr__(self) -> str:
+        automaton = self._automaton
+        source = f" of the traces {automaton.accepts} {automaton.name}" if automaton.accepts else ""
+        return f"<DFA{source}: {len(self.states)} states, {len(automaton.accepting)} accepting>"
+
+
+def _listed(name: str, items: object) -> list[Any]:
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise InputError(f"{name} must be a list, not {items!r}.")
+    return list(items)
+
+
+def _check_apart(
+    space: Space, edge: Edge, others: Iterable[Edge], states: tuple[State, ...]
+) -> None:
+    for other in others:
+        both = space.of(edge.formula) & space.of(other.formula)
+        if other.effect != edge.effect and both.satisfiable():
+            labels = ", ".join(map(repr, sorted(space.example(both))))
+            raise InputError(
+                f"its guard {edge.guard!r} overlaps {other.guard!r}, which leads to "
+                f"{states[other.effect.target]!r}. Both hold for the labels {{{labels}}}."
+            )
