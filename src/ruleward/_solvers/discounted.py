@@ -24,14 +24,15 @@ def best_discounted(system: System, gamma: float, precision: Precision) -> Solut
     typical = float(np.median(np.maximum.reduceat(system.reward, system.first[:-1])))
     values = np.full(system.n_states, typical / (1 - gamma))
     choice = system.first[:-1].copy()
-    for _ in range(_SWEEPS):
+    for sweep in range(_SWEEPS):
         fall, rise, size = _sweep(system, gamma, order, values, choice)
         figure, rounding = system.figure(values), 4 * np.finfo(float).eps * size
         below, above = ((gamma * change + rounding) / (1 - gamma) for change in (fall, rise))
         bounds = Bounds(float(figure - below), float(figure + above))
         if precision.met_by(bounds):
             return Solution(bounds, choice)
-        if rise == fall == 0:
+        hopeless = sweep > _SWEEPS // 10 and 2 * rounding > (1 - gamma) * precision.tolerance
+        if rise == fall == 0 or hopeless:
             break
     # Sweeps crawl when gamma is near 1. Discounting is the same as ending with chance 1 - gamma.
     leak = gamma * system.leak + (1 - gamma)

@@ -14,7 +14,7 @@ from ruleward._solvers.system import System
 
 
 class Attraction(NamedTuple):
-    """For each state a choice that leads nearer to a goal, or -1; and those states, nearest first."""
+    """Each state's choice that leads nearer to a goal, or -1; and those states, nearest first."""
 
     choice: Indices
     order: Indices

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of
-from ruleward._jit import kernel
+from ruleward._jit import inlined, kernel
 from ruleward._model.outcomes import Outcomes
 from ruleward._solvers.bounds import Bounds
 
@@ -103,7 +103,7 @@ def _fill(outcomes: Outcomes, payoff: Payoff, weights: Array, mixed: bool, syste
     first, ends, target, chance, reward, leak, silent, _, _ = system
     size = 0
     for state in range(len(weights)):
-        choice = first[state]
+        choice, gross = first[state], 0.0
         for action in range(n_actions):
             if not weights[state, action]:
                 continue
@@ -120,8 +120,19 @@ def _fill(outcomes: Outcomes, payoff: Payoff, weights: Array, mixed: bool, syste
                     silent[choice] &= paid == 0
                     size += 1
                 reward[choice] += share * paid
+                gross += abs(share * paid)
             ends[choice + 1] = size
-            choice += not mixed
+            if not mixed:
+                reward[choice] = _net(reward[choice], gross)
+                choice, gross = choice + 1, 0.0
+        if mixed:
+            reward[choice] = _net(reward[choice], gross)
+
+
+@inlined
+def _net(total: float, gross: float) -> float:
+    """Return 0 for what rounding leaves of a fair bet, which repeated would seem to diverge."""
+    return 0.0 if abs(total) < 4e-16 * gross else total
 
 
 class Quotient(NamedTuple):

@@ -4,14 +4,16 @@ Here a sweep that changes little proves nothing, so bounds are guessed and then 
 no backup can raise lie above the optimum, and values that one policy's backups cannot lower lie
 below it (Hartmanns and Kaminski 2020). Guesses come from solving with a small margin added to every
 reward, which leaves the proof room for rounding. The cheapest means that succeeds is used: sweeps,
-then policy iteration, then the same with near-equal states merged, then with many more digits.
+then policy iteration, then the same with values centred on 0, then with near-equal states merged,
+then with many more digits.
 """
 
 import decimal
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ import numpy as np
 from ruleward._arrays import Array, Indices, Mask, indices, offsets_of
 from ruleward._errors import LimitError
 from ruleward._jit import interpreted
-from ruleward._solvers import improvement
+from ruleward._solvers import improvement, krylov
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision
 from ruleward._solvers.elimination import policy_values
 from ruleward._solvers.graph import Graph
@@ -27,7 +29,10 @@ from ruleward._solvers.system import Solution, System, quotient
 
 _ROUNDS = 100
 _DECIMAL_EDGES = 60_000
+_QUICK_DECIMAL_EDGES = 1000
 _EVERYTHING = Bounds(-math.inf, math.inf)
+
+_Evaluate = Callable[[System, Graph, Indices], Array | None]
 
 
 class _OutOfReachError(Exception):
@@ -57,20 +62,35 @@ def best_transient(system: System, precision: Precision, known: Bounds = _EVERYT
 
 def _attempts(system: System, precision: Precision) -> Iterator[Solution]:
     solver = _Solver(system, precision)
-    for effort in (1, 30):
-        yield solver.by_sweeps(150 * effort)
+    yield Solution(Bounds(-math.inf, _ceiling(system)), solver.choice.copy())
+    yield solver.by_sweeps(150)
+    if krylov.tangled(system, solver.graph):
         with suppress(_OutOfReachError):
-            yield solver.by_policies(effort)
-            yield solver.from_above(effort)
-            yield solver.merged(effort)
+            yield from solver.by_krylov()
+    for effort in (1, 30):
+        eliminate = partial(policy_values, work=effort * (300_000_000 + 3000 * len(system.target)))
+        with suppress(_OutOfReachError):
+            yield from solver.by_elimination(eliminate)
             break
+        yield solver.by_sweeps(4500)
+    eliminate = partial(policy_values, work=20_000_000)
     for digits in (60, 240, 1000) if len(system.target) <= _DECIMAL_EDGES else ():
         context = decimal.Context(digits, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
         with suppress(_OutOfReachError):
             with decimal.localcontext(context):
                 exact = _Solver(system, precision, solver.choice, digits)
-                found = [exact.by_policies(1), exact.from_above(1)]
+                found = [exact.by_policies(eliminate), exact.from_above(eliminate)]
             yield from found
+
+
+def _ceiling(system: System) -> float:
+    """Bound the figure by what the best ending pays, if nothing else gains."""
+    ends = system.leak > 0
+    if (system.reward[~ends] > 0).any():
+        return math.inf
+    with np.errstate(over="ignore"):
+        best = (system.reward[ends] / system.leak[ends]).max()
+    return system.figure(np.full(system.n_states, best))
 
 
 class _Solver:
@@ -120,54 +140,111 @@ class _Solver:
                 low = self.system.figure(self._values)
         return Solution(Bounds(low, high), self.choice.copy())
 
-    def by_policies(self, effort: int) -> Solution:
+    def by_krylov(self) -> Iterator[Solution]:
+        """Guess both bounds by policy iteration. This serves where runs are long but mix fast."""
+        guess = krylov.guessed_values
+        self._values = self._iterate(self.system, self.choice, guess)[:, 0]
+        solver = self.centred(guess)
+        solver._values = solver._iterate(solver.system, solver.choice, guess)[:, 0]
+        yield solver.from_below(guess)
+        yield solver.from_above(guess)
+
+    def by_elimination(self, eliminate: _Evaluate) -> Iterator[Solution]:
+        """Find the best policy, and then try ever dearer proofs that none is better."""
+        yield self.by_policies(eliminate)
+        yield self.from_above(eliminate)
+        with suppress(_OutOfReachError):
+            solver = self.centred(eliminate)
+            yield solver.by_policies(eliminate)
+            yield solver.from_above(eliminate)
+        for closeness in (1e-11, 1e-9, 1e-13):
+            with suppress(_OutOfReachError):
+                yield self.merged(eliminate, closeness)
+
+    def by_policies(self, eliminate: _Evaluate) -> Solution:
         """Find a good policy. Its value is a lower bound, and both bounds if it has no rival."""
-        self._values, sizes = self._iterate(self.system, self.choice, effort).T.copy()
+        system = self.system
+        self._values, sizes = self._iterate(system, self.choice, eliminate).T.copy()
         error = sizes * self._margin
-        self._low = self.system.figure(self._values - error)
-        alone = len(self.system.reward) == self.system.n_states
-        high = self.system.figure(self._values + error) if alone else math.inf
+        self._low, high = system.figure(self._values - error), system.figure(self._values + error)
+        if len(system.reward) > system.n_states:
+            high = math.inf
+        elif len(system.target) > _QUICK_DECIMAL_EDGES:
+            # Without cancellation, the error is that of rounding in the last few digits. A figure
+            # in the billions has no digits left for the tolerance.
+            figure, half = system.figure(self._values), self.precision.tolerance / 4
+            if system.figure(sizes) - system.base <= 2 * abs(figure):
+                self._low, high = max(self._low, figure - half), min(high, figure + half)
         return Solution(Bounds(self._low, high), self.choice.copy())
 
-    def from_above(self, effort: int) -> Solution:
+    def from_below(self, evaluate: _Evaluate) -> Solution:
+        """Value the policy found with the margin taken off, and prove the result a lower bound."""
+        system = self.system
+        found = evaluate(
+            system._replace(reward=system.reward - self._bonus()), self.graph, self.choice
+        )
+        if found is None or not self._proves(found[:, 0], -1, self.graph.marking(self.choice)):
+            raise _OutOfReachError
+        self._low = system.figure(found[:, 0])
+        return Solution(Bounds(self._low, math.inf), self.choice.copy())
+
+    def from_above(self, evaluate: _Evaluate) -> Solution:
         """Go on from that policy with the margin added, and prove the result an upper bound."""
         high, system = math.inf, self.system
-        self._proves(self._values, 1, self.graph.every)
-        bonus = self._margin * (self._sizes + self._floor)
         with suppress(_OutOfReachError):
-            generous = system._replace(reward=system.reward + bonus)
-            values = self._iterate(generous, self.choice.copy(), effort, self._low)[:, 0].copy()
+            generous = system._replace(reward=system.reward + self._bonus())
+            values = self._iterate(generous, self.choice.copy(), evaluate, self._low)[:, 0].copy()
             if self._proves(values, 1, self.graph.every):
                 high = system.figure(values)
         return Solution(Bounds(-math.inf, high), self.choice)
 
-    def merged(self, effort: int) -> Solution:
+    def centred(self, evaluate: _Evaluate) -> "_Solver":
+        """Return a solver for the same figure, with a typical value paid first instead of last.
+
+        The margin is in proportion to the values, which near gamma 1 are huge but much alike.
+        """
+        system, totals = self.system, []
+        for reward in (self._values[self.graph.owner], np.ones(len(system.reward))):
+            if (found := evaluate(system._replace(reward=reward), self.graph, self.choice)) is None:
+                raise _OutOfReachError
+            totals.append(system._replace(base=0.0).figure(found[:, 0]))
+        typical = totals[0] / totals[1]  # The mean over the steps of a run.
+        reward = system.reward - typical * system.leak
+        base = float(system.base + typical * system.start.sum())
+        solver = _Solver(system._replace(reward=reward, base=base), self.precision, self.choice)
+        solver._floor = min(solver._floor, max(abs(reward).mean(), NEGLIGIBLE))
+        return solver
+
+    def merged(self, eliminate: _Evaluate, closeness: float) -> Solution:
         """Bound from above with free moves between states of nearly equal value.
 
         Far from any hazard a run can wander almost for ever, collecting the margin. Merging such a
         plateau into one state ends that, and can only raise the optimum.
         """
-        sign = np.sign(self._values)
-        level = np.floor(np.log(np.maximum(abs(self._values), self._floor)) * 1e11 + math.pi)
-        block = indices(np.unique(3 * level + sign, return_inverse=True)[1])
+        size = np.maximum(abs(self._values), self._floor * 1e-3)
+        level = np.floor(np.log(size) / closeness + math.pi)
+        block = indices(np.unique(3 * level + np.sign(self._values), return_inverse=True)[1])
         system = quotient(self.system, block, self.graph.every).system
         component, inside = Graph(system).end_components(system.silent & (system.leak == 0))
         solver = _Solver(quotient(system, component, ~inside).system, self.precision)
         solver.by_sweeps(50)
-        solver.by_policies(effort)
-        return Solution(solver.from_above(effort).bounds, self.choice)
+        solver.by_policies(eliminate)
+        return Solution(solver.from_above(eliminate).bounds, self.choice)
+
+    def _bonus(self) -> Array:
+        """Return the margin of each choice."""
+        self._proves(self._values, 1, self.graph.every)
+        return np.asarray(self._margin * (self._sizes + self._floor))
 
     def _iterate(
-        self, system: System, choice: Indices, effort: int, low: float | None = None
+        self, system: System, choice: Indices, evaluate: _Evaluate, low: float | None = None
     ) -> Array:
         """Improve `choice` in place, giving up if the figure rises too far above `low`."""
-        exact = system.reward.dtype == object
-        work = 20_000_000 if exact else effort * (300_000_000 + 3000 * len(system.target))
         for _ in range(_ROUNDS):
             chosen = self.graph.marking(choice)
             stuck = ~self.graph.attract(chosen, chosen & (system.leak > 0)).reached
             choice[stuck] = self._ending[stuck]
-            result = policy_values(system, self.graph, choice, work)
+            result = evaluate(system, self.graph, choice)
             if result is None:
                 break
             values, better = result[:, 0].copy(), choice.copy()

@@ -76,7 +76,8 @@ def _growing(system: System, graph: Graph, usable: Mask) -> Mask:
 
     gains, losses = having(system.reward > 0), having(system.reward < 0)
     balanced = having((system.reward == 0) & ~system.silent)
-    growing = inside & ~losses & (system.reward > 0)
+    # The way back to a gain must stay inside too: a short cut might end the run.
+    growing = graph.marking(graph.attract(inside, inside & ~losses & (system.reward > 0)).choice)
     unclear = inside & ((gains & losses) | (balanced & ~gains))
     if unclear.any():
         states = graph.any_of(unclear) >= 0

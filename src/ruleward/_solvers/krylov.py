@@ -1,0 +1,80 @@
+"""The value of a policy by a Krylov method. It is a guess, which the caller must prove.
+
+In a tangled graph every state is a few steps from every other. Elimination would join them all to
+each other, but runs mix so fast that BiCGSTAB (van der Vorst 1992) needs few iterations.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.csgraph import dijkstra
+
+from ruleward._arrays import Array, Floats, Indices, Mask
+from ruleward._solvers.graph import Graph
+from ruleward._solvers.system import System
+
+_REFINEMENTS = 3
+_ITERATIONS = 1000
+_WIDE = 200
+
+
+def tangled(system: System, graph: Graph) -> bool:
+    """Return whether far more states lie at one distance from some state than on a flat map."""
+    component = graph.components(graph.every)
+    largest = np.flatnonzero(component == np.bincount(component).argmax())
+    if len(largest) <= _WIDE:
+        return False
+    moves = _moves(system, graph, graph.every)
+    distance = dijkstra(moves, indices=int(largest[0]), unweighted=True)[largest]
+    return bool(np.bincount(distance.astype(np.int64)).max() > max(_WIDE, 5 * len(largest) ** 0.5))
+
+
+def guessed_values(system: System, graph: Graph, choice: Indices) -> Array | None:
+    """Return a column of each state's expected sum of rewards, or None if it is not found."""
+    moves = _moves(system, graph, graph.marking(choice))
+    out = system.leak[choice] + moves.sum(axis=1)
+    matrix = (diags_array(1 / out) @ (diags_array(out) - moves)).tocsr()
+    paid, values = system.reward[choice] / out, np.zeros(len(choice))
+    for _ in range(_REFINEMENTS):
+        residual = paid - matrix @ values
+        if not (scale := abs(residual).max()):
+            break
+        with np.errstate(all="ignore"):
+            step = _bicgstab(matrix, residual / scale)
+        if step is None:
+            return None
+        values += scale * step
+    return values[:, np.newaxis]
+
+
+def _bicgstab(matrix: "csr_array[np.float64]", residual: Floats) -> Floats | None:
+    """Solve to six digits.
+
+    SciPy's breaks down on a right side that is nearly all zeros, as with a single goal, and its
+    threaded dot products run a hundred times slower when other processes use the cores.
+    """
+    dot = partial(np.einsum, "i,i")
+    shadow = np.random.default_rng(0).standard_normal(len(residual))
+    solution, direction, rho = np.zeros(len(residual)), residual, dot(shadow, residual)
+    for _ in range(_ITERATIONS):
+        moved = matrix @ direction
+        alpha = rho / dot(shadow, moved)
+        solution, half = solution + alpha * direction, residual - alpha * moved
+        if abs(half).max() < 1e-6:
+            return solution
+        smoothed = matrix @ half
+        omega = dot(smoothed, half) / dot(smoothed, smoothed)
+        solution, residual = solution + omega * half, half - omega * smoothed
+        before, rho = rho, dot(shadow, residual)
+        direction = residual + rho / before * alpha / omega * (direction - omega * moved)
+    return None
+
+
+def _moves(system: System, graph: Graph, usable: Mask) -> "csr_array[np.float64]":
+    """Return the probabilities of the usable edges, without a state's returns to itself."""
+    counts = np.diff(system.offsets)
+    source = np.repeat(graph.owner, counts)
+    kept = np.repeat(usable, counts) & (source != system.target)
+    shape = system.n_states, system.n_states
+    return csr_array((system.probability[kept], (source[kept], system.target[kept])), shape)
