@@ -100,8 +100,8 @@ class Masking(gymnasium.Wrapper[Any, Any, Any, Any]):
         taken, covered = self._row(self._monitor._world_obs, self._monitor._config)
         if not (covered or ended):
             raise NotExactError(
-                f"The world reached the observation {self._monitor._world_obs}, which its model says "
-                "it cannot, so the shield's promise no longer holds."
+                f"The world reached the observation {self._monitor._world_obs}, which its model "
+                "says it cannot, so the shield's promise no longer holds."
             )
         self._here = taken
 

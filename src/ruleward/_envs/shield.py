@@ -47,8 +47,8 @@ class Shield(Masking, RecordConstructorArgs):
         )
         if stack.objective.task and self._bars_success(problem):
             warnings.warn(
-                f"At max_risk={max_risk:g} the shield makes the task impossible: without it the best "
-                f"chance of success is {self.success_before:.4g}. Allow more risk.",
+                f"At max_risk={max_risk:g} the shield makes the task impossible: without it the "
+                f"best chance of success is {self.success_before:.4g}. Allow more risk.",
                 stacklevel=2,
             )
 

@@ -29,7 +29,7 @@ class RunStep:
 
 
 def violating_run(problem: Problem, product: Product, weights: Floats) -> list[RunStep] | None:
-    """Return the steps up to the first violation: none if that is at reset, None if there is none."""
+    """Return the steps up to the first violation, or None if there can be none."""
     path = likeliest_violation(product, weights, problem.stack.max_steps)
     if path is None:
         return None

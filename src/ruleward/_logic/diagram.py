@@ -79,7 +79,7 @@ class Diagram:
         return Diagram(self.names, tuple(nodes.numbers), tuple(map(moved, self.roots)))
 
     def minimised(self, endings: int) -> "Diagram":
-        """Merge the states that lead to the same of so many `endings` on every trace (Moore 1956)."""
+        """Merge the states that lead to the same of the `endings` on every trace (Moore 1956)."""
         classes, count = [0] * len(self.roots), 1
         while True:
             merged = self.renumbered([*classes, *range(count, count + endings)])

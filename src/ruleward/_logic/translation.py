@@ -32,8 +32,8 @@ def violations_of(formula: Formula) -> Translation:
     """Translate a safety rule, on infinite traces. It is violated in the hopeless state."""
     for part, positive in _unbounded_promises(formula, True):
         raise InputError(
-            f"{str(formula)!r} is no safety rule: {_blame(part, positive)} If it is a goal, pass it "
-            "as task=."
+            f"{str(formula)!r} is no safety rule: {_blame(part, positive)} If it is a goal, "
+            "pass it as task=."
         )
     return with_space(lambda space: _Explorer(space, formula, finite=False).run())
 
@@ -48,8 +48,8 @@ def task_of(formula: Formula) -> Diagram:
         forbids or any(_unbounded_promises(formula, False))
     ):
         raise InputError(
-            f"The task {str(formula)!r} would be won by doing nothing for one step. If it says what "
-            "must never happen, pass it in rules=."
+            f"The task {str(formula)!r} would be won by doing nothing for one step. If it says "
+            "what must never happen, pass it in rules=."
         )
     kept = _before_the_end(diagram, satisfied | hopeless)
     numbers = [len(kept) + (state not in satisfied) for state in range(len(diagram.roots))]
@@ -72,7 +72,7 @@ def _before_the_end(diagram: Diagram, endings: frozenset[int]) -> list[int]:
 
 
 def _unbounded_promises(formula: Formula, positive: bool) -> Iterator[tuple[Formula, bool]]:
-    """Yield the parts that ask for something to happen some day, and whether they are un-negated."""
+    """Yield the parts that ask for something to happen some day, each with its polarity."""
     seen, stack = set(), [(formula, positive)]
     while stack:
         part, positive = item = stack.pop()

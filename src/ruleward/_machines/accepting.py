@@ -72,7 +72,7 @@ def as_rule(rule: object, position: int) -> Automaton:
     automaton = (DFA.violations_of(rule) if isinstance(rule, str) else rule)._frozen()
     if automaton.accepts == "satisfying":
         raise InputError(
-            f"This DFA accepts the good traces of {automaton.name!r}, and a rule must accept the bad "
-            "ones. Pass the formula itself, or use DFA.violations_of."
+            f"This DFA accepts the good traces of {automaton.name!r}, and a rule must accept the "
+            "bad ones. Pass the formula itself, or use DFA.violations_of."
         )
     return automaton if automaton.name else replace(automaton, name=f"rule {position + 1}")

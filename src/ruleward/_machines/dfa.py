@@ -96,7 +96,7 @@ class DFA:
         self._automaton = replace(old, edges=EdgeList(tuple(rows)), propositions=named)
 
     def accepts(self, trace: Iterable[Iterable[Any]]) -> bool:
-        """Return whether the DFA is in an accepting state after reading each label set of `trace`."""
+        """Return whether the DFA is in an accepting state after the label sets of `trace`."""
         automaton = self._automaton
         state = automaton.start
         for labels in _listed("trace", trace):

@@ -2,7 +2,10 @@
 
 An action is allowed if its least risk is within a margin of the best action's. A wider margin only
 adds actions, so the worst case only grows, and bisection finds the widest that meets the bound.
-The least risks only steer that search: the promise rests on the worst case alone.
+
+The least risk often lies in hiding until time runs out, so margins alone can bar the task long
+after it has become affordable. The safest route through the task is therefore allowed as soon as
+the bound can bear it. All this only steers the search: the promise rests on the worst case alone.
 """
 
 from contextlib import suppress
@@ -18,11 +21,13 @@ from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import choice_values, finite_values
 from ruleward._solvers.questions import reaching
 from ruleward._solvers.reachability import _certain, probability
-from ruleward._solvers.system import System, numbered, quotient
+from ruleward._solvers.system import Payoff, System, numbered, quotient, system_of
 from ruleward._solvers.transient import best_transient
 
 _PRECISION = Precision.of_probability(1e-6)
 _LONG_EPISODE = 1000
+_HASTE = 1e-3  # The risk that it is worth taking to save a whole episode's time.
+_HEADROOM = 1.05  # The route is admitted once the bound is this many times its own risk.
 _WORK = 10**10
 _LARGE = 1_000_000
 _MARGINS_IF_LARGE = 128
@@ -30,41 +35,87 @@ _MARGINS_IF_LARGE = 128
 
 def widest_shield(product: Product, steps: int | None, max_risk: float) -> tuple[Indices, Bounds]:
     """Return the action taken for each state and action, and the worst case's risk."""
-    everything = np.ones((product.n_states, product.outcomes.n_actions), np.bool_)
-    least = _least_risks(reaching("violation", product, everything), steps).reshape(
-        everything.shape
-    )
-    gap = least - least.min(axis=1, keepdims=True)
-    gap[gap <= 1e-12 * least] = 0.0  # Rounding must not split actions that are equally safe.
-    margins = np.unique(gap)
-    if len(product.outcomes.event) > _LARGE:
-        margins = np.unique(
-            margins[np.linspace(0, len(margins) - 1, _MARGINS_IF_LARGE).astype(int)]
-        )
-
-    def worst_case(margin: float, give_up: float) -> Bounds:
-        system = reaching("violation", product, gap <= margin)
-        return probability(system, steps, _PRECISION, give_up=give_up)
-
-    risk, kept, failed = worst_case(0.0, 1.0), 0, len(margins)
-    if risk.high > max_risk:
+    family = _Family(product, steps)
+    least = family.worst_case(family.mask(0), 1.0)
+    if least.high > max_risk:
         raise InputError(
             f"No shield can promise max_risk={max_risk:g} here. The least that one can promise is "
-            f"{rounded(risk.high, 4, up=True)}."
+            f"{rounded(least.high, 4, up=True)}."
             + ("" if steps else " With a time limit (max_steps), it may be less.")
         )
-    while failed - kept > 1:
-        middle = (kept + failed) // 2
+    allowed, risk = family.widest(max_risk, least)
+    safest = np.argmax(family.mask(0), axis=1)[:, None]
+    return indices(np.where(allowed, np.arange(allowed.shape[1]), safest)), risk
+
+
+class _Family:
+    """Ever wider masks, in an order that does not depend on the bound asked for."""
+
+    def __init__(self, product: Product, steps: int | None) -> None:
+        self._product, self._steps = product, steps
+        self._everything = np.ones((product.n_states, product.outcomes.n_actions), np.bool_)
+        system = reaching("violation", product, self._everything)
+        least = _least_risks(system, steps).reshape(self._everything.shape)
+        self._gap = least - least.min(axis=1, keepdims=True)
+        self._gap[self._gap <= 1e-12 * least] = 0.0  # Rounding must not split equally safe actions.
+        self._margins = margins = np.unique(self._gap)
+        if len(product.outcomes.event) > _LARGE:
+            self._margins = np.unique(
+                margins[np.linspace(0, len(margins) - 1, _MARGINS_IF_LARGE, dtype=int)]
+            )
+
+    def mask(self, level: int) -> Mask:
+        return np.asarray(self._gap <= self._margins[level])
+
+    def worst_case(self, allowed: Mask, give_up: float) -> Bounds:
+        system = reaching("violation", self._product, allowed)
         try:
-            found = worst_case(margins[middle], max_risk)
+            return probability(system, self._steps, _PRECISION, give_up=give_up)
         except LimitError:  # What cannot be proved is not promised.
-            found = Bounds(0.0, np.inf)
-        if found.high <= max_risk:
-            kept, risk = middle, found
-        else:
-            failed = middle
-    safest = np.argmax(gap == 0, axis=1)[:, None]
-    return indices(np.where(gap <= margins[kept], np.arange(gap.shape[1]), safest)), risk
+            return Bounds(0.0, 1.0)
+
+    def widest(self, max_risk: float, least: Bounds) -> tuple[Mask, Bounds]:
+        """Return the widest mask within the bound, given the risk of the narrowest."""
+        route = self._route()
+        entry = self.worst_case(self.mask(0) | route, 1.0) if route.any() else least
+        threshold = _HEADROOM * entry.high
+        if max_risk >= threshold or not route.any():
+            level, risk = self._bisect(route, max_risk, entry)
+            return self.mask(level) | route, risk
+        level, risk = self._bisect(~self._everything, max_risk, least)
+        # What is allowed now must still fit beside the route, once a higher bound admits that.
+        if self.worst_case(self.mask(level) | route, threshold).high > threshold:
+            level = min(level, self._bisect(route, threshold, entry)[0])
+            risk = self.worst_case(self.mask(level), 1.0)
+        return self.mask(level), risk
+
+    def _bisect(self, extra: Mask, bound: float, risk: Bounds) -> tuple[int, Bounds]:
+        kept, failed = 0, len(self._margins)
+        while failed - kept > 1:
+            middle = (kept + failed) // 2
+            found = self.worst_case(self.mask(middle) | extra, bound)
+            if found.high <= bound:
+                kept, risk = middle, found
+            else:
+                failed = middle
+        return kept, risk
+
+    def _route(self) -> Mask:
+        """Return the actions of a policy that does the task as safely as it can, in good time."""
+        table, steps = self._product.table, self._steps or _LONG_EPISODE
+        if table.objective.task is None:
+            return ~self._everything
+        success, violated = table.success.ravel(), table.violated.ravel()
+        payoff = Payoff(np.where(violated, -1.0, success), violated, 0.0)
+        everywhere = np.full(self._product.n_states, 1 / self._product.n_states)
+        system = system_of(self._product.outcomes, payoff, self._everything, everywhere, 0.0)
+        gamma = 1 - _HASTE / steps
+        worth = choice_values(
+            system, gamma * finite_values(system, steps - 1, gamma, floor=NEGLIGIBLE)
+        )
+        worth = worth.reshape(self._everything.shape)
+        best = np.arange(worth.shape[1]) == worth.argmax(axis=1, keepdims=True)
+        return np.asarray(best & (worth > 0) & (self._gap > 0))
 
 
 def _least_risks(system: System, steps: int | None) -> Floats:
@@ -94,7 +145,7 @@ def _least_ever(system: System) -> Floats:
 
 
 def can_succeed(product: Product, allowed: Mask, steps: int | None) -> bool:
-    """Return whether some allowed run completes the task in time, or may beyond the range tracked."""
+    """Return whether some allowed run may complete the task in time."""
     system = reaching("success", product, allowed, beyond=1.0)
     graph = Graph(system)
     if not graph.attract(graph.every, system.reward > 0).reached[system.start > 0].any():
