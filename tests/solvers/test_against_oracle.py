@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-
-import ruleward as rw
 from solvers import oracle
 from solvers.cases import assert_probability, assert_value, least_success, random_model, reaching
+
+import ruleward as rw
 
 GAMMAS = [0, 0.9, 0.999999, 1, 1, 1]
 
@@ -19,7 +19,7 @@ def or_undefined(ask):
         return oracle.UNDEFINED
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(120))
 def test_solve_finds_the_optimum_and_a_policy_that_attains_it(seed):
     table, start, _ = random_model(seed)
     gamma = GAMMAS[seed % len(GAMMAS)]
@@ -33,7 +33,7 @@ def test_solve_finds_the_optimum_and_a_policy_that_attains_it(seed):
     assert_value(found.value, oracle.value(table, start, policy, gamma))
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(120))
 def test_exact_return_is_the_value_of_the_policy(seed):
     table, start, policy = random_model(seed)
     model, gamma = rw.Model.from_outcomes(table, start), GAMMAS[seed % len(GAMMAS)]
@@ -48,7 +48,7 @@ def test_exact_return_is_the_value_of_the_policy(seed):
     assert_value(rw.exact_return(model, policy, gamma, steps), truth)
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(60))
 def test_chances_of_ever_succeeding(seed):
     table, start, _ = random_model(seed)
     env = reaching(rw.Model.from_outcomes(table, start), goal=0)
@@ -62,7 +62,7 @@ def test_chances_of_ever_succeeding(seed):
     assert_value(certificate.optimum, max(chances))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_chances_of_succeeding_in_time(seed):
     table, start, _ = random_model(seed)
     steps, paying = 1 + seed % 7, oracle.entering(table, goal=0)

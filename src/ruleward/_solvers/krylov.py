@@ -26,7 +26,7 @@ def tangled(system: System, graph: Graph) -> bool:
     if len(largest) <= _WIDE:
         return False
     moves = _moves(system, graph, graph.every)
-    distance = dijkstra(moves, indices=int(largest[0]), unweighted=True)[largest]
+    distance = dijkstra(moves, indices=largest[:1], unweighted=True)[0, largest]
     return bool(np.bincount(distance.astype(np.int64)).max() > max(_WIDE, 5 * len(largest) ** 0.5))
 
 
@@ -62,7 +62,7 @@ def _bicgstab(matrix: "csr_array[np.float64]", residual: Floats) -> Floats | Non
         alpha = rho / dot(shadow, moved)
         solution, half = solution + alpha * direction, residual - alpha * moved
         if abs(half).max() < 1e-6:
-            return solution
+            return np.asarray(solution)
         smoothed = matrix @ half
         omega = dot(smoothed, half) / dot(smoothed, smoothed)
         solution, residual = solution + omega * half, half - omega * smoothed

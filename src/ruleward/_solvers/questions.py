@@ -16,10 +16,11 @@ from ruleward._arrays import Array, Indices, indices
 from ruleward._model.product import Product
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.discounted import best_discounted
+from ruleward._solvers.gain import UndefinedReturnError
 from ruleward._solvers.horizon import finite_values
 from ruleward._solvers.reachability import probability
 from ruleward._solvers.system import Payoff, Solution, System, system_of
-from ruleward._solvers.undiscounted import UndefinedReturnError, best_undiscounted
+from ruleward._solvers.undiscounted import best_undiscounted
 
 Happening = Literal["success", "violation"]
 

@@ -73,14 +73,27 @@ def _attempts(system: System, precision: Precision) -> Iterator[Solution]:
             yield from solver.by_elimination(eliminate)
             break
         yield solver.by_sweeps(4500)
-    eliminate = partial(policy_values, work=20_000_000)
-    for digits in (60, 240, 1000) if len(system.target) <= _DECIMAL_EDGES else ():
-        context = decimal.Context(digits, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+    if len(system.target) <= _DECIMAL_EDGES:
         with suppress(_OutOfReachError):
-            with decimal.localcontext(context):
-                exact = _Solver(system, precision, solver.choice, digits)
-                found = [exact.by_policies(eliminate), exact.from_above(eliminate)]
-            yield from found
+            yield from _with_more_digits(system, precision, solver.choice)
+
+
+def _with_more_digits(system: System, precision: Precision, choice: Indices) -> Iterator[Solution]:
+    allowance = iter(range(10 * _DECIMAL_EDGES // (len(system.target) + 1)))
+
+    def eliminate(system: System, graph: Graph, choice: Indices) -> Array | None:
+        spent = next(allowance, None) is None
+        return None if spent else policy_values(system, graph, choice, 5_000_000)
+
+    for digits in (60, 240, 1000):
+        context = decimal.Context(digits, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+        with decimal.localcontext(context):
+            solver = _Solver(system, precision, choice, digits)
+            found = [solver.by_policies(eliminate), solver.from_above(eliminate)]
+        # The model's own probabilities and mean rewards were rounded to floats.
+        pad = min(1e-15 * solver.gross, precision.tolerance / 8)
+        for bounds, choice in found:
+            yield Solution(Bounds(bounds.low - pad, bounds.high + pad), choice)
 
 
 def _ceiling(system: System) -> float:
@@ -127,6 +140,7 @@ class _Solver:
         self._values: Array = np.zeros(system.n_states, system.reward.dtype)
         self._sizes: Array = np.zeros(len(system.reward), system.reward.dtype)
         self._low = -math.inf
+        self.gross = 0.0  # The expected sum of the sizes of the policy's rewards.
 
     def by_sweeps(self, sweeps: int) -> Solution:
         """Guess both bounds by value iteration. This serves where runs are short."""
@@ -157,15 +171,17 @@ class _Solver:
             solver = self.centred(eliminate)
             yield solver.by_policies(eliminate)
             yield solver.from_above(eliminate)
-        for closeness in (1e-11, 1e-9, 1e-13):
+        solver = self
+        for closeness in (1e-11, 1e-11, 1e-10, 1e-10, 1e-9, 1e-9, 1e-8):
             with suppress(_OutOfReachError):
-                yield self.merged(eliminate, closeness)
+                solver = solver.merged(eliminate, closeness)
+                yield Solution(solver.from_above(eliminate).bounds, self.choice)
 
     def by_policies(self, eliminate: _Evaluate) -> Solution:
         """Find a good policy. Its value is a lower bound, and both bounds if it has no rival."""
         system = self.system
         self._values, sizes = self._iterate(system, self.choice, eliminate).T.copy()
-        error = sizes * self._margin
+        error, self.gross = sizes * self._margin, system._replace(base=0.0).figure(sizes)
         self._low, high = system.figure(self._values - error), system.figure(self._values + error)
         if len(system.reward) > system.n_states:
             high = math.inf
@@ -173,7 +189,7 @@ class _Solver:
             # Without cancellation, the error is that of rounding in the last few digits. A figure
             # in the billions has no digits left for the tolerance.
             figure, half = system.figure(self._values), self.precision.tolerance / 4
-            if system.figure(sizes) - system.base <= 2 * abs(figure):
+            if self.gross <= 2 * abs(figure):
                 self._low, high = max(self._low, figure - half), min(high, figure + half)
         return Solution(Bounds(self._low, high), self.choice.copy())
 
@@ -215,13 +231,13 @@ class _Solver:
         solver._floor = min(solver._floor, max(abs(reward).mean(), NEGLIGIBLE))
         return solver
 
-    def merged(self, eliminate: _Evaluate, closeness: float) -> Solution:
-        """Bound from above with free moves between states of nearly equal value.
+    def merged(self, eliminate: _Evaluate, closeness: float) -> "_Solver":
+        """Return a solver, with its best policy found, that moves freely between near-equal states.
 
         Far from any hazard a run can wander almost for ever, collecting the margin. Merging such a
-        plateau into one state ends that, and can only raise the optimum.
+        plateau into one state ends that, and can only raise the optimum. It may leave new plateaus.
         """
-        size = np.maximum(abs(self._values), self._floor * 1e-3)
+        size = abs(self._values) + self._floor * 1e-3
         level = np.floor(np.log(size) / closeness + math.pi)
         block = indices(np.unique(3 * level + np.sign(self._values), return_inverse=True)[1])
         system = quotient(self.system, block, self.graph.every).system
@@ -229,7 +245,7 @@ class _Solver:
         solver = _Solver(quotient(system, component, ~inside).system, self.precision)
         solver.by_sweeps(50)
         solver.by_policies(eliminate)
-        return Solution(solver.from_above(eliminate).bounds, self.choice)
+        return solver
 
     def _bonus(self) -> Array:
         """Return the margin of each choice."""
@@ -240,13 +256,16 @@ class _Solver:
         self, system: System, choice: Indices, evaluate: _Evaluate, low: float | None = None
     ) -> Array:
         """Improve `choice` in place, giving up if the figure rises too far above `low`."""
-        for _ in range(_ROUNDS):
+        for attempt in range(_ROUNDS):
             chosen = self.graph.marking(choice)
             stuck = ~self.graph.attract(chosen, chosen & (system.leak > 0)).reached
             choice[stuck] = self._ending[stuck]
             result = evaluate(system, self.graph, choice)
-            if result is None:
-                break
+            if result is None or not (abs(result) < math.inf).all():
+                if attempt or low is not None or np.array_equal(choice, self._ending):
+                    break
+                choice[:] = self._ending  # The first guess may take longer than floats can count.
+                continue
             values, better = result[:, 0].copy(), choice.copy()
             if low is not None and not self.precision.met_by(Bounds(low, system.figure(values))):
                 break

@@ -4,26 +4,12 @@ import math
 
 import numpy as np
 
-from ruleward._arrays import Indices, Mask, indices
-from ruleward._errors import InputError, LimitError
+from ruleward._arrays import Mask, indices
 from ruleward._solvers.bounds import Bounds, Precision
+from ruleward._solvers.gain import UndefinedReturnError, gaining_choices
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.horizon import choice_values
 from ruleward._solvers.system import Solution, System, numbered, quotient
 from ruleward._solvers.transient import best_transient
-
-_GAIN_WORK = 2_000_000_000
-
-
-class UndefinedReturnError(InputError):
-    """At gamma 1, the sum of rewards has no expected value."""
-
-    def __init__(self, message: str = "") -> None:
-        super().__init__(
-            message
-            or "At gamma 1 this return is undefined: a run can go on for ever with gains and "
-            "losses that have no sum. Use a gamma below 1."
-        )
 
 
 def best_undiscounted(system: System, precision: Precision) -> Solution:
@@ -76,36 +62,12 @@ def _growing(system: System, graph: Graph, usable: Mask) -> Mask:
 
     gains, losses = having(system.reward > 0), having(system.reward < 0)
     balanced = having((system.reward == 0) & ~system.silent)
-    # The way back to a gain must stay inside too: a short cut might end the run.
-    growing = graph.marking(graph.attract(inside, inside & ~losses & (system.reward > 0)).choice)
+    growing = inside & ~losses & (system.reward > 0)
     unclear = inside & ((gains & losses) | (balanced & ~gains))
     if unclear.any():
         states = graph.any_of(unclear) >= 0
         smaller, origin = quotient(system, numbered(states), unclear)
         labels = indices(np.unique(component[states], return_inverse=True)[1])
-        growing[origin[_gaining_policy(smaller, labels)]] = True
-    return growing
-
-
-def _gaining_policy(system: System, component: Indices) -> Indices:
-    """Return a policy's choices in those end components whose best average reward is positive.
-
-    That average lies between the least and the largest gain of one backup (Odoni 1969).
-    """
-    owner, values = Graph(system).owner, np.zeros(system.n_states)
-    order = np.argsort(component, kind="stable")
-    begins = np.flatnonzero(np.diff(component[order], prepend=-1))
-    for _ in range(_GAIN_WORK // (len(system.target) + 10_000)):
-        worth = choice_values(system, values)
-        best = np.maximum.reduceat(worth, system.first[:-1])
-        gain = (best - values)[order]
-        low, high = np.minimum.reduceat(gain, begins), np.maximum.reduceat(gain, begins)
-        noise = 1e-13 * (abs(system.reward).max() + abs(values).max())
-        unsure = (low <= noise) & (high >= -noise)
-        if not unsure.any():
-            return indices(np.flatnonzero((worth == best[owner]) & (low > 0)[component[owner]]))
-        if (high - low <= 4 * noise)[unsure].any():
-            raise UndefinedReturnError
-        values = (values + best) / 2  # Half steps keep a periodic chain from oscillating.
-        values -= values[order[begins]][component]
-    raise LimitError("It could not be decided whether this return diverges. Use a gamma below 1.")
+        growing[origin[gaining_choices(smaller, labels)]] = True
+    # The way back to a gain must stay inside too: a short cut might end the run.
+    return graph.marking(graph.attract(inside, growing).choice)

@@ -1,0 +1,179 @@
+"""Models that defeat plain value iteration, each with an answer known by other means."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from solvers import oracle
+from solvers.cases import assert_probability, assert_value, least_success, reaching
+
+import ruleward as rw
+from ruleward._solvers import transient
+
+
+@pytest.fixture
+def means(monkeypatch):
+    """Record the means of solving that are tried."""
+    tried = set()
+
+    def record(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args: tried.add(name) or original(*args))
+
+    for name in ("by_sweeps", "by_krylov", "by_policies", "centred", "merged"):
+        record(transient._Solver, name)
+    record(transient, "_with_more_digits")
+    return tried
+
+
+def test_short_runs_need_only_sweeps(means):
+    table = [[[(0.5, 1, 1, False), (0.5, 0, 0, True)]], [[(1, 0, 2, False)]]]
+    assert_value(rw.solve(rw.Model.from_outcomes(table), 1).value, 3)
+    assert means == {"by_sweeps"}
+
+
+def test_a_slow_leak_is_not_mistaken_for_convergence(means):
+    rare = 2.0**-30
+    slow = [(1 - 4 * rare, 1, 0, False), (rare, 2, 0, True), (3 * rare, 0, 0, True)]
+    back = [(1, 0, 0, False)]
+    model = rw.Model.from_outcomes([[slow], [back], [back]])
+    assert_probability(rw.max_success(reaching(model, goal=2)), Fraction(1, 4))
+    assert "by_policies" in means
+
+
+@pytest.mark.parametrize("max_steps", [None, 10])
+def test_rare_events_in_series_keep_their_digits(max_steps):
+    table = [
+        [[(p, min(s + 1, 6), 0, False), (1 - p, s, 0, True)] for p in (1e-9, 2e-9)]
+        for s in range(7)
+    ]
+    env = reaching(rw.Model.from_outcomes(table), goal=6, max_steps=max_steps)
+    assert_probability(rw.max_success(env), Fraction(2, 10**9) ** 6)
+    assert_probability(least_success(env), Fraction(1, 10**9) ** 6)
+
+
+def test_a_chance_too_small_for_floats_is_not_zero():
+    table = [[[(1e-9, min(s + 1, 50), 0, False), (1 - 1e-9, s, 0, True)]] for s in range(51)]
+    for max_steps in (None, 60):
+        bounds = rw.max_success(reaching(rw.Model.from_outcomes(table), 50, max_steps))
+        assert bounds.low == 0 < bounds.high < 1e-100
+
+
+def test_huge_values_that_are_alike_are_centred(means):
+    table = [[[(1, 1 - s, reward, False)] for reward in (1, 2 + s)] for s in range(2)]
+    found = rw.solve(rw.Model.from_outcomes(table), 0.999999)
+    assert_value(found.value, max(oracle.all_values(table, {0: 1}, 0.999999)))
+    assert "centred" in means
+    assert "merged" not in means
+
+
+def test_a_gain_below_rounding_is_collected_with_more_digits(means):
+    """Going round gains 1e-18 a time over quitting, and can be done 1e18 times."""
+    quit_now = [(1, 0, 1, True)]
+    table = [
+        [quit_now, [(1, 1, 0, False)]],
+        [quit_now, [(1 - 1e-9, 0, 0, False), (1e-9, 2, 0, False)]],
+        [quit_now, [(1 - 1e-9, 0, 0, False), (0.5e-9, 0, 4, True), (0.5e-9, 0, 0, True)]],
+        [[(1, 0, 1, False)]] * 2,
+    ]
+    found = rw.solve(rw.Model.from_outcomes(table, start=3), 1)
+    assert_value(found.value, 1 + 2)
+    assert [found.predict(state) for state in range(3)] == [1, 1, 1]
+    assert "_with_more_digits" in means
+
+
+def test_an_answer_out_of_reach_is_an_error_with_the_bounds_so_far(monkeypatch):
+    monkeypatch.setattr(rw.limits, "elimination_entries", 0)
+    table = [[[(1 - 1e-9, 1 - s, -1, False), (1e-9, 0, 0, True)]] for s in range(2)]
+    with pytest.raises(rw.RulewardError, match=r"proven to lie in \[-inf, "):
+        rw.solve(rw.Model.from_outcomes(table), 1)
+
+
+def open_map(size, **options):
+    rows = [["."] * size for _ in range(size)]
+    rows[0][0], rows[2][3], rows[-1][-3], rows[-1][-1] = "SHHG"
+    return rw.GridWorld(["".join(row) for row in rows], slip=0.1, slip_to="any", **options)
+
+
+def task(label):
+    return rw.RewardMachine({0: {label: rw.To(rw.DONE, reward=1)}})
+
+
+def test_a_plateau_far_from_hazards_is_merged(means):
+    world = open_map(30, terminal="GH")
+    success = rw.max_success(rw.CrossProduct(world, task("G")))
+    assert "merged" in means
+    assert "_with_more_digits" not in means
+    # Every run ends in one or the other, so the two are complements.
+    risk = least_success(rw.CrossProduct(world, task("H")))
+    assert risk.low > 0
+    assert float(success) + float(risk) == pytest.approx(1, abs=1e-6)
+    env = rw.CrossProduct(world, task("G"))
+    certificate = rw.verify(env, rw.solve(env, 1), 1)
+    for figure in (certificate.value, certificate.optimum, certificate.success):
+        assert float(figure) == pytest.approx(float(success), abs=1e-6)
+
+
+def test_a_poor_policy_may_cost_more_than_the_tolerance_can_resolve():
+    """A walk that drifts away from the exit, against the formula for its expected length."""
+    size, forward = 600, Fraction(31, 64)
+    table = [
+        [[(31 / 64, min(s + 1, size - 1), -1, s == size - 1), (33 / 64, max(s - 1, 0), -1, False)]]
+        for s in range(size)
+    ]
+    stage = total = 0
+    for _ in range(size):
+        stage = (1 + (1 - forward) * stage) / forward
+        total += stage
+    bounds = rw.exact_return(rw.Model.from_outcomes(table), np.ones((size, 1)), 1)
+    assert float(bounds) == pytest.approx(-float(total), rel=1e-13)
+    assert bounds.high - bounds.low <= 1e-6
+
+
+def test_a_tangled_model_is_solved_without_elimination(means):
+    """The rewards are made from chosen values, so that those are the optimum."""
+    size, gamma, rng = 3000, 0.99999, np.random.default_rng(0)
+    values, source = 1e5 + rng.random(size), np.repeat(np.arange(size), 4)
+    moves = [
+        csr_array(
+            (np.full(4 * size, 0.25), (source, rng.integers(size, size=4 * size))), (size,) * 2
+        )
+        for _ in range(2)
+    ]
+    best = rng.integers(2, size=size)
+    rewards = [values - gamma * (moves[a] @ values) - 0.1 * (best != a) for a in range(2)]
+    found = rw.solve(rw.Model.from_arrays(moves, np.transpose(rewards)), gamma)
+    assert float(found.value) == pytest.approx(values[0], abs=2e-6)
+    assert found.predict(0) == best[0]
+    assert means == {"by_sweeps", "by_krylov", "centred"}
+
+
+def test_the_way_back_to_an_endless_gain_takes_no_risky_short_cut():
+    gain, risky = [(1, 1, 1, False)], [(0.5, 0, 0, False), (0.5, 0, 0, True)]
+    table = [[gain, gain], [risky, [(1, 2, 0, False)]], [[(1, 0, 0, False)]] * 2]
+    found = rw.solve(rw.Model.from_outcomes(table), 1)
+    assert (found.value.low, found.predict(1)) == (math.inf, 1)
+
+
+def test_a_fair_bet_repeated_for_ever_is_undefined_despite_rounding():
+    model = rw.Model.from_outcomes(
+        [[[(0.1, 0, 3, False), (0.3, 0, -1, False), (0.6, 0, 0, False)]]]
+    )
+    with pytest.raises(rw.RulewardError, match="undefined"):
+        rw.solve(model, 1)
+
+
+@pytest.mark.parametrize(("loss", "truth"), [(-0.9, math.inf), (-1.1, -math.inf), (-1, None)])
+def test_divergence_is_decided_however_slowly_a_run_mixes(loss, truth):
+    table = [
+        [[(1 - 1e-9, s, reward, False), (1e-9, 1 - s, reward, False)]]
+        for s, reward in enumerate([1, loss])
+    ]
+    model = rw.Model.from_outcomes(table)
+    if truth is None:
+        with pytest.raises(rw.RulewardError, match="undefined"):
+            rw.solve(model, 1)
+    else:
+        assert_value(rw.solve(model, 1).value, truth)
