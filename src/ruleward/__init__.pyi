@@ -1,5 +1,8 @@
 from . import worlds as worlds
 from ._envs.cross_product import CrossProduct as CrossProduct
+from ._envs.keyed import KeyedEnv as KeyedEnv
+from ._envs.keyed import StateEncoder as StateEncoder
+from ._envs.keyed import StepResult as StepResult
 from ._envs.labelled import Labelled as Labelled
 from ._envs.making import make_env as make_env
 from ._envs.monitor import SafetyMonitor as SafetyMonitor
@@ -13,6 +16,7 @@ from ._evaluate.exact import max_success as max_success
 from ._evaluate.exact import min_violation as min_violation
 from ._evaluate.exact import solve as solve
 from ._evaluate.exact import verify as verify
+from ._evaluate.sampled import sampled_check as sampled_check
 from ._evaluate.sampling import discounted_return as discounted_return
 from ._evaluate.sampling import estimate_return as estimate_return
 from ._evaluate.sampling import run_episode as run_episode

@@ -6,14 +6,16 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from ruleward._envs.keyed import KeyedAdapter, KeyedEnv
 from ruleward._errors import InputError
 from ruleward._model.model import Model
 
 Env = gymnasium.Env[Any, Any]
 Wrapper = gymnasium.Wrapper[Any, Any, Any, Any]
-World = Env | Model
+World = Env | Model | KeyedEnv
 
 _ORDER = ("labels", "task", "rules", "shield")
+_BEHAVIOUR = ("step", "reset", "action_masks")
 _RECORDERS = {
     "gymnasium.wrappers.common.RecordEpisodeStatistics",
     "gymnasium.wrappers.rendering.HumanRendering",
@@ -29,10 +31,14 @@ def as_env(world: object) -> Env:
         return world
     if isinstance(world, Model):
         return world.as_env()
+    if isinstance(world, KeyedEnv):
+        return KeyedAdapter(world)
     if isinstance(world, gymnasium.vector.VectorEnv):
         raise InputError("Expected one environment, not a vector. Wrap each one, then vectorise.")
     hint = " Build one with rw.make_env(name)." if isinstance(world, str) else ""
-    raise InputError(f"Expected a Gymnasium environment or a Model, not {world!r}.{hint}")
+    raise InputError(
+        f"Expected a Gymnasium environment, a Model or a KeyedEnv, not {world!r}.{hint}"
+    )
 
 
 def wrappers_of(env: Env) -> Iterator[Wrapper]:
@@ -49,14 +55,11 @@ def innermost(env: Env) -> Env:
 
 def behaves_as(env: object, kind: type) -> bool:
     """Return whether `env` is a `kind` in which no method has been overridden."""
-    methods = [name for name in dir(kind) if name in ("step", "reset") or name in _HOOKS]
+    methods = [name for name in _BEHAVIOUR if hasattr(kind, name)]
     return isinstance(env, kind) and all(
         name not in vars(env) and getattr(type(env), name) is getattr(kind, name)
         for name in methods
     )
-
-
-_HOOKS = ("_labels", "_follow", "action_masks")
 
 
 def is_bookkeeping(wrapper: Wrapper) -> bool:

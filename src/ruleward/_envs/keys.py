@@ -50,3 +50,16 @@ def outline(space: spaces.Space[Any]) -> str:
     if isinstance(space, spaces.Tuple):
         return f"Tuple({', '.join(map(outline, space.spaces))})"
     return "other" if space.shape is None else f"array{space.shape}"
+
+
+def fits(obs: Any, outlined: str) -> bool:
+    """Return whether `obs` has the form of the space with that `outline`."""
+    if outlined.startswith("Dict"):
+        return isinstance(obs, Mapping)
+    if not outlined.startswith(("Discrete", "array")):
+        return True
+    if isinstance(obs, tuple | list) and any(isinstance(part, Mapping) for part in obs):
+        return False  # The pair that reset() returns.
+    array = np.asarray(obs)
+    shape = "array()" if outlined.startswith("Discrete") else outlined
+    return array.dtype.kind in "biuf" and f"array{array.shape}" == shape

@@ -68,14 +68,20 @@ class Labelled(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 def _arity(function: object) -> int:
-    """Return the fewest arguments, among the forms allowed, with which it can be called."""
+    """Return the number of arguments to pass.
+
+    That is the fewest that will do, since defaults often just bind variables, unless an optional
+    parameter is named as one of ours.
+    """
     if not callable(function):
         raise InputError(f"label_fn must be a function of {_FORMS}, not {function!r}.")
     try:
         signature = inspect.signature(function)
     except ValueError:  # Some built-in methods have none. They can only be look-ups.
         return 1
-    for count in (1, 3, 4):
+    names = list(signature.parameters)
+    least = 4 if "reward" in names[3:4] else 3 if "next_obs" in names[2:3] else 1
+    for count in (form for form in (1, 3, 4) if form >= least):
         try:
             signature.bind(*[None] * count)
         except TypeError:

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from ruleward import _arguments
 from ruleward._arrays import Array
+from ruleward._envs.keyed import Keys
 from ruleward._errors import InputError
 from ruleward._machines.counters import counter_bounds
 from ruleward._machines.objective import Config, Objective
@@ -43,6 +44,8 @@ def layout_for(obs_type: str, world: Space, objective: Objective, max_steps: int
     obs_type = _arguments.option("obs_type", obs_type, ("flat", "box", "discrete", "dict"))
     if obs_type == "dict":
         return _Dict(world, objective)
+    if isinstance(world, Keys) and obs_type == "flat":
+        return _Keyed(world, objective)
     leaves = _leaves(world)
     if not all(isinstance(leaf, _NUMERIC) for leaf in leaves):
         raise InputError(
@@ -116,6 +119,17 @@ class _Flat(Layout):
             return np.array((*obs.tolist(), *config), self._dtype)
         parts = [*_numbers(self._world, obs), np.array(config)]
         return np.concatenate(parts, dtype=self._dtype, casting="unsafe")
+
+
+class _Keyed(Layout):
+    """A key is no number, so its flat form is a tuple."""
+
+    def __init__(self, world: Space, objective: Objective) -> None:
+        super().__init__(world, objective)
+        self.space = spaces.Tuple([world, *(spaces.Discrete(n or _UNBOUNDED) for n in self._sizes)])
+
+    def encode(self, obs: Any, config: Config) -> Any:
+        return obs, *config
 
 
 class _OneHot(Layout):

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import random
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,39 +10,42 @@ from typing import Any
 
 import numpy as np
 
-from ruleward._envs.adapting import Env
+from ruleward._envs.adapting import Env, innermost, wrappers_of
 from ruleward._errors import NotExactError
 from ruleward._model.model import Model
 
 Seen = tuple[Any, ...]
 
 _EPISODE = 400
-_FALSE_ALARM = 1e-12
+_PLACINGS = 20
+_FALSE_ALARM = 1e-10
 
 
 @contextmanager
-def borrowed(world: Env) -> Iterator[None]:
+def borrowed(env: Env) -> Iterator[None]:
     """Let the real world be stepped, then put it back as it was, mid-episode or not.
 
     A copy would not do: a label function may read the very object that the user holds.
     """
-    saved = dict(vars(world))
+    world = innermost(env)
+    saved = [(layer, dict(vars(layer))) for layer in (world, *wrappers_of(env))]
     try:
-        for name, value in saved.items():
+        for name, value in saved[0][1].items():
             if name != "P" and isinstance(value, list | dict | set | np.ndarray):
                 vars(world)[name] = copy.copy(value)
         vars(world).update(render_mode=None, _np_random=np.random.default_rng(0))
         yield
     finally:
-        vars(world).clear()
-        vars(world).update(saved)
+        for layer, attributes in saved:
+            vars(layer).clear()
+            vars(layer).update(attributes)
 
 
 class Probe:
     """Walks a world, and refuses as soon as a real step contradicts the model.
 
     Args:
-        world: The world, without wrappers.
+        world: The world, in no wrappers but those that change nothing.
         model: What it is believed to do.
         locate: Gives the state that an observation shows.
         expected: Gives what an event of the model predicts beyond its reward and end.
@@ -58,7 +62,8 @@ class Probe:
     ) -> None:
         self._world, self._model, self._locate = world, model, locate
         self._expected, self._observed = expected, observed
-        self._rng = np.random.default_rng(0)
+        self._rng = random.Random(0)
+        self.holders: list[str] = []  # The attributes that have always equalled the state.
         self._predicted: dict[int, dict[Seen, float]] = {}
         self._counts: dict[int, Counter[Seen]] = {}
         self._tries: dict[int, list[int]] = {}
@@ -72,14 +77,35 @@ class Probe:
         """Play whole episodes, preferring the actions tried least."""
         while steps > 0:
             obs = self._reset()
+            if not self._tries:
+                self.holders = list(vars(self._world))
             for _ in range(_EPISODE):
-                tries = self._tries.setdefault(self._locate(obs), [0] * self._model.n_actions)
-                action = int(np.argmin(tries + 2 * self._rng.random(len(tries))))
+                state = self._locate(obs)
+                self.holders = [n for n in self.holders if _is(vars(self._world).get(n), state)]
+                tries = self._tries.setdefault(state, [0] * self._model.n_actions)
+                scores = [count + 2 * self._rng.random() for count in tries]
+                action = scores.index(min(scores))
                 tries[action] += 1
                 obs, ended = self._step(obs, action)
                 steps -= 1
                 if ended:
                     break
+        if len(self._tries) < 2:  # With one state seen, any constant could pass for it.
+            self.holders = [name for name in self.holders if name == "s"]
+
+    def place(self, rows: list[int]) -> None:
+        """Try each row once, putting the world into its state through the `holders`."""
+        for count, row in enumerate(rows):
+            state, action = divmod(row, self._model.n_actions)
+            if count % _PLACINGS == 0:
+                self._reset()
+            vars(self._world).update(dict.fromkeys(self.holders, state))
+            if self._step(state, action)[1]:
+                self._reset()
+
+    def untried(self, rows: list[int]) -> int:
+        """Return how many of `rows` have not been tried."""
+        return sum(row not in self._counts for row in rows)
 
     def _reset(self) -> Any:
         obs, _ = self._world.reset()
@@ -88,14 +114,14 @@ class Probe:
 
     def _step(self, obs: Any, action: int) -> tuple[Any, bool]:
         next_obs, reward, terminated, truncated, info = self._world.step(action)
-        if truncated:
+        if truncated and self._world is innermost(self._world):
             raise NotExactError(
                 "the world cuts episodes short by itself, which its table does not show"
             )
         extra = self._observed(obs, action, next_obs, reward, info)
         seen = (self._locate(next_obs), _rounded(reward), bool(terminated), *extra)
         self._note(self._locate(obs) * self._model.n_actions + action, seen)
-        return next_obs, bool(terminated)
+        return next_obs, bool(terminated or truncated)
 
     def _note(self, row: int, seen: Seen) -> None:
         if row not in self._predicted:
@@ -140,6 +166,10 @@ class Probe:
             if row < 0
             else "state {}, action {}".format(*divmod(row, self._model.n_actions))
         )
+
+
+def _is(value: object, state: int) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool) and value == state
 
 
 def _rounded(reward: Any) -> float:

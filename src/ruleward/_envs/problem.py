@@ -1,5 +1,6 @@
 """An environment as a product model, with its counters tracked as far as a question needs."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ TOLERANCE = 1e-6
 Weights = Callable[[Product], Array]
 
 _FIRST_RANGE = 8
+_WAY_OUT = "Use a smaller gamma for a value, or max_steps for a probability"
 
 
 class Problem:
@@ -30,7 +32,7 @@ class Problem:
         except NotExactError as error:
             raise NotExactError(
                 f"This environment has no exact model: {error}. Learners still work on it, and "
-                "rw.estimate_return samples it."
+                "rw.sampled_check gives sampled figures."
             ) from error.__cause__
         self.table = stack.table(self.world)
         self._products: dict[int, Product] = {}
@@ -45,7 +47,7 @@ class Problem:
                 self._products[counter_range] = build_product(self.table, counter_range)
             yield self._products[counter_range]
             if counter_range >= limits.counter_range:
-                raise limits.error("counter_range", "A counter can rise too far", "Set max_steps")
+                raise limits.error("counter_range", "A counter can rise too far", _WAY_OUT)
             counter_range = min(2 * counter_range, limits.counter_range)
 
     def settle(self, ask: Callable[[Product], Bounds], precision: Precision) -> Bounds:
@@ -53,6 +55,11 @@ class Problem:
         products = self.products()
         bounds = ask(product := next(products))
         while product.truncated and not precision.met_by(bounds):
+            if math.isinf(bounds.high - bounds.low) and self._pumps(product):
+                raise LimitError(
+                    "A counter can rise without end, and at gamma 1 nothing bounds what is paid "
+                    f"then: the figure is only proven to lie in {bounds}. Use a gamma below 1."
+                )
             try:
                 product = next(products)
             except LimitError as error:
@@ -62,6 +69,11 @@ class Problem:
             bounds = ask(product)
         self.latest = product
         return bounds
+
+    def _pumps(self, product: Product) -> bool:
+        """Return whether there are far more configurations than a walk without cycles meets."""
+        met = len(np.unique(product.config))
+        return met > _FIRST_RANGE * max(self.world.model.n_states, _FIRST_RANGE)
 
     def allowed(self, product: Product) -> Mask:
         """Return the actions that a policy may take in each state."""

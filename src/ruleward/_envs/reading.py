@@ -18,6 +18,7 @@ from ruleward._envs.adapting import (
 from ruleward._envs.annotating import Payments, Survey, with_labels, with_payments
 from ruleward._envs.labelled import Labelled
 from ruleward._envs.probing import Probe, Seen, borrowed
+from ruleward._envs.tables import check_table, table_model
 from ruleward._errors import NotExactError, RulewardError
 from ruleward._logic.labels import NO_LABELS, Labels, check_known
 from ruleward._machines.edges import Edge, RewardFunction
@@ -67,14 +68,13 @@ def read_world(env: Env, functions: Functions, *, checked: bool = True) -> Known
         if not changes_nothing(wrapper):
             raise unknown_wrapper(wrapper)
     world, labelled = innermost(env), labelling_of(env)
-    bare = _bare(world)
-    if labelled is None and not functions:
-        return bare
     try:
-        known = _annotated(bare, labelled, functions, Survey(bare.observe))
-        if checked:
-            with borrowed(world):
-                _check(world, bare, known, labelled, functions)
+        known = bare = _bare(world, checked)
+        if labelled is not None or functions:
+            known = _annotated(bare, labelled, functions, Survey(bare.observe))
+            if checked:
+                with borrowed(steppable := _below_recorders(env)):
+                    _check(steppable, bare, known, labelled, functions)
     except RulewardError:
         raise
     except Exception as error:  # The learners can still step; they meet the error if it is real.
@@ -82,14 +82,26 @@ def read_world(env: Env, functions: Functions, *, checked: bool = True) -> Known
     return known
 
 
-def _bare(world: Env) -> KnownWorld:
-    if isinstance(world, ModelEnv) and behaves_as(world, ModelEnv):
-        return KnownWorld(world.model, world._observe, world._locate, {})
+def _below_recorders(env: Env) -> Env:
+    """Return the outermost layer that can be stepped without any record being made of it."""
+    return [env, *(each.env for each in wrappers_of(env) if is_recorder(each))][-1]
+
+
+def _bare(world: Env, checked: bool) -> KnownWorld:
     if isinstance(world, ModelEnv):
-        raise NotExactError(
-            f"{type(world).__name__} overrides step or reset, so its model may not hold"
-        )
-    raise NotExactError(f"{type(world).__name__} has no table of its transitions")
+        if not behaves_as(world, ModelEnv):
+            name = type(world).__name__
+            raise NotExactError(f"{name} overrides step or reset, so its model may not hold")
+        return KnownWorld(world.model, world._observe, world._locate, {})
+    model = table_model(world)
+    if checked:
+        check_table(world, model)
+    return KnownWorld(model, int, int, {})
+
+
+def reports_unknown_labels(env: Env) -> bool:
+    """Return whether the labels, if any, come from a world whose model does not hold them."""
+    return labelling_of(env) is None and not isinstance(innermost(env), ModelEnv)
 
 
 def _annotated(
@@ -101,9 +113,10 @@ def _annotated(
 
 
 def _check(
-    world: Env, bare: KnownWorld, known: KnownWorld, labelled: Labelled | None, functions: Functions
+    env: Env, bare: KnownWorld, known: KnownWorld, labelled: Labelled | None, functions: Functions
 ) -> None:
     """Tabulate again, backwards and with the world in each state; then take real steps."""
+    world = innermost(env)
     survey = Survey(bare.observe, lambda state: vars(world).update(s=state), -1)
     if not _same(known, _annotated(bare, labelled, functions, survey)):
         raise NotExactError(_IMPURE)
@@ -117,11 +130,12 @@ def _check(
         return labels, tuple(float(known.payments[f][event]) for f in asked(labels))
 
     def observed(obs: Any, action: int, next_obs: Any, reward: float, info: dict[str, Any]) -> Seen:
-        labels = labelled._labels(obs, action, next_obs, reward) if labelled else info["labels"]
+        own = info["labels"] if isinstance(world, ModelEnv) else NO_LABELS
+        labels = labelled._labels(obs, action, next_obs, reward) if labelled else own
         return labels, tuple(call_reward(f, obs, action, next_obs) for f in asked(labels))
 
     try:
-        Probe(world, known.model, known.locate, expected, observed).walk(_STEPS_FOR_FUNCTIONS)
+        Probe(env, known.model, known.locate, expected, observed).walk(_STEPS_FOR_FUNCTIONS)
     except NotExactError as error:
         raise NotExactError(f"{_IMPURE}: {error}") from None
 
@@ -139,12 +153,12 @@ def _same(one: KnownWorld, other: KnownWorld) -> bool:
 def check_propositions(env: Env, named: Mapping[str, Labels]) -> None:
     """Refuse any subject in `named` that uses a name which the world is known never to report."""
     wanted = NO_LABELS.union(*named.values())
-    known = _propositions(env, wanted)
+    known = known_propositions(env, wanted)
     for subject, names in named.items() if known is not None else ():
         check_known(names, known or NO_LABELS, subject)
 
 
-def _propositions(env: Env, wanted: Labels) -> Labels | None:
+def known_propositions(env: Env, wanted: Labels) -> Labels | None:
     """Return the names that may be used, or None if there is no telling."""
     lists = [w._declared for w in wrappers_of(env) if isinstance(w, Labelled)]
     declared = [names for names in lists if names is not None]

@@ -21,9 +21,15 @@ from ruleward._envs.keys import key_of
 from ruleward._envs.layout import OutsideSpaceError
 from ruleward._envs.masking import Masking
 from ruleward._envs.monitor import SafetyMonitor
-from ruleward._envs.reading import KnownWorld, changes_nothing, read_world, unknown_wrapper
+from ruleward._envs.reading import (
+    KnownWorld,
+    changes_nothing,
+    read_world,
+    reports_unknown_labels,
+    unknown_wrapper,
+)
 from ruleward._envs.tracking import Tracking
-from ruleward._errors import InputError
+from ruleward._errors import InputError, NotExactError
 from ruleward._machines.objective import Config, Objective
 from ruleward._model.table import Table
 
@@ -83,7 +89,10 @@ class Stack:
         for wrapper in self.strangers:
             raise unknown_wrapper(wrapper)
         below = self._outer[-1].env if self._outer else self.env
-        return read_world(below, self.objective.reward_functions)
+        known = read_world(below, self.objective.reward_functions)
+        if self.objective.propositions and reports_unknown_labels(below):
+            raise NotExactError("its table P holds no labels, so it needs a label_fn")
+        return known
 
     def table(self, world: KnownWorld) -> Table:
         """Return an empty table of the objective on `world`."""

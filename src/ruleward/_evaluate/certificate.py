@@ -1,6 +1,7 @@
 """What has been shown about a policy."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from ruleward._evaluate.violating import RunStep
 from ruleward._solvers.bounds import Bounds
@@ -31,18 +32,26 @@ class Certificate:
     max_steps: int | None
     method: str = "exact"
 
-    def _lines(self) -> list[tuple[str, str, str]]:
-        within = f"within {self.max_steps:,} steps" if self.max_steps else "with no time limit"
-        figures = [
-            ("value", self.value, f"discounted return at gamma {self.gamma:g}"),
-            ("optimum", self.optimum, "the best that any policy can do"),
-            ("success", self.success, f"probability of completing the task {within}"),
-            ("violation", self.violation, f"probability of violating a rule {within}"),
-        ]
-        return [(name, str(bounds), meaning) for name, bounds, meaning in figures if bounds]
-
     def __str__(self) -> str:
-        lines = self._lines()
-        width = max(len(figure) for _, figure, _ in lines)
-        rows = (f"  {name:<9}  {figure:<{width}}  {meaning}" for name, figure, meaning in lines)
-        return "\n".join(["Exact certificate: each interval contains the true figure.", *rows])
+        return tabulated("Exact certificate: each interval contains the true figure.", self)
+
+
+def figures_of(check: Any) -> list[tuple[str, str, str]]:
+    """Return the name, the text and the meaning of each figure of a certificate or a sample."""
+    within = f"within {check.max_steps:,} steps" if check.max_steps else "with no time limit"
+    meanings = {
+        "value": f"discounted return at gamma {check.gamma:g}",
+        "optimum": "the best that any policy can do",
+        "success": f"probability of completing the task {within}",
+        "violation": f"probability of violating a rule {within}",
+    }
+    found = ((name, getattr(check, name), meaning) for name, meaning in meanings.items())
+    return [(name, str(figure), meaning) for name, figure, meaning in found if figure is not None]
+
+
+def tabulated(heading: str, check: Any) -> str:
+    """Write those figures in columns."""
+    lines = figures_of(check)
+    width = max(len(figure) for _, figure, _ in lines)
+    rows = (f"  {name:<9}  {figure:<{width}}  {meaning}" for name, figure, meaning in lines)
+    return "\n".join([heading, *rows])

@@ -1,19 +1,18 @@
 """Every kind of policy behind one face: acting on an observation, and filling a table."""
 
 import inspect
-import random
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
 from ruleward import _arguments
-from ruleward._arrays import Floats, Integers
+from ruleward._arrays import Floats, Integers, Mask
 from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, NotExactError
+from ruleward._evaluate.inspecting import has_no_memory, random_states
 from ruleward._evaluate.tabular import TabularPolicy
 from ruleward._model.product import Product
 from ruleward._model.tabulating import SUM_TOLERANCE
@@ -22,7 +21,9 @@ _LEAST_CALLS = 2000
 
 
 class Actor:
-    """A policy in one environment."""
+    """A policy in one environment. It is `safe_to_probe` if extra calls cannot change it."""
+
+    safe_to_probe = True
 
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
         """Return an action."""
@@ -40,6 +41,8 @@ def actor_for(policy: Any, stack: Stack) -> Actor:
         return _Table(policy)
     if hasattr(policy, "action_probabilities"):
         return _Stochastic(policy.action_probabilities, stack.n_actions("A stochastic policy"))
+    if any(kind.__module__.startswith("stable_baselines3.") for kind in type(policy).__mro__):
+        return _Network(policy, stack)
     if hasattr(policy, "predict"):
         return _Function(lambda obs, rng: policy.predict(obs), policy)
     if callable(policy):
@@ -113,22 +116,57 @@ class _Stochastic(Actor):
         return _distributions(rows, (len(rows), self._n_actions), "action_probabilities")
 
 
+class _Network(Actor):
+    """A Stable-Baselines3 model or policy, acting deterministically."""
+
+    def __init__(self, model: Any, stack: Stack) -> None:
+        normaliser = getattr(model, "get_vec_normalize_env", lambda: None)()
+        if hasattr(getattr(model, "policy", model), "lstm_actor"):
+            raise InputError(
+                "A recurrent policy has a memory, and only policies without one are checked."
+            )
+        if normaliser is not None and normaliser.norm_obs:
+            raise InputError(
+                "This model sees observations through VecNormalize. Pass a callable that "
+                "normalises an observation and then calls predict."
+            )
+        self._model, self._discrete = model, isinstance(stack.env.action_space, Discrete)
+        maskable = "action_masks" in inspect.signature(model.predict).parameters
+        self._shield = stack.shield if maskable else None
+
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        return self._predict(obs, self._shield.action_masks() if self._shield else None)
+
+    def weights(self, problem: Problem, product: Product) -> Floats:
+        # One at a time, as it will act: a batch may round, and so break a tie, differently.
+        pairs = zip(problem.observations(product), problem.allowed(product), strict=True)
+        return _certain(np.array([self._predict(obs, allowed) for obs, allowed in pairs]), product)
+
+    def _predict(self, obs: Any, allowed: Mask | None) -> Any:
+        masks = {"action_masks": allowed} if self._shield else {}
+        try:
+            action = self._model.predict(obs, deterministic=True, **masks)[0]
+        except ValueError as error:
+            raise InputError(f"The model does not fit this environment: {error}") from None
+        return int(action) if self._discrete else action
+
+
 class _Function(Actor):
     """A user's code, which has a table only if it proves to depend on the observation alone."""
 
     def __init__(self, call: Callable[[Any, np.random.Generator], Any], source: object) -> None:
         self._call, self._source = call, source
+        self.safe_to_probe = has_no_memory(source)
 
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
         return self._call(obs, rng)
 
     def weights(self, problem: Problem, product: Product) -> Floats:
         rng, last = np.random.default_rng(0), product.outcomes.n_actions - 1
-        generators = [rng, np.random, random, *_generators_in(self._source)]
-        before = [_state(each) for each in generators]
+        before = random_states((rng, self._source))
         observations = list(problem.observations(product))
         actions = np.array([self._action(obs, rng, last) for obs in observations], np.int64)
-        if before != [_state(each) for each in generators]:
+        if before != random_states((rng, self._source)):
             raise _not_exact("draws random numbers")
         order = np.random.default_rng(0).permutation(max(len(actions), _LEAST_CALLS)) % len(actions)
         for state in order.tolist():
@@ -143,33 +181,6 @@ class _Function(Actor):
         if type(action) is int and 0 <= action <= last:
             return action
         return _arguments.integer(f"The policy's action for the observation {obs}", action, 0, last)
-
-
-def _generators_in(source: object) -> list[Any]:
-    """Return the random generators that a policy holds, or that its code names."""
-    held = list(getattr(source, "__dict__", {}).values())
-    if isinstance(source, partial):
-        held += [*source.args, *source.keywords.values(), *_generators_in(source.func)]
-    if inspect.ismethod(source):
-        held += _generators_in(source.__self__)
-    code = getattr(source, "predict", source)
-    if inspect.isfunction(code) or inspect.ismethod(code):
-        named = inspect.getclosurevars(code)
-        held += [*named.nonlocals.values(), *named.globals.values()]
-    return [
-        x
-        for x in held
-        if isinstance(x, np.random.Generator | np.random.RandomState | random.Random)
-    ]
-
-
-def _state(generator: Any) -> object:
-    if isinstance(generator, np.random.Generator):
-        return repr(generator.bit_generator.state)
-    if hasattr(generator, "get_state"):
-        _, key, *rest = generator.get_state()
-        return key.tobytes(), rest
-    return generator.getstate()
 
 
 def _not_exact(fault: str) -> NotExactError:

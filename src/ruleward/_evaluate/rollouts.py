@@ -1,5 +1,6 @@
 """Playing episodes of a policy, on a product's arrays where possible and by stepping otherwise."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,12 +10,14 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers, Mask
 from ruleward._envs.problem import Problem
+from ruleward._envs.reading import known_propositions
 from ruleward._envs.stack import Stack
 from ruleward._errors import LimitError
 from ruleward._evaluate.policies import Actor
 from ruleward._interrupts import uninterrupted
 from ruleward._jit import kernel
 from ruleward._limits import limits
+from ruleward._logic.labels import as_labels
 from ruleward._model.outcomes import Outcomes
 from ruleward._model.product import Product
 
@@ -72,7 +75,7 @@ def sample(
     """Play episodes, the world and the policy each drawing from a generator of its own."""
     root = _arguments.generator(seed)
     seeds = _arguments.draw_seed(root), _arguments.draw_seed(root)
-    if not stack.needs_real_steps:
+    if actor.safe_to_probe and not stack.needs_real_steps:
         # Stepping is always right, and meets again any error that a real episode would meet.
         with suppress(Exception):
             return _compiled(Problem(stack), actor, gamma, episodes, steps, seeds)
@@ -88,6 +91,7 @@ def _stepped(
     seeds: tuple[int, int],
 ) -> Sample:
     found, rng = Sample.empty(episodes), np.random.default_rng(seeds[1])
+    unseen = set(stack.objective.propositions)
     for episode in range(episodes):
         total, weight = 0.0, 1.0
         for time, moment in enumerate(
@@ -96,8 +100,22 @@ def _stepped(
             if time:
                 total, weight = total + weight * moment.reward, weight * gamma
             found.violated[episode] |= stack.violated()
+            if unseen and time and stack.tracker:
+                unseen -= as_labels(stack.tracker._last.labels)
         found.returns[episode], found.success[episode] = total, stack.succeeded()
+    _warn_of(unseen, stack)
     return found
+
+
+def _warn_of(unseen: set[str], stack: Stack) -> None:
+    """A misspelt name switches a rule off, and without a model nothing else can tell."""
+    ruled = unseen & {name for rule in stack.objective.rules for name in rule.propositions}
+    if ruled and stack.tracker and known_propositions(stack.tracker.env, frozenset(ruled)) is None:
+        warnings.warn(
+            f"The rules name {', '.join(map(repr, sorted(ruled)))}, which no sampled step "
+            "reported. Check the spelling; declaring the labels in propositions= silences this.",
+            stacklevel=5,
+        )
 
 
 def _compiled(

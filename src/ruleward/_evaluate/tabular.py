@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ruleward._arrays import Indices, Integers
-from ruleward._envs.keys import key_of, outline
+from ruleward._envs.keys import fits, key_of, outline
 from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError
@@ -34,7 +34,16 @@ class TabularPolicy:
 
     def predict(self, obs: Any) -> int:
         """Return the action for an observation. The same observation always gets the same one."""
-        return int(self._actions([key_of(obs)])[0])
+        return int(self._actions([self._key_of(obs)])[0])
+
+    def _key_of(self, obs: Any) -> Hashable:
+        """Return the key of an observation, refusing what is plainly none and would look new."""
+        if not fits(obs, self._spaces.observations):
+            raise InputError(
+                f"{obs!r:.80} is no observation of this policy's environment, whose observations "
+                f"are {self._spaces.observations}."
+            )
+        return key_of(obs)
 
     def _actions(self, keys: Sequence[Hashable]) -> Integers:
         raise NotImplementedError

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers
 from ruleward._envs.adapting import World
-from ruleward._envs.keys import key_of
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError
 from ruleward._evaluate.tabular import TabularPolicy
@@ -49,7 +48,7 @@ class Agent(TabularPolicy):
 
     def q_values(self, obs: Any) -> Floats:
         """Return the value of each action for one observation."""
-        return self._values([key_of(obs)])[0]  # type: ignore[no-any-return]
+        return self._values([self._key_of(obs)])[0]  # type: ignore[no-any-return]
 
     @property
     def q_table(self) -> Floats:

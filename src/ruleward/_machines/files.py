@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 import tomli_w
 from pydantic import Field, PlainValidator
 
-from ruleward._errors import InputError
+from ruleward._errors import InputError, suggestion
 from ruleward._files import (
     PathLike,
     check_version,
@@ -94,6 +94,11 @@ def _renamed(draft: Draft, rename: Mapping[str, str]) -> Draft:
         with located(f"State {edge.source!r}"):
             guard = as_guard(edge.guard)
         edges.append(edge._replace(guard=guard._replace(formula=guard.formula.renamed(names))))
+    # One table may serve several files, so only a near miss is taken for a mistake.
+    used = frozenset().union(*(as_guard(edge.guard).formula.propositions for edge in draft.edges))
+    for name in sorted(names.keys() - used):
+        if hint := suggestion(name, used - names.keys()):
+            raise InputError(f"rename has {name!r}, which the file does not use.{hint}")
     return draft._replace(edges=edges)
 
 

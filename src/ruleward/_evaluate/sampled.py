@@ -1,0 +1,105 @@
+"""The check for worlds that have no model. It proves nothing, and says so wherever it is shown."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ruleward import _arguments
+from ruleward._arrays import Floats, Mask
+from ruleward._envs.adapting import World
+from ruleward._envs.stack import Stack
+from ruleward._errors import InputError
+from ruleward._evaluate.certificate import tabulated
+from ruleward._evaluate.policies import actor_for
+from ruleward._evaluate.rollouts import sample
+from ruleward._evaluate.sampling import mean_and_error
+from ruleward._solvers.bounds import rounded
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A sample's mean, and a confidence interval. Unlike `Bounds`, it may miss the true value."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __str__(self) -> str:
+        low, high = rounded(self.low, 4, up=False), rounded(self.high, 4, up=True)
+        return f"{self.mean:.4g} (sampled: {low} to {high})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledCheck:
+    """Estimates from played episodes, under the names that a `Certificate` uses.
+
+    `value` is the discounted return of one episode, cut at the time limit. There is no `optimum`.
+    """
+
+    value: Estimate
+    success: Estimate | None
+    violation: Estimate | None
+    gamma: float
+    max_steps: int | None
+    episodes: int
+    confidence: float
+    optimum: None = None
+    method: str = "sampled"
+
+    def __str__(self) -> str:
+        return tabulated(
+            f"Sampled, not proven: {self.episodes:,} episodes, {self.confidence * 100:g}% "
+            "confidence intervals.",
+            self,
+        )
+
+
+def sampled_check(
+    env: World,
+    policy: Any,
+    gamma: float,
+    n_episodes: int = 1000,
+    max_steps: int | None = None,
+    seed: int | None = None,
+    *,
+    confidence: float = 0.95,
+) -> SampledCheck:
+    """Estimate a policy's return, success and risk by playing it.
+
+    The intervals for probabilities are Clopper and Pearson's (1934), which hold at any count, zero
+    included. The one for the return is Student's, which is approximate.
+    """
+    gamma, stack = _arguments.fraction("gamma", gamma), Stack(env)
+    episodes, steps = _arguments.integer("n_episodes", n_episodes, 2), stack.horizon(max_steps)
+    if not 0 < _arguments.fraction("confidence", confidence) < 1:
+        raise InputError(f"confidence must be above 0 and below 1, not {confidence}.")
+    found = sample(stack, actor_for(policy, stack), gamma, episodes, steps, seed)
+    tail = (1 - confidence) / 2
+    return SampledCheck(
+        value=_mean(found.returns, tail),
+        success=_proportion(found.success, tail) if stack.task else None,
+        violation=_proportion(found.violated, tail) if stack.objective.rules else None,
+        gamma=gamma,
+        max_steps=steps,
+        episodes=episodes,
+        confidence=confidence,
+    )
+
+
+def _mean(values: Floats, tail: float) -> Estimate:
+    from scipy.special import stdtrit
+
+    mean, error = mean_and_error(values)
+    reach = float(stdtrit(len(values) - 1, 1 - tail)) * error
+    return Estimate(mean, mean - reach, mean + reach)
+
+
+def _proportion(happened: Mask, tail: float) -> Estimate:
+    from scipy.special import betaincinv
+
+    hits, misses = int(happened.sum()), int((~happened).sum())
+    low = float(betaincinv(hits, misses + 1, tail)) if hits else 0.0
+    high = float(betaincinv(hits + 1, misses, 1 - tail)) if misses else 1.0
+    return Estimate(hits / len(happened), low, high)
