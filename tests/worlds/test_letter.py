@@ -85,10 +85,10 @@ def test_the_optimum(a, gamma, optimum):
     assert_holds(rw.solve(letter_env(a=a), gamma).value, optimum)
 
 
-def test_the_optimum_without_discount(monkeypatch):
-    # The best walk takes 11 steps on average: ten of -0.1, then +1.
-    monkeypatch.setattr(rw.limits, "counter_range", 64)
-    assert_holds(rw.solve(letter_env(), 1).value, 0)
+def test_the_optimum_without_discount_is_refused_with_the_bounds_reached():
+    # It is 0 (ten steps of -0.1 on average, then +1), but no range of counters bounds it below.
+    with pytest.raises(rw.LimitError, match=r"lie in \[-inf, [\d.]+e-\d\d\]. Use a gamma below 1"):
+        rw.solve(letter_env(), 1)
 
 
 def test_the_labelling_function_gives_the_same_optimum():
