@@ -167,10 +167,11 @@ class _Solver:
         """Find the best policy, and then try ever dearer proofs that none is better."""
         yield self.by_policies(eliminate)
         yield self.from_above(eliminate)
-        with suppress(_OutOfReachError):
-            solver = self.centred(eliminate)
-            yield solver.by_policies(eliminate)
-            yield solver.from_above(eliminate)
+        if abs(self._values).max() > 100 * abs(self.system.reward).max():
+            with suppress(_OutOfReachError):
+                solver = self.centred(eliminate)
+                yield solver.by_policies(eliminate)
+                yield solver.from_above(eliminate)
         solver = self
         for closeness in (1e-11, 1e-11, 1e-10, 1e-10, 1e-9, 1e-9, 1e-8):
             with suppress(_OutOfReachError):
@@ -237,9 +238,9 @@ class _Solver:
         Far from any hazard a run can wander almost for ever, collecting the margin. Merging such a
         plateau into one state ends that, and can only raise the optimum. It may leave new plateaus.
         """
-        size = abs(self._values) + self._floor * 1e-3
-        level = np.floor(np.log(size) / closeness + math.pi)
-        block = indices(np.unique(3 * level + np.sign(self._values), return_inverse=True)[1])
+        scale = np.sign(self._values) * np.log1p(abs(self._values) / self._floor)
+        level = np.floor(scale / closeness + math.pi)  # No round value lies on a border.
+        block = indices(np.unique(level, return_inverse=True)[1])
         system = quotient(self.system, block, self.graph.every).system
         component, inside = Graph(system).end_components(system.silent & (system.leak == 0))
         solver = _Solver(quotient(system, component, ~inside).system, self.precision)
