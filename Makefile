@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 .PHONY: demo test lint
 
 demo: .venv/installed
-	$(BIN)/ruleward run letter_world
+	$(BIN)/ruleward run key_door
 
 # Numba checks no index unless told to, and would reuse kernels cached without the checks.
 test: lint

@@ -14,7 +14,7 @@ from ruleward._interrupts import uninterrupted
 
 app = typer.Typer(
     help="Reinforcement learning with tasks and safety rules written in logic, checked exactly."
-    "\n\nTo begin: ruleward run letter_world",
+    "\n\nTo begin: ruleward run key_door",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -64,6 +64,30 @@ def run(
             raise RulewardError(f"{file}: the trained agent could not be checked: {done.failure}")
         if done.failure is not None:
             raise done.failure
+
+
+@app.command()
+def explain(
+    formula: Annotated[
+        str, typer.Argument(metavar="FORMULA", help="In single quotes, like 'F(key & F door)'.")
+    ],
+    rule: Annotated[
+        bool, typer.Option("--rule", help="Read it as a safety rule, even if it could be a task.")
+    ] = False,
+    trace: Annotated[
+        str | None,
+        typer.Option(metavar="STEPS", help="Labels to step through, like 'key {} {door, lava}'."),
+    ] = None,
+) -> None:
+    """Show the automaton of a task or a rule."""
+    with plain_messages():
+        from ruleward._cli.explaining import explanation
+        from ruleward._cli.traces import read_trace
+        from ruleward._logic.parser import parse_formula
+
+        known = parse_formula(formula).propositions
+        steps = None if trace is None else read_trace(trace, known)
+        typer.echo(explanation(formula, rule=rule, trace=steps), nl=False)
 
 
 @app.command()

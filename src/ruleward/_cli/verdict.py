@@ -3,7 +3,7 @@
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
-from ruleward._experiments.result import Interval, Result
+from ruleward._experiments.result import Interval, Result, ShieldResult
 
 _DIGITS = 4
 _NEAR = 0.01  # As a share of the optimum, since rewards come on any scale.
@@ -15,19 +15,23 @@ def verdict(result: Result) -> str:
     trained = f"Trained for {result.steps:,} steps ({result.episodes:,} episodes)"
     lines = [f"{trained} with seed {result.seed}."]
     if result.method is None:
-        lines.append("The policy has not been checked.")
-    else:
-        rows = _rows(result)
-        width = max(len(title) for title, _ in rows)
-        lines += ["The learnt policy, checked exactly:", ""]
-        lines += [f"  {title:<{width}}   {figure}" for title, figure in rows]
-        if result.value and result.optimum:
-            lines += ["", _comparison(result.value, result.optimum)]
-    return "\n".join(lines) + "\n"
-
-
-def _rows(result: Result) -> list[tuple[str, str]]:
+        return f"{lines[0]}\nThe policy has not been checked.\n"
     when = "" if result.max_steps is None else f" within {result.max_steps:,} steps"
+    rival = "shielded policy" if result.shield else "policy"
+    blocks = {"The learnt policy, checked exactly:": _rows(result, when, rival)}
+    if result.shield:
+        title = "The shield, for any policy from the first step of training:"
+        blocks[title] = _shield_rows(result.shield, when)
+    width = max(len(title) for rows in blocks.values() for title, _ in rows)
+    for heading, rows in blocks.items():
+        lines += [heading, "", *(f"  {title:<{width}}   {figure}" for title, figure in rows), ""]
+    if result.value and result.optimum:
+        subject = "The learnt policy" if result.shield else "It"
+        lines.append(f"{subject} {_comparison(result.value, result.optimum, result.shield)}")
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _rows(result: Result, when: str, rival: str) -> list[tuple[str, str]]:
     rows = []
     if result.success:
         rows.append((f"Chance of finishing the task{when}", _at_least(result.success, "%")))
@@ -37,21 +41,30 @@ def _rows(result: Result) -> list[tuple[str, str]]:
         title = f"Expected total reward, discounted by {result.gamma}"
         rows.append((title, _at_least(result.value)))
     if result.optimum:
-        rows.append(("The best that any policy can earn", _at_most(result.optimum)))
+        rows.append((f"The best that any {rival} can earn", _at_most(result.optimum)))
     return rows
 
 
-def _comparison(value: Interval, optimum: Interval) -> str:
+def _shield_rows(shield: ShieldResult, when: str) -> list[tuple[str, str]]:
+    rows = [(f"Chance of breaking a rule{when}", _at_most(shield.risk, "%"))]
+    if (before := shield.success_before) and (after := shield.success_after):
+        rows.append(("Best chance of finishing with the shield", _at_least(after, "%")))
+        rows.append(("Best chance of finishing without it", _at_most(before, "%")))
+    return rows
+
+
+def _comparison(value: Interval, optimum: Interval, shield: ShieldResult | None) -> str:
+    under = " under the shield" if shield else ""
     if value.low >= optimum.high:
-        return "It is optimal: no policy earns more."
+        return f"is optimal: no policy earns more{under}."
     gap = max(optimum.high - value.low, _SMALLEST_GAP)
     shown = _text(_rounded(gap, ROUND_CEILING, 2))
     if value.high >= optimum.low:
-        return f"It is optimal, to within {shown}."
+        return f"is optimal{under}, to within {shown}."
     if gap < _NEAR * abs(optimum.high):
-        return f"It is nearly optimal: within {shown} of the best."
+        return f"is nearly optimal: within {shown} of the best{under}."
     by = "without limit" if math.isinf(gap) else f"by up to {shown}"
-    return f"It falls short of the best {by}. More training may close the gap."
+    return f"falls short of the best{under} {by}. More training may close the gap."
 
 
 def _at_least(bounds: Interval, unit: str = "") -> str:

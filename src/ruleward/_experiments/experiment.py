@@ -7,7 +7,13 @@ from typing import Any, Self
 import tomli_w
 from pydantic import model_validator
 
-from ruleward._experiments.sections import LearnerSection, LimitsSection, TaskSection, WorldSection
+from ruleward._experiments.sections import (
+    LearnerSection,
+    LimitsSection,
+    SafetySection,
+    TaskSection,
+    WorldSection,
+)
 from ruleward._files import check_version, located, parse_toml, read_text
 from ruleward._schema import Section, match_keys
 
@@ -15,11 +21,12 @@ VERSION = 1
 
 
 class Experiment(Section):
-    """A world, a task and a learner. One from `load` holds plain data only, and names no file."""
+    """A world, a task, rules and a learner. One from `load` is plain data, and names no file."""
 
     version: int = VERSION
     world: WorldSection
     task: TaskSection | None = None
+    safety: SafetySection | None = None
     learner: LearnerSection
     limits: LimitsSection = LimitsSection()
 

@@ -28,6 +28,14 @@ class Interval(Section):
     high: _Bound
 
 
+class ShieldResult(Section):
+    """What a shield promises, and the best chance of success without it and with it."""
+
+    risk: Interval
+    success_before: Interval | None = None
+    success_after: Interval | None = None
+
+
 class Result(Section):
     """The content of ``result.json``. Without a check, `method` is None and `error` says why."""
 
@@ -44,6 +52,7 @@ class Result(Section):
     optimum: Interval | None = None
     success: Interval | None = None
     violation: Interval | None = None
+    shield: ShieldResult | None = None
     error: str | None = None
 
     def to_json(self) -> str:

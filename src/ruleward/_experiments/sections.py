@@ -47,6 +47,7 @@ class WorldSection(_OpenSection):
     map: Any = None
     map_file: str | None = None
     max_steps: Any = None
+    propositions: list[str] | None = None
 
     @field_validator("id")
     @classmethod
@@ -80,9 +81,10 @@ class WorldSection(_OpenSection):
 
 
 class TaskSection(Section):
-    """``[task]``: a reward machine, as a table or as the path of its file."""
+    """``[task]``: a formula, or a reward machine as a table or as the path of its file."""
 
-    machine: Any
+    formula: str | None = None
+    machine: Any = None
     world_reward: float = 0.0
 
     @field_validator("machine")
@@ -92,9 +94,35 @@ class TaskSection(Section):
             raise InputError(f"expected a table or the name of a file, not {machine!r}.")
         return machine
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.formula is None and self.machine is None:
+            raise InputError("give a formula or a machine.")
+        if self.formula is not None and self.machine is not None:
+            raise InputError("give formula or machine, not both.")
+        return self
+
     def build(self) -> RewardMachine:
-        """Return the machine, which must be a table by now."""
+        """Return the task as a machine. A machine's file must have been taken in by now."""
+        if self.formula is not None:
+            return RewardMachine.from_formula(self.formula)
         return RewardMachine._of(draft_of(self.machine))
+
+
+class SafetySection(Section):
+    """``[safety]``: rules, what breaking one does, and the risk that a shield may leave."""
+
+    rules: list[str]
+    max_risk: float | None = None
+    penalty: float = 0.0
+    terminate: bool = False
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _one_or_several(cls, rules: object) -> object:
+        if rules == []:
+            raise InputError("give at least one rule.")
+        return [rules] if isinstance(rules, str) else rules
 
 
 class _ScheduleSection(Section):

@@ -1,0 +1,104 @@
+"""What ``ruleward explain`` prints: a formula's automaton, and a trace stepped through it."""
+
+from collections.abc import Iterator, Sequence
+
+from ruleward._errors import InputError, LimitError
+from ruleward._logic.labels import Labels
+from ruleward._logic.parser import parse_formula
+from ruleward._machines.dfa import DFA
+from ruleward._machines.objective import Objective
+from ruleward._machines.outline import Outline, outline
+from ruleward._machines.reward_machine import RewardMachine
+
+# Writing guards is the slow part, so a large automaton is cut off before they are written.
+_EDGES_SHOWN = 200
+_EDGES_OF_A_SUMMARY = 20
+_PROPOSITIONS_OF_A_SUMMARY = 8  # One state can have an edge for every label set.
+
+_AS_TASK = (
+    "It pays 1 on reaching DONE, at the first step where the trace so far satisfies the formula.\n"
+    "It reaches FAIL if no continuation could."
+)
+_AS_RULE = "It is violated at the first step after which no continuation could satisfy the formula."
+
+
+def explanation(text: str, *, rule: bool, trace: Sequence[Labels] | None) -> str:
+    """Return the automaton of a formula as text, and what it does on `trace`."""
+    formula = parse_formula(text)
+    machine = DFA.violations_of(text) if rule else _task_or_else_rule(text)
+    shape = outline(machine)
+    if isinstance(machine, RewardMachine):
+        lines = [f"As a task: {formula}", _AS_TASK]
+        objective, size = Objective(task=machine), ", besides DONE and FAIL"
+    else:
+        lines = [f"As a rule{'' if rule else ' (it cannot be a task)'}: {formula}", _AS_RULE]
+        objective, size = Objective(rules=(machine._frozen(),)), ""
+        if not machine.accepting:
+            lines.append("Nothing can violate it.")
+    count = len(machine.states)
+    lines += [
+        "",
+        f"{count:,} state{'s' * (count != 1)}{size}:",
+        *_edges(shape, count, formula.propositions),
+    ]
+    if trace is not None:
+        lines += ["", *_steps(objective, shape, trace)]
+    return "\n".join(lines) + "\n"
+
+
+def _task_or_else_rule(text: str) -> RewardMachine | DFA:
+    try:
+        return RewardMachine.from_formula(text)
+    except InputError as no_task:
+        try:
+            return DFA.violations_of(text)
+        except InputError as no_rule:
+            raise InputError(
+                f"This is neither a task nor a rule.\nAs a task: {no_task}\nAs a rule: {no_rule}"
+            ) from None
+
+
+def _edges(shape: Outline, count: int, propositions: Labels) -> list[str]:
+    if count > _EDGES_SHOWN and len(propositions) > _PROPOSITIONS_OF_A_SUMMARY:
+        return ["  Their edges are too many to list. Use --trace to follow one run."]
+    room = _EDGES_SHOWN if count <= _EDGES_SHOWN else _EDGES_OF_A_SUMMARY
+    rows: list[tuple[str, ...]] = [("from", "to", "when", "")]
+    for source in range(count):
+        try:
+            arrows = shape.arrows(source)
+        except LimitError:
+            return [*_table(rows), f"The guards from state {source} are too long to write out."]
+        for at, arrow in enumerate(arrows):
+            if len(rows) > room:
+                return [*_table(rows), f"These are the first {room} edges. There are more."]
+            name = "" if at else _name(shape, source)
+            rows.append((name, shape.nodes[arrow.target].name, arrow.guard, arrow.effect))
+    return _table(rows)
+
+
+def _name(shape: Outline, index: int) -> str:
+    node = shape.nodes[index]
+    notes = ["start"] * (index == shape.start) + ["violated"] * (node.role == "violated")
+    return f"{node.name} ({', '.join(notes)})" if notes else node.name
+
+
+def _steps(objective: Objective, shape: Outline, trace: Sequence[Labels]) -> Iterator[str]:
+    config, rows = objective.start(None), [("step", "labels", "state")]
+    outcome = "The task is still open." if objective.task else "The rule has not been violated."
+    for number, labels in enumerate(trace, 1):
+        move = objective.advance(config, labels)
+        config = move.config
+        rows.append((str(number), f"{{{', '.join(sorted(labels))}}}", shape.nodes[config[0]].name))
+        if move.ended or move.violated:
+            ending = "is done" if move.success else "fails"
+            what = "The rule is violated" if move.violated else f"The task {ending}"
+            rest = ", whatever follows" if number < len(trace) else ""
+            outcome = f"{what} at step {number}{rest}."
+            break
+    yield from _table(rows)
+    yield outcome
+
+
+def _table(rows: Sequence[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [("  " + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
