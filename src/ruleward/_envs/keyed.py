@@ -65,13 +65,9 @@ class StateEncoder:
         """Return compact JSON. With `sort_keys`, equal dicts give equal keys in any order."""
         try:
             return json.dumps(
-                state,
-                separators=(",", ":"),
-                sort_keys=sort_keys,
-                ensure_ascii=False,
-                default=_plain,
+                _plain(state), separators=(",", ":"), sort_keys=sort_keys, ensure_ascii=False
             )
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             raise InputError(f"This state cannot be encoded: {error}.") from None
 
     @staticmethod
@@ -86,6 +82,15 @@ class StateEncoder:
 def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, dict):
+        return {
+            key.item() if isinstance(key, np.generic) else key: _plain(part)
+            for key, part in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
     raise TypeError(f"{type(value).__name__} is no number, string, list or dict")
 
 

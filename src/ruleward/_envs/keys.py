@@ -30,6 +30,16 @@ def key_of(obs: Any) -> Hashable:
     return obs
 
 
+def observation_of(key: Any, space: spaces.Space[Any]) -> Any:
+    """Return the observation in `space` that has this key."""
+    if isinstance(space, spaces.Dict):
+        parts = zip(sorted(space.spaces), key, strict=True)
+        return {name: observation_of(part, space[name]) for name, part in parts}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(observation_of, key, space.spaces))
+    return np.array(key, space.dtype).reshape(space.shape) if space.shape else key
+
+
 def _continuous(obs: Any) -> InputError:
     return InputError(
         f"A table cannot hold continuous observations like {obs!s:.80}. Put them into bins first "

@@ -1,5 +1,6 @@
 """How a world's observation and a configuration become one observation."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -198,6 +199,12 @@ class _Discrete(Layout):
         return number
 
 
+def _copied(part: Any) -> Any:
+    if isinstance(part, np.ndarray):
+        return part.copy()
+    return copy.deepcopy(part) if isinstance(part, tuple | list | dict) else part
+
+
 class _Dict(Layout):
     def __init__(self, world: Space, objective: Objective) -> None:
         super().__init__(world, objective)
@@ -218,9 +225,7 @@ class _Dict(Layout):
         return {f"orig_{key}": value[key] for key in self._keys}
 
     def encode(self, obs: Any, config: Config) -> Any:
-        parts = {
-            k: v.copy() if isinstance(v, np.ndarray) else v for k, v in self._original(obs).items()
-        }
+        parts = {key: _copied(part) for key, part in self._original(obs).items()}
         if self._split:
             parts["machine"] = config[0]
         if self._split > 1:

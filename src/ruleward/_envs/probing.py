@@ -1,16 +1,14 @@
 """Checking a model against real steps of the world that it claims to describe."""
 
-import copy
 import math
 import random
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ruleward._envs.adapting import Env, innermost, wrappers_of
+from ruleward._envs.adapting import Env, innermost
 from ruleward._errors import NotExactError
 from ruleward._model.model import Model
 
@@ -18,27 +16,8 @@ Seen = tuple[Any, ...]
 
 _EPISODE = 400
 _PLACINGS = 20
+_TRIALS = 100
 _FALSE_ALARM = 1e-10
-
-
-@contextmanager
-def borrowed(env: Env) -> Iterator[None]:
-    """Let the real world be stepped, then put it back as it was, mid-episode or not.
-
-    A copy would not do: a label function may read the very object that the user holds.
-    """
-    world = innermost(env)
-    saved = [(layer, dict(vars(layer))) for layer in (world, *wrappers_of(env))]
-    try:
-        for name, value in saved[0][1].items():
-            if name != "P" and isinstance(value, list | dict | set | np.ndarray):
-                vars(world)[name] = copy.copy(value)
-        vars(world).update(render_mode=None, _np_random=np.random.default_rng(0))
-        yield
-    finally:
-        for layer, attributes in saved:
-            vars(layer).clear()
-            vars(layer).update(attributes)
 
 
 class Probe:
@@ -65,7 +44,7 @@ class Probe:
         self._rng = random.Random(0)
         self.holders: list[str] = []  # The attributes that have always equalled the state.
         self._predicted: dict[int, dict[Seen, float]] = {}
-        self._counts: dict[int, Counter[Seen]] = {}
+        self._counts: dict[int, Counter[Seen]] = defaultdict(Counter)
         self._tries: dict[int, list[int]] = {}
         starts = model._starts
         self._predicted[-1] = {
@@ -76,32 +55,63 @@ class Probe:
     def walk(self, steps: int) -> None:
         """Play whole episodes, preferring the actions tried least."""
         while steps > 0:
-            obs = self._reset()
-            if not self._tries:
-                self.holders = list(vars(self._world))
-            for _ in range(_EPISODE):
-                state = self._locate(obs)
-                self.holders = [n for n in self.holders if _is(vars(self._world).get(n), state)]
-                tries = self._tries.setdefault(state, [0] * self._model.n_actions)
-                scores = [count + 2 * self._rng.random() for count in tries]
-                action = scores.index(min(scores))
-                tries[action] += 1
-                obs, ended = self._step(obs, action)
-                steps -= 1
-                if ended:
-                    break
+            steps -= self._episode(_EPISODE, lambda row: 0.0)
+
+    def linger(self, steps: int) -> None:
+        """Play episodes that keep away from their end, since a world may hide a clock."""
+        while steps > 0:
+            steps -= self._episode(steps, self._chance_of_end)
+
+    def _episode(self, longest: int, dislike: Callable[[int], float]) -> int:
+        """Play one episode, taking only actions of the least `dislike`; return its length."""
+        obs, n_actions = self._reset(), self._model.n_actions
+        if not self._tries:
+            self.holders = list(vars(self._world))
+        for step in range(longest):
+            state = self._locate(obs)
+            self.holders = [n for n in self.holders if _is(vars(self._world).get(n), state)]
+            tries = self._tries.setdefault(state, [0] * n_actions)
+            scores = [
+                (dislike(state * n_actions + action), count + 2 * self._rng.random())
+                for action, count in enumerate(tries)
+            ]
+            action = scores.index(min(scores))
+            tries[action] += 1
+            obs, ended = self._step(obs, action)
+            if ended:
+                return step + 1
+        return longest
+
+    def _chance_of_end(self, row: int) -> float:
+        return sum(chance for seen, chance in self._prediction(row).items() if seen[2])
+
+    def can_place(self) -> bool:
+        """Return whether setting the `holders` moves the world, going by rows already walked.
+
+        They may only mirror a state that is kept elsewhere, say as a row and a column.
+        """
         if len(self._tries) < 2:  # With one state seen, any constant could pass for it.
             self.holders = [name for name in self.holders if name == "s"]
+        if not self.holders:
+            return False
+        misses = 0
+        for row in self._rng.choices([row for row in self._counts if row >= 0], k=_TRIALS):
+            self._world.reset()
+            misses += self._take(*self._enter(row))[1] not in self._prediction(row)
+        return misses < _TRIALS // 4
 
     def place(self, rows: list[int]) -> None:
         """Try each row once, putting the world into its state through the `holders`."""
         for count, row in enumerate(rows):
-            state, action = divmod(row, self._model.n_actions)
             if count % _PLACINGS == 0:
                 self._reset()
-            vars(self._world).update(dict.fromkeys(self.holders, state))
-            if self._step(state, action)[1]:
+            if self._step(*self._enter(row))[1]:
                 self._reset()
+
+    def _enter(self, row: int) -> tuple[int, int]:
+        state, action = divmod(row, self._model.n_actions)
+        vars(self._world).update(dict.fromkeys(self.holders, state))
+        return state, action
 
     def untried(self, rows: list[int]) -> int:
         """Return how many of `rows` have not been tried."""
@@ -113,6 +123,11 @@ class Probe:
         return obs
 
     def _step(self, obs: Any, action: int) -> tuple[Any, bool]:
+        next_obs, seen, ended = self._take(obs, action)
+        self._note(self._locate(obs) * self._model.n_actions + action, seen)
+        return next_obs, ended
+
+    def _take(self, obs: Any, action: int) -> tuple[Any, Seen, bool]:
         next_obs, reward, terminated, truncated, info = self._world.step(action)
         if truncated and self._world is innermost(self._world):
             raise NotExactError(
@@ -120,18 +135,20 @@ class Probe:
             )
         extra = self._observed(obs, action, next_obs, reward, info)
         seen = (self._locate(next_obs), _rounded(reward), bool(terminated), *extra)
-        self._note(self._locate(obs) * self._model.n_actions + action, seen)
-        return next_obs, bool(terminated or truncated)
+        return next_obs, seen, bool(terminated or truncated)
 
-    def _note(self, row: int, seen: Seen) -> None:
+    def _prediction(self, row: int) -> dict[Seen, float]:
         if row not in self._predicted:
             self._predicted[row] = self._predict(row)
-        if seen not in self._predicted[row]:
+        return self._predicted[row]
+
+    def _note(self, row: int, seen: Seen) -> None:
+        if seen not in self._prediction(row):
             raise NotExactError(
                 f"{self._name(row)} really gave {_show(seen)}, where the table has only "
                 f"{', '.join(map(_show, list(self._predicted[row])[:5]))}"
             )
-        self._counts.setdefault(row, Counter())[seen] += 1
+        self._counts[row][seen] += 1
 
     def _predict(self, row: int) -> dict[Seen, float]:
         outcomes, events = self._model._outcomes, self._model._events

@@ -16,8 +16,10 @@ from ruleward._envs.adapting import (
     wrappers_of,
 )
 from ruleward._envs.annotating import Payments, Survey, with_labels, with_payments
+from ruleward._envs.borrowing import borrowed
+from ruleward._envs.keyed import KeyedAdapter
 from ruleward._envs.labelled import Labelled
-from ruleward._envs.probing import Probe, Seen, borrowed
+from ruleward._envs.probing import Probe, Seen
 from ruleward._envs.tables import check_table, table_model
 from ruleward._errors import NotExactError, RulewardError
 from ruleward._logic.labels import NO_LABELS, Labels, check_known
@@ -33,12 +35,16 @@ _IMPURE = "a label or reward function depends on more than its arguments"
 
 
 class KnownWorld(NamedTuple):
-    """A model with its labels, and the way between its states and the world's observations."""
+    """A model with its labels, and the way between its states and the world's observations.
+
+    `holders` names the attributes in which the world keeps its state.
+    """
 
     model: Model
     observe: Callable[[int], Any]
     locate: Callable[[Any], int]
     payments: Payments
+    holders: Sequence[str] = ("s",)
 
 
 def labelling_of(env: Env) -> Labelled | None:
@@ -93,10 +99,10 @@ def _bare(world: Env, checked: bool) -> KnownWorld:
             name = type(world).__name__
             raise NotExactError(f"{name} overrides step or reset, so its model may not hold")
         return KnownWorld(world.model, world._observe, world._locate, {})
+    if isinstance(world, KeyedAdapter):
+        raise NotExactError("a KeyedEnv can only be stepped")
     model = table_model(world)
-    if checked:
-        check_table(world, model)
-    return KnownWorld(model, int, int, {})
+    return KnownWorld(model, int, int, {}, check_table(world, model) if checked else ())
 
 
 def reports_unknown_labels(env: Env) -> bool:
@@ -117,7 +123,9 @@ def _check(
 ) -> None:
     """Tabulate again, backwards and with the world in each state; then take real steps."""
     world = innermost(env)
-    survey = Survey(bare.observe, lambda state: vars(world).update(s=state), -1)
+    survey = Survey(
+        bare.observe, lambda state: vars(world).update(dict.fromkeys(bare.holders, state)), -1
+    )
     if not _same(known, _annotated(bare, labelled, functions, survey)):
         raise NotExactError(_IMPURE)
     events = known.model._events

@@ -7,11 +7,12 @@ from gymnasium.spaces import Discrete
 
 from ruleward._envs.adapting import Env
 from ruleward._envs.annotating import reachable_outcomes
-from ruleward._envs.probing import Probe, borrowed
+from ruleward._envs.borrowing import borrowed
+from ruleward._envs.probing import Probe
 from ruleward._errors import InputError, NotExactError
 from ruleward._model.model import Model
 
-_WALKED, _PLACED, _RESETS = 4000, 6000, 1000
+_WALKED, _LINGERED, _PLACED, _RESETS = 4000, 2500, 6000, 1000
 _LONGEST_WALK = 300_000
 
 
@@ -50,18 +51,22 @@ def _start(world: Env) -> Any:
     return starts.pop()
 
 
-def check_table(world: Env, model: Model) -> None:
+def check_table(world: Env, model: Model) -> list[str]:
     """Refuse a table unless every reachable state and action has been tried, and agreed with it.
 
-    Whole episodes come first, as only they show state that the observation hides.
+    Whole episodes come first, as only they show state that the observation hides. Returns
+    the names of the attributes that hold the world's state.
     """
     rows = np.unique(model._outcomes.rows()[reachable_outcomes(model)]).tolist()
     probe = Probe(world, model, int, lambda event: (), lambda *step: ())
     try:
         with borrowed(world):
             probe.walk(_WALKED)
-            if probe.holders:
+            probe.linger(_LINGERED)
+            if probe.can_place():
                 probe.place(rows * max(2, _PLACED // len(rows)))
+            else:
+                probe.walk(_PLACED)
             for _ in range(_LONGEST_WALK // _WALKED):
                 if not (untried := probe.untried(rows)):
                     break
@@ -74,3 +79,4 @@ def check_table(world: Env, model: Model) -> None:
             f"{untried:,} rows of its table P could not be reached to check them. Keep the current "
             "state in an attribute, such as s, so that each can be tried"
         )
+    return probe.holders

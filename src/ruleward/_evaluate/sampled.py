@@ -69,7 +69,8 @@ def sampled_check(
     """Estimate a policy's return, success and risk by playing it.
 
     The intervals for probabilities are Clopper and Pearson's (1934), which hold at any count, zero
-    included. The one for the return is Student's, which is approximate.
+    included. The one for the return is Student's, which is approximate: it knows nothing of
+    outcomes too rare to have been met.
     """
     gamma, stack = _arguments.fraction("gamma", gamma), Stack(env)
     episodes, steps = _arguments.integer("n_episodes", n_episodes, 2), stack.horizon(max_steps)
