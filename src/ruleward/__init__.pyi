@@ -1,3 +1,4 @@
+from . import sb3 as sb3
 from . import worlds as worlds
 from ._envs.cross_product import CrossProduct as CrossProduct
 from ._envs.keyed import KeyedEnv as KeyedEnv
@@ -23,6 +24,7 @@ from ._evaluate.sampling import run_episode as run_episode
 from ._learn.agent import Agent as Agent
 from ._learn.agent import load_agent as load_agent
 from ._learn.algorithms import expected_sarsa as expected_sarsa
+from ._learn.algorithms import model_based as model_based
 from ._learn.algorithms import q_learning as q_learning
 from ._learn.algorithms import sarsa as sarsa
 from ._learn.schedules import Exponential as Exponential

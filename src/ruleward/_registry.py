@@ -19,6 +19,7 @@ WORLDS = {
     "grid_world": BuiltIn("ruleward/GridWorld-v0", "ruleward.worlds._grid:GridWorld", {}),
     "bridge": BuiltIn("ruleward/Bridge-v0", "ruleward.worlds.bridge:Bridge", {}),
     "letter_world": BuiltIn("ruleward/LetterWorld-v0", "ruleward.worlds.letter:LetterWorld", {}),
+    "office": BuiltIn("ruleward/Office-v0", "ruleward.worlds.office:Office", {}),
     "colour_bomb_grid_world": BuiltIn("ruleward/ColourBomb-v0", _COLOUR_BOMB, {}),
     "colour_bomb_grid_world_v2": BuiltIn("ruleward/ColourBomb2-v0", _COLOUR_BOMB, {"version": 2}),
 }

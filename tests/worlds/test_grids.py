@@ -73,7 +73,7 @@ def test_a_map_as_people_write_it_is_the_same_map(drawn):
         ("S..\n..", {}, "row 2 has 2 cells"),
         ("s.G", {}, "no start.*capital"),
         ("\n", {}, "empty"),
-        ("S G", {}, "Row 1.*space"),
+        ("S. G", {}, "Row 1.*space"),
         (5, {}, "text"),
         ("SG", {"rewards": {"g": 1}}, "case"),
         ("SG", {"rewards": {"goal": 1}}, "single characters"),

@@ -1,6 +1,6 @@
 """A shield at work: looking up what is allowed, and replacing what is not."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -10,6 +10,7 @@ from gymnasium.error import ResetNeeded
 from ruleward import _arguments
 from ruleward._arrays import Indices, Mask, indices
 from ruleward._envs.adapting import Env
+from ruleward._envs.reading import KnownWorld
 from ruleward._envs.tracking import Rows, Tracking
 from ruleward._errors import NotExactError
 from ruleward._machines.objective import Config
@@ -47,6 +48,14 @@ class Replacements:
         covered = self._codes[at] == codes
         return np.where(covered[:, None], self._taken[at], self.unchanged), covered
 
+    def restricted(self) -> Iterator[tuple[int, Config]]:
+        """Yield each state and configuration in which some action is replaced."""
+        configs = list(self._numbers) if not self._skipped else []
+        for code in (
+            self._codes[(self._taken != self.unchanged).any(axis=1)].tolist() if configs else ()
+        ):
+            yield code % self._stride, configs[code // self._stride]
+
     def on(self, product: Product) -> Indices:
         """Return the row of each state of a product."""
         return self.look_up(product.world_state, product.table.configs, product.config)[0]
@@ -58,10 +67,11 @@ class Masking(gymnasium.Wrapper[Any, Any, Any, Any]):
     _layer = "shield"
 
     def __init__(
-        self, env: Env, monitor: Tracking, locate: Callable[[Any], int], replacements: Replacements
+        self, env: Env, monitor: Tracking, world: KnownWorld, replacements: Replacements
     ) -> None:
         super().__init__(env)
-        self._monitor, self._locate, self._replacements = monitor, locate, replacements
+        self._monitor, self._replacements = monitor, replacements
+        self._locate, self._observe = world.locate, world.observe
         self._rows: dict[tuple[int, Config], tuple[list[int], bool]] = {}
         self._here: list[int] | None = None
 
@@ -91,7 +101,7 @@ class Masking(gymnasium.Wrapper[Any, Any, Any, Any]):
         if isinstance(rows := info.get("counterfactual"), Rows):
             # A replay holds only where the shield would have turned `action` into the same step.
             kept = (row for row in rows.rows if self._row(left, row.config)[0][action] == taken)
-            info["counterfactual"] = Rows(tuple(kept))
+            info["counterfactual"] = Rows(tuple(kept), action)
         self._arrive(ended=terminated)
         return obs, reward, terminated, truncated, info
 

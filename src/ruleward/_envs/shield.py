@@ -42,9 +42,7 @@ class Shield(Masking, RecordConstructorArgs):
         problem = Problem(stack)
         product, skipped = _finite_product(problem)
         taken, self.risk = widest_shield(product, stack.max_steps, max_risk)
-        super().__init__(
-            env, stack.tracker, problem.world.locate, Replacements(product, taken, skipped)
-        )
+        super().__init__(env, stack.tracker, problem.world, Replacements(product, taken, skipped))
         if stack.objective.task and self._bars_success(problem):
             warnings.warn(
                 f"At max_risk={max_risk:g} the shield makes the task impossible: without it the "

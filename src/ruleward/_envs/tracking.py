@@ -30,10 +30,12 @@ class Row:
 class Rows:
     """The value of ``info["counterfactual"]``: the real step, then its replays. Empty at reset.
 
-    It is no sequence and no dict, so that vector environments batch it as one object.
+    It is no sequence and no dict, so that vector environments batch it as one object. `action` is
+    the one that the rows hold for.
     """
 
     rows: tuple[Row, ...] = ()
+    action: Any = None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Rows) and self._outline() == other._outline()
@@ -112,4 +114,4 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
             except OutsideSpaceError:
                 continue
             rows.append(Row(config, before, after, reward, move.ended or step.terminated))
-        return Rows(tuple(rows))
+        return Rows(tuple(rows), step.action)

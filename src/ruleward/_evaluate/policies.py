@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers, Mask
+from ruleward._envs.adapting import Env
 from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, NotExactError
@@ -130,6 +131,11 @@ class _Network(Actor):
                 "This model sees observations through VecNormalize. Pass a callable that "
                 "normalises an observation and then calls predict."
             )
+        if not _same_spaces(model, stack.env):
+            raise InputError(
+                f"The model, made for {model.observation_space} and {model.action_space}, does not "
+                f"fit this environment's {stack.env.observation_space} and {stack.env.action_space}."
+            )
         self._model, self._discrete = model, isinstance(stack.env.action_space, Discrete)
         maskable = "action_masks" in inspect.signature(model.predict).parameters
         self._shield = stack.shield if maskable else None
@@ -149,6 +155,17 @@ class _Network(Actor):
         except ValueError as error:
             raise InputError(f"The model does not fit this environment: {error}") from None
         return int(action) if self._discrete else action
+
+
+def _same_spaces(model: Any, env: Env) -> bool:
+    def form(space: Any) -> object:
+        if isinstance(space, Dict):
+            return {name: form(part) for name, part in space.items()}
+        # Stable-Baselines3 moves an image's channels to the front.
+        return sorted(space.shape) if isinstance(space, Box) else space
+
+    same_actions: bool = model.action_space == env.action_space
+    return same_actions and form(model.observation_space) == form(env.observation_space)
 
 
 class _Function(Actor):

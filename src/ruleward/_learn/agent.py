@@ -12,9 +12,11 @@ from ruleward._arrays import Floats, Integers
 from ruleward._envs.adapting import World
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError
+from ruleward._evaluate.exact import Examiner
 from ruleward._evaluate.tabular import TabularPolicy
 from ruleward._files import PathLike
 from ruleward._learn import storage, training
+from ruleward._learn.checkpoints import Checkpoint, Checkpoints, Recorder
 from ruleward._learn.memory import Memory
 from ruleward._limits import limits
 
@@ -27,7 +29,14 @@ class Agent(TabularPolicy):
     def __init__(self, memory: Memory) -> None:
         self._memory, self._spaces = memory, memory.spaces
 
-    def learn(self, env: World, episodes: int | None = None, *, steps: int | None = None) -> Self:
+    def learn(
+        self,
+        env: World,
+        episodes: int | None = None,
+        *,
+        steps: int | None = None,
+        checkpoints: Checkpoints = None,
+    ) -> Self:
         """Go on learning from a new episode, for so many more episodes or steps."""
         if (episodes is None) == (steps is None):
             raise InputError("Give either a number of episodes or steps=, and not both.")
@@ -35,8 +44,11 @@ class Agent(TabularPolicy):
         steps = None if steps is None else _arguments.integer("steps", steps)
         stack = Stack(env)
         self._check_fits(stack)
+        recorder = None
+        if checkpoints is not None:
+            recorder = Recorder(checkpoints, Examiner(stack), self, self._memory.settings.gamma)
         try:
-            training.train(self._memory, stack, episodes, steps)
+            training.train(self._memory, stack, episodes, steps, recorder)
         except KeyboardInterrupt as stop:
             stop.agent = self  # type: ignore[attr-defined]
             raise
@@ -73,6 +85,16 @@ class Agent(TabularPolicy):
     def steps(self) -> int:
         """The number of steps taken in all."""
         return self._memory.history.steps
+
+    @property
+    def curve(self) -> list[Checkpoint]:
+        """The exact figures of the greedy policy at each checkpoint that was asked for."""
+        return list(self._memory.curve)
+
+    @property
+    def violations(self) -> int:
+        """The number of training episodes in which a rule was violated."""
+        return self._memory.history.violations
 
     @property
     def compiled(self) -> bool:

@@ -9,7 +9,8 @@ from ruleward._envs.adapting import World
 from ruleward._envs.stack import Stack
 from ruleward._evaluate.tabular import Spaces
 from ruleward._learn.agent import Agent
-from ruleward._learn.memory import Memory, QTable, Settings
+from ruleward._learn.checkpoints import Checkpoints
+from ruleward._learn.memory import MODEL_BASED, Memory, QTable, Settings
 from ruleward._learn.schedules import Rate
 from ruleward._machines.counterfactual import Counterfactual
 
@@ -24,7 +25,9 @@ def q_learning(
     epsilon: Rate = 0.1,
     initial_q: float = 0.0,
     counterfactual: Counterfactual = False,
+    shaping: bool = False,
     seed: int | None = None,
+    checkpoints: Checkpoints = None,
 ) -> Agent:
     """Learn by Q-learning (Watkins 1989), for a number of `episodes` or of `steps`.
 
@@ -38,7 +41,10 @@ def q_learning(
         initial_q: The value of an action that has not been tried.
         counterfactual: Whether each step also updates every other state of the task, with the
             counter values met so far. It may list the counter tuples to use instead.
+        shaping: Whether to shape by a potential derived from the task. Reported rewards are not.
         seed: The same seed gives the same agent.
+        checkpoints: Record the greedy policy's exact figures in `agent.curve` every so many steps,
+            or at each step count in a list. This does not change what is learnt.
 
     On Ctrl-C, the `KeyboardInterrupt` carries what was learnt as its ``agent``.
 
@@ -46,8 +52,10 @@ def q_learning(
     >>> rw.q_learning(rw.gridworld_env(2), 100, seed=0).predict(1)
     2
     """
-    settings = Settings("q_learning", gamma, alpha, epsilon, initial_q, counterfactual)
-    return _new_agent(env, settings, seed).learn(env, episodes, steps=steps)
+    settings = Settings("q_learning", gamma, alpha, epsilon, initial_q, counterfactual, shaping)
+    return _new_agent(env, settings, seed).learn(
+        env, episodes, steps=steps, checkpoints=checkpoints
+    )
 
 
 def sarsa(
@@ -59,11 +67,15 @@ def sarsa(
     gamma: float = 0.9,
     epsilon: Rate = 0.1,
     initial_q: float = 0.0,
+    shaping: bool = False,
     seed: int | None = None,
+    checkpoints: Checkpoints = None,
 ) -> Agent:
     """Learn by SARSA (Rummery and Niranjan 1994). The arguments are those of `q_learning`."""
-    settings = Settings("sarsa", gamma, alpha, epsilon, initial_q)
-    return _new_agent(env, settings, seed).learn(env, episodes, steps=steps)
+    settings = Settings("sarsa", gamma, alpha, epsilon, initial_q, shaping=shaping)
+    return _new_agent(env, settings, seed).learn(
+        env, episodes, steps=steps, checkpoints=checkpoints
+    )
 
 
 def expected_sarsa(
@@ -75,15 +87,37 @@ def expected_sarsa(
     gamma: float = 0.9,
     epsilon: Rate = 0.1,
     initial_q: float = 0.0,
+    shaping: bool = False,
     seed: int | None = None,
+    checkpoints: Checkpoints = None,
 ) -> Agent:
     """Learn by Expected SARSA (van Seijen et al. 2009). The arguments are those of `q_learning`."""
-    settings = Settings("expected_sarsa", gamma, alpha, epsilon, initial_q)
-    return _new_agent(env, settings, seed).learn(env, episodes, steps=steps)
+    settings = Settings("expected_sarsa", gamma, alpha, epsilon, initial_q, shaping=shaping)
+    return _new_agent(env, settings, seed).learn(
+        env, episodes, steps=steps, checkpoints=checkpoints
+    )
+
+
+def model_based(
+    env: World,
+    episodes: int | None = None,
+    *,
+    steps: int | None = None,
+    gamma: float = 0.9,
+    seed: int | None = None,
+    checkpoints: Checkpoints = None,
+) -> Agent:
+    """Learn the world's dynamics and labels by counting, and plan with the known task and rules.
+
+    It explores optimistically, needs far fewer steps than Q-learning, and spends more time on each.
+    It never reads the world's model. The arguments are those of `q_learning`.
+    """
+    agent = _new_agent(env, Settings(MODEL_BASED, gamma), seed)
+    return agent.learn(env, episodes, steps=steps, checkpoints=checkpoints)
 
 
 ALGORITHMS: dict[str, Callable[..., Agent]] = {
-    learner.__name__: learner for learner in (q_learning, sarsa, expected_sarsa)
+    learner.__name__: learner for learner in (q_learning, sarsa, expected_sarsa, model_based)
 }
 
 

@@ -124,7 +124,7 @@ class CompiledLoop(Loop):
 
     def _start_block(self, config: Config, rows: slice) -> None:
         q, stored, known = self._q[rows], self._stored[rows], self._memory.table
-        q[:] = self._memory.settings.initial_q
+        q[:] = self._initial(config)
         if self._inherits:
             keys = (self._stack.key(self._world.observe(state), config) for state in range(len(q)))
             stored[:] = [known.rows.get(key, -1) for key in keys]
@@ -135,7 +135,7 @@ class CompiledLoop(Loop):
             allowed = (
                 replacements.look_up(np.arange(len(q)), [config], 0)[0] == replacements.unchanged
             )
-        forbid(q, allowed, self._memory.settings.initial_q)
+        forbid(q, allowed, self._initial(config))
 
     def sync(self) -> None:
         """Copy every row that says something into the memory's table."""
@@ -144,7 +144,7 @@ class CompiledLoop(Loop):
         for block, config in enumerate(self._table.configs[: self._blocks]):
             rows = slice(block * size, (block + 1) * size)
             q, stored = self._q[rows], self._stored[rows]
-            touched = (q != self._memory.settings.initial_q).any(axis=1)
+            touched = (q != self._initial(config)).any(axis=1)
             for state in np.flatnonzero(touched & (stored < 0)).tolist():
                 if (key := self._stack.key(self._world.observe(state), config)) is not None:
                     stored[state] = known.row(key, 0.0)

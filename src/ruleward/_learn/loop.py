@@ -8,6 +8,8 @@ from ruleward._envs.stack import Stack
 from ruleward._errors import InputError
 from ruleward._learn.memory import Memory
 from ruleward._machines.counterfactual import Alternatives
+from ruleward._machines.objective import Config
+from ruleward._machines.potential import potentials
 
 
 def forbid(q: Floats, allowed: Mask | None, initial: float) -> None:
@@ -36,6 +38,20 @@ class Loop:
         if setting := memory.settings.counterfactual:
             self._check_replayable("Counterfactual learning")
             self._alternatives = Alternatives(stack.objective, setting, memory.met)
+        self._potentials = None
+        if memory.settings.shaping:
+            if stack.objective.task is None:
+                raise InputError("shaping needs a task, and this environment has none.")
+            self._potentials = potentials(stack.objective.task, memory.settings.gamma)
+
+    def _initial(self, config: Config) -> float:
+        """Return the value of an untried action.
+
+        Shaping by a potential that is 0 at every end makes exactly the same choices as adding that
+        potential to the initial values (Wiewiora 2003). Done so, rewards and Q stay unshaped.
+        """
+        initial = self._memory.settings.initial_q
+        return initial if self._potentials is None else initial + self._potentials[config[0]]
 
     def _check_replayable(self, purpose: str) -> None:
         for wrapper in self._stack.strangers:

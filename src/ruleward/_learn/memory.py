@@ -10,10 +10,13 @@ from ruleward._arrays import Floats, Integers, with_room
 from ruleward._errors import InputError
 from ruleward._evaluate.tabular import Spaces
 from ruleward._learn import rule
+from ruleward._learn.checkpoints import Checkpoint
+from ruleward._learn.experience import Experience
 from ruleward._learn.schedules import Rate, checked_rate, curve_of
 from ruleward._machines.counterfactual import Counterfactual, checked_setting
 from ruleward._machines.edges import Counters
 
+MODEL_BASED = "model_based"
 _RULES = {"q_learning": rule.Q_LEARNING, "sarsa": rule.SARSA, "expected_sarsa": rule.EXPECTED_SARSA}
 
 
@@ -27,14 +30,16 @@ class Settings:
     epsilon: Rate = 0.1
     initial_q: float = 0.0
     counterfactual: Counterfactual = False
+    shaping: bool = False
 
     def __post_init__(self) -> None:
-        self.algorithm = _arguments.option("algorithm", self.algorithm, _RULES)
+        self.algorithm = _arguments.option("algorithm", self.algorithm, [*_RULES, MODEL_BASED])
         self.gamma = _arguments.fraction("gamma", self.gamma)
         self.alpha = checked_rate("alpha", self.alpha)
         self.epsilon = checked_rate("epsilon", self.epsilon)
         self.initial_q = _arguments.number("initial_q", self.initial_q)
         self.counterfactual = checked_setting(self.counterfactual)
+        self.shaping = _arguments.flag("shaping", self.shaping)
         if self.alpha == 0:
             raise InputError("alpha must be above 0, or nothing is learnt.")
 
@@ -81,6 +86,11 @@ class History:
         """The number of episodes finished."""
         return int(self.counts[rule.EPISODES])
 
+    @property
+    def violations(self) -> int:
+        """The number of episodes in which a rule was violated."""
+        return int(self.counts[rule.VIOLATIONS])
+
     def make_room(self) -> int:
         """Make room for another episode; return how many may be finished before there is none."""
         self.rewards = with_room(self.rewards, self.episodes + 2)
@@ -105,3 +115,5 @@ class Memory:
     history: History = field(default_factory=History)
     met: list[Counters] = field(default_factory=list)
     compiled: bool = False
+    curve: list[Checkpoint] = field(default_factory=list)
+    experience: Experience | None = None

@@ -81,6 +81,11 @@ class TemporalDifferenceLoop(SteppingLoop):
         renamed = any(isinstance(each, ActionWrapper) for each in stack.strangers)
         same_actions = stack.shield and stack.shield.action_space == stack.env.action_space
         self._shield = stack.shield if same_actions and not renamed else None
+        if self._shield and not stack.strangers:  # So that `predict` is allowed in states not met.
+            for state, config in self._shield._replacements.restricted():
+                world_obs = self._shield._observe(state)
+                if (key := stack.key(world_obs, config)) is not None:
+                    self._row_at(key, world_obs, config)
 
     def _row_of(self, obs: Any) -> int:
         if (tracker := self._stack.tracker) is None:
@@ -90,7 +95,7 @@ class TemporalDifferenceLoop(SteppingLoop):
     def _row_at(self, key: Hashable, world_obs: Any, config: Config) -> int:
         row = self._table.rows.get(key, -1)
         if row not in self._prepared:
-            initial = self._memory.settings.initial_q
+            initial = self._initial(config)
             row = self._table.row(key, initial)
             allowed = self._shield._allowed(world_obs, config) if self._shield else None
             forbid(self._table.values[row], allowed, initial)

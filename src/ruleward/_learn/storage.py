@@ -5,7 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Hashable
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,13 @@ from ruleward._errors import InputError, RulewardError
 from ruleward._evaluate.tabular import Spaces
 from ruleward._files import PathLike, check_version, located, write_atomically
 from ruleward._learn import rule
+from ruleward._learn.checkpoints import Checkpoint
+from ruleward._learn.experience import Experience
 from ruleward._learn.memory import History, Memory, QTable, Settings
 from ruleward._learn.schedules import Exponential, Linear
+from ruleward._logic.labels import as_labels
 from ruleward._machines.building import counter_values
+from ruleward._solvers.bounds import Bounds
 
 VERSION = 1
 _FORMAT = "ruleward agent"
@@ -44,11 +48,18 @@ def save(memory: Memory, path: PathLike) -> None:
         "spaces": memory.spaces._asdict(),
         "rng": memory.rng.bit_generator.state,
         "steps": history.steps,
-        "violations": int(history.counts[rule.VIOLATIONS]),
+        "violations": history.violations,
         "compiled": memory.compiled,
         "counters_met": memory.met,
         "keys": list(table.rows),
     }
+    if memory.curve:
+        document["curve"] = [
+            [astuple(x) if isinstance(x, Bounds) else x for x in each] for each in memory.curve
+        ]
+    if memory.experience is not None:
+        seen = memory.experience
+        document["experience"] = {"states": list(seen.states), "outcomes": list(seen.records())}
     archive = io.BytesIO()
     np.savez_compressed(
         archive,
@@ -124,9 +135,32 @@ def _memory(document: dict[str, Any], arrays: Any) -> Memory:
     rng.bit_generator.state = document["rng"]
     met = [counter_values("counters_met", each) for each in document["counters_met"]]
     table, history = _table(document["keys"], arrays["q"], spaces), _history(document, arrays)
-    return Memory(
+    memory = Memory(
         Settings(**settings), spaces, rng, table, history, met, bool(document["compiled"])
     )
+    for each in document.get("curve", ()):
+        figures: list[Any] = [Bounds(*x) if isinstance(x, list) else x for x in each]
+        memory.curve.append(Checkpoint(*figures))
+    if "experience" in document:
+        memory.experience = _experience(document["experience"], spaces.n_actions)
+    return memory
+
+
+def _experience(stored: dict[str, Any], n_actions: int) -> Experience:
+    seen = Experience(n_actions)
+    for key in stored["states"]:
+        seen.state(_key(key))
+    for state, action, successor, labels, ended, reward, count in stored["outcomes"]:
+        known = range(len(seen.states))
+        if (
+            state not in known
+            or successor not in known
+            or action not in range(n_actions)
+            or count < 1
+        ):
+            raise ValueError
+        seen.add(state, action, successor, as_labels(labels), bool(ended), reward, count)
+    return seen
 
 
 def _table(keys: list[Any], q: Any, spaces: Spaces) -> QTable:

@@ -10,9 +10,11 @@ from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, LimitError, NotExactError
 from ruleward._interrupts import uninterrupted
+from ruleward._learn.checkpoints import NEVER, Recorder
 from ruleward._learn.compiled import ROWS_PER_STATE, CompiledLoop, OutgrownError
 from ruleward._learn.loop import Loop
-from ruleward._learn.memory import Memory
+from ruleward._learn.memory import MODEL_BASED, Memory
+from ruleward._learn.model_based import ModelBasedLoop
 from ruleward._learn.stepping import TemporalDifferenceLoop
 from ruleward._limits import limits
 from ruleward._machines.counters import counter_bounds
@@ -21,30 +23,39 @@ from ruleward._progress import progress_bar
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.system import Payoff, system_of
 
-_NO_END = 2**62
+_FIRST_STRETCH = 64
 _STRETCH_SECONDS = 0.1
 
 
-def train(memory: Memory, stack: Stack, episodes: int | None, steps: int | None) -> None:
+def train(
+    memory: Memory, stack: Stack, episodes: int | None, steps: int | None, recorder: Recorder | None
+) -> None:
     """Learn for so many more episodes or steps. If this is stopped, the memory is still whole."""
     history, by_episodes = memory.history, steps is None
     first = history.episodes if by_episodes else history.steps
-    last_step = _NO_END if steps is None else history.steps + steps
-    last_episode = _NO_END if episodes is None else history.episodes + episodes
-    loop, stretch = _loop_for(memory, stack, by_episodes), 64
+    last_step = NEVER if steps is None else history.steps + steps
+    last_episode = NEVER if episodes is None else history.episodes + episodes
+    loop, stretch = _loop_for(memory, stack, by_episodes), _FIRST_STRETCH
+    due = recorder.after(history.steps or -1) if recorder else NEVER
+    bar = progress_bar("Learning", steps or episodes or 0, "episodes" if by_episodes else "steps")
     try:
-        with progress_bar(
-            "Learning", steps or episodes or 0, "episodes" if by_episodes else "steps"
-        ) as show:
+        with bar as show:
             while history.steps < last_step and history.episodes < last_episode:
                 memory.compiled, began = loop.compiled, time.perf_counter()
                 try:
-                    loop.run(min(last_step, history.steps + stretch), last_episode)
+                    loop.run(min(last_step, due, history.steps + stretch), last_episode)
                 except OutgrownError:
                     loop.sync()
-                    loop, stretch = TemporalDifferenceLoop(memory, stack, by_episodes), 64
+                    loop, stretch = (
+                        TemporalDifferenceLoop(memory, stack, by_episodes),
+                        _FIRST_STRETCH,
+                    )
                 if time.perf_counter() - began < _STRETCH_SECONDS:
-                    stretch *= 2
+                    stretch = min(2 * stretch, NEVER)
+                if recorder and history.steps == due:
+                    loop.sync()
+                    memory.curve += recorder.take(due, history.violations)
+                    due = recorder.after(due)
                 show((history.episodes if by_episodes else history.steps) - first)
     finally:
         with uninterrupted():
@@ -52,6 +63,8 @@ def train(memory: Memory, stack: Stack, episodes: int | None, steps: int | None)
 
 
 def _loop_for(memory: Memory, stack: Stack, by_episodes: bool) -> Loop:
+    if memory.settings.algorithm == MODEL_BASED:
+        return ModelBasedLoop(memory, stack, by_episodes)
     with suppress(NotExactError, LimitError):
         problem = Problem(stack)
         if by_episodes and stack.max_steps is None:
@@ -86,6 +99,6 @@ def _too_many_counters(problem: Problem) -> bool:
         return False
     bounds = counter_bounds(task, problem.stack.max_steps)
     configs = len(task.states) * math.prod(
-        _NO_END if bound is None else bound + 1 for bound in bounds
+        NEVER if bound is None else bound + 1 for bound in bounds
     )
     return configs * problem.world.model.n_states > ROWS_PER_STATE * limits.product_states

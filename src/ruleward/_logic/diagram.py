@@ -49,16 +49,21 @@ class Diagram:
 
     def guards(self, state: int) -> list[tuple[int, Formula]]:
         """Return each state that can follow, with a short guard. The guards do not overlap."""
-        return with_space(lambda space: self._guards(space, self.roots[state]))
+        return with_space(lambda space: self._guards(space, state))
 
-    def _guards(self, space: Space, root: int) -> list[tuple[int, Formula]]:
-        variables = [space.variable(name) for name in self.names]
-        below, stack = {root}, [root]
+    def below(self, state: int) -> set[int]:
+        """Return the nodes and the next states that can be reached from a state's root."""
+        below, stack = {self.roots[state]}, [self.roots[state]]
         while stack:
             at = stack.pop()
             fresh = set(self.nodes[at][1:] if at >= 0 else ()) - below
             below |= fresh
             stack += fresh
+        return below
+
+    def _guards(self, space: Space, state: int) -> list[tuple[int, Formula]]:
+        variables = [space.variable(name) for name in self.names]
+        root, below = self.roots[state], self.below(state)
         reaching: dict[int, Function] = dict.fromkeys(below, space.false) | {root: space.true}
         for at in sorted((at for at in below if at >= 0), reverse=True):
             proposition, low, high = self.nodes[at]

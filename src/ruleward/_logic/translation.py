@@ -30,11 +30,11 @@ def traces_of(formula: Formula) -> Translation:
 
 def violations_of(formula: Formula) -> Translation:
     """Translate a safety rule, on infinite traces. It is violated in the hopeless state."""
-    for part, positive in _unbounded_promises(formula, True):
-        raise InputError(
-            f"{str(formula)!r} is no safety rule: {_blame(part, positive)} If it is a goal, "
-            "pass it as task=."
-        )
+    for part, positive in filter(_is_promise, _signed(formula)):
+        hint = " If it is a goal, make it the task." if part is formula and positive else ""
+        if formula.op == "->" and part is formula.args[0] and part.op == "G":
+            hint = f" Or is it G({Formula('->', (part.args[0], formula.args[1]))}) that is meant?"
+        raise InputError(f"{str(formula)!r} is no safety rule: {_blame(part, positive)}{hint}")
     return with_space(lambda space: _Explorer(space, formula, finite=False).run())
 
 
@@ -45,11 +45,11 @@ def task_of(formula: Formula) -> Diagram:
         raise InputError(f"No trace satisfies the task {str(formula)!r}.")
     forbids = any(part.op in ("G", "W", "R") for part in formula.walk())
     if diagram.successor(0, NO_LABELS) in satisfied and (
-        forbids or any(_unbounded_promises(formula, False))
+        forbids or any(part.op in ("F", "U") and not sign for part, sign in _signed(formula))
     ):
         raise InputError(
             f"The task {str(formula)!r} would be won by doing nothing for one step. If it says "
-            "what must never happen, pass it in rules=."
+            "what must never happen, pass it in rules=, where whatever must come needs a deadline."
         )
     kept = _before_the_end(diagram, satisfied | hopeless)
     numbers = [len(kept) + (state not in satisfied) for state in range(len(diagram.roots))]
@@ -71,16 +71,21 @@ def _before_the_end(diagram: Diagram, endings: frozenset[int]) -> list[int]:
     return sorted({~at for at in seen if at < 0} - endings)
 
 
-def _unbounded_promises(formula: Formula, positive: bool) -> Iterator[tuple[Formula, bool]]:
-    """Yield the parts that ask for something to happen some day, each with its polarity."""
-    seen, stack = set(), [(formula, positive)]
+def _is_promise(signed: tuple[Formula, bool]) -> bool:
+    """Return whether a part asks for something to happen some day, with no deadline."""
+    part, positive = signed
+    return part.window is None and part.op in (("F", "U") if positive else ("G", "W", "R"))
+
+
+def _signed(formula: Formula) -> Iterator[tuple[Formula, bool]]:
+    """Yield each part, and whether it stands un-negated. Under "<->" it does both."""
+    seen, stack = set(), [(formula, True)]
     while stack:
         part, positive = item = stack.pop()
         if item in seen:
             continue
         seen.add(item)
-        if part.window is None and part.op in (("F", "U") if positive else ("G", "W", "R")):
-            yield item
+        yield item
         for at, arg in enumerate(part.args):
             flips = part.op == "!" or (part.op == "->" and at == 0)
             signs = (True, False) if part.op == "<->" else (positive != flips,)

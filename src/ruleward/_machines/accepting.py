@@ -1,10 +1,12 @@
 """Taking a task or a rule in any of the forms in which users give one."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 
 from ruleward._errors import InputError
 from ruleward._logic.boolean import with_space
+from ruleward._logic.parser import parse_formula
 from ruleward._machines.building import DONE, FAIL, Draft, To, Written
 from ruleward._machines.dfa import DFA, Automaton
 from ruleward._machines.reward_machine import RewardMachine
@@ -68,11 +70,30 @@ def listed_rules(rules: object) -> list[object]:
 def as_rule(rule: object, position: int) -> Automaton:
     """Return a formula or a DFA as an automaton whose accepting states mean "violated"."""
     if not isinstance(rule, DFA | str):
-        raise InputError(f"A rule is a formula or a DFA, not {rule!r}.")
+        raise InputError(f"A rule is the text of a formula, or a DFA, not {rule!r}.")
     automaton = (DFA.violations_of(rule) if isinstance(rule, str) else rule)._frozen()
     if automaton.accepts == "satisfying":
         raise InputError(
             f"This DFA accepts the good traces of {automaton.name!r}, and a rule must accept the "
             "bad ones. Pass the formula itself, or use DFA.violations_of."
         )
-    return automaton if automaton.name else replace(automaton, name=f"rule {position + 1}")
+    named = automaton if automaton.name else replace(automaton, name=f"rule {position + 1}")
+    _warn_if_idle(named)
+    return named
+
+
+def _warn_if_idle(rule: Automaton) -> None:
+    """Warn of a rule that watches less than its author must think, since it will report "safe"."""
+    seen, stack = {rule.start}, [rule.start]
+    while stack and seen.isdisjoint(rule.accepting):
+        fresh = {effect.target for effect in rule.edges.effects(stack.pop())} - seen
+        seen |= fresh
+        stack += fresh
+    if seen.isdisjoint(rule.accepting):
+        warnings.warn(f"Nothing can violate the rule {rule.name!r}.", stacklevel=5)
+    elif rule.accepts and {p.op for p in parse_formula(rule.name).walk()}.isdisjoint("FGUWR"):
+        warnings.warn(
+            f"The rule {rule.name!r} speaks of the start of an episode only. To make it hold at "
+            f"every step, write 'G({rule.name})'.",
+            stacklevel=5,
+        )

@@ -53,6 +53,9 @@ class Edges(Protocol):
     def leaving(self, state: int) -> Sequence[Edge]:
         """Return the edges that leave `state`, in the order in which they are tried."""
 
+    def effects(self, state: int) -> Sequence[Effect]:
+        """Return what can happen in `state`, which is quicker than writing out the guards."""
+
     def match(self, state: int, counters: Counters, labels: Labels) -> Effect | None:
         """Return the effect of the first edge that matches, if one does."""
 
@@ -66,6 +69,10 @@ class EdgeList:
     def leaving(self, state: int) -> Sequence[Edge]:
         """Return the edges that leave `state`, in the order in which they are tried."""
         return self.rows[state]
+
+    def effects(self, state: int) -> Sequence[Effect]:
+        """Return what can happen in `state`."""
+        return [edge.effect for edge in self.rows[state]]
 
     def match(self, state: int, counters: Counters, labels: Labels) -> Effect | None:
         """Return the effect of the first edge that matches, if one does."""
@@ -96,6 +103,10 @@ class DiagramEdges:
                 if not (self.task and target == state)
             )
         return self._written[state]
+
+    def effects(self, state: int) -> Sequence[Effect]:
+        """Return what can happen in `state`."""
+        return [self._effect(~at) for at in self.diagram.below(state) if at < 0]
 
     def match(self, state: int, counters: Counters, labels: Labels) -> Effect | None:
         """Return the effect of the one edge that matches."""

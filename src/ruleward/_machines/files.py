@@ -17,7 +17,7 @@ from ruleward._files import (
     write_atomically,
 )
 from ruleward._logic.labels import proposition
-from ruleward._machines import importing
+from ruleward._machines import icarte, importing
 from ruleward._machines.building import DONE, FAIL, Draft, State, To, Written, as_guard, state_name
 from ruleward._machines.edges import Counters, Edge
 from ruleward._schema import Section
@@ -79,9 +79,12 @@ def load(
     """Read a machine file and `build` it, naming the file in any error."""
     text = read_text(path)
     with located(path):
-        if success is not None:
+        if icarte.is_icarte(text):
+            draft = icarte.draft_of(text, success)
+        elif success is not None:
             raise InputError("success= does not apply: this file says DONE or FAIL itself.")
-        draft = draft_of(parse_toml(text))
+        else:
+            draft = draft_of(parse_toml(text))
         return build(draft if rename is None else _renamed(draft, rename))
 
 

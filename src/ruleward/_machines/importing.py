@@ -25,7 +25,7 @@ def from_tables(
         edge._replace(to=To(edge.to.state, reward, add))
         for edge, reward, add in zip(edges, paid, added, strict=True)
     ]
-    return _settle_endings(joined, [DONE], success)
+    return settle_endings(joined, [DONE], success)
 
 
 def _entries(name: str, table: object, edges: Sequence[Written]) -> list[Any]:
@@ -37,7 +37,7 @@ def _entries(name: str, table: object, edges: Sequence[Written]) -> list[Any]:
     return [entries[key] for key in wanted]
 
 
-def _settle_endings(
+def settle_endings(
     edges: list[Written], finals: Sequence[State], success: Success
 ) -> list[Written]:
     """Send each edge into one of `finals` to DONE or to FAIL."""

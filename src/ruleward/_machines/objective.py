@@ -89,6 +89,11 @@ class Objective:
                     found.setdefault(edge.effect.reward, []).append(edge)
         return found
 
+    def functions_paying(self, labels: Labels) -> list[RewardFunction]:
+        """Return the reward functions that some edge could call on these labels."""
+        pairs = self.reward_functions.items()
+        return [f for f, paying in pairs if any(edge.formula.holds(labels) for edge in paying)]
+
     def counters(self, config: Config) -> Counters:
         """Return the counters of a configuration."""
         return config[1 : self.split]

@@ -111,7 +111,11 @@ class RewardMachine:
         rename: Mapping[str, str] | None = None,
         success: bool | Collection[Any] | None = None,
     ) -> "RewardMachine":
-        """Read a machine file. `rename` maps the file's propositions to the world's."""
+        """Read a machine file: our TOML form, or the form of Toro Icarte et al.
+
+        `rename` maps the file's propositions to the world's. In the second form, `success` may list
+        the final states that mean success; otherwise those are the edges that pay more than 0.
+        """
         from ruleward._machines import files
 
         return files.load(path, cls._of, rename, success)

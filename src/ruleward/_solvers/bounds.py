@@ -24,6 +24,19 @@ class Bounds:
     def __float__(self) -> float:
         return self.low if self.low == self.high else self.low / 2 + self.high / 2
 
+    # A comparison with a number holds only if it is proven, so both ways round may be false.
+    def __le__(self, number: float) -> bool:
+        return self.high <= number
+
+    def __lt__(self, number: float) -> bool:
+        return self.high < number
+
+    def __ge__(self, number: float) -> bool:
+        return self.low >= number
+
+    def __gt__(self, number: float) -> bool:
+        return self.low > number
+
     def __format__(self, spec: str) -> str:
         return format(float(self), spec) if spec else str(self)
 

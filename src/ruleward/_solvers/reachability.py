@@ -35,7 +35,7 @@ def probability(
         high = 1.0 if figure > give_up else figure
         return as_probability(Bounds(figure, high), positive=figure > 0)
     graph = Graph(system)
-    never, surely = _certain(system, graph, least=least)
+    never, surely = certain_states(system, graph, least=least)
     positive = system.figure(~never) > 0
     rest = ~(never | surely)
     rest &= graph.reachable(rest[graph.owner], rest & (system.start > 0))
@@ -54,7 +54,7 @@ def probability(
     )
 
 
-def _certain(system: System, graph: Graph, *, least: bool) -> tuple[Mask, Mask]:
+def certain_states(system: System, graph: Graph, *, least: bool) -> tuple[Mask, Mask]:
     """Return the states whose probability is exactly 0, and those where it is exactly 1."""
     hits, misses = system.reward > 0, system.leak > system.reward
     if least:

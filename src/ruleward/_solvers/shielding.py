@@ -20,7 +20,7 @@ from ruleward._solvers.elimination import policy_values
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import choice_values, finite_values
 from ruleward._solvers.questions import reaching
-from ruleward._solvers.reachability import _certain, probability
+from ruleward._solvers.reachability import certain_states, probability
 from ruleward._solvers.system import Payoff, System, numbered, quotient, system_of
 from ruleward._solvers.transient import best_transient
 
@@ -132,7 +132,7 @@ def _least_risks(system: System, steps: int | None) -> Floats:
 def _least_ever(system: System) -> Floats:
     """Return each state's least risk with no time limit."""
     graph = Graph(system)
-    never, surely = _certain(system, graph, least=True)
+    never, surely = certain_states(system, graph, least=True)
     risks, rest = surely.astype(np.float64), ~(never | surely)
     if rest.any():
         open_ = quotient(system, numbered(rest), graph.every, risks).system

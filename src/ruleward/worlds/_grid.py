@@ -23,7 +23,8 @@ class GridWorld(BoardEnv):
 
     Args:
         map: Text or rows. "." is floor, "#" a wall and "S" a start. Any other character is its
-            own label.
+            own label. For thin walls, set the cells apart by spaces, with "|" for a wall, and put
+            lines with "-" between rows.
         labels: Other names for characters: ``{"G": "goal"}``, or several in a list.
         rewards: What a step that ends on a character pays: ``{"G": 1}``.
         terminal: The characters that end the episode.

@@ -1,5 +1,6 @@
 """Reading the text of a map."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,9 @@ from ruleward._limits import limits
 FLOOR, WALL, START = ".", "#", "S"
 MOVES = {"up": (-1, 0), "left": (0, -1), "stay": (0, 0), "right": (0, 1), "down": (1, 0)}
 """Each move's change of row and column, in ascending order of the cell that it leads to."""
+
+_SPACED = re.compile(r"(?=.*[^-+ |])[^\s|](?:[ |][^\s|])+")
+_WALL_LINE = re.compile(r"[-+ ]*-[-+ ]*")
 
 
 @dataclass(frozen=True)
@@ -72,13 +76,41 @@ def read_map(text: str | Iterable[str]) -> Map:
     if given is None or not all(isinstance(row, str) for row in given):
         raise InputError(f"A map is text or a list of rows of text, not {text!r:.80}.")
     lines = [line.lstrip("\ufeff").rstrip() for line in given]
-    rows = [line.strip() for line in lines if line]
+    lines = [line for line in lines if line]
+    rows = [line.strip() for line in lines]
     if not rows:
         raise InputError("The map is empty.")
+    if all(
+        _SPACED.fullmatch(row) or _WALL_LINE.fullmatch(row) for row in rows
+    ) and _SPACED.fullmatch(rows[0]):
+        return _checked(_with_thin_walls(lines))
     for number, row in enumerate(rows, 1):
         if len(row.split()) > 1:
-            raise InputError(f"Row {number} of the map has a space in it. Write '.' for floor.")
+            raise InputError(
+                f"Row {number} of the map has a space in it. Write '.' for floor; or, for thin "
+                "walls, put one space or '|' between all the cells of every row."
+            )
     return _checked(Map(tuple(rows)))
+
+
+def _with_thin_walls(lines: list[str]) -> Map:
+    """Read cells set apart by " " or the wall "|". In a line between rows, "-" is a wall."""
+    rows: list[str] = []
+    right, below, first, indent = set[int](), set[int](), 0, 0
+    for line in lines:
+        if not _WALL_LINE.fullmatch(drawn := line.strip()):
+            first, indent = sum(map(len, rows)), len(line) - len(drawn)
+            right |= {first + at for at, mark in enumerate(drawn[1::2]) if mark == "|"}
+            rows.append(drawn[::2])
+            continue
+        # Spaces are doors here, so the line is read by its place under the row above.
+        marks, where = line[indent:], f"The wall line under row {len(rows)} of the map"
+        if line[:indent].strip() or len(marks) >= 2 * len(rows[-1]) or "+" in marks[::2]:
+            raise InputError(
+                f"{where} does not line up with it: a '-' goes straight under its cell."
+            )
+        below |= {first + at for at, mark in enumerate(marks[::2]) if mark == "-"}
+    return Map(tuple(rows), frozenset(right), frozenset(cell for cell in below if cell < first))
 
 
 def _checked(grid: Map) -> Map:

@@ -1,0 +1,69 @@
+"""Exact learning curves."""
+
+import warnings
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ruleward import _arguments
+from ruleward._errors import RulewardError
+from ruleward._evaluate.exact import Examiner
+from ruleward._evaluate.tabular import TabularPolicy
+from ruleward._solvers.bounds import Bounds
+
+Checkpoints = int | Iterable[int] | None
+
+NEVER = 2**62
+
+
+class Checkpoint(NamedTuple):
+    """The greedy policy's true figures, as in a `Certificate`, after so many steps.
+
+    `violations` counts the training episodes so far in which a rule was violated.
+    """
+
+    steps: int
+    value: Bounds
+    success: Bounds | None
+    violation: Bounds | None
+    violations: int
+
+
+class Recorder:
+    """Knows when the next checkpoint is, and takes it.
+
+    Args:
+        checkpoints: A number of steps between checkpoints, or a list of step counts.
+        examiner: The environment.
+        policy: What is examined.
+        gamma: The discount.
+    """
+
+    def __init__(
+        self, checkpoints: Checkpoints, examiner: Examiner, policy: TabularPolicy, gamma: float
+    ) -> None:
+        self._examiner, self._policy, self._gamma = examiner, policy, gamma
+        self._every, self._listed = 0, []
+        if isinstance(checkpoints, Iterable) and not isinstance(checkpoints, str):
+            self._listed = sorted(
+                _arguments.integer("Each checkpoint", each) for each in checkpoints
+            )
+        else:
+            self._every = _arguments.integer("checkpoints", checkpoints, 1)
+
+    def after(self, steps: int) -> int:
+        """Return the first checkpoint past `steps`, or `NEVER`."""
+        if self._every:
+            return max(steps // self._every + 1, 1) * self._every
+        at = bisect_right(self._listed, steps)
+        return self._listed[at] if at < len(self._listed) else NEVER
+
+    def take(self, steps: int, violations: int) -> list[Checkpoint]:
+        """Return the checkpoint. If it cannot be had, warn and take no more: learning goes on."""
+        try:
+            found = self._examiner.certify(self._policy, self._gamma, brief=True)
+        except RulewardError as error:
+            warnings.warn(f"The learning curve stops at step {steps:,}: {error}", stacklevel=2)
+            self._every, self._listed = 0, []
+            return []
+        return [Checkpoint(steps, found.value, found.success, found.violation, violations)]

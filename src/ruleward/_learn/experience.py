@@ -1,0 +1,70 @@
+"""What a model-based learner has seen of the world: outcomes, counted once for all tasks."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from ruleward._arrays import Floats, Indices, Mask, with_room
+from ruleward._logic.labels import Labels
+
+Outcome = tuple[int, int, int, int, bool]
+"""A state, an action, the next state, a label set and whether the world ended, all by number."""
+
+
+class Experience:
+    """Each state and action heads a linked list of its outcomes, so that adding one is cheap."""
+
+    def __init__(self, n_actions: int) -> None:
+        self.states: dict[Hashable, int] = {}
+        self.label_sets: dict[Labels, int] = {}
+        self.outcomes: dict[Outcome, int] = {}
+        self._tried = 0
+        self.head: Indices = np.full((16, n_actions), -1, np.int32)
+        self.link: Indices = np.zeros(16, np.int32)
+        self.successor: Indices = np.zeros(16, np.int32)
+        self.label: Indices = np.zeros(16, np.int32)
+        self.ended: Mask = np.zeros(16, np.bool_)
+        self.count: Floats = np.zeros(16)
+        self.reward_sum: Floats = np.zeros(16)
+
+    @property
+    def randomness(self) -> float:
+        """From 0, if no action has had two outcomes, to 1 if they have had two on average."""
+        return min(1.0, (len(self.outcomes) - self._tried) / max(self._tried, 1))
+
+    def state(self, key: Hashable) -> int:
+        """Return the number of a world's observation."""
+        if key not in self.states:
+            self.head = with_room(self.head, len(self.states) + 1, -1)
+        return self.states.setdefault(key, len(self.states))
+
+    def add(
+        self,
+        state: int,
+        action: int,
+        successor: int,
+        labels: Labels,
+        ended: bool,
+        reward: float,
+        count: int = 1,
+    ) -> None:
+        """Count an outcome. `reward` is the world's total over those `count` steps."""
+        label = self.label_sets.setdefault(labels, len(self.label_sets))
+        at = self.outcomes.get(outcome := (state, action, successor, label, ended))
+        if at is None:
+            at = len(self.outcomes)
+            for name in ("link", "successor", "label", "ended", "count", "reward_sum"):
+                setattr(self, name, with_room(getattr(self, name), at + 1))
+            self.successor[at], self.label[at], self.ended[at] = successor, label, ended
+            self._tried += int(self.head[state, action] < 0)
+            self.link[at], self.head[state, action] = self.head[state, action], at
+            self.outcomes[outcome] = at
+        self.count[at] += count
+        self.reward_sum[at] += reward
+
+    def records(self) -> Iterator[tuple[int, int, int, list[str], bool, float, int]]:
+        """Yield the arguments of `add` that rebuild all this."""
+        label_sets = [sorted(labels) for labels in self.label_sets]
+        for at, (state, action, successor, label, ended) in enumerate(self.outcomes):
+            paid, count = float(self.reward_sum[at]), int(self.count[at])
+            yield state, action, successor, label_sets[label], ended, paid, count

@@ -1,0 +1,32 @@
+"""What each state of a task would be worth if any labels could be had at any step."""
+
+import numpy as np
+
+from ruleward._arrays import Floats
+from ruleward._machines.reward_machine import RewardMachine
+
+_SWEEPS = 2000
+
+
+def potentials(machine: RewardMachine, gamma: float) -> Floats:
+    """Return a value for each state, by value iteration on the machine (Toro Icarte et al. 2022).
+
+    Counter tests are taken to pass, reward functions to pay 0, and staying put to be possible.
+    The values of DONE and FAIL, which come last, are 0.
+    """
+    states = len(machine.states)
+    moves = [
+        (source, effect.target, 0.0 if callable(effect.reward) else effect.reward)
+        for source in range(states)
+        for effect in machine._edges.effects(source)
+    ]
+    values = np.zeros(states + 2)
+    table = np.array(moves).reshape(-1, 3)
+    source, target = table[:, 0].astype(int), table[:, 1].astype(int)
+    for _ in range(max(_SWEEPS, states)):
+        better = values.copy()
+        np.maximum.at(better, source, table[:, 2] + gamma * values[target])
+        if np.array_equal(better, values):
+            break
+        values = better
+    return values
