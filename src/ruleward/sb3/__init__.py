@@ -1,0 +1,10 @@
+"""Counterfactual replay for Stable-Baselines3. It needs the extra ``ruleward[sb3]``.
+
+torch is loaded only when the buffer is first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+del lazy_loader
