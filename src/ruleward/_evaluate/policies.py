@@ -134,7 +134,7 @@ class _Network(Actor):
         if not _same_spaces(model, stack.env):
             raise InputError(
                 f"The model, made for {model.observation_space} and {model.action_space}, does not "
-                f"fit this environment's {stack.env.observation_space} and {stack.env.action_space}."
+                f"fit the environment's {stack.env.observation_space} and {stack.env.action_space}."
             )
         self._model, self._discrete = model, isinstance(stack.env.action_space, Discrete)
         maskable = "action_masks" in inspect.signature(model.predict).parameters
