@@ -244,6 +244,18 @@ def test_a_label_function_that_peeks_at_the_world_is_refused_however_far_the_lab
         rw.min_violation(env)
 
 
+def test_a_world_that_rewrites_its_table_is_refused_and_gets_it_back():
+    class Crumbling(Ladder):
+        def move(self, action):
+            if self.rung == 8:
+                self.P[3][0][0] = (1.0, 0, 0.0, False)
+            return super().move(action) if action else self.P[self.rung][0][0][1]
+
+    with pytest.raises(rw.NotExactError, match="state 3, action 0"):
+        rw.solve(world := Crumbling(), 0.9)
+    assert world.P == Ladder().P
+
+
 class Notes:
     def __init__(self):
         self.pages = [[]]

@@ -3,7 +3,7 @@
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -23,21 +23,24 @@ def borrowed(env: Env) -> Iterator[None]:
     inside it.
     """
     world = innermost(env)
-    with ExitStack() as undo:
-        for layer in wrappers_of(env):
-            undo.callback(_refill, vars(layer), dict(vars(layer)))
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
-        for restore in _restorers(world):
-            undo.callback(restore)
+    restorers: list[Callable[[], object]] = [
+        *(partial(_refill, vars(layer), dict(vars(layer))) for layer in wrappers_of(env)),
+        partial(random.setstate, random.getstate()),
+        partial(np.random.set_state, np.random.get_state()),
+        *_restorers(world),
+    ]
+    try:
         vars(world).update(render_mode=None, _np_random=np.random.default_rng(0))
         yield
+    finally:
+        for restore in restorers:
+            restore()
 
 
 def _restorers(world: Env) -> Iterator[Callable[[], object]]:
     """Yield what puts back the world's containers, generators and objects of its own package."""
     own = {_package(type(world))} - {"ruleward", "gymnasium"}
-    seen, waiting = {id(world), id(getattr(world, "P", None))}, list[Any]([vars(world)])
+    seen, waiting = {id(world)}, list[Any]([vars(world)])
     while waiting:
         if type(value := waiting.pop()) in _PLAIN or id(value) in seen:
             continue
