@@ -107,7 +107,7 @@ def test_limits_hold_for_the_run_only(read):
         ("max_steps", "slipp", "world: unknown key 'slipp'. Did you mean 'slip'?"),
         ("max_steps = 20", 'render_mode = "human"', "world: unknown key 'render_mode'"),
         ('map = "k.S.d"', 'id = "brige"', "Did you mean 'bridge'?"),
-        ('map = "k.S.d"', "", "world: give the id of a built-in world, or your own map"),
+        ('map = "k.S.d"', "", "world: give the id of a world, or your own map"),
         ("max_steps = 20", 'id = "bridge"', "world: give id or map, not both"),
         ("max_steps = 20", 'map_file = "x"', "world: give map or map_file, not both"),
         ('map = "k.S.d"', 'map_file = "absent"', "absent: cannot be read"),
@@ -144,7 +144,8 @@ def test_the_bundled_examples_reach_the_known_optimum(name, optimum, seed):
     assert result.value.low > optimum - 0.001
 
 
-def test_the_experiment_in_the_manual_learns_its_task(read):
+@pytest.mark.parametrize(("which", "success"), [(0, 0.99), (1, 0.7)])
+def test_the_experiments_in_the_manual_learn_their_tasks(which, success, read):
     manual = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text(encoding="utf-8")
-    (text,) = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
-    assert run(read(text)).result.success.low > 0.99
+    text = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)[which]
+    assert run(read(text)).result.success.low > success

@@ -41,7 +41,7 @@ def run(
         bool, typer.Option("--force", help="Replace an earlier run in the --out folder.")
     ] = False,
 ) -> None:
-    """Train an agent, check it exactly, and save the run."""
+    """Train an agent, check it (exactly, if the world has a model), and save the run."""
     with plain_messages():
         from ruleward._cli.verdict import verdict
         from ruleward._experiments import experiment, folder, running

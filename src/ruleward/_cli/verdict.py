@@ -1,9 +1,9 @@
-"""A result in plain words. Every figure is rounded against the policy, so each claim is proven."""
+"""A result in plain words. Figures are rounded against the policy, so no claim overstates."""
 
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
-from ruleward._experiments.result import Interval, Result, ShieldResult
+from ruleward._experiments.result import Interval, Result, SampleResult, ShieldResult
 
 _DIGITS = 4
 _NEAR = 0.01  # As a share of the optimum, since rewards come on any scale.
@@ -18,13 +18,19 @@ def verdict(result: Result) -> str:
         return f"{lines[0]}\nThe policy has not been checked.\n"
     when = "" if result.max_steps is None else f" within {result.max_steps:,} steps"
     rival = "shielded policy" if result.shield else "policy"
-    blocks = {"The learnt policy, checked exactly:": _rows(result, when, rival)}
+    if result.sample:
+        title = f"The learnt policy, sampled over {result.sample.episodes:,} episodes, not proven:"
+        blocks = {title: _sampled_rows(result, when)}
+    else:
+        blocks = {"The learnt policy, checked exactly:": _rows(result, when, rival)}
     if result.shield:
         title = "The shield, for any policy from the first step of training:"
         blocks[title] = _shield_rows(result.shield, when)
     width = max(len(title) for rows in blocks.values() for title, _ in rows)
     for heading, rows in blocks.items():
         lines += [heading, "", *(f"  {title:<{width}}   {figure}" for title, figure in rows), ""]
+    if result.sample:
+        lines += _caveats(result.sample)
     if result.value and result.optimum:
         subject = "The learnt policy" if result.shield else "It"
         lines.append(f"{subject} {_comparison(result.value, result.optimum, result.shield)}")
@@ -43,6 +49,29 @@ def _rows(result: Result, when: str, rival: str) -> list[tuple[str, str]]:
     if result.optimum:
         rows.append((f"The best that any {rival} can earn", _at_most(result.optimum)))
     return rows
+
+
+def _sampled_rows(result: Result, when: str) -> list[tuple[str, str]]:
+    figures = [
+        (f"Chance of finishing the task{when}", result.success, "%"),
+        (f"Chance of breaking a rule{when}", result.violation, "%"),
+        (f"Mean total reward{when}, discounted by {result.gamma}", result.value, ""),
+    ]
+    return [(title, _estimate(figure, unit)) for title, figure, unit in figures if figure]
+
+
+def _estimate(interval: Interval, unit: str) -> str:
+    low = _figure(_rounded(interval.low, ROUND_FLOOR), unit)
+    high = _figure(_rounded(interval.high, ROUND_CEILING), unit)
+    return f"estimated {low}" if low == high else f"estimated {low} to {high}"
+
+
+def _caveats(sample: SampleResult) -> list[str]:
+    level = f"{sample.confidence * 100:g}%"
+    return [
+        f"These are {level} confidence intervals: a true figure may lie outside.",
+        f"No exact check is possible: {sample.reason}.",
+    ]
 
 
 def _shield_rows(shield: ShieldResult, when: str) -> list[tuple[str, str]]:
@@ -76,8 +105,12 @@ def _at_most(bounds: Interval, unit: str = "") -> str:
 
 
 def _claim(side: str, shown: Decimal, bounds: Interval, unit: str) -> str:
-    figure = _text(shown.scaleb(2) if unit == "%" else shown) + unit
+    figure = _figure(shown, unit)
     return figure if bounds.low == float(shown) == bounds.high else f"{side} {figure}"
+
+
+def _figure(number: Decimal, unit: str) -> str:
+    return _text(number.scaleb(2) if unit == "%" else number) + unit
 
 
 def _rounded(number: float, towards: str, digits: int = _DIGITS) -> Decimal:

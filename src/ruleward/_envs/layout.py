@@ -47,8 +47,7 @@ def layout_for(obs_type: str, world: Space, objective: Objective, max_steps: int
         return _Dict(world, objective)
     if isinstance(world, Keys) and obs_type == "flat":
         return _Keyed(world, objective)
-    leaves = _leaves(world)
-    if not all(isinstance(leaf, _NUMERIC) for leaf in leaves):
+    if not is_numeric(world):
         raise InputError(
             f"obs_type={obs_type!r} needs observations made of numbers, and this world's are "
             f"{world}. Use obs_type='dict'."
@@ -59,6 +58,11 @@ def layout_for(obs_type: str, world: Space, objective: Objective, max_steps: int
 
 
 _NUMERIC = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
+
+
+def is_numeric(space: Space) -> bool:
+    """Return whether the observations in `space` are made of numbers alone."""
+    return all(isinstance(leaf, _NUMERIC) for leaf in _leaves(space))
 
 
 def _leaves(space: Space) -> list[Space]:

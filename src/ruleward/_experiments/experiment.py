@@ -1,4 +1,4 @@
-"""An experiment as a value that needs no other file, and its TOML form."""
+"""An experiment as a value that needs no other file but its label function's, and its TOML form."""
 
 import secrets
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any, Self
 import tomli_w
 from pydantic import model_validator
 
+from ruleward._experiments.labelling import anchored
 from ruleward._experiments.sections import (
     LearnerSection,
     LimitsSection,
@@ -21,7 +22,7 @@ VERSION = 1
 
 
 class Experiment(Section):
-    """A world, a task, rules and a learner. One from `load` is plain data, and names no file."""
+    """A world, a task, rules and a learner. One from `load` is plain data, and runs no code yet."""
 
     version: int = VERSION
     world: WorldSection
@@ -57,7 +58,7 @@ def load(path: Path) -> Experiment:
     with located(path):
         experiment = Experiment.read(parse_toml(text))
         with experiment.limits.applied():
-            world = _with_map(experiment.world, path.parent)
+            world = _with_labels(_with_map(experiment.world, path.parent), path.parent)
             task = experiment.task and _with_machine(experiment.task, path.parent)
     return experiment.model_copy(update={"world": world, "task": task})
 
@@ -68,6 +69,12 @@ def _with_map(world: WorldSection, folder: Path) -> WorldSection:
     with located("world.map_file"):
         text = read_text(folder / world.map_file)
     return world.model_copy(update={"map": text, "map_file": None})
+
+
+def _with_labels(world: WorldSection, folder: Path) -> WorldSection:
+    if not isinstance(world.labels, str):
+        return world
+    return world.model_copy(update={"labels": anchored(world.labels, folder)})
 
 
 def _with_machine(task: TaskSection, folder: Path) -> TaskSection:

@@ -22,7 +22,7 @@ _Bound = Annotated[
 
 
 class Interval(Section):
-    """Bounds on one figure."""
+    """Bounds on one figure or, in a sampled result, its confidence interval."""
 
     low: _Bound
     high: _Bound
@@ -34,6 +34,14 @@ class ShieldResult(Section):
     risk: Interval
     success_before: Interval | None = None
     success_after: Interval | None = None
+
+
+class SampleResult(Section):
+    """How a policy was sampled, and why it could not be checked exactly."""
+
+    episodes: int
+    confidence: float
+    reason: str
 
 
 class Result(Section):
@@ -53,6 +61,7 @@ class Result(Section):
     success: Interval | None = None
     violation: Interval | None = None
     shield: ShieldResult | None = None
+    sample: SampleResult | None = None
     error: str | None = None
 
     def to_json(self) -> str:

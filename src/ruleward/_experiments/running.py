@@ -6,18 +6,23 @@ from typing import Any
 
 from ruleward import __version__
 from ruleward._envs.adapting import Env
+from ruleward._envs.layout import is_numeric
 from ruleward._envs.making import make_env
 from ruleward._envs.monitor import SafetyMonitor
 from ruleward._envs.shield import Shield
-from ruleward._evaluate.certificate import Certificate
+from ruleward._envs.stack import Stack
+from ruleward._errors import InputError, NotExactError, RulewardError
 from ruleward._evaluate.exact import verify
+from ruleward._evaluate.sampled import sampled_check
 from ruleward._experiments.experiment import Experiment
-from ruleward._experiments.result import Interval, Result, ShieldResult
-from ruleward._experiments.sections import SafetySection, TaskSection
+from ruleward._experiments.labelling import labelled
+from ruleward._experiments.result import Interval, Result, SampleResult, ShieldResult
+from ruleward._experiments.sections import LearnerSection, SafetySection, TaskSection, WorldSection
 from ruleward._files import located
 from ruleward._learn.agent import Agent
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._machines.dfa import DFA
+from ruleward._registry import WORLDS
 
 _FIGURES = ("value", "optimum", "success", "violation")
 
@@ -38,33 +43,60 @@ class Run:
 
 def build_env(experiment: Experiment) -> Env:
     """Return the experiment's world under its task, its rules and its shield."""
-    world = experiment.world
-    with located("world"):
-        env = make_env(
-            world.name,
-            max_steps=world.max_steps,
-            world_args=world.arguments(),
-            propositions=world.propositions,
-        )
+    env = _labelled_world(experiment)
+    obs_type = "flat" if is_numeric(env.observation_space) else "dict"
     if experiment.task is not None:
-        env = _with_task(env, experiment.task)
-    return env if experiment.safety is None else _with_safety(env, experiment.safety)
+        env = _with_task(env, experiment.task, obs_type)
+    return env if experiment.safety is None else _with_safety(env, experiment.safety, obs_type)
 
 
-def _with_task(env: Env, task: TaskSection) -> Env:
+def _labelled_world(experiment: Experiment) -> Env:
+    env = _bare_world(world := experiment.world)
+    if world.labels is not None and not world.renames:
+        return labelled(env, world.labels, world.propositions)
+    if world.name not in WORLDS and (experiment.task or experiment.safety):
+        _check_labels_itself(env)
+    with located("world"):
+        return make_env(env, propositions=world.propositions)
+
+
+def _bare_world(world: WorldSection) -> Env:
+    with located("world"):
+        try:
+            return make_env(world.name, max_steps=world.max_steps, world_args=world.arguments())
+        except RulewardError:
+            raise
+        except Exception as error:  # Other people's worlds refuse an argument in any way they like.
+            raise InputError(
+                f"{world.name!r} cannot be made with {list(world.arguments())}: {error!r}"
+            ) from None
+
+
+def _check_labels_itself(env: Env) -> None:
+    env.reset(seed=0)
+    if "labels" not in env.step(env.action_space.sample())[4]:
+        raise InputError(
+            "world.labels: this world has no labels of its own, and tasks and rules need some. "
+            'Give lists of observations, like labels = { goal = [15] }, or "module:function".'
+        )
+
+
+def _with_task(env: Env, task: TaskSection, obs_type: str) -> Env:
     with located("task.machine" if task.formula is None else "task.formula"):
         machine = task.build()
     with located("task"):
-        return make_env(env, task=machine, world_reward=task.world_reward)
+        return make_env(env, task=machine, obs_type=obs_type, world_reward=task.world_reward)
 
 
-def _with_safety(env: Env, safety: SafetySection) -> Env:
+def _with_safety(env: Env, safety: SafetySection, obs_type: str) -> Env:
     rules = []
     for number, rule in enumerate(safety.rules, 1):
         with located(f"safety.rules[{number}]"):
             rules.append(DFA.violations_of(rule))
     with located("safety"):
-        env = SafetyMonitor(env, rules, penalty=safety.penalty, terminate=safety.terminate)
+        env = SafetyMonitor(
+            env, rules, obs_type=obs_type, penalty=safety.penalty, terminate=safety.terminate
+        )
         return env if safety.max_risk is None else Shield(env, safety.max_risk)
 
 
@@ -81,7 +113,7 @@ def run(experiment: Experiment) -> Run:
                 raise
             return _unchecked(experiment, stop.agent, stop, "Interrupted during training.")
         try:
-            findings = _findings(verify(env, agent, learner.gamma), env)
+            findings = _findings(env, agent, learner)
         except KeyboardInterrupt as stop:
             return _unchecked(experiment, agent, stop, "Interrupted during the check.")
         except Exception as error:  # Whatever went wrong, it must not cost the trained agent.
@@ -104,11 +136,28 @@ def _result(experiment: Experiment, agent: Agent, **findings: Any) -> Result:
     return Result(**training, **findings)
 
 
-def _findings(certificate: Certificate, env: Env) -> dict[str, Any]:
-    findings = {name: getattr(certificate, name) for name in ("method", "gamma", "max_steps")}
+def _findings(env: Env, agent: Agent, learner: LearnerSection) -> dict[str, Any]:
+    check: Any
+    findings: dict[str, Any] = {}
+    if (reason := _why_no_model(env)) is None:
+        check = verify(env, agent, learner.gamma)
+    else:
+        check = sampled_check(env, agent, learner.gamma, seed=learner.seed)
+        findings["sample"] = SampleResult(
+            episodes=check.episodes, confidence=check.confidence, reason=reason
+        )
     if isinstance(env, Shield):
         findings["shield"] = ShieldResult(**_intervals(env, ShieldResult.model_fields))
-    return findings | _intervals(certificate, _FIGURES)
+    findings |= {name: getattr(check, name) for name in ("method", "gamma", "max_steps")}
+    return findings | _intervals(check, _FIGURES)
+
+
+def _why_no_model(env: Env) -> str | None:
+    try:
+        Stack(env).world()
+    except NotExactError as error:
+        return str(error)
+    return None
 
 
 def _intervals(source: object, names: Iterable[str]) -> dict[str, Interval]:

@@ -2,15 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import Any, Self
 
+import gymnasium
 from gymnasium.envs.registration import load_env_creator
 from pydantic import ConfigDict, field_validator, model_validator
 
 from ruleward import _arguments
-from ruleward._errors import InputError
+from ruleward._errors import InputError, suggestion
+from ruleward._experiments.labelling import split_reference
 from ruleward._files import located
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.schedules import Exponential, Linear
@@ -41,19 +43,37 @@ class _OpenSection(Section):
 
 
 class WorldSection(_OpenSection):
-    """``[world]``: a built-in world or a map, its arguments, and the time limit."""
+    """``[world]``: a world's id or a map, its arguments, its labels, and the time limit."""
 
     id: str | None = None
     map: Any = None
     map_file: str | None = None
     max_steps: Any = None
+    labels: Any = None
     propositions: list[str] | None = None
 
     @field_validator("id")
     @classmethod
-    def _built_in(cls, name: str) -> str:
-        registered = {world.id.casefold(): short for short, world in WORLDS.items()}
-        return _arguments.option("it", registered.get(name.strip().casefold(), name), WORLDS)
+    def _known(cls, name: str) -> str:
+        if ":" in name:  # Gymnasium imports that module, which then registers the id.
+            return name.strip()
+        spellings = {each.casefold(): each for each in [*gymnasium.registry, *WORLDS]}
+        spellings |= {world.id.casefold(): short for short, world in WORLDS.items()}
+        if (found := spellings.get(name.strip().casefold())) is None:
+            raise InputError(
+                f"there is no world {name!r}.{suggestion(name, spellings.values())} Give one of "
+                f'{", ".join(WORLDS)}, a Gymnasium id, or "module:id" if a module registers it.'
+            )
+        return found
+
+    @field_validator("labels")
+    @classmethod
+    def _lists_or_function(cls, labels: object) -> object:
+        if isinstance(labels, str):
+            split_reference(labels)
+        elif not isinstance(labels, dict):
+            raise InputError(f'expected a table or "module:function", not {labels!r}.')
+        return labels
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -64,7 +84,7 @@ class WorldSection(_OpenSection):
         if maps and self.name != _MAP_WORLD:
             raise InputError(f"give id or {maps[0]}, not both: {self.id!r} has its own map.")
         if not maps and self.name == _MAP_WORLD:
-            raise InputError("give the id of a built-in world, or your own map or map_file.")
+            raise InputError("give the id of a world, or your own map or map_file.")
         return self
 
     @property
@@ -72,12 +92,34 @@ class WorldSection(_OpenSection):
         """The world's name for `make_env`."""
         return self.id or _MAP_WORLD
 
+    @property
+    def renames(self) -> bool:
+        """Whether `labels` gives names to a map's characters, rather than to observations."""
+        if self.name != _MAP_WORLD or not isinstance(self.labels, dict):
+            return False
+        lists = [each for each in self.labels.values() if isinstance(each, list)]
+        return not any(isinstance(item, int) for each in lists for item in each)
+
     def arguments(self) -> dict[str, Any]:
         """Return the arguments of the world's class."""
-        world = WORLDS[self.name]
+        if (world := WORLDS.get(self.name)) is None:
+            known = _gymnasium_parameters(self.name)
+            return dict(self.model_extra or {}) if known is None else self._other_keys(known)
         fixed = ["render_mode", *world.arguments]
         given = self._other_keys(_parameters(load_env_creator(world.entry_point), without=fixed))
+        if self.renames:
+            given["labels"] = self.labels
         return given if self.map is None else {"map": self.map, **given}
+
+
+def _gymnasium_parameters(name: str) -> list[str] | None:
+    """Return the names of a world's arguments, or None if only making it can tell."""
+    with suppress(Exception):  # Making it will say what is wrong.
+        entry: Any = gymnasium.registry[name].entry_point
+        found = inspect.signature(entry if callable(entry) else load_env_creator(entry)).parameters
+        if all(each.kind is not each.VAR_KEYWORD for each in found.values()):
+            return list(found)
+    return None
 
 
 class TaskSection(Section):
