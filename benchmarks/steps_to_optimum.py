@@ -3,12 +3,14 @@
 import math
 import statistics
 
+import numpy as np
+
 import ruleward as rw
 from ruleward.worlds.letter import LetterWorld, LetterWorldCountingRewardMachine
 
-GAMMA, EVERY, MOST = 0.99, 20_000, 20_000_000
-# The settings of the bundled letter_world experiment.
-SETTINGS = {"alpha": rw.Exponential(0.2, 0.005, 5_000_000), "epsilon": 0.3, "initial_q": -10}
+GAMMA, MOST = 0.99, 100_000_000
+CHECKPOINTS = np.geomspace(10_000, MOST, 98).round(-3).astype(int)  # Each 10% after the last.
+SETTINGS = {"alpha": rw.Exponential(0.5, 0.02, 20_000_000), "epsilon": 0.1, "initial_q": -1}
 
 
 def steps_needed(env, optimum, counterfactual, seed):
@@ -16,9 +18,9 @@ def steps_needed(env, optimum, counterfactual, seed):
         env, steps=0, gamma=GAMMA, counterfactual=counterfactual, seed=seed, **SETTINGS
     )
     while agent.steps < MOST:
-        agent.learn(env, steps=EVERY)
-        if optimum.high - rw.exact_return(env, agent, GAMMA).low <= 0.001:
-            return agent.steps
+        for each in agent.learn(env, steps=5_000_000, checkpoints=CHECKPOINTS).curve:
+            if optimum.high - each.value.low <= 0.001:
+                return each.steps
     return math.inf
 
 

@@ -32,6 +32,6 @@ def check_known(named: Labels, known: Labels, subject: str) -> None:
         listed = f"its labels are {', '.join(sorted(known))}" if known else "it has no labels"
         raise InputError(
             f"{subject} names {name!r}, which this world never reports ({listed})."
-            f"{suggestion(name, known)} If that is intended, declare it in the propositions= of "
-            "make_env or Labelled."
+            f"{suggestion(name, known)} If that is intended, list it in `propositions` "
+            "(of make_env, Labelled or [world])."
         )
