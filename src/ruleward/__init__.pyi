@@ -38,6 +38,7 @@ from ._machines.dfa import DFA as DFA
 from ._machines.reward_machine import RewardMachine as RewardMachine
 from ._model.model import Model as Model
 from ._solvers.bounds import Bounds as Bounds
+from ._sweeps.running import sweep as sweep
 from .worlds._grid import GridWorld as GridWorld
 from .worlds._square import gridworld_env as gridworld_env
 

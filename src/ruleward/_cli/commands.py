@@ -21,12 +21,15 @@ app = typer.Typer(
     rich_markup_mode=None,  # Brackets in users' text, like [world], are no markup.
 )
 
+_File = Annotated[
+    str, typer.Argument(metavar="FILE", help="An experiment file, or a bundled example's name.")
+]
+_AsJson = Annotated[bool, typer.Option("--json", help="Print the result alone, as JSON.")]
+
 
 @app.command()
 def run(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="An experiment file, or a bundled example's name.")
-    ],
+    file: _File,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The run folder. By default, a new one under runs/."),
@@ -34,9 +37,7 @@ def run(
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Use this seed instead of the file's.")
     ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the result alone, as JSON.")
-    ] = False,
+    as_json: _AsJson = False,
     force: Annotated[
         bool, typer.Option("--force", help="Replace an earlier run in the --out folder.")
     ] = False,
@@ -64,6 +65,38 @@ def run(
             raise RulewardError(f"{file}: the trained agent could not be checked: {done.failure}")
         if done.failure is not None:
             raise done.failure
+
+
+@app.command()
+def sweep(
+    file: _File,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The sweep's folder. Give it again to resume.")
+    ],
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Runs at once. By default, one on each core."),
+    ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run on this Ray cluster. 'local' starts one."),
+    ] = None,
+    as_json: _AsJson = False,
+) -> None:
+    """Run an experiment for each of the settings and seeds in its [sweep], and compare them."""
+    with plain_messages():
+        from ruleward._cli.comparison import comparison, failures
+        from ruleward._sweeps import exporting, running
+
+        done = running.sweep(file, out, jobs=jobs, ray=ray)
+        typer.echo(exporting.to_json(done) if as_json else comparison(done), nl=False)
+        typer.echo(f"Saved in {out}", err=as_json)
+        for line in failures(done):
+            tell(line)
+        if all(each.error for each in done.runs):
+            raise RulewardError(f"{file}: every run failed.")
+        if any(each.error for each in done.runs):
+            raise typer.Exit(1)
 
 
 @app.command()

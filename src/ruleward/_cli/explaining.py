@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ruleward._cli.columns import columns
 from ruleward._errors import InputError, LimitError
 from ruleward._logic.labels import Labels
 from ruleward._logic.parser import parse_formula
@@ -67,13 +68,13 @@ def _edges(shape: Outline, count: int, propositions: Labels) -> list[str]:
         try:
             arrows = shape.arrows(source)
         except LimitError:
-            return [*_table(rows), f"The guards from state {source} are too long to write out."]
+            return [*columns(rows), f"The guards from state {source} are too long to write out."]
         for at, arrow in enumerate(arrows):
             if len(rows) > room:
-                return [*_table(rows), f"These are the first {room} edges. There are more."]
+                return [*columns(rows), f"These are the first {room} edges. There are more."]
             name = "" if at else _name(shape, source)
             rows.append((name, shape.nodes[arrow.target].name, arrow.guard, arrow.effect))
-    return _table(rows)
+    return columns(rows)
 
 
 def _name(shape: Outline, index: int) -> str:
@@ -95,10 +96,5 @@ def _steps(objective: Objective, shape: Outline, trace: Sequence[Labels]) -> Ite
             rest = ", whatever follows" if number < len(trace) else ""
             outcome = f"{what} at step {number}{rest}."
             break
-    yield from _table(rows)
+    yield from columns(rows)
     yield outcome
-
-
-def _table(rows: Sequence[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [("  " + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows]

@@ -7,6 +7,7 @@ from typing import Any, Self
 import tomli_w
 from pydantic import model_validator
 
+from ruleward import _arguments
 from ruleward._experiments.labelling import anchored
 from ruleward._experiments.sections import (
     LearnerSection,
@@ -19,6 +20,8 @@ from ruleward._files import check_version, located, parse_toml, read_text
 from ruleward._schema import Section, match_keys
 
 VERSION = 1
+_CHECKPOINTS = 100
+_CHECKPOINT_STEPS = 1_000  # For training by episodes, whose steps are not known beforehand.
 
 
 class Experiment(Section):
@@ -45,6 +48,16 @@ class Experiment(Section):
             seed = secrets.randbelow(2**31) if self.learner.seed is None else self.learner.seed
         return self.model_copy(update={"learner": self.learner.model_copy(update={"seed": seed})})
 
+    def with_checkpoints(self) -> Self:
+        """Return the experiment with its own checkpoints, or else a hundred evenly spaced."""
+        given = self.learner.arguments()
+        if "checkpoints" in given:
+            return self
+        steps = _arguments.optional_count("steps", given.get("steps"))
+        every = _CHECKPOINT_STEPS if steps is None else max(steps // _CHECKPOINTS, 1)
+        learner = self.learner.model_copy(update={"checkpoints": every})
+        return self.model_copy(update={"learner": learner})
+
     def to_toml(self) -> str:
         """Return a file that `load` reads back as this experiment."""
         tables = self.model_dump(exclude_none=True)
@@ -56,10 +69,22 @@ def load(path: Path) -> Experiment:
     """Read an experiment file, and take in the map and machine files that it names."""
     text = read_text(path)
     with located(path):
-        experiment = Experiment.read(parse_toml(text))
-        with experiment.limits.applied():
-            world = _with_labels(_with_map(experiment.world, path.parent), path.parent)
-            task = experiment.task and _with_machine(experiment.task, path.parent)
+        tables, _ = split_sweep(parse_toml(text))
+        return from_tables(tables, path.parent)
+
+
+def split_sweep(document: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    """Return the experiment's own tables, and its ``[sweep]`` table or None."""
+    tables = match_keys(document, ["sweep"], others=True)
+    return tables, tables.pop("sweep", None)
+
+
+def from_tables(tables: dict[str, Any], folder: Path) -> Experiment:
+    """Return the experiment of a file in `folder`, with the files that it names taken in."""
+    experiment = Experiment.read(tables)
+    with experiment.limits.applied():
+        world = _with_labels(_with_map(experiment.world, folder), folder)
+        task = experiment.task and _with_machine(experiment.task, folder)
     return experiment.model_copy(update={"world": world, "task": task})
 
 

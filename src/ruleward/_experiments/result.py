@@ -44,6 +44,16 @@ class SampleResult(Section):
     reason: str
 
 
+class CurvePoint(Section):
+    """The greedy policy's figures after so many steps, and the violating episodes until then."""
+
+    steps: int
+    value: Interval
+    success: Interval | None = None
+    violation: Interval | None = None
+    violations: int
+
+
 class Result(Section):
     """The content of ``result.json``. Without a check, `method` is None and `error` says why."""
 
@@ -63,6 +73,7 @@ class Result(Section):
     shield: ShieldResult | None = None
     sample: SampleResult | None = None
     error: str | None = None
+    curve: list[CurvePoint] | None = None
 
     def to_json(self) -> str:
         """Return the result as strict JSON."""
@@ -71,12 +82,19 @@ class Result(Section):
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a ``result.json``."""
-        text = read_text(path)
+        data = read_versioned(path, VERSION, "result")
         with located(path):
-            try:
-                data: Any = json.loads(text)
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"not valid JSON: {error}.") from None
-            if isinstance(data, dict):
-                check_version(data.get("version"), VERSION, "result")
             return cls.read(data)
+
+
+def read_versioned(path: Path, newest: int, kind: str) -> Any:
+    """Return the content of a JSON file, unless its format is newer than `newest`."""
+    text = read_text(path)
+    with located(path):
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid JSON: {error}.") from None
+        if isinstance(data, dict):
+            check_version(data.get("version"), newest, kind)
+    return data

@@ -16,11 +16,12 @@ from ruleward._evaluate.exact import verify
 from ruleward._evaluate.sampled import sampled_check
 from ruleward._experiments.experiment import Experiment
 from ruleward._experiments.labelling import labelled
-from ruleward._experiments.result import Interval, Result, SampleResult, ShieldResult
+from ruleward._experiments.result import CurvePoint, Interval, Result, SampleResult, ShieldResult
 from ruleward._experiments.sections import LearnerSection, SafetySection, TaskSection, WorldSection
 from ruleward._files import located
 from ruleward._learn.agent import Agent
 from ruleward._learn.algorithms import ALGORITHMS
+from ruleward._learn.checkpoints import Checkpoint
 from ruleward._machines.dfa import DFA
 from ruleward._registry import WORLDS
 
@@ -100,11 +101,17 @@ def _with_safety(env: Env, safety: SafetySection, obs_type: str) -> Env:
         return env if safety.max_risk is None else Shield(env, safety.max_risk)
 
 
-def run(experiment: Experiment) -> Run:
-    """Train and check. Only a failure that leaves no agent is raised."""
+def run(experiment: Experiment, *, curve: bool = False) -> Run:
+    """Train and check. Only a failure that leaves no agent is raised.
+
+    With `curve`, checkpoints are taken even if the experiment has none, if the world has a model.
+    """
     experiment = experiment.seeded()
-    learner = experiment.learner
     with experiment.limits.applied(), build_env(experiment) as env:
+        if curve and _why_no_model(env) is None:
+            with located("learner"):
+                experiment = experiment.with_checkpoints()
+        learner = experiment.learner
         try:
             with located("learner"):
                 agent = ALGORITHMS[learner.algorithm](env, **learner.arguments())
@@ -132,8 +139,14 @@ def _result(experiment: Experiment, agent: Agent, **findings: Any) -> Result:
         "steps": agent.steps,
         "episodes": len(agent.rewards),
         "compiled": agent.compiled,
+        "curve": [_point(checkpoint) for checkpoint in agent.curve] or None,
     }
     return Result(**training, **findings)
+
+
+def _point(checkpoint: Checkpoint) -> CurvePoint:
+    figures = _intervals(checkpoint, ("value", "success", "violation"))
+    return CurvePoint(steps=checkpoint.steps, violations=checkpoint.violations, **figures)
 
 
 def _findings(env: Env, agent: Agent, learner: LearnerSection) -> dict[str, Any]:

@@ -1,0 +1,59 @@
+"""What ``ruleward sweep`` prints: the table of medians, and why runs failed."""
+
+import math
+from collections import Counter
+
+from ruleward._cli.columns import columns
+from ruleward._sweeps.exporting import setting_text
+from ruleward._sweeps.results import Row, Sweep
+
+_HEADINGS = ("runs", "median", "95% interval", "never", "failed", "final value")
+_ERRORS_SHOWN = 5
+_NEVER = "Runs that never got there, or failed, count as infinitely many steps."
+_SAMPLED = "Sampled: with no model there is no optimum to reach, and the value is an estimate."
+
+
+def comparison(sweep: Sweep) -> str:
+    """Return the table, with the notes that it needs."""
+    headings = (*sweep.table[0].settings, *_HEADINGS)
+    cells = [tuple(map(_one_line, row)) for row in [headings, *map(_cells, sweep.table)]]
+    notes = [_NEVER] * any(row.never or row.failed for row in sweep.table)
+    notes += [_SAMPLED] * any(row.sampled for row in sweep.table)
+    title = "Steps until the greedy policy is proven worth 95% of the optimum:"
+    return "\n".join([title, "", *columns(cells), "", *notes]) + "\n"
+
+
+def failures(sweep: Sweep) -> list[str]:
+    """Return a line for each of the commonest errors."""
+    errors = Counter(run.error for run in sweep.runs if run.error is not None)
+    lines = [
+        f"{count:,} of {len(sweep.runs):,} runs failed: {_one_line(error)}"
+        for error, count in errors.most_common(_ERRORS_SHOWN)
+    ]
+    return lines + ["The other errors are in runs.csv."] * (len(errors) > _ERRORS_SHOWN)
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    median, interval = "sampled", "-"
+    if row.median is not None and row.low is not None and row.high is not None:
+        median, interval = _steps(row.median), f"{_steps(row.low)} to {_steps(row.high)}"
+    value = "-" if row.value is None else f"{row.value:.4g}" + " (sampled)" * bool(row.sampled)
+    settings = map(setting_text, row.settings.values())
+    return (
+        *settings,
+        f"{row.runs:,}",
+        median,
+        interval,
+        f"{row.never:,}",
+        f"{row.failed:,}",
+        value,
+    )
+
+
+def _steps(count: float) -> str:
+    return "never" if math.isinf(count) else f"{count:,.1f}".removesuffix(".0")
+
+
+def _one_line(text: str) -> str:
+    """Spell out line breaks and terminal escapes, which would break the table."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -1,0 +1,1 @@
+"""Sweeps: many runs of one experiment file, the folder that keeps them, and their comparison."""

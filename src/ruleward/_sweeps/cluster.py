@@ -1,0 +1,104 @@
+"""Running jobs on Ray. Nothing else imports Ray, which is an extra."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import ray
+from ray.exceptions import RayError, WorkerCrashedError
+
+from ruleward._errors import InputError
+from ruleward._sweeps.work import CRASHED, ONE_THREAD, Job, Outcome, perform
+
+_MOST_QUEUED = 2_000
+_RETRIES = 2  # After the loss of a worker or a node, never after an error in the run.
+_CONNECT_SECONDS = 10
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+
+
+def run_on_ray(
+    jobs: Mapping[str, Job], workers: int | None, keep: Callable[[str, Outcome], None]
+) -> None:
+    """Perform each job on the connected cluster, and call `keep` as soon as one ends."""
+    task = ray.remote(num_cpus=1, max_retries=_RETRIES)(perform)
+    waiting = list(jobs)[::-1]
+    busy: dict[Any, str] = {}
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < (workers or _MOST_QUEUED):
+                name = waiting.pop()
+                busy[task.remote(jobs[name])] = name
+            for done in ray.wait(list(busy))[0]:
+                keep(busy.pop(done), _outcome(done))
+    finally:
+        for unfinished in busy:
+            ray.cancel(unfinished, force=True)
+
+
+def _outcome(done: Any) -> Outcome:
+    try:
+        outcome: Outcome = ray.get(done)
+    except WorkerCrashedError:
+        return CRASHED
+    except RayError as error:
+        return Outcome(error=f"Ray could not do this run: {error}")
+    return outcome
+
+
+@contextmanager
+def connected(address: str, workers: int | None) -> Iterator[None]:
+    """Join the cluster at `address`, or start one if that is "local", and leave it afterwards."""
+    word = address.casefold()
+    if ray.is_initialized():
+        if word != "auto":
+            raise InputError('This program is connected to Ray already. To use that, give "auto".')
+        yield
+        return
+    try:
+        if word == "local":
+            _start_local(workers)
+        else:
+            _join(word if word == "auto" else address)
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _start_local(workers: int | None) -> None:
+    """Start a Ray that listens on loopback and contacts no other host.
+
+    Ray's options do not suffice. Unless its clusters are switched off, it replaces a loopback
+    address with the one that routes to a public name server. And with the dashboard and usage
+    reports off it still starts the dashboard's process, which asks cloud metadata services where
+    it is running.
+    """
+    alone = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    with (
+        patch.dict(os.environ, alone | ONE_THREAD),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        ray.init("local", num_cpus=workers, include_dashboard=False, **_QUIET)
+
+
+def _join(address: str) -> None:
+    try:
+        if address != "auto":
+            _knock(address)
+        ray.init(address, **_QUIET)
+    except (OSError, ValueError, RuntimeError, ImportError, RayError) as error:
+        raise InputError(f"The Ray cluster at {address!r} cannot be used: {error}") from None
+
+
+def _knock(address: str) -> None:
+    """Fail at once if nothing listens there. Ray would go on trying for minutes."""
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if not parts.hostname or not (parts.port or parts.scheme):
+        raise ValueError('expected "local", "auto", "HOST:PORT" or "ray://HOST:PORT".')
+    if parts.port:
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()

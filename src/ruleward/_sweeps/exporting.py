@@ -1,0 +1,80 @@
+"""A sweep as JSON and as CSV."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ruleward._experiments.result import Result
+from ruleward._sweeps.manifest import VERSION
+from ruleward._sweeps.results import Sweep, SweepRun
+
+_TRAINING = ("method", "steps", "episodes", "compiled")
+_FIGURES = ("value", "optimum", "success", "violation")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def to_json(sweep: Sweep) -> str:
+    """Return strict JSON: each run's result with its settings, and the table."""
+    document = {
+        "version": VERSION,
+        "runs": [_without_infinity(_described(run)) for run in sweep.runs],
+        "table": [_without_infinity(asdict(row)) for row in sweep.table],
+    }
+    return json.dumps(document, indent=2, allow_nan=False) + "\n"
+
+
+def runs_csv(sweep: Sweep) -> str:
+    """Return a line for each run, and a column for each setting and each figure."""
+    lines = []
+    for run in sweep.runs:
+        found = _described(run)
+        line = run.settings | {name: found[name] for name in ("seed", "steps_to_95", *_TRAINING)}
+        for name in _FIGURES:
+            line |= {f"{name}_{end}": found[name] and found[name][end] for end in ("low", "high")}
+        lines.append(line | {"error": run.error, "run": found["run"]})
+    return _csv(lines)
+
+
+def table_csv(sweep: Sweep) -> str:
+    """Return a line for each row of the table."""
+    return _csv([line.pop("settings") | line for line in map(asdict, sweep.table)])
+
+
+def setting_text(value: object) -> str:
+    """Write the value of a setting: text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _described(run: SweepRun) -> dict[str, Any]:
+    result = run.result.model_dump() if run.result else dict.fromkeys(Result.model_fields)
+    own = {"seed": run.seed, "error": run.error, "steps_to_95": run.steps_to_95}
+    return {"settings": run.settings, **result, **own, "run": run.folder and run.folder.name}
+
+
+def _without_infinity(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in fields.items()
+    }
+
+
+def _csv(lines: Sequence[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, lines[0]))
+    writer.writerows(map(_cell, line.values()) for line in lines)
+    return text.getvalue()
+
+
+def _cell(value: object) -> str:
+    """Write one cell. An apostrophe keeps a spreadsheet from running text as a formula."""
+    if value is None:
+        return ""
+    if isinstance(value, float) or value == "-inf":
+        return str(value)
+    text = setting_text(value)
+    return f"'{text}" if isinstance(value, str) and text.lstrip()[:1] in _FORMULA_STARTS else text

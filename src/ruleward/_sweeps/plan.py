@@ -1,0 +1,67 @@
+"""Reading a sweep's file into the experiments that it stands for."""
+
+import hashlib
+import json
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruleward._errors import InputError
+from ruleward._experiments.experiment import Experiment, from_tables, split_sweep
+from ruleward._files import located, parse_toml, read_text
+from ruleward._sweeps.grid import Point, read_grid
+from ruleward._sweeps.manifest import Group, Manifest
+from ruleward._sweeps.sources import gather, relocated
+from ruleward._sweeps.work import Job
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is to be run: the manifest, and a job for the name of each run in it."""
+
+    manifest: Manifest
+    jobs: dict[str, Job]
+
+
+def read_plan(path: Path) -> Plan:
+    """Read an experiment file with a ``[sweep]`` table. None of the user's code runs yet."""
+    text = read_text(path)
+    with located(path):
+        tables, sweep = split_sweep(parse_toml(text))
+        if sweep is None:
+            raise InputError("there is no [sweep] table. Add one, with a line like seeds = 20.")
+        points, seeds = read_grid(sweep)
+        prepared = [_prepare(point, tables, path.parent) for point in points]
+    groups = [
+        Group(settings=point.settings, digest=_digest(*each))
+        for point, each in zip(points, prepared, strict=True)
+    ]
+    manifest = Manifest(seeds=seeds or [prepared[0][0].learner.seed or 0], groups=groups)
+    jobs = {}
+    for name, group, seed in manifest.runs():
+        experiment, sources = prepared[group]
+        jobs[name] = Job(experiment.seeded(seed), sources)
+    return Plan(manifest, jobs)
+
+
+def _prepare(
+    point: Point, tables: dict[str, Any], folder: Path
+) -> tuple[Experiment, dict[str, str]]:
+    shown = ", ".join(f"{key} = {value!r:.60}" for key, value in point.settings.items())
+    with located(f"with {shown}") if shown else nullcontext():
+        experiment = from_tables(point.applied_to(tables), folder)
+        return experiment, gather(experiment)
+
+
+def _digest(experiment: Experiment, sources: dict[str, str]) -> str:
+    """Sum up all that a run depends on but its seed, wherever its files lie."""
+    tables = relocated(experiment.seeded(0), Path()).model_dump(exclude_none=True)
+    spelt = {
+        f"{name}.{key.strip().casefold()}": value
+        for name, table in tables.items()
+        if isinstance(table, dict)
+        for key, value in table.items()
+    }
+    text = json.dumps([spelt, sources], sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()

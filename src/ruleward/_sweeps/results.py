@@ -1,0 +1,101 @@
+"""A sweep as its folder holds it: the runs, their curves and the table. Nothing here trains."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruleward._experiments.folder import RESULT
+from ruleward._experiments.result import Interval, Result
+from ruleward._files import read_text
+from ruleward._sweeps.manifest import RUNS, Manifest, failure_file
+from ruleward._sweeps.measure import median_interval, steps_to_95
+
+
+@dataclass(frozen=True)
+class SweepRun:
+    """One run. If it left no agent, `folder` and `result` are None, and `error` says why."""
+
+    settings: dict[str, Any]
+    seed: int
+    folder: Path | None
+    result: Result | None
+    error: str | None
+
+    @property
+    def steps_to_95(self) -> float | None:
+        """Steps to 95% of the optimum: infinite if never, None if the run failed or was sampled."""
+        return None if self.result is None else steps_to_95(self.result)
+
+
+@dataclass(frozen=True)
+class Row:
+    """The runs of one combination of settings.
+
+    `median` is that of their `steps_to_95`, and `low` to `high` its 95% bootstrap interval. Runs
+    that `never` got there or `failed` count as infinite. If any were `sampled`, there is no median.
+    `value` is the median final value of those that did not fail.
+    """
+
+    settings: dict[str, Any]
+    runs: int
+    never: int
+    failed: int
+    sampled: int
+    median: float | None
+    low: float | None
+    high: float | None
+    value: float | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The `runs`, by settings and then by seed, and a `table` with a row for each setting."""
+
+    runs: tuple[SweepRun, ...]
+    table: tuple[Row, ...]
+
+
+def load_sweep(folder: Path) -> Sweep:
+    """Read a sweep's folder. A run that has yet to be done counts as failed."""
+    manifest = Manifest.load(folder)
+    groups: list[list[SweepRun]] = [[] for _ in manifest.groups]
+    for name, group, seed in manifest.runs():
+        groups[group].append(_run(folder, name, manifest.groups[group].settings, seed))
+    return Sweep(tuple(run for runs in groups for run in runs), tuple(map(_row, groups)))
+
+
+def _run(folder: Path, name: str, settings: dict[str, Any], seed: int) -> SweepRun:
+    if (place := folder / RUNS / name).is_dir():
+        result = Result.load(place / RESULT)
+        return SweepRun(settings, seed, place, result, result.error)
+    failure = failure_file(folder, name)
+    error = read_text(failure).strip() if failure.exists() else "This run has yet to be done."
+    return SweepRun(settings, seed, None, None, error)
+
+
+def _row(runs: Sequence[SweepRun]) -> Row:
+    counts = [run.steps_to_95 for run in runs]
+    results = [run.result for run in runs if run.result]
+    values = [_middle(result.value) for result in results if result.value]
+    sampled = sum(result.method == "sampled" for result in results)
+    median = low = high = None
+    if not sampled:
+        median, low, high = median_interval([math.inf if n is None else n for n in counts])
+    return Row(
+        settings=runs[0].settings,
+        runs=len(runs),
+        never=counts.count(math.inf),
+        failed=sum(run.error is not None for run in runs),
+        sampled=sampled,
+        median=median,
+        low=low,
+        high=high,
+        value=statistics.median(values) if values else None,
+    )
+
+
+def _middle(interval: Interval) -> float:
+    return interval.low if math.isinf(interval.low) else (interval.low + interval.high) / 2

@@ -1,0 +1,79 @@
+"""Running a sweep, or what is left of it."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from ruleward import _arguments
+from ruleward._errors import InputError
+from ruleward._experiments import bundled
+from ruleward._files import PathLike, write_atomically
+from ruleward._progress import progress_bar
+from ruleward._sweeps.exporting import runs_csv, table_csv
+from ruleward._sweeps.plan import read_plan
+from ruleward._sweeps.processes import run_in_processes
+from ruleward._sweeps.results import Sweep, load_sweep
+from ruleward._sweeps.store import claimed, is_stored, store
+from ruleward._sweeps.work import Job, Outcome
+
+_Runner = Callable[[Mapping[str, Job], int | None, Callable[[str, Outcome], None]], None]
+
+
+def sweep(
+    file: PathLike, out: PathLike, *, jobs: int | None = None, ray: str | None = None
+) -> Sweep:
+    """Run an experiment for each of the settings and seeds in its ``[sweep]`` table.
+
+    The same call resumes a sweep that was stopped, and tries failed runs again. A run that fails
+    raises nothing: see its `error`. The results do not depend on `jobs` or `ray`.
+
+    Args:
+        file: An experiment file, or the name of a bundled one.
+        out: The folder for the runs: new, empty, or holding this same sweep.
+        jobs: How many runs go on at once. By default, one on each core.
+        ray: The address of a Ray cluster to run on, or "local" to start one.
+
+    Returns:
+        The `runs`, and the `table` of median steps to 95% of the optimum.
+    """
+    workers, folder = _arguments.optional_count("jobs", jobs), Path(out)
+    runner = run_in_processes if ray is None else _ray_runner(ray)
+    plan = read_plan(bundled.find(os.fspath(file)))
+    with claimed(folder, plan.manifest):
+        left = {name: job for name, job in plan.jobs.items() if not is_stored(folder, name)}
+        kept, warned = len(plan.jobs) - len(left), set()
+
+        def keep(name: str, outcome: Outcome) -> None:
+            nonlocal kept
+            store(folder, name, outcome)
+            for message in outcome.warnings:
+                if message not in warned:
+                    warned.add(message)
+                    warnings.warn(message, stacklevel=1)
+            show(kept := kept + 1)
+
+        if left:
+            with progress_bar("Sweeping", len(plan.jobs), "runs") as show:
+                runner(left, workers, keep)
+        done = load_sweep(folder)
+        write_atomically(folder / "runs.csv", runs_csv(done))
+        write_atomically(folder / "table.csv", table_csv(done))
+    return done
+
+
+def _ray_runner(address: object) -> _Runner:
+    if not isinstance(address, str) or not address.strip():
+        raise InputError(f'ray must be the address of a cluster, or "local", not {address!r}.')
+    try:
+        from ruleward._sweeps import cluster
+    except ModuleNotFoundError as error:
+        raise InputError(f"{error}. To run on Ray: pip install 'ruleward[ray]'") from None
+
+    def run(
+        jobs: Mapping[str, Job], workers: int | None, keep: Callable[[str, Outcome], None]
+    ) -> None:
+        with cluster.connected(address.strip(), workers):
+            cluster.run_on_ray(jobs, workers, keep)
+
+    return run

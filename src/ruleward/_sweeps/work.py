@@ -1,0 +1,67 @@
+"""One run of a sweep, as a worker sees it: plain data comes in, and bytes go back."""
+
+import os
+import tempfile
+import warnings
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ruleward._errors import RulewardError
+from ruleward._experiments import running
+from ruleward._experiments.experiment import Experiment
+from ruleward._experiments.folder import Destination
+from ruleward._sweeps.sources import label_file, relocated, unpacked
+
+# Workers fill the cores themselves, and a sum split among threads may round another way.
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """An experiment with its seed, and the text of its label function's files."""
+
+    experiment: Experiment
+    sources: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The files of a run folder, or else the `error` that left no agent."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+CRASHED = Outcome(error="The worker process died during this run. It may have run out of memory.")
+
+
+def perform(job: Job) -> Outcome:
+    """Train and check, in silence: a worker's progress bar would garble the sweep's."""
+    with (
+        tempfile.TemporaryDirectory(prefix="ruleward-") as scratch,
+        Path(os.devnull).open("w", encoding="utf-8") as nowhere,
+        redirect_stdout(nowhere),
+        redirect_stderr(nowhere),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        code = Path(scratch, "code")
+        try:
+            outcome = Outcome(files=_files(job, code, Path(scratch, "run")))
+        except BaseException as error:  # The user's code may raise anything, even SystemExit.
+            kind = "" if isinstance(error, RulewardError) else f"{type(error).__name__}: "
+            outcome = Outcome(error=f"{kind}{error}".replace(f"{code}{os.sep}", ""))
+    return replace(outcome, warnings=tuple(dict.fromkeys(str(each.message) for each in caught)))
+
+
+def _files(job: Job, code: Path, folder: Path) -> dict[str, bytes]:
+    with unpacked(job.sources, code):
+        run = running.run(relocated(job.experiment, code), curve=True)
+    if isinstance(run.failure, KeyboardInterrupt):  # Half a run must not pass for a finished one.
+        raise run.failure
+    if (original := label_file(job.experiment)) is not None:
+        run = replace(run, experiment=relocated(run.experiment, original.parent))
+    return {path.name: path.read_bytes() for path in Destination(folder).write(run).iterdir()}
