@@ -16,7 +16,8 @@ MOVES = {"up": (-1, 0), "left": (0, -1), "stay": (0, 0), "right": (0, 1), "down"
 """Each move's change of row and column, in ascending order of the cell that it leads to."""
 
 _SPACED = re.compile(r"(?=.*[^-+ |])[^\s|](?:[ |][^\s|])+")
-_WALL_LINE = re.compile(r"[-+ ]*-[-+ ]*")
+_WALL_LINE = re.compile(r"[-+ ]+")
+_LONE_DASH = re.compile(r"(?<!-)-(?!-)")
 
 
 @dataclass(frozen=True)
@@ -80,37 +81,67 @@ def read_map(text: str | Iterable[str]) -> Map:
     rows = [line.strip() for line in lines]
     if not rows:
         raise InputError("The map is empty.")
-    if all(
-        _SPACED.fullmatch(row) or _WALL_LINE.fullmatch(row) for row in rows
-    ) and _SPACED.fullmatch(rows[0]):
+    if _SPACED.fullmatch(rows[0]) and all(map(_is_thin, rows)):
         return _checked(_with_thin_walls(lines))
-    for number, row in enumerate(rows, 1):
-        if len(row.split()) > 1:
-            raise InputError(
-                f"Row {number} of the map has a space in it. Write '.' for floor; or, for thin "
-                "walls, put one space or '|' between all the cells of every row."
-            )
+    _check_no_spaces(rows)
     return _checked(Map(tuple(rows)))
+
+
+def _is_thin(row: str) -> bool:
+    return bool(_SPACED.fullmatch(row) or _WALL_LINE.fullmatch(row))
+
+
+def _check_no_spaces(rows: list[str]) -> None:
+    """Refuse a map that is neither plain nor drawn with thin walls, blaming the odd line."""
+    spaced = [number for number, row in enumerate(rows, 1) if len(row.split()) > 1]
+    if not spaced:
+        return
+    if rows[0].startswith(("--", "+-", "|")):
+        raise InputError("The map has a frame. Leave it out: the edge is a wall already.")
+    if len(spaced) > 1 and _SPACED.fullmatch(rows[0]):
+        odd = next(row for row in rows if not _is_thin(row))
+        raise InputError(
+            f"Line {rows.index(odd) + 1} of the map, {odd!r:.80}, is neither a row with one space "
+            "or '|' between all its cells, nor a wall line of '-', '+' and spaces."
+        )
+    raise InputError(
+        f"Row {spaced[0]} of the map has a space in it. Write '.' for floor; or, for thin "
+        "walls, put one space or '|' between all the cells of every row."
+    )
 
 
 def _with_thin_walls(lines: list[str]) -> Map:
     """Read cells set apart by " " or the wall "|". In a line between rows, "-" is a wall."""
     rows: list[str] = []
-    right, below, first, indent = set[int](), set[int](), 0, 0
+    right, below, first, margin, walled = set[int](), set[int](), 0, "", False
     for line in lines:
-        if not _WALL_LINE.fullmatch(drawn := line.strip()):
-            first, indent = sum(map(len, rows)), len(line) - len(drawn)
-            right |= {first + at for at, mark in enumerate(drawn[1::2]) if mark == "|"}
-            rows.append(drawn[::2])
+        if _WALL_LINE.fullmatch(drawn := line.strip()):
+            below |= {first + column for column in _walls_under(rows, margin, line)}
+            walled = True
             continue
-        # Spaces are doors here, so the line is read by its place under the row above.
-        marks, where = line[indent:], f"The wall line under row {len(rows)} of the map"
-        if line[:indent].strip() or len(marks) >= 2 * len(rows[-1]) or "+" in marks[::2]:
+        if walled and line != margin + drawn:
             raise InputError(
-                f"{where} does not line up with it: a '-' goes straight under its cell."
+                f"Rows {len(rows)} and {len(rows) + 1} of the map are indented differently, so "
+                "the wall line between them could be read in two ways."
             )
-        below |= {first + at for at, mark in enumerate(marks[::2]) if mark == "-"}
+        first += len(rows[-1]) if rows else 0
+        margin, walled = line.removesuffix(drawn), False
+        right |= {first + at for at, mark in enumerate(drawn[1::2]) if mark == "|"}
+        rows.append(drawn[::2])
     return Map(tuple(rows), frozenset(right), frozenset(cell for cell in below if cell < first))
+
+
+def _walls_under(rows: list[str], margin: str, line: str) -> list[int]:
+    """Return the walled columns. Spaces are doors, so `line` is read by its place under the row."""
+    marks = line.removeprefix(margin)
+    astray = any(lone.start() % 2 for lone in _LONE_DASH.finditer(marks))
+    fits = line.startswith(margin) and _WALL_LINE.fullmatch(marks)
+    if astray or not fits or len(marks) >= 2 * len(rows[-1]) or "+" in marks[::2]:
+        raise InputError(
+            f"The wall line under row {len(rows)} of the map does not line up with it: "
+            "a '-' goes straight under its cell."
+        )
+    return [column for column, mark in enumerate(marks[::2]) if mark == "-"]
 
 
 def _checked(grid: Map) -> Map:
