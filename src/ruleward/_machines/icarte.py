@@ -2,7 +2,8 @@
 
 import ast
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 from ruleward import _arguments
 from ruleward._errors import InputError
@@ -10,10 +11,13 @@ from ruleward._files import located
 from ruleward._logic.boolean import with_space
 from ruleward._logic.formula import TRUE, join
 from ruleward._logic.parser import Guard
-from ruleward._machines.building import FAIL, Draft, To, Written, as_guard
+from ruleward._machines.building import FAIL, Draft, State, To, Written, as_guard
 from ruleward._machines.importing import Success, settle_endings
 
 _EDGE = "(0,1,'f&!n',ConstantRewardFunction(0))"
+_ENDED = -1  # The authors' own number for "ended", whether or not a file lists it as final.
+
+Part = TypeVar("Part")
 
 
 def _lines(text: str) -> list[tuple[int, str]]:
@@ -33,15 +37,14 @@ def draft_of(text: str, success: Success) -> Draft:
         raise InputError(
             f"expected a start state, a list of final states, then edges like {_EDGE}."
         )
-    initial, finals, *edges = (
-        _read(read, *line)
-        for read, line in zip([_state, _finals, *[_edge] * len(lines)], lines, strict=False)
-    )
+    initial = _read(_state, "a state", *lines[0])
+    finals = [*_read(_finals, "a list of final states, like [1] or []", *lines[1]), _ENDED]
+    edges = [_read(_edge, f"an edge like {_EDGE}", *line) for line in lines[2:]]
     edges = [edge for edge in edges if edge.source not in finals]
     named = [initial, *(state for edge in edges for state in (edge.source, edge.to.state))]
     if initial in finals:
         raise InputError(f"the start state {initial} is final, so there is nothing to do.")
-    states = sorted(set(named) - set(finals))
+    states: list[State] = [*sorted({s for s in named if isinstance(s, int)} - set(finals))]
     guards = {
         state: [as_guard(e.guard).formula for e in edges if e.source == state] for state in states
     }
@@ -52,21 +55,18 @@ def draft_of(text: str, success: Success) -> Draft:
     return Draft(states, settle_endings(edges, finals, success) + otherwise, initial, ())
 
 
-def _read(read: Any, number: int, line: str) -> Any:
+def _read(read: Callable[[ast.expr], Part], wanted: str, number: int, line: str) -> Part:
     with located(f"line {number}"):
         try:
             return read(ast.parse(line, mode="eval").body)
         except InputError:
             raise
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            wanted = {_state: "a state", _finals: "a list of final states"}.get(
-                read, f"an edge like {_EDGE}"
-            )
             raise InputError(f"expected {wanted}, not {line[:80]!r}.") from None
 
 
 def _state(node: ast.expr) -> int:
-    return _arguments.integer("A state", ast.literal_eval(node), -1)
+    return _arguments.integer("A state", ast.literal_eval(node), _ENDED)
 
 
 def _finals(node: ast.expr) -> list[int]:
