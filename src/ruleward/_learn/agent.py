@@ -12,7 +12,6 @@ from ruleward._arrays import Floats, Integers
 from ruleward._envs.adapting import World
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError
-from ruleward._evaluate.exact import Examiner
 from ruleward._evaluate.tabular import TabularPolicy
 from ruleward._files import PathLike
 from ruleward._learn import storage, training
@@ -46,7 +45,7 @@ class Agent(TabularPolicy):
         self._check_fits(stack)
         recorder = None
         if checkpoints is not None:
-            recorder = Recorder(checkpoints, Examiner(stack), self, self._memory.settings.gamma)
+            recorder = Recorder(checkpoints, stack, self, self._memory.settings.gamma)
         try:
             training.train(self._memory, stack, episodes, steps, recorder)
         except KeyboardInterrupt as stop:
@@ -65,11 +64,11 @@ class Agent(TabularPolicy):
     @property
     def q_table(self) -> Floats:
         """The action values. Discrete observations index the rows; otherwise use `q_values`."""
-        table = self._memory.table
         numbered = re.fullmatch(r"Discrete\((\d+)\)", self._spaces.observations)
         if numbered and int(numbered[1]) <= limits.product_states:
             return _frozen(self._values(range(int(numbered[1]))))
-        return _frozen(table.values[: len(table.rows)])
+        # The order in which rows were stored depends on when checkpoints were taken.
+        return _frozen(self._values(sorted(self._memory.table.rows, key=repr)))
 
     @property
     def rewards(self) -> Floats:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ruleward import _arguments
-from ruleward._errors import RulewardError
+from ruleward._envs.stack import Stack
+from ruleward._errors import NotExactError, RulewardError
 from ruleward._evaluate.exact import Examiner
 from ruleward._evaluate.tabular import TabularPolicy
 from ruleward._solvers.bounds import Bounds
@@ -34,15 +35,19 @@ class Recorder:
 
     Args:
         checkpoints: A number of steps between checkpoints, or a list of step counts.
-        examiner: The environment.
+        stack: The environment.
         policy: What is examined.
         gamma: The discount.
     """
 
     def __init__(
-        self, checkpoints: Checkpoints, examiner: Examiner, policy: TabularPolicy, gamma: float
+        self, checkpoints: Checkpoints, stack: Stack, policy: TabularPolicy, gamma: float
     ) -> None:
-        self._examiner, self._policy, self._gamma = examiner, policy, gamma
+        try:
+            self._examiner = Examiner(stack)
+        except NotExactError as error:
+            raise NotExactError(f"checkpoints are exact, so leave them out here. {error}") from None
+        self._policy, self._gamma = policy, gamma
         self._every, self._listed = 0, []
         if isinstance(checkpoints, Iterable) and not isinstance(checkpoints, str):
             self._listed = sorted(
