@@ -1,5 +1,7 @@
 """The commands and their options. Each imports what it needs, so that ``--help`` is quick."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -88,7 +90,8 @@ def sweep(
         from ruleward._cli.comparison import comparison, failures
         from ruleward._sweeps import exporting, running
 
-        done = running.sweep(file, out, jobs=jobs, ray=ray)
+        with redirect_stdout(sys.stderr):  # Ray prints there when it loses a worker.
+            done = running.sweep(file, out, jobs=jobs, ray=ray)
         typer.echo(exporting.to_json(done) if as_json else comparison(done), nl=False)
         typer.echo(f"Saved in {out}", err=as_json)
         for line in failures(done):
