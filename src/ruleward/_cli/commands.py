@@ -127,6 +127,25 @@ def explain(
 
 
 @app.command()
+def play(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="An experiment file, or a bundled example's name.")
+    ],
+    seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Seed the world.")] = None,
+) -> None:
+    """Walk the world by keyboard, watching the task, the rules and the shield."""
+    with plain_messages():
+        from ruleward._cli import keyboard, playing
+        from ruleward._experiments import experiment, running
+
+        planned = experiment.load(bundled.find(file))
+        with located(file), planned.limits.applied():
+            game = playing.Game(env := running.build_env(planned), seed)
+        with env, keyboard.key_presses() as keys:
+            playing.play(game, keys)
+
+
+@app.command()
 def examples(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="The example to print.")
