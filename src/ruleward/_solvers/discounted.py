@@ -1,67 +1,189 @@
-"""The best discounted return, for gamma below 1."""
+"""The best discounted return, for gamma below 1.
+
+The bound comes from one whole sweep in place. That is monotone and contracts by gamma, so if it
+raises no value by more than `rise`, the optimum is at most ``gamma / (1 - gamma) * rise`` above its
+result, and likewise below (Puterman 1994, section 6.3.3).
+
+All else only makes the values good cheaply: sweeps go outward from the rewards, skip the tiles of
+states whose inputs have settled, and mostly back up the best choice alone.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
-from ruleward._arrays import Floats, Indices, indices
-from ruleward._jit import kernel
+from ruleward._arrays import Floats, Indices, indices, offsets_of
+from ruleward._jit import inlined, kernel
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.system import Solution, System
 from ruleward._solvers.transient import best_transient
 
-_SWEEPS = 4000
+_ROUNDS = 1000
+_POLICY_SWEEPS = 9
+_TILE_BITS = 7
+_WIDEST_SCAN = 128
+
+
+class _Tiles(NamedTuple):
+    """Runs of neighbouring states, in the order swept: `states` from `begins[t]` to the next.
+
+    Tile `number[t]` reads the tiles numbered from `lowest[t]` to `highest[t]`. `changed` says, by
+    number, when a tile last changed; `swept[0]` and `swept[1]` when all or the best choices were.
+    """
+
+    states: Indices
+    begins: Indices
+    number: Indices
+    lowest: Indices
+    highest: Indices
+    changed: Indices
+    swept: Indices
+
+
+class _Policy(NamedTuple):
+    """The best choices, with their edges copied side by side in sweeping order for the cache."""
+
+    choice: Indices
+    offsets: Indices
+    target: Indices
+    probability: Floats
+    reward: Floats
 
 
 def best_discounted(system: System, gamma: float, precision: Precision) -> Solution:
-    """Sweep in place, outward from the rewards, and bound the error by contraction.
-
-    A sweep is monotone and contracts by gamma, so if it raised no value by more than `rise`, the
-    optimum is at most ``gamma / (1 - gamma) * rise`` above its result, and likewise below
-    (Puterman 1994, section 6.3.3).
-    """
-    order = _outward(system)
+    """Return bounds on the optimum, and a policy that is worth at least the lower."""
+    tiles = _tiles(system)
+    policy = _empty_policy(system, tiles.states)
     # Any start is sound. Starting at what the typical state earns for ever saves the most sweeps.
     typical = float(np.median(np.maximum.reduceat(system.reward, system.first[:-1])))
     values = np.full(system.n_states, typical / (1 - gamma))
-    choice = system.first[:-1].copy()
-    for sweep in range(_SWEEPS):
-        fall, rise, size = _sweep(system, gamma, order, values, choice)
-        figure, rounding = system.figure(values), 4 * np.finfo(float).eps * size
+    settled, whole = precision.tolerance * (1 - gamma) / 4, True
+    for turn in range(_ROUNDS):
+        now = 1 + turn * (1 + _POLICY_SWEEPS)
+        fall, rise, size = _sweep(system, gamma, tiles, policy, values, now, settled, whole)
+        figure, rounding = system.figure(values) if whole else 0.0, 4 * np.finfo(float).eps * size
         below, above = ((gamma * change + rounding) / (1 - gamma) for change in (fall, rise))
         bounds = Bounds(float(figure - below), float(figure + above))
-        if precision.met_by(bounds):
-            return Solution(bounds, choice)
-        hopeless = sweep > _SWEEPS // 10 and 2 * rounding > (1 - gamma) * precision.tolerance
-        if rise == fall == 0 or hopeless:
+        narrow = precision.met_by(bounds)
+        if whole and narrow:
+            return Solution(bounds, policy.choice)
+        if whole and max(rise, fall) <= rounding:
             break
+        whole = narrow or max(rise, fall) <= rounding
+        if not whole:
+            _follow(gamma, tiles, policy, values, now + 1, settled)
     # Sweeps crawl when gamma is near 1. Discounting is the same as ending with chance 1 - gamma.
     leak = gamma * system.leak + (1 - gamma)
-    return best_transient(
-        system._replace(probability=gamma * system.probability, leak=leak), precision
+    ending = system._replace(probability=gamma * system.probability, leak=leak)
+    return best_transient(ending, precision)
+
+
+def _tiles(system: System) -> _Tiles:
+    graph = Graph(system)
+    near = graph.attract(graph.every, system.reward >= system.reward.max())
+    outward = np.concatenate([near.order, np.flatnonzero(~near.reached)[::-1]])
+    tile = outward >> _TILE_BITS
+    sizes = np.bincount(tile)
+    number = np.argsort(np.bincount(tile, np.arange(len(tile))) / sizes, kind="stable")
+    states = outward[np.argsort(np.argsort(number)[tile], kind="stable")]
+    lowest, highest = _reads(system, len(sizes))
+    clocks = np.zeros(len(sizes), np.int32), np.zeros((2, len(sizes)), np.int32)
+    begins = offsets_of(sizes[number])
+    return _Tiles(
+        indices(states), begins, indices(number), lowest[number], highest[number], *clocks
     )
 
 
-def _outward(system: System) -> Indices:
-    graph = Graph(system)
-    near = graph.attract(graph.every, system.reward >= system.reward.max())
-    return indices(np.concatenate([near.order, np.flatnonzero(~near.reached)[::-1]]))
+def _empty_policy(system: System, states: Indices) -> _Policy:
+    offsets = offsets_of(np.maximum.reduceat(np.diff(system.offsets), system.first[:-1])[states])
+    edges = np.zeros(offsets[-1], np.int32), np.zeros(offsets[-1])
+    return _Policy(system.first[:-1].copy(), offsets, *edges, np.zeros(system.n_states))
+
+
+@kernel
+def _reads(system: System, tiles: int) -> tuple[Indices, Indices]:
+    first, offsets, target = system.first, system.offsets, system.target
+    lowest, highest = np.empty(tiles, np.int32), np.empty(tiles, np.int32)
+    for tile in range(tiles):
+        begin, end = tile << _TILE_BITS, min((tile + 1) << _TILE_BITS, len(first) - 1)
+        low = high = begin
+        for edge in range(offsets[first[begin]], offsets[first[end]]):
+            low, high = min(low, target[edge]), max(high, target[edge])
+        lowest[tile], highest[tile] = low >> _TILE_BITS, high >> _TILE_BITS
+    return lowest, highest
+
+
+@inlined
+def _stale(changed: Indices, lowest: int, highest: int, swept: int) -> bool:
+    """Return whether a tile's inputs may have changed since it was swept."""
+    latest = swept if highest - lowest > _WIDEST_SCAN else -1
+    for tile in range(lowest, min(highest, lowest + _WIDEST_SCAN) + 1):
+        latest = max(latest, changed[tile])
+    return latest >= swept
 
 
 @kernel
 def _sweep(
-    system: System, gamma: float, order: Indices, values: Floats, chosen: Indices
+    system: System,
+    gamma: float,
+    tiles: _Tiles,
+    policy: _Policy,
+    values: Floats,
+    now: int,
+    settled: float,
+    whole: bool,
 ) -> tuple[float, float, float]:
-    """Return the largest fall, the largest rise and the largest size of a value."""
+    """Back up every choice; return the largest fall, the largest rise and the largest size."""
     first, offsets, target, probability, reward, _, _, _, _ = system
+    states, begins, number, lowest, highest, changed, swept = tiles
+    chosen, slots, kept_target, kept_probability, kept_reward = policy
     fall = rise = size = 0.0
-    for state in order:
-        best = -np.inf
-        for choice in range(first[state], first[state + 1]):
-            later = 0.0
-            for edge in range(offsets[choice], offsets[choice + 1]):
-                later += probability[edge] * values[target[edge]]
-            if reward[choice] + gamma * later > best:
-                best, chosen[state] = reward[choice] + gamma * later, choice
-        fall, rise = max(fall, values[state] - best), max(rise, best - values[state])
-        values[state], size = best, max(size, abs(best))
+    for tile in range(len(number)):
+        if not (whole or _stale(changed, lowest[tile], highest[tile], swept[0, tile])):
+            continue
+        swept[0, tile] = swept[1, tile] = now
+        for at in range(index(begins[tile]), index(begins[tile + 1])):
+            state = index(states[at])
+            best, best_choice = -np.inf, index(0)
+            for choice in range(index(first[state]), index(first[state + index(1)])):
+                later = 0.0
+                for edge in range(index(offsets[choice]), index(offsets[choice + index(1)])):
+                    later += probability[edge] * values[index(target[edge])]
+                worth = reward[choice] + gamma * later
+                best, best_choice = max(best, worth), choice if worth > best else best_choice
+            if best_choice != chosen[state] or now == 1:
+                chosen[state], kept_reward[at] = best_choice, reward[best_choice]
+                source, end = offsets[best_choice], offsets[best_choice + 1]
+                for slot in range(slots[at], slots[at + 1]):
+                    kept_target[slot] = target[source] if source < end else state
+                    kept_probability[slot] = probability[source] if source < end else 0.0
+                    source += 1
+            old, values[state] = values[state], best
+            fall, rise, size = max(fall, old - best), max(rise, best - old), max(size, abs(best))
+            if abs(best - old) > settled:
+                changed[number[tile]] = now
     return fall, rise, size
+
+
+@kernel
+def _follow(
+    gamma: float, tiles: _Tiles, policy: _Policy, values: Floats, first: int, settled: float
+) -> None:
+    """Back up the best choices alone, several times."""
+    states, begins, number, lowest, highest, changed, swept = tiles
+    _, slots, target, probability, reward = policy
+    for now in range(first, first + _POLICY_SWEEPS):
+        for tile in range(len(number)):
+            if not _stale(changed, lowest[tile], highest[tile], swept[1, tile]):
+                continue
+            swept[1, tile], change = now, 0.0
+            for at in range(index(begins[tile]), index(begins[tile + 1])):
+                later = 0.0
+                for slot in range(index(slots[at]), index(slots[at + index(1)])):
+                    later += probability[slot] * values[index(target[slot])]
+                state, worth = index(states[at]), reward[at] + gamma * later
+                change, values[state] = max(change, abs(worth - values[state])), worth
+            if change > settled:
+                changed[number[tile]] = now

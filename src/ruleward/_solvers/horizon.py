@@ -23,7 +23,7 @@ def finite_values(
     values, spare = np.zeros(system.n_states), np.zeros(system.n_states)
     needed = _needed(system.first, system.offsets, system.target, system.start)
     chunk = max(1, _EDGES_PER_CALL // (len(system.target) + 1))
-    while steps and system.figure(values) <= give_up:
+    while steps and (give_up == math.inf or system.figure(values) <= give_up):
         sweeps = min(steps, chunk)
         if _induce(system, gamma, floor, needed, steps, sweeps, values, spare):
             break

@@ -5,6 +5,8 @@ A choice's returns to its own state are left out and the rest rescaled, which ch
 
 from typing import Any
 
+from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
+
 from ruleward._arrays import Array, Indices, Mask
 from ruleward._jit import kernel
 from ruleward._solvers.system import System
@@ -36,11 +38,11 @@ def improve(
                 state = order[at]
                 held = best = held_size = best_size = values[state]
                 best_choice, holds = -1, False
-                for choice in range(first[state], first[state + 1]):
+                for choice in range(index(first[state]), index(first[state + 1])):
                     paid, size, out = reward[choice], abs(reward[choice]), leak[choice]
-                    for edge in range(offsets[choice], offsets[choice + 1]):
+                    for edge in range(index(offsets[choice]), index(offsets[choice + 1])):
                         if target[edge] != state:
-                            term = probability[edge] * values[target[edge]]
+                            term = probability[edge] * values[index(target[edge])]
                             paid, size, out = paid + term, size + abs(term), out + probability[edge]
                     if out > 0:
                         size = size / out + floor
@@ -71,9 +73,9 @@ def excess(system: System, values: Array, sign: int, usable: Mask, unit: Any, si
     for state in range(len(values)):
         for choice in range(first[state], first[state + 1]):
             paid, size, out = reward[choice], abs(reward[choice]), leak[choice]
-            for edge in range(offsets[choice], offsets[choice + 1]):
+            for edge in range(index(offsets[choice]), index(offsets[choice + 1])):
                 if target[edge] != state:
-                    term = probability[edge] * values[target[edge]]
+                    term = probability[edge] * values[index(target[edge])]
                     paid, size, out = paid + term, size + abs(term), out + probability[edge]
             sizes[choice] = size + out * abs(values[state])
             error = unit * int(offsets[choice + 1] - offsets[choice] + 2) * sizes[choice]

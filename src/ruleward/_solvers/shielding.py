@@ -28,7 +28,7 @@ _PRECISION = Precision.of_probability(1e-6)
 _LONG_EPISODE = 1000
 _HASTE = 1e-3  # The risk that it is worth taking to save a whole episode's time.
 _HEADROOM = 1.05  # The route is admitted once the bound is this many times its own risk.
-_WORK = 10**10
+_WORK, _SWEEP_WORK = 10**10, 3 * 10**9
 _LARGE = 1_000_000
 _MARGINS_IF_LARGE = 128
 
@@ -102,13 +102,14 @@ class _Family:
 
     def _route(self) -> Mask:
         """Return the actions of a policy that does the task as safely as it can, in good time."""
-        table, steps = self._product.table, self._steps or _LONG_EPISODE
+        table = self._product.table
         if table.objective.task is None:
             return ~self._everything
         success, violated = table.success.ravel(), table.violated.ravel()
         payoff = Payoff(np.where(violated, -1.0, success), violated, 0.0)
         everywhere = np.full(self._product.n_states, 1 / self._product.n_states)
         system = system_of(self._product.outcomes, payoff, self._everything, everywhere, 0.0)
+        steps = _affordable(system, self._steps)
         gamma = 1 - _HASTE / steps
         worth = choice_values(
             system, gamma * finite_values(system, steps - 1, gamma, floor=NEGLIGIBLE)
@@ -118,21 +119,29 @@ class _Family:
         return np.asarray(best & (worth > 0) & (self._gap > 0))
 
 
+def _affordable(system: System, steps: int | None) -> int:
+    """Return how many steps ahead to look, where that only steers the search."""
+    return min(steps or _LONG_EPISODE, max(_SWEEP_WORK // (len(system.target) + 1), 50))
+
+
 def _least_risks(system: System, steps: int | None) -> Floats:
     """Return each choice's risk over a whole episode, if the safest choices follow it."""
     everywhere = system._replace(start=np.full(system.n_states, 1 / system.n_states), base=0.0)
-    if steps is None:
-        with suppress(LimitError):
-            return choice_values(system, _least_ever(everywhere))
-        steps = _LONG_EPISODE
-    negated = everywhere._replace(reward=-system.reward)
-    return choice_values(system, -finite_values(negated, steps - 1, floor=NEGLIGIBLE))
-
-
-def _least_ever(system: System) -> Floats:
-    """Return each state's least risk with no time limit."""
     graph = Graph(system)
     never, surely = certain_states(system, graph, least=True)
+    # From a start that is perfectly safe, a rough order of the risky actions is enough.
+    if steps is None and (len(system.target) <= _LARGE or not never[system.start > 0].all()):
+        with suppress(LimitError):
+            return choice_values(system, _least_ever(everywhere, graph, never, surely))
+    negated, ahead = everywhere._replace(reward=-system.reward), _affordable(system, steps)
+    risks = -finite_values(negated, ahead - 1, floor=NEGLIGIBLE)
+    if ahead != steps:
+        risks[~never] = np.maximum(risks[~never], NEGLIGIBLE)
+    return choice_values(system, risks)
+
+
+def _least_ever(system: System, graph: Graph, never: Mask, surely: Mask) -> Floats:
+    """Return each state's least risk with no time limit, given those where it is 0 and 1."""
     risks, rest = surely.astype(np.float64), ~(never | surely)
     if rest.any():
         open_ = quotient(system, numbered(rest), graph.every, risks).system

@@ -28,6 +28,7 @@ from ruleward._solvers.graph import Graph
 from ruleward._solvers.system import Solution, System, quotient
 
 _ROUNDS = 100
+_LARGE = 2000
 _DECIMAL_EDGES = 60_000
 _QUICK_DECIMAL_EDGES = 1000
 _EVERYTHING = Bounds(-math.inf, math.inf)
@@ -63,7 +64,7 @@ def best_transient(system: System, precision: Precision, known: Bounds = _EVERYT
 def _attempts(system: System, precision: Precision) -> Iterator[Solution]:
     solver = _Solver(system, precision)
     yield Solution(Bounds(-math.inf, _ceiling(system)), solver.choice.copy())
-    yield solver.by_sweeps(150)
+    yield solver.by_sweeps(80)
     if krylov.tangled(system, solver.graph):
         with suppress(_OutOfReachError):
             yield from solver.by_krylov()
@@ -165,6 +166,8 @@ class _Solver:
 
     def by_elimination(self, eliminate: _Evaluate) -> Iterator[Solution]:
         """Find the best policy, and then try ever dearer proofs that none is better."""
+        if len(self.system.reward) > self.system.n_states > _LARGE:
+            yield from self.roughly(eliminate)
         yield self.by_policies(eliminate)
         yield self.from_above(eliminate)
         if abs(self._values).max() > 100 * abs(self.system.reward).max():
@@ -177,6 +180,24 @@ class _Solver:
             with suppress(_OutOfReachError):
                 solver = solver.merged(eliminate, closeness)
                 yield Solution(solver.from_above(eliminate).bounds, self.choice)
+
+    def roughly(self, eliminate: _Evaluate) -> Iterator[Solution]:
+        """Improve the policy only while that matters, then try a proof on far fewer states."""
+        system, earlier = self.system, -math.inf
+        for result in self._rounds(system, self.choice, eliminate):
+            self._values, sizes = result.T.copy()
+            low = system.figure(self._values - sizes * self._margin)
+            yield Solution(Bounds(low, math.inf), self.choice.copy())
+            if self.precision.met_by(Bounds(earlier, low)):
+                break
+            earlier = low
+        # A run gains up to one level each time that it meets a merged state, some hundred times.
+        for closeness in (2e-9, 1e-10):
+            if 2 * len(np.unique(self._levels(closeness))) > system.n_states:
+                return
+            with suppress(_OutOfReachError):
+                high = self.merged(eliminate, closeness).from_above(eliminate).bounds
+                yield Solution(high, self.choice)
 
     def by_policies(self, eliminate: _Evaluate) -> Solution:
         """Find a good policy. Its value is a lower bound, and both bounds if it has no rival."""
@@ -238,15 +259,18 @@ class _Solver:
         Far from any hazard a run can wander almost for ever, collecting the margin. Merging such a
         plateau into one state ends that, and can only raise the optimum. It may leave new plateaus.
         """
-        scale = np.sign(self._values) * np.log1p(abs(self._values) / self._floor)
-        level = np.floor(scale / closeness + math.pi)  # No round value lies on a border.
-        block = indices(np.unique(level, return_inverse=True)[1])
+        block = indices(np.unique(self._levels(closeness), return_inverse=True)[1])
         system = quotient(self.system, block, self.graph.every).system
         component, inside = Graph(system).end_components(system.silent & (system.leak == 0))
         solver = _Solver(quotient(system, component, ~inside).system, self.precision)
         solver.by_sweeps(50)
         solver.by_policies(eliminate)
         return solver
+
+    def _levels(self, closeness: float) -> Array:
+        """Return a number for each state, which those of nearly equal value share."""
+        scale = np.sign(self._values) * np.log1p(abs(self._values) / self._floor)
+        return np.asarray(np.floor(scale / closeness + math.pi))  # No round value is on a border.
 
     def _bonus(self) -> Array:
         """Return the margin of each choice."""
@@ -257,21 +281,29 @@ class _Solver:
         self, system: System, choice: Indices, evaluate: _Evaluate, low: float | None = None
     ) -> Array:
         """Improve `choice` in place, giving up if the figure rises too far above `low`."""
+        for result in self._rounds(system, choice, evaluate):
+            if low is not None and not self.precision.met_by(
+                Bounds(low, system.figure(result[:, 0]))
+            ):
+                raise _OutOfReachError
+        return result
+
+    def _rounds(self, system: System, choice: Indices, evaluate: _Evaluate) -> Iterator[Array]:
+        """Yield the values of `choice`, and improve it in place, until it is the best."""
         for attempt in range(_ROUNDS):
             chosen = self.graph.marking(choice)
             stuck = ~self.graph.attract(chosen, chosen & (system.leak > 0)).reached
             choice[stuck] = self._ending[stuck]
             result = evaluate(system, self.graph, choice)
             if result is None or not (abs(result) < math.inf).all():
-                if attempt or low is not None or np.array_equal(choice, self._ending):
+                if attempt or choice is not self.choice or np.array_equal(choice, self._ending):
                     break
                 choice[:] = self._ending  # The first guess may take longer than floats can count.
                 continue
+            yield result
             values, better = result[:, 0].copy(), choice.copy()
-            if low is not None and not self.precision.met_by(Bounds(low, system.figure(values))):
-                break
             if not self._sweep(system, 0 * self._margin, self._margin / 4, 20, values, better)[1]:
-                return result
+                return
             choice[:] = better
         raise _OutOfReachError
 
