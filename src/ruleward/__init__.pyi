@@ -12,6 +12,7 @@ from ._errors import LimitError as LimitError
 from ._errors import NotExactError as NotExactError
 from ._errors import RulewardError as RulewardError
 from ._evaluate.certificate import Certificate as Certificate
+from ._evaluate.drn import export_drn as export_drn
 from ._evaluate.exact import exact_return as exact_return
 from ._evaluate.exact import max_success as max_success
 from ._evaluate.exact import min_violation as min_violation
@@ -37,6 +38,9 @@ from ._machines.building import To as To
 from ._machines.dfa import DFA as DFA
 from ._machines.reward_machine import RewardMachine as RewardMachine
 from ._model.model import Model as Model
+from ._report.animation import save_episode as save_episode
+from ._report.curves import draw_curve as draw_curve
+from ._report.drawing import draw as draw
 from ._solvers.bounds import Bounds as Bounds
 from ._sweeps.running import sweep as sweep
 from .worlds._grid import GridWorld as GridWorld

@@ -35,6 +35,11 @@ class Certificate:
     def __str__(self) -> str:
         return tabulated("Exact certificate: each interval contains the true figure.", self)
 
+    def _repr_html_(self) -> str:
+        from ruleward._report.notebook import table_of
+
+        return table_of(self)
+
 
 def figures_of(check: Any) -> list[tuple[str, str, str]]:
     """Return the name, the text and the meaning of each figure of a certificate or a sample."""

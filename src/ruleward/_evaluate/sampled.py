@@ -55,6 +55,11 @@ class SampledCheck:
             self,
         )
 
+    def _repr_html_(self) -> str:
+        from ruleward._report.notebook import table_of
+
+        return table_of(self)
+
 
 def sampled_check(
     env: World,

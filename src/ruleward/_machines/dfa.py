@@ -104,6 +104,12 @@ class DFA:
             state = step(automaton.edges, automaton.states, state, (), read)[0]
         return state in automaton.accepting
 
+    def to_dot(self) -> str:
+        """Return the diagram in Graphviz's DOT language."""
+        from ruleward._report.dot import dot_text
+
+        return dot_text(self)
+
     @property
     def states(self) -> tuple[State, ...]:
         """The states, in the order declared."""
@@ -142,6 +148,11 @@ class DFA:
         copy = DFA.__new__(DFA)
         copy._automaton = self._automaton
         return copy
+
+    def _repr_svg_(self) -> str | None:
+        from ruleward._report.notebook import svg_of
+
+        return svg_of(self)
 
     def __repr__(self) -> str:
         automaton = self._automaton

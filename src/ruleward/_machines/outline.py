@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from ruleward._machines.dfa import DFA
 from ruleward._machines.edges import Edges, Effect
+from ruleward._machines.objective import Objective, Rule
 from ruleward._machines.reward_machine import RewardMachine
 
 Role = Literal["success", "failure", "accepting", "violated"]
@@ -32,6 +33,12 @@ class Outline:
     nodes: tuple[Node, ...]
     start: int
     _edges: Edges
+    ordered: bool = False
+    """Whether guards may overlap, so that the first to match is taken."""
+
+    def count_arrows(self, source: int) -> int:
+        """Return at most how many edges leave a state, without writing their guards."""
+        return len(self._edges.effects(source))
 
     def arrows(self, source: int) -> list[Arrow]:
         """Return the edges from a node, in the order tried. Guards are written only now."""
@@ -51,9 +58,23 @@ def outline(machine: RewardMachine | DFA, *, rule: bool = False) -> Outline:
     if isinstance(machine, RewardMachine):
         endings = Node("DONE", "success"), Node("FAIL", "failure")
         nodes = (*(Node(str(state)) for state in machine.states), *endings)
-        return Outline(nodes, machine._start, machine._edges)
+        return Outline(nodes, machine._start, machine._edges, machine._formula is None)
     automaton = machine._frozen()
-    role: Role = "violated" if rule or automaton.accepts == "violating" else "accepting"
+    violating = rule or automaton.accepts == "violating"
+    return _of_automaton(automaton, "violated" if violating else "accepting")
+
+
+def outlines(objective: Objective) -> list[tuple[str, Outline, int]]:
+    """Return the task and each rule: its title, its outline and its place in a configuration."""
+    found = []
+    if (task := objective.task) is not None:
+        found.append((f"Task: {task._formula}" if task._formula else "Task", outline(task), 0))
+    for place, rule in enumerate(objective.rules, objective.split):
+        found.append((f"Rule: {rule.name}", _of_automaton(rule, "violated"), place))
+    return found
+
+
+def _of_automaton(automaton: Rule, role: Role) -> Outline:
     nodes = tuple(
         Node(str(state), role if index in automaton.accepting else None)
         for index, state in enumerate(automaton.states)
@@ -67,6 +88,8 @@ def _effect(effect: Effect) -> str:
         parts.append(f"pays by {getattr(effect.reward, '__name__', 'a function')}")
     elif effect.reward:
         parts.append(f"pays {effect.reward:.12g}")
-    parts += [f"counter {index} to 0" for index in effect.reset]
-    parts += [f"counter {index} {add:+}" for index, add in enumerate(effect.add) if add]
+    names = [f"counter {index}" for index in range(len(effect.add))]
+    names = ["counter"] if len(names) == 1 else names
+    parts += [f"{names[index]} to 0" for index in effect.reset]
+    parts += [f"{name} {add:+}" for name, add in zip(names, effect.add, strict=True) if add]
     return ", ".join(parts)

@@ -127,6 +127,12 @@ class RewardMachine:
         written = [(self._states[source], edge) for source, edge in self._all_edges()]
         files.save(path, self._names, written, self.initial, self._counters)
 
+    def to_dot(self) -> str:
+        """Return the diagram in Graphviz's DOT language."""
+        from ruleward._report.dot import dot_text
+
+        return dot_text(self)
+
     @property
     def states(self) -> tuple[State, ...]:
         """The states in the order declared, without DONE and FAIL."""
@@ -169,6 +175,11 @@ class RewardMachine:
 
     def __deepcopy__(self, memo: object) -> "RewardMachine":
         return self
+
+    def _repr_svg_(self) -> str | None:
+        from ruleward._report.notebook import svg_of
+
+        return svg_of(self)
 
     def __repr__(self) -> str:
         source = f" for {self._formula}" if self._formula else ""

@@ -1,6 +1,6 @@
 """Worlds that can be drawn as a grid, and drawing them as text and as pixels."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,9 @@ _NAMED_COLOURS = {
     "red": "#f19a8c",
     "yellow": "#f7e27c",
 }
-_OTHER_COLOURS = ("#f3c577", "#9fd3f0", "#9bd6c0", "#e3b5d0", "#c9c2ef", "#f0ad8a", "#d5dd8f")
+_OTHER_COLOURS = ("#c9b8f0", "#f7d070", "#9bd6c0", "#e3b5d0", "#d5dd8f", "#d9c3a5", "#9fd3f0")
+_HAZARD_NAMES = frozenset({"bomb", "cliff", "fire", "hazard", "hole", "lava", "pit", "trap"})
+HAZARD = "#8f1d14"
 _INK, _PAPER, _LINE, _STONE = "#1c2330", "#ffffff", "#d9dde3", "#59616e"
 _PIXELS, _LARGEST_CELL = 1200, 48
 
@@ -31,11 +33,17 @@ class Board(NamedTuple):
     legend: Mapping[str, Labels]
     agent: int
 
-    def colours(self) -> dict[str, str]:
-        """Return a fill for each character. It is always shown with the character itself."""
+    def colours(self, hazards: Collection[str] = ()) -> dict[str, str]:
+        """Return a fill for each character. It is always shown with the character itself.
+
+        `hazards` are characters known to be harmful. So are those with a label like "lava".
+        """
         colours = {FLOOR: _PAPER, START: _PAPER, WALL: _STONE}
         marks = sorted({*self.legend, *self.map.characters} - colours.keys())
-        for number, mark in enumerate(marks):
+        for mark in marks:
+            if mark in hazards or _HAZARD_NAMES.intersection(self.legend.get(mark, ())):
+                colours[mark] = HAZARD
+        for number, mark in enumerate([each for each in marks if each not in colours]):
             named = (_NAMED_COLOURS.get(name) for name in sorted(self.legend.get(mark, ())))
             colours[mark] = next(filter(None, named), _OTHER_COLOURS[number % len(_OTHER_COLOURS)])
         return colours
@@ -77,11 +85,12 @@ class Board(NamedTuple):
 
         for cell, mark in enumerate("".join(self.map.rows) if size >= 12 else ""):
             if mark not in (FLOOR, WALL):
-                pen.text(at(cell, 0.5, 0.5), mark, _INK, font, "mm")
+                ink = _PAPER if colours[mark] == HAZARD else _INK
+                pen.text(at(cell, 0.5, 0.5), mark, ink, font, "mm")
         for cells, corner in ((self.map.walls_right, (1, 0)), (self.map.walls_below, (0, 1))):
             for cell in cells:
                 pen.line([at(cell, *corner), at(cell, 1, 1)], _STONE, max(1, size // 10))
-        pen.circle(at(self.agent, 0.5, 0.5), max(0.3 * size, 3), _INK)
+        pen.circle(at(self.agent, 0.5, 0.5), max(0.3 * size, 3), _INK, _PAPER)
         return np.array(image)
 
 
@@ -101,6 +110,11 @@ class BoardEnv(ModelEnv):
     def _board(self, state: int) -> Board:
         """Return what there is to see in a state."""
         raise NotImplementedError
+
+    def _repr_svg_(self) -> str | None:
+        from ruleward._report.notebook import svg_of
+
+        return svg_of(self)
 
     def render(self) -> Any:
         """Return the board as text ("ansi") or pixels ("rgb_array"); otherwise print it."""

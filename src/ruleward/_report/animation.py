@@ -1,0 +1,102 @@
+"""An episode as an animated GIF."""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
+
+from ruleward import _arguments
+from ruleward._envs.adapting import World
+from ruleward._envs.stack import Stack
+from ruleward._errors import LimitError
+from ruleward._files import PathLike, write_atomically
+from ruleward._machines.objective import Config, Objective
+from ruleward._machines.outline import outlines
+from ruleward._report.boards import Sheet, extent_of, legend_of, paint
+from ruleward._report.canvas import AMBER, checked_path, printable, styled, width_of
+from ruleward._report.diagram import Diagram
+from ruleward._report.episode import Frame, played
+from ruleward._report.scene import Scene, required_scene
+from ruleward._report.tiles import centres
+from ruleward.worlds._board import Board
+
+_DPI, _HEADING, _GAP = 110, 22, 20
+_STEP_MS, _LAST_MS = 250, 1500
+
+
+def save_episode(
+    env: World, policy: Any, path: PathLike, *, max_steps: int = 200, seed: int | None = None
+) -> None:
+    """Play one episode on a grid, and save it as a GIF with the machines moving beside it."""
+    checked_path(path or "", [".gif"])
+    scene = required_scene(stack := Stack(env))
+    frames = played(stack, scene, policy, _arguments.integer("max_steps", max_steps, 1), seed)
+    with styled():
+        first, *rest = _images(scene, stack.objective, frames)
+    content, durations = io.BytesIO(), [_STEP_MS] * len(rest) + [_LAST_MS]
+    first.save(content, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    write_atomically(path, content.getvalue())
+
+
+def _images(scene: Scene, objective: Objective, frames: list[Frame]) -> Iterator[Image.Image]:
+    boards = [frame.board for frame in frames if frame.board]
+    captions = [_caption(objective, number, frame) for number, frame in enumerate(frames)]
+    stages: dict[object, _Stage] = {}
+    for frame, board, caption in zip(frames, boards, captions, strict=True):
+        if board.map not in stages:
+            stages[board.map] = _Stage(scene, objective, board, boards, captions)
+        yield stages[board.map].image(board, frame.config, caption)
+
+
+def _caption(objective: Objective, number: int, frame: Frame) -> str:
+    parts = [f"Step {number}: {frame.action}" if number else "Start"]
+    if counters := objective.counters(frame.config):
+        parts.append(f"counter{'s' * (len(counters) > 1)} {', '.join(map(str, counters))}")
+    return "   ".join(parts + [f"reward {frame.reward:.4g}"] * bool(frame.reward))
+
+
+class _Stage:
+    """One map and the machines, with room for the legend of all `boards` and for any caption."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        objective: Objective,
+        board: Board,
+        boards: list[Board],
+        captions: list[str],
+    ) -> None:
+        diagrams = []
+        for title, shape, place in outlines(objective):
+            with suppress(LimitError):
+                diagrams.append((printable(title, 50), Diagram(shape), place))
+        width, height = extent_of(board)
+        left = max(width, *(width_of(caption, 10) for caption in captions)) + _GAP
+        beside = [max(d.width, width_of(title, 10, "bold")) for title, d, _ in diagrams]
+        tall = max(height + _HEADING, sum(d.height + _HEADING for _, d, _ in diagrams))
+        sheet = Sheet(left + max(beside, default=-_GAP), tall, legend_of(scene, boards), None)
+        self._agent = paint(sheet.place(0, _HEADING, width, height), scene, board).agent(0)
+        self._caption, self._states, top = sheet.write(0, 8, "", size=10), [], 0.0
+        for title, diagram, place in diagrams:
+            sheet.write(left, top + 8, title, size=10, weight="bold")
+            shapes = diagram.paint(sheet.place(left, top + 18, diagram.width, diagram.height))
+            self._states += [(place, at, each, each.get_facecolor()) for at, each in shapes.items()]
+            top += diagram.height + _HEADING
+        (figure := sheet.finished()).set_dpi(_DPI)
+        self._canvas: Any = FigureCanvasAgg(figure)
+        self._palette: Image.Image | None = None
+
+    def image(self, board: Board, config: Config, caption: str) -> Image.Image:
+        self._agent.set_data(*centres(board.map, [board.agent]).T)
+        self._caption.set_text(caption)
+        for place, state, shape, fill in self._states:
+            shape.set_facecolor(AMBER if config[place] == state else fill)
+        self._canvas.draw()
+        image = Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
+        # With one palette, a frame is stored as its difference from the last.
+        self._palette = self._palette or image.quantize(method=Image.Quantize.MAXCOVERAGE)
+        return image.quantize(palette=self._palette, dither=Image.Dither.NONE)

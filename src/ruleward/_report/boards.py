@@ -1,0 +1,189 @@
+"""Whole pictures of grids: a world or a policy's panels, with a legend and a scale of values."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from ruleward._report.canvas import INK, MUTED, PAPER, Picture, blank, printable, styled, width_of
+from ruleward._report.policy import Panel, Panels
+from ruleward._report.scene import Scene
+from ruleward._report.tiles import CROSS, DETAILED, HATCHED, Tiles, cell_size
+from ruleward.worlds._board import HAZARD, Board
+from ruleward.worlds._map import FLOOR, START, WALL
+
+SHADES = ("#fdfbe9", "#d9eed9", "#a6dbd9", "#74bde0", "#4f98d8")
+FORBIDDEN = "forbidden by the shield"
+
+_COLOUR_MAP = LinearSegmentedColormap.from_list("value", SHADES)
+_ROOM, _WIDEST = 290, 800
+_MARGIN, _GAP, _HEADING, _ROW, _SCALE = 10, 18, 22, 18, 70
+
+
+class Key(NamedTuple):
+    """An entry of a legend. One without a fill stands for the shield's crosses."""
+
+    mark: str
+    meaning: str
+    fill: str | None
+
+
+def legend_of(scene: Scene, boards: Sequence[Board]) -> list[Key]:
+    """Return an entry for each character on the boards."""
+    keys = {}
+    for board in boards:
+        colours = scene.colours(board)
+        for mark in set(board.map.characters) - {FLOOR, WALL}:
+            names = ", ".join(sorted(board.legend.get(mark, ()))) or "start" * (mark == START)
+            names = f"label {mark}" if names == mark else names
+            keys[mark] = Key(printable(mark), printable(names, 40), colours[mark])
+    return [keys[mark] for mark in sorted(keys, key=lambda mark: (mark != START, mark))]
+
+
+def scale_of(panels: Panels) -> Normalize | None:
+    """Return the range of the values, which all panels share."""
+    values = [panel.values for panel in panels.shown if panel.values is not None]
+    if not values:
+        return None
+    low, high = float(min(map(np.min, values))), float(max(map(np.max, values)))
+    return Normalize(low, high if high - low > 1e-9 * max(abs(low), 1e-3) else low + 1)
+
+
+def shows_crosses(panels: Panels) -> bool:
+    """Return whether any forbidden move is drawn."""
+    return any(p.forbidden.any() and max(p.board.map.shape) <= DETAILED for p in panels.shown)
+
+
+def extent_of(board: Board) -> tuple[float, float]:
+    """Return the width and the height of a board in points."""
+    size = cell_size(board.map, _ROOM)
+    return size * board.map.shape[1], size * board.map.shape[0]
+
+
+def paint(
+    axes: Axes, scene: Scene, subject: Board | Panel, scale: Normalize | None = None
+) -> Tiles:
+    """Paint a board or a panel on axes of the board's extent."""
+    board = subject if isinstance(subject, Board) else subject.board
+    tiles = Tiles(axes, board.map, scene.colours(board), cell_size(board.map, _ROOM))
+    if isinstance(subject, Board):
+        tiles.paint()
+        return tiles
+    level = np.zeros(len(subject.cells))
+    if scale is not None and subject.values is not None:
+        level = np.asarray(scale(subject.values))
+    tiles.paint(subject.cells.tolist(), _COLOUR_MAP(level))
+    tiles.arrows(subject.cells, subject.chances, scene.moves)
+    tiles.crosses(subject.cells, subject.forbidden, scene.moves)
+    return tiles
+
+
+@styled()
+def bare_picture(scene: Scene, subject: Board | Panel, scale: Normalize | None = None) -> Picture:
+    """Return a board or a panel that fills its figure, for a page to put words around."""
+    width, height = extent_of(subject if isinstance(subject, Board) else subject.board)
+    figure = blank(width, height)
+    paint(figure.place(0, 0, width, height), scene, subject, scale)
+    return figure
+
+
+@styled()
+def world_picture(scene: Scene, title: str | None) -> Picture:
+    """Return the world as an episode finds it."""
+    board = scene.board(scene.start)
+    sheet = Sheet(*extent_of(board), legend_of(scene, [board]), title)
+    tiles = paint(sheet.place(0, 0, *extent_of(board)), scene, board)
+    if START not in board.map.characters:
+        tiles.agent(board.agent)
+    return sheet.finished()
+
+
+@styled()
+def policy_picture(scene: Scene, panels: Panels, title: str | None) -> Picture:
+    """Return the panels in rows."""
+    shown, scale = panels.shown, scale_of(panels)
+    width, height = extent_of(shown[0].board)
+    slot = max(width, *(width_of(panel.title, 10, "bold") for panel in shown)) + _GAP
+    heading = _HEADING if any(panel.title for panel in shown) else 0
+    rows = -(-len(shown) // max(int((_WIDEST + _GAP) // slot), 1))
+    columns, pitch = -(-len(shown) // rows), height + heading + 10
+    keys = legend_of(scene, [panel.board for panel in shown])
+    keys += [Key("", FORBIDDEN, None)] * shows_crosses(panels)
+    if panels.total > len(shown):
+        keys.append(Key("", f"Only the first {len(shown)} panels are shown.", ""))
+    across, down = columns * slot - _GAP, max(rows * pitch - 10, 130 if scale else 0)
+    sheet = Sheet(across + (_SCALE if scale else 0), down, keys, title)
+    for number, panel in enumerate(shown):
+        left, top = number % columns * slot, number // columns * pitch
+        paint(sheet.place(left, top + heading, width, height), scene, panel, scale)
+        sheet.write(left, top + 10, panel.title, size=10, weight="bold")
+        used = width_of(panel.title, 10, "bold") + 8
+        if used + width_of(panel.note, 9) < slot - _GAP:
+            sheet.write(left + used, top + 10, panel.note, color=MUTED)
+    if scale:
+        axes = sheet.place(across + 12, heading, 9, min(down - heading, max(height, 160)))
+        _paint_scale(axes, scale, panels.meaning)
+    return sheet.finished()
+
+
+def _paint_scale(axes: Axes, scale: Normalize, meaning: str) -> None:
+    axes.set_axis_on()
+    shading = ScalarMappable(scale, _COLOUR_MAP)
+    bar = axes.figure.colorbar(
+        shading, axes, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]), format="{x:.4g}"
+    )
+    bar.set_label(meaning, size=8.5)
+    bar.outline.set_visible(False)
+    axes.tick_params(length=2, labelsize=8)
+
+
+class Sheet:
+    """A figure with a title above and a legend below an area, from whose corner all is placed."""
+
+    def __init__(self, width: float, height: float, keys: list[Key], title: str | None) -> None:
+        spans = [width_of(key.meaning, 9) + 32 for key in keys]
+        width = max(width, width_of(title or "", 12, "bold"), *spans)
+        spots, left, top = [], 0.0, height + _ROW
+        for span in spans:
+            if left + span - 14 > width:
+                left, top = 0.0, top + _ROW
+            spots.append((left, top))
+            left += span
+        self._top = _MARGIN + (_HEADING if title else 0)
+        self._figure = blank(
+            width + 2 * _MARGIN, self._top + (top + 6 if keys else height) + _MARGIN
+        )
+        if title:
+            self.write(0, -15, title, size=12, weight="bold")
+        self._keys = list(zip(keys, spots, strict=True))
+
+    def finished(self) -> Picture:
+        """Add the legend, last so that the figure's first axes are its boards."""
+        for key, spot in self._keys:
+            self._paint_key(key, *spot)
+        return self._figure
+
+    def place(self, left: float, top: float, width: float, height: float) -> Axes:
+        """Add bare axes."""
+        return self._figure.place(left + _MARGIN, top + self._top, width, height)
+
+    def write(self, left: float, top: float, text: str, **style: Any) -> Any:
+        """Add a line of text."""
+        return self._figure.write(left + _MARGIN, top + self._top, text, **style)
+
+    def _paint_key(self, key: Key, left: float, top: float) -> None:
+        self.write(left + (0 if key.fill == "" else 18), top, key.meaning)
+        axes = self.place(left, top - 7, 13, 13)
+        if key.fill is None:
+            axes.plot(0.5, 0.5, markersize=8, **CROSS)
+        elif key.fill:
+            harmful = key.fill == HAZARD
+            look = HATCHED if harmful else {"facecolor": key.fill, "edgecolor": INK, "lw": 0.6}
+            axes.add_artist(Rectangle((0, 0), 1, 1, clip_on=False, **look))
+            ink = PAPER if harmful else INK
+            axes.text(0.5, 0.27, key.mark, size=8, weight="bold", ha="center", color=ink)

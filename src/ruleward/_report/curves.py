@@ -1,0 +1,185 @@
+"""Learning curves: exact ones from checkpoints, or else the returns of training episodes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, SupportsFloat
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from ruleward import _arguments
+from ruleward._arrays import Floats
+from ruleward._errors import InputError
+from ruleward._files import PathLike
+from ruleward._learn.agent import Agent
+from ruleward._report.canvas import (
+    BLUE,
+    INK,
+    LINE,
+    Picture,
+    blank,
+    checked_path,
+    printable,
+    saved,
+    styled,
+    width_of,
+)
+
+RETURNS = "returns"
+AXIS_TITLES = {
+    "value": "Value of the policy (exact)",
+    "success": "Chance of finishing (exact)",
+    "violation": "Chance of breaking a rule (exact)",
+    RETURNS: "Return in training (sampled)",
+}
+
+_POINTS, _RESAMPLES = 100, 1000
+# After Okabe and Ito's palette. Dashes tell the lines apart too.
+_COLOURS = (BLUE, "#d98200", "#009e73", "#b8569a", "#56b4e9", "#5b6472", "#8c5a2b")
+_DASHES = ("-", (0, (5, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.5, 1.2, 1.5)))
+
+
+class Curve(NamedTuple):
+    """One run's figure at ascending numbers of steps."""
+
+    steps: Floats
+    heights: Floats
+
+
+def draw_curve(
+    agents: Agent | Sequence[Agent] | Mapping[str, Agent | Sequence[Agent]],
+    path: PathLike | None = None,
+    *,
+    show: str | None = None,
+    optimum: SupportsFloat | None = None,
+    title: str | None = None,
+) -> Figure:
+    """Return a Matplotlib figure of learning.
+
+    Args:
+        agents: An agent, a list of them, or a dict from names to either. A list is drawn as its
+            median, with a 95% bootstrap interval.
+        path: A file to save it in, ending in .svg, .png or .pdf.
+        show: "value", "success" or "violation", which are exact and need `checkpoints=` in
+            training; or "returns", the sampled totals of training episodes. By default it is
+            "value" if every agent has checkpoints.
+        optimum: Draws a line at this height, such as a certificate's `optimum`.
+        title: A heading.
+    """
+    checked_path(path)
+    named = agents if isinstance(agents, Mapping) else {"": agents}
+    groups = {str(name): _listed(group) for name, group in named.items()}
+    if show is None:
+        exact = all(agent.curve for group in groups.values() for agent in group)
+        show = "value" if exact else RETURNS
+    show = _arguments.option("show", show, AXIS_TITLES)
+    if optimum is not None and not isinstance(optimum, SupportsFloat):
+        raise InputError(f"optimum must be a number or Bounds, not {optimum!r:.60}.")
+    curves = {name: [curve_of(agent, show) for agent in group] for name, group in groups.items()}
+    if not curves or not all(len(each.steps) for group in curves.values() for each in group):
+        raise InputError(
+            f"There is no {show!r} to draw. Returns need a finished episode. The others need "
+            "checkpoints= in training, with a task for success and a rule for violation."
+        )
+    best = None if optimum is None else float(optimum)
+    return saved(curve_picture(curves, show, best, title), path)
+
+
+def _listed(group: Any) -> list[Agent]:
+    agents = list(group) if isinstance(group, Sequence) else [group]
+    if not agents or not all(isinstance(agent, Agent) for agent in agents):
+        raise InputError(f"A curve is drawn from an agent or a list of them, not {group!r:.60}.")
+    return agents
+
+
+def curve_of(agent: Agent, show: str) -> Curve:
+    """Return an agent's curve. Returns are averaged over stretches of about equal length."""
+    if show != RETURNS:
+        return exact_curve(agent.curve, show)
+    ends = np.cumsum(agent.lengths)
+    stretch = (ends - 1) * _POINTS // max(int(ends.max(initial=1)), 1)
+    _, first, counts = np.unique(stretch, return_index=True, return_counts=True)
+    means = np.add.reduceat(agent.rewards, first) / counts
+    return Curve(ends[first + counts - 1].astype(np.float64), means)
+
+
+def exact_curve(checks: Sequence[Any], show: str) -> Curve:
+    """Return the curve of things that have `steps`, and bounds under the name `show`."""
+    found = ((check.steps, getattr(check, show)) for check in checks)
+    points = {steps: b.low / 2 + b.high / 2 for steps, b in found if b is not None}
+    return Curve(np.array(list(points), np.float64), np.array(list(points.values()), np.float64))
+
+
+@styled()
+def curve_picture(
+    groups: Mapping[str, Sequence[Curve]],
+    show: str,
+    optimum: float | None = None,
+    title: str | None = None,
+    *,
+    size: tuple[float, float] = (380, 240),
+) -> Picture:
+    """Return one line for each group of runs, with the names in a legend below."""
+    names = [printable(name, 70) for name in groups]
+    widest = max(width_of(name, 9) for name in names) + 50
+    width = max(size[0], widest, width_of(title or "", 11, "bold") + 70)
+    columns = min(int(width // widest), len(names))
+    figure = blank(width, size[1] + any(names) * (14 * -(-len(names) // columns) + 8))
+    figure.set_layout_engine("constrained")
+    axes = figure.add_subplot(xlabel="Steps of training", ylabel=AXIS_TITLES[show])
+    lines = [_plot(axes, curves, number) for number, curves in enumerate(groups.values())]
+    if optimum is not None and np.isfinite(optimum):
+        axes.axhline(optimum, color=INK, linewidth=0.8, linestyle=(0, (4, 3)), zorder=1)
+        where: dict[str, Any] = {
+            "xycoords": ("axes fraction", "data"),
+            "textcoords": "offset points",
+        }
+        axes.annotate(f"optimum {optimum:.4g}", (1, optimum), (0, 4), ha="right", **where)
+    _rule(axes, probability=show in ("success", "violation"))
+    if title:
+        axes.set_title(printable(title), loc="left", size=11, weight="bold", pad=10)
+    if any(names):
+        legend = figure.legend(lines, ["."] * len(names), loc="outside lower center", ncols=columns)
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set_text(name)  # Given directly, a name that starts with "_" may be left out.
+    return figure
+
+
+def _plot(axes: Axes, curves: Sequence[Curve], number: int) -> Any:
+    colour, dashes = _COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)]
+    steps, heights = curves[0]
+    if len(curves) > 1:
+        steps, heights, low, high = median_band(curves)
+        axes.fill_between(steps, low, high, color=colour, alpha=0.17, linewidth=0)
+    marker = "o" if len(steps) < 3 else ""
+    return axes.plot(steps, heights, color=colour, ls=dashes, lw=1.7, marker=marker, ms=4)[0]
+
+
+def median_band(curves: Sequence[Curve]) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return steps, the runs' median there, and the ends of its 95% bootstrap interval.
+
+    Between its points, and after its last, a run counts with its latest figure.
+    """
+    steps = np.unique(np.concatenate([curve.steps for curve in curves]))
+    steps = steps[steps >= max(curve.steps[0] for curve in curves)]
+    steps = steps[np.unique(np.linspace(0, len(steps) - 1, 2 * _POINTS).astype(int))]
+    table = np.array([c.heights[np.searchsorted(c.steps, steps, "right") - 1] for c in curves])
+    draws = np.random.default_rng(0).integers(len(curves), size=(_RESAMPLES, len(curves)))
+    medians = np.array([np.median(column[draws], axis=1) for column in table.T])
+    low, high = np.quantile(medians, (0.025, 0.975), axis=1, method="nearest")
+    return steps, np.median(table, axis=0), low, high
+
+
+def _rule(axes: Axes, *, probability: bool) -> None:
+    axes.margins(y=0.1)
+    axes.set_xlim(-0.02 * axes.dataLim.xmax, 1.02 * max(axes.dataLim.xmax, 1))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+    axes.grid(axis="y", color=LINE, linewidth=0.5)
+    axes.set_axisbelow(True)
+    if probability:
+        top = min(axes.dataLim.ymax * 1.1, 1.0) if axes.dataLim.ymax > 0 else 1.0
+        axes.set_ylim(-0.03 * top, 1.03 * top)
+        axes.yaxis.set_major_formatter(lambda chance, _: f"{chance * 100:.4g}%")

@@ -1,0 +1,74 @@
+"""An episode as frames, whether it was played or proven to be the likeliest violation."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._envs.problem import Problem
+from ruleward._envs.stack import Stack
+from ruleward._evaluate.policies import actor_for
+from ruleward._evaluate.rollouts import play
+from ruleward._evaluate.violating import RunStep
+from ruleward._machines.objective import Config
+from ruleward._report.canvas import printable
+from ruleward._report.scene import Scene
+from ruleward.worlds._board import Board
+
+
+class Frame(NamedTuple):
+    """How things stand after a reset or a step. `seen` is the observation, where no board is."""
+
+    board: Board | None
+    config: Config
+    seen: str = ""
+    action: str = ""
+    labels: str = ""
+    reward: float = 0.0
+
+
+def played(
+    stack: Stack, scene: Scene | None, policy: Any, steps: int, seed: int | None
+) -> list[Frame]:
+    """Play one episode, for at most so many steps."""
+    rng, tracker, frames = _arguments.generator(seed), stack.tracker, list[Frame]()
+    actor = actor_for(policy, stack)
+    for moment in play(stack, actor, stack.horizon(steps), rng, _arguments.draw_seed(rng)):
+        action = _action(scene, moment.action) if frames else ""
+        if (shield := moment.info.get("shield")) and stack.shield and shield["replaced"]:
+            action = f"{_action(scene, shield['action'])} (the shield forbade {action})"
+        seen = "" if scene else _brief(tracker._world_obs if tracker else moment.obs)
+        labels = _names(moment.info.get("labels", ()))
+        config = tracker._config if tracker else ()
+        board = scene.now() if scene else None
+        frames.append(Frame(board, config, seen, action, labels, moment.reward))
+    return frames
+
+
+def retraced(run: Sequence[RunStep], problem: Problem, scene: Scene | None) -> list[Frame]:
+    """Return the frames of a violating run that has at least one step."""
+
+    def frame(state: int, config: Config) -> Frame:
+        seen = "" if scene else _brief(problem.world.observe(state))
+        return Frame(scene.board(state) if scene else None, config, seen)
+
+    return [frame(*run[0]._places[0])] + [
+        frame(*step._places[1])._replace(
+            action=_action(scene, step.action), labels=_names(step.labels), reward=step.reward
+        )
+        for step in run
+    ]
+
+
+def _action(scene: Scene | None, action: Any) -> str:
+    return scene.moves[int(action)] if scene else _brief(action)
+
+
+def _names(labels: Any) -> str:
+    return printable(", ".join(sorted(str(getattr(each, "name", each)) for each in labels)))
+
+
+def _brief(value: Any) -> str:
+    with np.printoptions(precision=3, suppress=True, threshold=16, legacy="1.25"):
+        return printable(" ".join(str(value).split()), 160)

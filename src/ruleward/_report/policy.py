@@ -1,0 +1,115 @@
+"""A policy on a grid, cut into one panel for each configuration of the task and the rules."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from ruleward._arrays import Floats, Indices, Mask, indices
+from ruleward._envs.problem import Weights
+from ruleward._evaluate.exact import Examiner
+from ruleward._machines.objective import Config, Objective
+from ruleward._model.product import Product
+from ruleward._model.table import Table
+from ruleward._report.scene import Scene
+from ruleward._solvers.horizon import finite_values
+from ruleward._solvers.system import Payoff, system_of
+from ruleward.worlds._board import Board
+from ruleward.worlds._map import Map
+
+_MOST_PANELS, _MOST_WITH_COUNTERS = 12, 6
+_UNDISCOUNTED_STEPS = 1000
+
+
+class Panel(NamedTuple):
+    """The reachable cells of one board in one configuration. Arrays have a row for each cell."""
+
+    title: str
+    note: str
+    board: Board
+    cells: Indices
+    chances: Floats
+    forbidden: Mask
+    values: Floats | None
+
+
+@dataclass(frozen=True)
+class Panels:
+    """The first panels, how many there are in all, and what their values mean."""
+
+    shown: list[Panel]
+    total: int
+    meaning: str
+
+
+def panels_of(examiner: Examiner, scene: Scene, weights: Weights, gamma: float | None) -> Panels:
+    """Return the panels in which no rule is violated. Without `gamma` they have no values."""
+    problem, objective = examiner.problem, examiner.stack.objective
+    product = next(problem.products())
+    steps = (examiner.stack.max_steps or _UNDISCOUNTED_STEPS) if gamma == 1 else None
+    if gamma is not None and product.truncated:  # Track the counters as far as they matter.
+        examiner.value(weights, gamma, steps)
+        product = problem.latest or product
+    chances, forbidden = weights(product), ~problem.allowed(product)
+    values = None if gamma is None else _values(product, chances, gamma, steps)
+    groups = _groups(product, scene)
+    wanted = [key for key in groups if not objective.broken(key[0])] or list(groups)
+    wanted.sort(key=lambda each: sum(objective.counters(each[0])))
+    shown, most = [], _MOST_WITH_COUNTERS if objective.split > 1 else _MOST_PANELS
+    for key in sorted(wanted[:most], key=lambda each: each[0]):
+        states = groups[key]
+        boards = [scene.board(state) for state in product.world_state[states].tolist()]
+        cells = indices([board.agent for board in boards])
+        own = None if values is None else values[states]
+        words = _title(objective, key[0]), _awaited(product.table, key[0])
+        shown.append(Panel(*words, boards[0], cells, chances[states], forbidden[states], own))
+    meaning = f"Return within {steps:,} steps" if steps else "Value under the policy"
+    return Panels(shown, len(wanted), meaning)
+
+
+def _groups(product: Product, scene: Scene) -> dict[tuple[Config, Map], list[int]]:
+    """Return the product's states by configuration and map, in the order first reached."""
+    groups: dict[tuple[Config, Map], list[int]] = {}
+    pairs = zip(product.config.tolist(), product.world_state.tolist(), strict=True)
+    for number, (row, state) in enumerate(pairs):
+        groups.setdefault((product.table.configs[row], scene.board(state).map), []).append(number)
+    return groups
+
+
+def _values(product: Product, chances: Floats, gamma: float, steps: int | None) -> Floats:
+    """Return each state's value, well enough for a colour. Proven figures are the examiner's."""
+    reward = product.table.reward.ravel()
+    payoff = Payoff(reward, np.zeros(len(reward), np.bool_), 0.0)
+    everywhere = np.full(product.n_states, 1 / product.n_states)  # Each value is wanted in full.
+    system = system_of(product.outcomes, payoff, chances, everywhere, 0.0)
+    if steps:
+        return np.asarray(finite_values(system, steps, gamma), np.float64)
+    shape = system.n_states, system.n_states
+    moves = sparse.csr_array((system.probability, system.target, system.offsets), shape)
+    return np.asarray(spsolve((sparse.eye_array(*shape) - gamma * moves).tocsc(), system.reward))
+
+
+def _title(objective: Objective, config: Config) -> str:
+    parts = [f"task state {objective.task.states[config[0]]}"] if objective.task else []
+    if counters := objective.counters(config):
+        parts.append(f"counter{'s' * (len(counters) > 1)} {', '.join(map(str, counters))}")
+    for number, rule in enumerate(objective.rules):
+        if len(rule.states) - len(rule.accepting) > 1:
+            name = f"rule {number + 1}" if len(objective.rules) > 1 else "rule"
+            parts.append(f"{name} state {rule.states[config[objective.split + number]]}")
+    title = ", ".join(parts)
+    return title[:1].upper() + title[1:]
+
+
+def _awaited(table: Table, config: Config) -> str:
+    """Say which of the world's labels move a task without counters on."""
+    objective, onward = table.objective, set()
+    if objective.task is None or objective.task.counters:
+        return ""
+    for labels in table.model._events.label_sets:
+        move = objective.advance(config, labels)
+        if move.success or (move.config[0] != config[0] and not move.ended):
+            onward.add(" & ".join(sorted(labels)))
+    return f"until {' or '.join(sorted(onward))}" if onward and all(onward) else ""

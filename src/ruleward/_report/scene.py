@@ -1,0 +1,77 @@
+"""An environment seen as a grid: its boards, its moves, and which of its cells do harm."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
+
+from ruleward._envs.adapting import innermost
+from ruleward._envs.reading import labelling_of
+from ruleward._envs.stack import Stack
+from ruleward._errors import InputError
+from ruleward._logic.labels import NO_LABELS, Labels
+from ruleward._machines.edges import NegativeCounterError
+from ruleward._machines.objective import Objective
+from ruleward.worlds._board import Board, BoardEnv
+from ruleward.worlds._map import FLOOR, Map
+
+_LAKE_LEGEND = {"G": frozenset({"goal"}), "H": frozenset({"hole"})}
+_LAKE_MOVES = ("left", "down", "right", "up")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`board` gives what there is to see in a state of the world. `start` is one such state."""
+
+    board: Callable[[int], Board]
+    moves: tuple[str, ...]
+    start: int
+    hazards: frozenset[str]
+    _world: Any
+
+    def now(self) -> Board:
+        """Return the board of the running episode."""
+        return self.board(int(self._world.s))
+
+    def colours(self, board: Board) -> dict[str, str]:
+        """Return the fill of each character."""
+        return board.colours(self.hazards)
+
+
+def scene_of(stack: Stack) -> Scene | None:
+    """Return the scene, or None if the world is no grid."""
+    world = innermost(stack.env)
+    if isinstance(world, FrozenLakeEnv):
+        lake = Map(tuple("".join(row).replace("F", FLOOR) for row in world.desc.astype(str)))
+        start = int(world.initial_state_distrib.argmax())
+        return Scene(lambda s: Board(lake, _LAKE_LEGEND, s), _LAKE_MOVES, start, NO_LABELS, world)
+    if not isinstance(world, BoardEnv):
+        return None
+    start = int(world.model._starts.states[0])
+    legend = {} if labelling_of(stack.env) else world._board(start).legend
+    hazards = frozenset(mark for mark, labels in legend.items() if _harms(labels, stack.objective))
+    return Scene(world._board, world._moves, start, hazards, world)
+
+
+def required_scene(stack: Stack) -> Scene:
+    """Return the scene, or say that the world has none."""
+    if (scene := scene_of(stack)) is None:
+        raise InputError(
+            f"{type(innermost(stack.env)).__name__} is no grid, so it cannot be drawn. GridWorld, "
+            "the worlds in rw.worlds and FrozenLake can."
+        )
+    return scene
+
+
+def _harms(labels: Labels, objective: Objective) -> bool:
+    """Return whether these labels, unlike none, break a rule or fail the task at once."""
+
+    def loses(read: Labels) -> bool:
+        with suppress(NegativeCounterError):
+            move = objective.advance(objective.start(None), read)
+            return move.violated or (move.ended and not move.success)
+        return False
+
+    return loses(labels) and not loses(NO_LABELS)

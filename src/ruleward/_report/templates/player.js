@@ -1,0 +1,85 @@
+"use strict";
+// Shows one frame of one run. All that it shows was worked out in Python, and is set as text.
+document.addEventListener("DOMContentLoaded", () => {
+  const byId = (id) => document.getElementById(id);
+  const all = (selector) => [...document.querySelectorAll(`#episode ${selector}`)];
+  const runs = JSON.parse(byId("runs").textContent);
+  const [boards, machines, tabs] = [".board", ".machine", ".tabs button"].map(all);
+  const slider = byId("time");
+  let frames, timer = null;
+
+  function showBoard(past) {
+    const shown = past.at(-1).at[0];
+    boards.forEach((board, number) => (board.hidden = number !== shown));
+    const overlay = boards[shown].querySelector(".overlay");
+    const { width, height } = overlay.viewBox.baseVal;
+    const trail = past.map(({ at }) => [(at[1] % width) + 0.5, Math.floor(at[1] / width) + 0.5]);
+    const [line, agent] = overlay.children;
+    const [x, y] = trail.at(-1);
+    line.setAttribute("points", trail.join(" "));
+    agent.setAttribute("cx", x);
+    agent.setAttribute("cy", y);
+    agent.setAttribute("r", Math.max(0.27, Math.max(width, height) / 70));
+  }
+
+  function showMachine(machine, state, name) {
+    machine.querySelector(".state").textContent = `state ${name}`;
+    for (const shape of machine.querySelectorAll("[data-part^=state-]")) {
+      shape.classList.toggle("now", shape.dataset.part === `state-${state}`);
+    }
+  }
+
+  function show(wanted) {
+    const last = frames.length - 1, time = Math.max(0, Math.min(wanted, last));
+    const past = frames.slice(0, time + 1), frame = frames[time];
+    const total = past.reduce((sum, each) => sum + Number(each.reward), 0);
+    const texts = {
+      step: `Step ${time} of ${last}`,
+      action: frame.action,
+      labels: frame.labels,
+      counters: frame.counters.join(", "),
+      reward: time ? frame.reward : "",
+      total: String(Number(total.toFixed(9))),
+      status: frame.status || (time === last ? "The last step." : ""),
+    };
+    for (const [id, text] of Object.entries(texts)) byId(id).textContent = text || "–";
+    if (frame.at) showBoard(past);
+    else byId("seen").textContent = frame.seen;
+    machines.forEach((each, at) => showMachine(each, frame.states[at], frame.names[at]));
+    slider.value = time;
+    if (time === last) pause();
+  }
+
+  function pause() {
+    clearInterval(timer);
+    timer = null;
+    byId("play").textContent = "Play";
+  }
+
+  function play() {
+    if (slider.value === slider.max) show(0);
+    const pace = Math.max(20, Math.min(300, 20000 / frames.length));
+    timer = setInterval(() => show(slider.valueAsNumber + 1), pace);
+    byId("play").textContent = "Pause";
+  }
+
+  function jump(time) {
+    pause();
+    show(time);
+  }
+
+  function choose(run) {
+    frames = runs[run].frames;
+    slider.max = frames.length - 1;
+    tabs.forEach((tab, number) => tab.setAttribute("aria-pressed", number === run));
+    jump(0);
+  }
+
+  byId("back").onclick = () => jump(slider.valueAsNumber - 1);
+  byId("next").onclick = () => jump(slider.valueAsNumber + 1);
+  byId("play").onclick = () => (timer ? pause() : play());
+  slider.oninput = () => jump(slider.valueAsNumber);
+  tabs.forEach((tab, number) => (tab.onclick = () => choose(number)));
+  byId("show-violation")?.addEventListener("click", () => choose(1));
+  choose(0);
+});

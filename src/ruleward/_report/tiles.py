@@ -1,0 +1,152 @@
+"""Painting one board. In its axes a cell is a unit square, and rows count downwards."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PatchCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import FancyBboxPatch, PathPatch, Rectangle
+from matplotlib.path import Path
+
+from ruleward._arrays import Array, Floats, Mask
+from ruleward._report.canvas import BLUE, DANGER, INK, LINE, PAPER, printable
+from ruleward.worlds._board import HAZARD
+from ruleward.worlds._map import FLOOR, MOVES, START, WALL, Map
+
+DETAILED = 32
+"""The longest side of a map whose every cell gets its letter and its arrow."""
+
+HATCHED: dict[str, Any] = {"facecolor": HAZARD, "edgecolor": "#c8503a", "hatch": "////", "lw": 0}
+CROSS: dict[str, Any] = {"marker": "X", "color": DANGER, "mec": PAPER, "mew": 0.5, "ls": ""}
+
+_RARE = 12
+_ARROW = np.array([(-1, 0.1), (0.2, 0.1), (0.1, 0.46), (1, 0)])
+_ARROW = np.vstack([_ARROW, _ARROW[-2::-1] * (1, -1)])
+_DOT = 0.35 * np.array([(np.cos(a), np.sin(a)) for a in np.linspace(0, 2 * np.pi, 16)])
+
+
+def cell_size(grid: Map, room: float) -> float:
+    """Return the side of a cell in points, if the map should be about `room` wide or high."""
+    longest = max(grid.shape)
+    return float(np.clip(room / longest, 15, 36)) if longest <= DETAILED else 1.3 * room / longest
+
+
+def centres(grid: Map, cells: Any) -> Floats:
+    """Return the x and y of the middle of each cell."""
+    return np.asarray(np.stack(np.divmod(cells, grid.shape[1])[::-1], axis=-1) + 0.5)
+
+
+class Tiles:
+    """A map on axes in which a cell is `size` points wide."""
+
+    def __init__(self, axes: Axes, grid: Map, colours: Mapping[str, str], size: float) -> None:
+        self._axes, self._grid, self._colours, self._size = axes, grid, colours, size
+        self._stride = 1 if max(grid.shape) <= DETAILED else -(-max(grid.shape) // 20)
+
+    def paint(self, occupied: Collection[int] = (), shades: Array | None = None) -> None:
+        """Paint the map. `occupied` cells are left clear for arrows, over their RGBA `shades`."""
+        grid, (height, width) = self._grid, self._grid.shape
+        plain = [
+            self._colours[c] if c == WALL or self._stride > 1 else PAPER for c in grid.characters
+        ]
+        fills = to_rgba_array(plain)[grid.kinds]
+        if shades is not None:
+            fills[list(occupied)] = shades
+        fills = fills.reshape(height, width, 4)
+        if self._stride > 1:
+            self._axes.imshow(fills, extent=(0, width, height, 0), interpolation="none")
+            self._paint_rare_marks()
+        else:
+            self._axes.pcolormesh(fills, edgecolor=LINE, linewidth=0.5, antialiased=True)
+            self._paint_marks(set(occupied))
+        self._paint_walls()
+        self._axes.set(xlim=(0, width), ylim=(height, 0), aspect="auto")
+
+    def _paint_marks(self, occupied: set[int]) -> None:
+        for cell, mark in enumerate("".join(self._grid.rows)):
+            if mark not in (FLOOR, WALL):
+                self._paint_mark(cell, mark, 0.34 if cell in occupied else 0.8)
+
+    def _paint_rare_marks(self) -> None:
+        for mark in set(self._grid.characters) - {FLOOR, WALL}:
+            cells = self._grid.cells(mark)
+            for cell in cells.tolist() if len(cells) <= _RARE else ():
+                self._paint_mark(cell, mark, 13 / self._size)
+
+    def _paint_mark(self, cell: int, mark: str, side: float) -> None:
+        """Paint a character on a tile. A small tile goes into the corner of its cell."""
+        centre, harmful = centres(self._grid, cell), self._colours[mark] == HAZARD
+        if harmful and 0.5 < side < 1:
+            self._axes.add_artist(Rectangle(tuple(centre - 0.5), 1, 1, **HATCHED))
+        else:
+            centre -= 0.3 * (side < 0.5)
+            if side > 1:  # On a large map it covers many cells, and must not leave the map.
+                centre = np.clip(centre, side / 2, np.array(self._grid.shape[::-1]) - side / 2)
+            box = FancyBboxPatch(
+                tuple(centre - side / 2), side, side, f"round,pad=0,rounding_size={side / 5}"
+            )
+            box.set(facecolor=self._colours[mark], edgecolor=INK, linewidth=0.6, zorder=4)
+            self._axes.add_artist(box)
+        points = self._size * side * (0.58 if 0.5 < side < 1 else 0.72)
+        x, y = centre[0], centre[1] + 0.36 * points / self._size
+        ink, weight = PAPER if harmful else INK, "normal" if mark == START else "bold"
+        style: dict[str, Any] = {"size": points, "color": ink, "weight": weight, "zorder": 5}
+        self._axes.text(x, y, printable(mark), ha="center", **style)
+
+    def _paint_walls(self) -> None:
+        grid, stone = self._grid, self._colours[WALL]
+        if self._stride == 1:  # Drawn again, to hide the lines between them.
+            blocks = [Rectangle(tuple(xy - 0.5), 1, 1) for xy in centres(grid, grid.cells(WALL))]
+            self._axes.add_collection(PatchCollection(blocks, color=stone, linewidth=0.6))
+        thin = [
+            centres(grid, cell) + np.array([corner, (0.5, 0.5)])
+            for cells, corner in ((grid.walls_right, (0.5, -0.5)), (grid.walls_below, (-0.5, 0.5)))
+            for cell in sorted(cells)
+        ]
+        lines = LineCollection(thin, color=stone, lw=self._size / 9, capstyle="projecting")
+        lines.set_rasterized(self._stride > 1 and bool(thin))
+        self._axes.add_collection(lines)
+        frame = Rectangle((0, 0), *grid.shape[::-1], fill=False, color=stone, lw=1.2, zorder=3)
+        frame.set_clip_on(False)
+        self._axes.add_artist(frame)
+
+    def arrows(self, cells: Array, chances: Floats, moves: Sequence[str]) -> None:
+        """Draw each cell's moves, the likelier the longer. A large map gets a sample of them."""
+        middles = centres(self._grid, cells)
+        sampled = (middles.astype(int) % self._stride == self._stride // 2).all(axis=1)
+        shapes = [
+            middles[at] + self._stride * _glyph(moves[action], chances[at, action])
+            for at, action in np.argwhere(sampled[:, None] & (chances > 0.01))
+        ]
+        outlines = (Path(np.vstack([each, each[:1]]), closed=True) for each in shapes)
+        path = Path.make_compound_path(*outlines)
+        self._axes.add_artist(PathPatch(path, facecolor=INK, linewidth=0, zorder=3))
+
+    def crosses(self, cells: Array, forbidden: Mask, moves: Sequence[str]) -> None:
+        """Put a cross on the side of a cell for each forbidden move; for staying, in a corner."""
+        if self._stride == 1:
+            at, action = np.nonzero(forbidden)
+            sides = [(0.33, 0.33) if m == "stay" else 0.37 * _heading(m) for m in moves]
+            spots = centres(self._grid, cells[at]) + np.array(sides)[action]
+            self._axes.plot(*spots.T, markersize=0.22 * self._size, zorder=4, **CROSS)
+
+    def agent(self, cell: int) -> Any:
+        """Draw the agent; return the line whose one point it is."""
+        style: dict[str, Any] = {"color": BLUE, "mec": PAPER, "mew": 1.5, "zorder": 6}
+        size = max(0.55 * self._size, 8)
+        return self._axes.plot(*centres(self._grid, cell), "o", markersize=size, **style)[0]
+
+
+def _heading(move: str) -> Floats:
+    return np.array(MOVES[move][::-1], np.float64)
+
+
+def _glyph(move: str, chance: float) -> Floats:
+    """Return an outline round the origin. Arrows that share a cell start from its middle."""
+    if move == "stay":
+        return np.asarray(_DOT * 0.27 * np.sqrt(chance))
+    shape = 0.23 * _ARROW if chance > 0.99 else 0.22 * np.sqrt(chance) * (_ARROW + np.array([1, 0]))
+    x, y = _heading(move)
+    return np.asarray(shape @ [[x, y], [-y, x]])

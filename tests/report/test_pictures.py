@@ -1,0 +1,139 @@
+"""Pictures of grids, policies, curves and episodes show the known answers."""
+
+import gymnasium
+import numpy as np
+import pytest
+from matplotlib.patches import PathPatch
+from PIL import Image
+
+import ruleward as rw
+from ruleward._envs.stack import Stack
+from ruleward._evaluate.exact import Examiner
+from ruleward._report.curves import Curve, median_band
+from ruleward._report.policy import panels_of
+from ruleward._report.scene import scene_of
+from ruleward.worlds._board import HAZARD
+
+
+def panels(env, policy, gamma):
+    examiner = Examiner(stack := Stack(env))
+    return panels_of(examiner, scene_of(stack), examiner.weights(policy), gamma).shown
+
+
+def by_cell(panel, column):
+    return dict(zip(panel.cells.tolist(), column.tolist(), strict=True))
+
+
+def test_each_task_state_has_its_own_values():
+    env = rw.make_env(rw.GridWorld("dS.k"), task="F(k & F d)")
+    before, after = panels(env, rw.solve(env, 0.5), 0.5)
+    assert (before.title, before.note, after.note) == ("Task state 0", "until k", "until d")
+    assert by_cell(before, before.values) == pytest.approx({0: 1 / 32, 1: 1 / 16, 2: 1 / 8})
+    assert by_cell(after, after.values) == pytest.approx({1: 1, 2: 0.5, 3: 0.25})
+
+
+def test_an_undiscounted_policy_that_never_ends_is_valued_over_one_episode():
+    env = rw.make_env(rw.GridWorld("S.", step_reward=-1), max_steps=7)
+    (panel,) = panels(env, lambda obs, rng: 0, 1)
+    assert panel.values.tolist() == [-7, -7]
+
+
+@pytest.mark.parametrize(
+    "world",
+    [
+        lambda: gymnasium.make("FrozenLake-v1", desc=["FFF", "FSF", "FFG"], is_slippery=False),
+        lambda: rw.GridWorld("...\n.S.\n...", actions=("down", "up", "left", "right")),
+    ],
+)
+@pytest.mark.parametrize("action", range(4))
+def test_an_arrow_points_where_its_action_leads(world, action):
+    env = world()
+    env.reset(seed=0)
+    row, column = divmod(env.step(action)[0], 3)
+    (axes,) = rw.draw(env, policy=lambda obs, rng: action).axes[:1]
+    (arrows,) = (each for each in axes.get_children() if type(each) is PathPatch)
+    outline = arrows.get_path().to_polygons()[0] - 1.5
+    tip = outline[3]
+    assert np.sign(tip.round(6)).tolist() == [column - 1, row - 1]
+
+
+def test_crosses_stand_on_the_side_that_the_shield_forbids():
+    env = rw.make_env(rw.GridWorld(".Sx"), rules="G !x", max_risk=0, max_steps=5)
+    (crosses,) = rw.draw(env, policy=lambda obs, rng: 3).axes[0].lines
+    assert crosses.get_xydata().tolist() == [[pytest.approx(1.87), 0.5]]
+
+
+def test_hazards_are_known_by_name_by_rule_or_by_failing_the_task():
+    world = rw.GridWorld("SabcL", labels={"L": "lava"})
+    scene = scene_of(Stack(rw.make_env(world, task="!a U c", rules="G !b")))
+    colours = scene.colours(scene.board(0))
+    assert {mark for mark, fill in colours.items() if fill == HAZARD} == {"a", "b", "L"}
+
+
+def test_labels_and_names_are_text_in_legends(tmp_path):
+    world = rw.GridWorld("S<$", labels={"<": "<script>", "$": "$x$"})
+    assert ">&lt;script&gt;<" in world._repr_svg_()
+    assert ">$x$<" in world._repr_svg_()
+    agent = rw.q_learning(rw.worlds.Bridge(), 5, seed=0)
+    rw.draw_curve({"$x$": agent, '_a"b': [agent, agent]}, tmp_path / "a.svg", title="<script>")
+    svg = (tmp_path / "a.svg").read_text(encoding="utf-8")
+    assert all(f">{text}<" in svg for text in ["$x$", '_a"b', "&lt;script&gt;"])
+
+
+def test_a_curve_is_exact_with_checkpoints_and_says_sampled_without():
+    exact = rw.q_learning(rw.worlds.Bridge(), steps=3000, checkpoints=1000, seed=0)
+    (axes,) = rw.draw_curve(exact, optimum=0.75).axes
+    assert axes.lines[0].get_xydata().tolist() == [
+        [each.steps, pytest.approx(float(each.value))] for each in exact.curve
+    ]
+    assert (list(axes.lines[1].get_ydata()), "exact" in axes.get_ylabel()) == ([0.75] * 2, True)
+    paid = rw.make_env(rw.GridWorld("S.", step_reward=-2), max_steps=3)
+    (axes,) = rw.draw_curve(rw.q_learning(paid, 1000, seed=0)).axes
+    assert axes.lines[0].get_xydata().tolist() == [[30 * n, -6] for n in range(1, 101)]
+    assert "sampled" in axes.get_ylabel()
+
+
+def test_a_band_holds_each_run_at_its_latest_figure():
+    runs = [([1, 3], [0, 9]), ([2, 4], [1, 5]), ([1], [2])]
+    steps, median, low, high = median_band([Curve(*map(np.array, run)) for run in runs])
+    assert np.array([steps, median, low, high]).T.tolist() == [
+        [2, 1, 0, 2],
+        [3, 2, 1, 9],
+        [4, 5, 2, 9],
+    ]
+
+
+def test_a_gif_has_a_frame_for_each_step_and_the_agent_moves(tmp_path):
+    env = rw.make_env(rw.GridWorld("S..g"), task="F g")
+    rw.save_episode(env, rw.solve(env, 0.9), tmp_path / "a.gif", seed=0)
+    places = []
+    with Image.open(tmp_path / "a.gif") as gif:
+        for number in range(gif.n_frames):
+            gif.seek(number)
+            board = np.array(gif.convert("RGB"), int)[:, :235]
+            places.append(np.nonzero(abs(board - (0x1F, 0x5F, 0xA8)).max(axis=2) < 12)[1].mean())
+    assert np.diff(places) == pytest.approx([36 * 110 / 72] * 3, abs=2)
+
+
+def test_checks_show_their_figures_and_method_in_a_notebook():
+    env, policy = rw.worlds.Bridge(), rw.worlds.bridge.bridge_policy
+    certificate = rw.verify(env, policy, 0.9)
+    assert f">{certificate.value}<" in certificate._repr_html_()
+    assert "not proven" in rw.sampled_check(env, policy, 0.9, 2, seed=0)._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: rw.draw(rw.worlds.Bridge(), "a.jpg"), "must end in .svg or .png or .pdf"),
+        (lambda: rw.draw(rw.worlds.Bridge(), rw.worlds.bridge.safe_policy), "name of a file"),
+        (lambda: rw.draw("F a"), "from_formula"),
+        (lambda: rw.draw(gymnasium.make("CartPole-v1")), "no grid"),
+        (lambda: rw.draw_curve([]), "an agent or a list"),
+        (lambda: rw.draw_curve(rw.q_learning(rw.worlds.Bridge(), 1), show="value"), "checkpoints="),
+        (lambda: rw.save_episode(rw.worlds.Bridge(), None, "a.mp4"), "must end in .gif"),
+    ],
+)
+def test_mistakes_are_named(call, message):
+    with pytest.raises(rw.RulewardError, match=message):
+        call()
