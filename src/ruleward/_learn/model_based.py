@@ -14,7 +14,7 @@ from ruleward._learn.memory import Memory
 from ruleward._learn.stepping import SteppingLoop
 from ruleward._logic.labels import NO_LABELS, as_labels
 
-_SURPRISE, _LUCK = 0.02, 200.0
+_SURPRISE, _LUCK = 0.02, 400.0
 _BACKUPS_A_STEP, _BACKUPS_ON_NEWS = 100, 20_000
 _FINAL_SWEEPS = 20_000
 

@@ -2,7 +2,7 @@
 
 Optimism has three parts. An untried action is worth the most that anything could be, as in R-MAX
 (Brafman and Tennenholtz 2002). After n tries, a share ``surprise / n`` of it still is, for outcomes
-never seen. And a share of about ``sqrt(luck / n)`` is worth the best outcome seen from that state
+never seen. And a share ``luck / (luck + n)`` is worth the best outcome seen from that state
 under any action, for odds that were measured badly. Unlike a reward bonus, that last part cannot
 pile up along a path to more than a world without bad luck would pay.
 """
@@ -89,7 +89,7 @@ def _back_up(
         worth, tries = unknown[config], q[1, action]
         if tries:
             worth = q[0, action] / tries
-            worth += np.sqrt(luck / (luck + tries)) * (luckiest - worth)
+            worth += luck / (luck + tries) * (luckiest - worth)
             worth += surprise / tries * (unknown[config] - worth)
         q[0, action] = worth if allowed[state, config, action] else -np.inf
         best = max(best, q[0, action])
