@@ -1,0 +1,143 @@
+"""A product in the explicit DRN format of the model checker Storm, for others to check."""
+
+import decimal
+import io
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ruleward._arrays import Array
+from ruleward._envs.adapting import World
+from ruleward._envs.problem import Problem
+from ruleward._envs.stack import Stack
+from ruleward._errors import LimitError
+from ruleward._evaluate.exact import Examiner
+from ruleward._files import PathLike, write_atomically
+from ruleward._machines.counters import counter_bounds
+from ruleward._model.product import Product
+
+_VERSION = 1
+
+# All four are written even if none is reached: Storm refuses a label that no state has.
+_ENDINGS = (" end", " end success", " end violation", " end success violation")
+_EXACT = decimal.Context(prec=decimal.MAX_PREC)
+
+
+def export_drn(env: World, path: PathLike, policy: Any = None) -> None:
+    """Write the product as an MDP, or under `policy` as a Markov chain, for Storm to read.
+
+    Under a shield, only allowed actions are written. The labels are "success", "violation" and
+    "end", and the reward model is "reward". The time limit is no part of the model: the comments
+    that open the file give the properties to check, with their bounds. Where there are several
+    starts, one more state draws among them, which takes a step.
+    """
+    examiner = Examiner(Stack(env))
+    weigh = examiner.problem.allowed if policy is None else examiner.weights(policy)
+    product = _whole_product(examiner.problem)
+    weights, text = weigh(product), io.BytesIO()
+    text.write(_header(examiner.stack, product, weights).encode())
+    text.writelines(state.encode() for state in _states(product, weights))
+    write_atomically(path, text.getvalue())
+
+
+def _whole_product(problem: Problem) -> Product:
+    """Return a product that leaves no state out. The world may bound what the task does not."""
+    products, task = problem.products(), problem.stack.objective.task
+    product = next(products)
+    try:
+        while product.truncated:
+            product = next(products)
+    except LimitError:
+        if task is None or None not in (bounds := counter_bounds(task, None)):
+            raise
+        raise LimitError(
+            f"A DRN file lists every state, and the task's counter {bounds.index(None)} has no "
+            f"bound: the counters were still rising after {product.n_states:,} states. Bound or "
+            "reset the counter. A time limit does not help, since it is no part of the model."
+        ) from None
+    return product
+
+
+def _header(stack: Stack, product: Product, weights: Array) -> str:
+    chain, drawn = weights.dtype != np.bool_, len(product.start) > 1
+    most, least = ("", "") if chain else ("max", "min")
+    within = "" if stack.max_steps is None else f"<={stack.max_steps + drawn}"
+    added = len(_ENDINGS) + drawn
+    lines = [
+        f"// Exported by Ruleward, format version {_VERSION}",
+        f'// success: P{most}=? [F{within} "success"]',
+        f'// violation: P{least}=? [F{within} "violation"]',
+        f"// value{' times GAMMA' * drawn}: R{most}=? [Cdiscount=GAMMA]",
+        f"@type: {'DTMC' if chain else 'MDP'}",
+        "@parameters\n",
+        "@reward_models\nreward",
+        f"@nr_states\n{product.n_states + added}",
+        f"@nr_choices\n{(product.n_states if chain else int(weights.sum())) + added}",
+        "@model\n",
+    ]
+    return "\n".join(lines)
+
+
+def _states(product: Product, weights: Array) -> Iterator[str]:
+    """Yield the product's states under their own numbers, then the endings, then the draw."""
+    table, n_states, n_starts = product.table, product.n_states, len(product.start)
+    broken = [bool(table.objective.broken(config)) for config in table.configs]
+    for state, choices in enumerate(_choices(product, weights)):
+        labels = " init" * (state == 0 and n_starts == 1)
+        labels += " violation" * broken[product.config[state]]
+        yield f"state {state}{labels}\n{choices}"
+    for state, labels in enumerate(_ENDINGS, n_states):
+        yield f"state {state}{labels}\n{_choice(0, [state], [1.0], [0.0])}"
+    if n_starts > 1:
+        draw = _choice(0, list(range(n_starts)), product.start.tolist(), [0.0] * n_starts)
+        yield f"state {n_states + len(_ENDINGS)} init\n{draw}"
+
+
+def _choices(product: Product, weights: Array) -> Iterator[str]:
+    """Yield the text of each state's choices."""
+    table, outcomes = product.table, product.outcomes
+    ending = product.n_states + (table.success + 2 * table.violated).ravel()[outcomes.event]
+    target = np.where(outcomes.successor < 0, ending, outcomes.successor)
+    share = outcomes.probability * weights.ravel()[outcomes.rows()]
+    reward = table.reward.ravel()[outcomes.event]
+
+    def written(action: int, first_row: int, rows: int) -> str:
+        span = slice(outcomes.offsets[first_row], outcomes.offsets[first_row + rows])
+        return _choice(action, target[span].tolist(), share[span].tolist(), reward[span].tolist())
+
+    for state, row in enumerate(weights):
+        first = state * outcomes.n_actions
+        if weights.dtype == np.bool_:
+            yield "".join(written(a, first + a, 1) for a, ok in enumerate(row.tolist()) if ok)
+        else:
+            yield written(0, first, outcomes.n_actions)
+
+
+def _choice(action: int, targets: list[int], shares: list[float], rewards: list[float]) -> str:
+    distinct = sorted(set(targets))
+    place = {target: at for at, target in enumerate(distinct)}
+    reward, chances = _decimals(tuple(map(place.get, targets)), tuple(shares), tuple(rewards))
+    edges = "".join([f"\t\t{distinct[at]} : {chance}\n" for at, chance in chances])
+    return f"\taction {action} [{reward}]\n{edges}"
+
+
+@lru_cache(maxsize=4096)
+def _decimals(
+    places: tuple[int, ...], shares: tuple[float, ...], rewards: tuple[float, ...]
+) -> tuple[str, list[tuple[int, str]]]:
+    """Return the expected reward and each place's probability, as decimals that sum to exactly 1.
+
+    The largest share takes what rounding leaves over, so that rare events keep every digit.
+    """
+    with decimal.localcontext(_EXACT):
+        exact = [Decimal(repr(share)) for share in shares]
+        exact[shares.index(max(shares))] += 1 - sum(exact)
+        expected, merged = Decimal(0), dict.fromkeys(sorted(places), Decimal(0))
+        for place, share, reward in zip(places, exact, rewards, strict=True):
+            merged[place] += share
+            expected += share * Decimal(repr(reward))
+        chances = [(place, f"{share.normalize():f}") for place, share in merged.items() if share]
+        return f"{expected.normalize():f}", chances
