@@ -139,3 +139,25 @@ def test_at_the_limit_on_counters_the_error_gives_the_bounds_reached(monkeypatch
 def test_a_table_made_for_another_environment_is_refused():
     with pytest.raises(rw.RulewardError, match="made for"):
         rw.verify(rw.CrossProduct(Bridge(), reach()), rw.solve(Bridge(), 0.9), 0.9)
+
+
+def test_a_policy_that_reads_the_shields_masks_gets_no_certificate():
+    env = rw.make_env(rw.GridWorld("S.L"), max_steps=5, rules="G !L", max_risk=0)
+    env.reset(seed=0)
+    with pytest.raises(rw.NotExactError, match="reads the environment"):
+        rw.verify(env, lambda obs, rng: 1 if env.action_masks()[1] else 3, 0.9)
+
+
+def test_a_policy_that_only_holds_its_environment_is_certified_and_leaves_it_alone():
+    env = rw.make_env(rw.GridWorld("S.g"), max_steps=5, task="F g")
+    env.reset(seed=0)
+    env.step(1)
+    assert rw.verify(env, lambda obs, rng: env.action_space.n - 3, 0.9).success >= 1
+    assert env.step(1)[1:3] == (1.0, True)
+
+
+def test_an_agent_whose_predict_was_replaced_is_judged_by_the_replacement():
+    env = rw.make_env(rw.GridWorld("S.g"), max_steps=5, task="F g")
+    agent = rw.q_learning(env, steps=2000, seed=0)
+    agent.predict = lambda obs: 3
+    assert rw.verify(env, agent, 0.9).success <= 0

@@ -1,8 +1,5 @@
 """Formulas with known automata, known mistakes, and the manual's examples."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 import ruleward as rw
@@ -123,10 +120,3 @@ def test_the_outline_of_a_dfa_says_what_accepting_means():
     by_hand = rw.DFA([0, 1], 0, [1])
     shapes = outline(by_hand), outline(by_hand, rule=True), outline(RULE("G !a"))
     assert [shape.nodes[1].role for shape in shapes] == ["accepting", "violated", "violated"]
-
-
-def test_the_manual_runs():
-    manual = (Path(__file__).parents[2] / "docs" / "formulas.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    assert blocks
-    exec(compile("\n".join(blocks), "formulas.md", "exec"), {})

@@ -1,6 +1,6 @@
 """Calling a user's label function and reward functions on every reachable outcome of a model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from ruleward._arrays import Floats, Indices, Integers, Mask, indices
 from ruleward._envs.labelled import Labelled
 from ruleward._logic.labels import Labels
-from ruleward._machines.edges import Edge, RewardFunction
-from ruleward._machines.objective import call_reward
+from ruleward._machines.edges import RewardFunction
+from ruleward._machines.objective import Objective, call_reward
 from ruleward._model.model import Model
 from ruleward._model.outcomes import Events
 
@@ -83,17 +83,13 @@ def with_labels(model: Model, labelled: Labelled, survey: Survey) -> Model:
     )
 
 
-def with_payments(
-    model: Model, functions: Mapping[RewardFunction, Sequence[Edge]], survey: Survey
-) -> tuple[Model, Payments]:
+def with_payments(model: Model, objective: Objective, survey: Survey) -> tuple[Model, Payments]:
     """Return the model with events fine enough to tell what each function pays, and those sums."""
-    outcomes, events = model._outcomes, model._events
+    outcomes, events, functions = model._outcomes, model._events, objective.reward_functions
     paid, live = np.zeros((len(outcomes.event), len(functions))), reachable_outcomes(model)
-    for column, (function, edges) in enumerate(functions.items()):
-        asked = [any(edge.formula.holds(each) for edge in edges) for each in events.label_sets]
-        for outcome, step in survey.steps(
-            model, live & np.array(asked)[events.label][outcomes.event]
-        ):
+    for column, function in enumerate(functions):
+        asked = np.array([function in objective.functions_paying(s) for s in events.label_sets])
+        for outcome, step in survey.steps(model, live & asked[events.label][outcomes.event]):
             paid[outcome, column] = call_reward(function, *step)
     amounts, kind = np.unique(paid, axis=0, return_inverse=True)
     event, old, new = _split(outcomes.event, kind.ravel())

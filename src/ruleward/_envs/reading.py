@@ -23,12 +23,9 @@ from ruleward._envs.probing import Probe, Seen
 from ruleward._envs.tables import check_table, table_model
 from ruleward._errors import NotExactError, RulewardError
 from ruleward._logic.labels import NO_LABELS, Labels, check_known
-from ruleward._machines.edges import Edge, RewardFunction
-from ruleward._machines.objective import call_reward
+from ruleward._machines.objective import Objective, call_reward
 from ruleward._model.env import ModelEnv
 from ruleward._model.model import Model
-
-Functions = Mapping[RewardFunction, Sequence[Edge]]
 
 _STEPS_FOR_FUNCTIONS = 1500
 _IMPURE = "a label or reward function depends on more than its arguments"
@@ -65,10 +62,10 @@ def unknown_wrapper(wrapper: Wrapper) -> NotExactError:
     )
 
 
-def read_world(env: Env, functions: Functions, *, checked: bool = True) -> KnownWorld:
+def read_world(env: Env, objective: Objective, *, checked: bool = True) -> KnownWorld:
     """Return the model of a world that has no task yet, or raise `NotExactError` with the reason.
 
-    `functions` are the reward functions whose payments are wanted.
+    The payments are those of the reward functions of `objective`.
     """
     for wrapper in wrappers_of(env):
         if not changes_nothing(wrapper):
@@ -76,11 +73,11 @@ def read_world(env: Env, functions: Functions, *, checked: bool = True) -> Known
     world, labelled = innermost(env), labelling_of(env)
     try:
         known = bare = _bare(world, checked)
-        if labelled is not None or functions:
-            known = _annotated(bare, labelled, functions, Survey(bare.observe))
+        if labelled is not None or objective.reward_functions:
+            known = _annotated(bare, labelled, objective, Survey(bare.observe))
             if checked:
-                with borrowed(steppable := _below_recorders(env)):
-                    _check(steppable, bare, known, labelled, functions)
+                with borrowed(steppable := below_recorders(env)):
+                    _check(steppable, bare, known, labelled, objective)
     except RulewardError:
         raise
     except Exception as error:  # The learners can still step; they meet the error if it is real.
@@ -88,7 +85,7 @@ def read_world(env: Env, functions: Functions, *, checked: bool = True) -> Known
     return known
 
 
-def _below_recorders(env: Env) -> Env:
+def below_recorders(env: Env) -> Env:
     """Return the outermost layer that can be stepped without any record being made of it."""
     return [env, *(each.env for each in wrappers_of(env) if is_recorder(each))][-1]
 
@@ -111,27 +108,26 @@ def reports_unknown_labels(env: Env) -> bool:
 
 
 def _annotated(
-    bare: KnownWorld, labelled: Labelled | None, functions: Functions, survey: Survey
+    bare: KnownWorld, labelled: Labelled | None, objective: Objective, survey: Survey
 ) -> KnownWorld:
     model = bare.model if labelled is None else with_labels(bare.model, labelled, survey)
-    model, payments = with_payments(model, functions, survey) if functions else (model, {})
+    if not objective.reward_functions:
+        return bare._replace(model=model)
+    model, payments = with_payments(model, objective, survey)
     return bare._replace(model=model, payments=payments)
 
 
 def _check(
-    env: Env, bare: KnownWorld, known: KnownWorld, labelled: Labelled | None, functions: Functions
+    env: Env, bare: KnownWorld, known: KnownWorld, labelled: Labelled | None, objective: Objective
 ) -> None:
     """Tabulate again, backwards and with the world in each state; then take real steps."""
     world = innermost(env)
     survey = Survey(
         bare.observe, lambda state: vars(world).update(dict.fromkeys(bare.holders, state)), -1
     )
-    if not _same(known, _annotated(bare, labelled, functions, survey)):
+    if not _same(known, _annotated(bare, labelled, objective, survey)):
         raise NotExactError(_IMPURE)
-    events = known.model._events
-
-    def asked(labels: Labels) -> list[RewardFunction]:
-        return [f for f, edges in functions.items() if any(e.formula.holds(labels) for e in edges)]
+    events, asked = known.model._events, objective.functions_paying
 
     def expected(event: int) -> Seen:
         labels = events.labels(event)
@@ -179,7 +175,7 @@ def known_propositions(env: Env, wanted: Labels) -> Labels | None:
         return known
     with suppress(NotExactError):
         for checked in (False, True):  # Only a refusal needs the model to be trustworthy.
-            reported = read_world(labelled, {}, checked=checked).model._events.label_sets
+            reported = read_world(labelled, Objective(), checked=checked).model._events.label_sets
             if wanted <= known.union(*reported):
                 break
         return known.union(*reported)

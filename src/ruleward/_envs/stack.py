@@ -89,7 +89,7 @@ class Stack:
         for wrapper in self.strangers:
             raise unknown_wrapper(wrapper)
         below = self._outer[-1].env if self._outer else self.env
-        known = read_world(below, self.objective.reward_functions)
+        known = read_world(below, self.objective)
         if self.objective.propositions and reports_unknown_labels(below):
             raise NotExactError("its table P holds no labels, so it needs a label_fn")
         return known

@@ -10,6 +10,7 @@ from itertools import islice
 from types import ModuleType
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from ruleward._evaluate.tabular import TabularPolicy
@@ -79,6 +80,11 @@ def _state(generator: Any) -> object:
         _, key, *rest = generator.get_state()
         return key.tobytes(), rest
     return generator.getstate()
+
+
+def holds_an_environment(policy: object) -> bool:
+    """Return whether a policy could look at an environment, instead of at its observation."""
+    return any(isinstance(each, gymnasium.Env) for each in _reachable(policy))
 
 
 def has_no_memory(policy: object) -> bool:

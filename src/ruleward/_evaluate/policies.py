@@ -1,7 +1,7 @@
 """Every kind of policy behind one face: acting on an observation, and filling a table."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,14 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers, Mask
-from ruleward._envs.adapting import Env
+from ruleward._envs.adapting import Env, wrappers_of
+from ruleward._envs.borrowing import borrowed
+from ruleward._envs.keys import key_of
 from ruleward._envs.problem import Problem
+from ruleward._envs.reading import below_recorders
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, NotExactError
-from ruleward._evaluate.inspecting import has_no_memory, random_states
+from ruleward._evaluate.inspecting import has_no_memory, holds_an_environment, random_states
 from ruleward._evaluate.tabular import TabularPolicy
 from ruleward._model.product import Product
 from ruleward._model.tabulating import SUM_TOLERANCE
@@ -37,7 +40,10 @@ class Actor:
 
 def actor_for(policy: Any, stack: Stack) -> Actor:
     """Return the actor for anything that counts as a policy."""
-    if isinstance(policy, TabularPolicy) and type(policy).predict is TabularPolicy.predict:
+    if (
+        isinstance(policy, TabularPolicy)
+        and getattr(policy.predict, "__func__", None) is TabularPolicy.predict
+    ):
         policy._check_fits(stack)
         return _Table(policy)
     if hasattr(policy, "action_probabilities"):
@@ -191,7 +197,31 @@ class _Function(Actor):
                 raise _not_exact(
                     f"gave two different actions for the observation {observations[state]}"
                 )
+        if holds_an_environment(self._source):
+            self._check_in_episodes(
+                problem.stack, dict(zip(problem.keys(product), actions, strict=True))
+            )
         return _certain(actions, product)
+
+    def _check_in_episodes(self, stack: Stack, table: dict[Hashable, int]) -> None:
+        """Ask again during real episodes, since the table was made while the world stood still."""
+        rng, n_actions, over = np.random.default_rng(0), stack.n_actions("This policy"), True
+        env = below_recorders(stack.env)
+        if stack.tracker is not None and stack.tracker not in wrappers_of(env):
+            raise _not_exact(
+                "can read the environment, and a recorder stands in the way of a trial"
+            )
+        with borrowed(env):
+            for _ in range(_LEAST_CALLS):
+                if over:
+                    obs, _ = env.reset()
+                action = self._action(obs, rng, n_actions - 1)
+                if table.get(key_of(obs), action) != action:
+                    raise _not_exact("reads the environment, and not the observation alone")
+                obs, _, *ends, _ = env.step(
+                    action if rng.random() < 0.5 else int(rng.integers(n_actions))
+                )
+                over = any(ends)
 
     def _action(self, obs: Any, rng: np.random.Generator, last: int) -> int:
         action = self._call(obs, rng)

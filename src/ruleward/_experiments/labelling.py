@@ -20,6 +20,7 @@ from ruleward._envs.reading import read_world
 from ruleward._errors import InputError, NotExactError, suggestion
 from ruleward._files import located
 from ruleward._logic.labels import NO_LABELS, Labels
+from ruleward._machines.objective import Objective
 
 _OWN_MODULE = "_ruleward_labels"
 
@@ -49,7 +50,7 @@ def labelled(env: Env, labels: str | Mapping[str, Any], declared: Iterable[str] 
     function = _listed(labels, env.observation_space)
     try:
         # With a model, a listed name that no step can report must still be refused in a rule.
-        read_world(env, {})
+        read_world(env, Objective())
     except NotExactError:
         declared = [*labels, *(declared or ())]
     return Labelled(env, function, declared)

@@ -8,6 +8,7 @@ All else only makes the values good cheaply: sweeps go outward from the rewards,
 states whose inputs have settled, and mostly back up the best choice alone.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ def best_discounted(system: System, gamma: float, precision: Precision) -> Solut
     for turn in range(_ROUNDS):
         now = 1 + turn * (1 + _POLICY_SWEEPS)
         fall, rise, size = _sweep(system, gamma, tiles, policy, values, now, settled, whole)
-        figure, rounding = system.figure(values) if whole else 0.0, 4 * np.finfo(float).eps * size
+        figure, rounding = system.figure(values) if whole else 0.0, 4 * math.ulp(size)
         below, above = ((gamma * change + rounding) / (1 - gamma) for change in (fall, rise))
         bounds = Bounds(float(figure - below), float(figure + above))
         narrow = precision.met_by(bounds)
@@ -167,7 +168,7 @@ def _sweep(
                 for edge in range(index(offsets[choice]), index(offsets[choice + index(1)])):
                     later += probability[edge] * values[index(target[edge])]
                 worth = reward[choice] + gamma * later
-                best, best_choice = max(best, worth), choice if worth > best else best_choice
+                best, best_choice = max(best, worth), index(choice) if worth > best else best_choice
             if best_choice != chosen[state] or now == 1:
                 chosen[state], kept_reward[at] = best_choice, reward[best_choice]
                 source, end = offsets[best_choice], offsets[best_choice + 1]
