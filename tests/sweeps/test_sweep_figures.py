@@ -13,8 +13,8 @@ import pytest
 from scipy import stats
 
 import ruleward as rw
-from ruleward._cli.comparison import comparison
 from ruleward._experiments.result import CurvePoint, Interval, Result
+from ruleward._sweeps.comparison import comparison
 from ruleward._sweeps.exporting import runs_csv, table_csv, to_json
 from ruleward._sweeps.measure import median_interval, steps_to_95
 from ruleward._sweeps.results import Sweep, load_sweep
@@ -97,6 +97,5 @@ def test_text_stays_text_and_numbers_stay_numbers(text):
     for written in (runs_csv(sweep), table_csv(sweep)):
         [line] = csv.DictReader(io.StringIO(written))
         assert [line[name] for name in settings] == [f"'{text}", "-1", "-0.5"]
-    lines = comparison(sweep).splitlines()
-    assert len(lines) == len(comparison(replace(sample, table=sample.table[:1])).splitlines())
-    assert all(line.isprintable() for line in lines)
+    [cells] = comparison(sweep).rows
+    assert all(cell.isprintable() for cell in cells)

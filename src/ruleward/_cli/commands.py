@@ -63,6 +63,11 @@ def run(
                 tell(f"{out} keeps what it held.")
             kept = "Saved" if done.failure is None else "What was learnt is saved"
             typer.echo(f"{kept} in {saved}", err=as_json)
+        if done.check is not None:
+            from ruleward._cli.reporting import add_report
+
+            if add_report(saved, path.stem, done) and not as_json:
+                typer.echo(f"To see it, open {saved / folder.REPORT}")
         if isinstance(done.failure, RulewardError):
             raise RulewardError(f"{file}: the trained agent could not be checked: {done.failure}")
         if done.failure is not None:
@@ -87,12 +92,15 @@ def sweep(
 ) -> None:
     """Run an experiment for each of the settings and seeds in its [sweep], and compare them."""
     with plain_messages():
-        from ruleward._cli.comparison import comparison, failures
+        from ruleward._cli.columns import columns
         from ruleward._sweeps import exporting, running
+        from ruleward._sweeps.comparison import comparison, failures
 
         with redirect_stdout(sys.stderr):  # Ray prints there when it loses a worker.
             done = running.sweep(file, out, jobs=jobs, ray=ray)
-        typer.echo(exporting.to_json(done) if as_json else comparison(done), nl=False)
+        caption, headings, rows, notes = comparison(done)
+        table = "\n".join([f"{caption}:", "", *columns([headings, *rows]), "", *notes, ""])
+        typer.echo(exporting.to_json(done) if as_json else table, nl=False)
         typer.echo(f"Saved in {out}", err=as_json)
         for line in failures(done):
             tell(line)
@@ -114,16 +122,25 @@ def explain(
         str | None,
         typer.Option(metavar="STEPS", help="Labels to step through, like 'key {} {door, lava}'."),
     ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the diagram as .svg, .png or .pdf.")
+    ] = None,
 ) -> None:
     """Show the automaton of a task or a rule."""
     with plain_messages():
-        from ruleward._cli.explaining import explanation
+        from ruleward._cli.explaining import explanation, machine_of
         from ruleward._cli.traces import read_trace
         from ruleward._logic.parser import parse_formula
 
         known = parse_formula(formula).propositions
         steps = None if trace is None else read_trace(trace, known)
-        typer.echo(explanation(formula, rule=rule, trace=steps), nl=False)
+        machine = machine_of(formula, rule=rule)
+        typer.echo(explanation(formula, machine, rule=rule, trace=steps), nl=False)
+        if out is not None:
+            from ruleward._report.drawing import draw
+
+            draw(machine, out)
+            typer.echo(f"Saved in {out}")
 
 
 @app.command()

@@ -23,10 +23,16 @@ _AS_TASK = (
 _AS_RULE = "It is violated at the first step after which no continuation could satisfy the formula."
 
 
-def explanation(text: str, *, rule: bool, trace: Sequence[Labels] | None) -> str:
+def machine_of(text: str, *, rule: bool) -> RewardMachine | DFA:
+    """Return a formula as a task, unless it is none or `rule` is asked for."""
+    return DFA.violations_of(text) if rule else _task_or_else_rule(text)
+
+
+def explanation(
+    text: str, machine: RewardMachine | DFA, *, rule: bool, trace: Sequence[Labels] | None
+) -> str:
     """Return the automaton of a formula as text, and what it does on `trace`."""
     formula = parse_formula(text)
-    machine = DFA.violations_of(text) if rule else _task_or_else_rule(text)
     shape = outline(machine)
     if isinstance(machine, RewardMachine):
         lines = [f"As a task: {formula}", _AS_TASK]

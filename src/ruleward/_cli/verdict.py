@@ -2,6 +2,7 @@
 
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import NamedTuple
 
 from ruleward._experiments.result import Interval, Result, SampleResult, ShieldResult
 
@@ -10,12 +11,19 @@ _NEAR = 0.01  # As a share of the optimum, since rewards come on any scale.
 _SMALLEST_GAP = 1e-6  # Anything finer would only show rounding noise.
 
 
-def verdict(result: Result) -> str:
-    """Return the lines that ``ruleward run`` prints."""
+class Wording(NamedTuple):
+    """The training, rows of figures under their headings, and what is to be said of them."""
+
+    training: str
+    blocks: dict[str, list[tuple[str, str]]]
+    caveats: list[str]
+    conclusion: str
+
+
+def wording(result: Result) -> Wording:
+    """Return what the terminal and the report page both say of a result."""
     trained = f"Trained for {result.steps:,} steps ({result.episodes:,} episodes)"
-    lines = [f"{trained} with seed {result.seed}."]
-    if result.method is None:
-        return f"{lines[0]}\nThe policy has not been checked.\n"
+    training = f"{trained} with seed {result.seed}."
     when = "" if result.max_steps is None else f" within {result.max_steps:,} steps"
     rival = "shielded policy" if result.shield else "policy"
     if result.sample:
@@ -26,14 +34,23 @@ def verdict(result: Result) -> str:
     if result.shield:
         title = "The shield, for any policy from the first step of training:"
         blocks[title] = _shield_rows(result.shield, when)
-    width = max(len(title) for rows in blocks.values() for title, _ in rows)
+    conclusion = ""
+    if result.value and result.optimum:
+        conclusion = _comparison(result.value, result.optimum, result.shield)
+    return Wording(training, blocks, _caveats(result.sample) if result.sample else [], conclusion)
+
+
+def verdict(result: Result) -> str:
+    """Return the lines that ``ruleward run`` prints."""
+    training, blocks, caveats, conclusion = wording(result)
+    if result.method is None:
+        return f"{training}\nThe policy has not been checked.\n"
+    lines, width = [training], max(len(title) for rows in blocks.values() for title, _ in rows)
     for heading, rows in blocks.items():
         lines += [heading, "", *(f"  {title:<{width}}   {figure}" for title, figure in rows), ""]
-    if result.sample:
-        lines += _caveats(result.sample)
-    if result.value and result.optimum:
-        subject = "The learnt policy" if result.shield else "It"
-        lines.append(f"{subject} {_comparison(result.value, result.optimum, result.shield)}")
+    lines += caveats
+    if conclusion:
+        lines.append(f"{'The learnt policy' if result.shield else 'It'} {conclusion}")
     return "\n".join(lines).rstrip() + "\n"
 
 

@@ -14,7 +14,8 @@ from ruleward._files import scratch_beside, write_atomically
 from ruleward._learn.agent import load_agent
 
 EXPERIMENT, RESULT, AGENT = "experiment.toml", "result.json", "agent.npz"
-_FILES = {EXPERIMENT, RESULT, AGENT}
+REPORT = "report.html"
+_FILES = {EXPERIMENT, RESULT, AGENT, REPORT}
 
 
 def read_run(folder: Path) -> Run:

@@ -12,8 +12,10 @@ from ruleward._envs.monitor import SafetyMonitor
 from ruleward._envs.shield import Shield
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, NotExactError, RulewardError
+from ruleward._evaluate.certificate import Certificate
 from ruleward._evaluate.exact import verify
-from ruleward._evaluate.sampled import sampled_check
+from ruleward._evaluate.sampled import SampledCheck, sampled_check
+from ruleward._experiments.checkpointing import affordable_checkpoints
 from ruleward._experiments.experiment import Experiment
 from ruleward._experiments.labelling import labelled
 from ruleward._experiments.result import CurvePoint, Interval, Result, SampleResult, ShieldResult
@@ -33,13 +35,14 @@ class Run:
     """An experiment with its seed, the agent that it trained, and what the check found.
 
     `failure` is what cut the run short once there was an agent worth keeping. Whoever stores the
-    run raises it afterwards.
+    run raises it afterwards. `check` is what the result was made from, and is not stored.
     """
 
     experiment: Experiment
     agent: Agent
     result: Result
     failure: BaseException | None = None
+    check: Certificate | SampledCheck | None = None
 
 
 def build_env(experiment: Experiment) -> Env:
@@ -104,7 +107,8 @@ def _with_safety(env: Env, safety: SafetySection, obs_type: str) -> Env:
 def run(experiment: Experiment, *, curve: bool = False) -> Run:
     """Train and check. Only a failure that leaves no agent is raised.
 
-    With `curve`, checkpoints are taken even if the experiment has none, if the world has a model.
+    If the world has a model and the experiment no checkpoints, a few are taken for its page; with
+    `curve`, evenly spaced ones that can be compared between runs.
     """
     experiment = experiment.seeded()
     with experiment.limits.applied(), build_env(experiment) as env:
@@ -114,18 +118,21 @@ def run(experiment: Experiment, *, curve: bool = False) -> Run:
         learner = experiment.learner
         try:
             with located("learner"):
-                agent = ALGORITHMS[learner.algorithm](env, **learner.arguments())
+                arguments = learner.arguments()
+                if "checkpoints" not in arguments:
+                    arguments["checkpoints"] = affordable_checkpoints(env, arguments.get("steps"))
+                agent = ALGORITHMS[learner.algorithm](env, **arguments)
         except KeyboardInterrupt as stop:
             if not hasattr(stop, "agent"):
                 raise
             return _unchecked(experiment, stop.agent, stop, "Interrupted during training.")
         try:
-            findings = _findings(env, agent, learner)
+            check, findings = _findings(env, agent, learner)
         except KeyboardInterrupt as stop:
             return _unchecked(experiment, agent, stop, "Interrupted during the check.")
         except Exception as error:  # Whatever went wrong, it must not cost the trained agent.
             return _unchecked(experiment, agent, error, str(error) or type(error).__name__)
-    return Run(experiment, agent, _result(experiment, agent, **findings))
+    return Run(experiment, agent, _result(experiment, agent, **findings), check=check)
 
 
 def _unchecked(experiment: Experiment, agent: Agent, failure: BaseException, why: str) -> Run:
@@ -149,7 +156,7 @@ def _point(checkpoint: Checkpoint) -> CurvePoint:
     return CurvePoint(steps=checkpoint.steps, violations=checkpoint.violations, **figures)
 
 
-def _findings(env: Env, agent: Agent, learner: LearnerSection) -> dict[str, Any]:
+def _findings(env: Env, agent: Agent, learner: LearnerSection) -> tuple[Any, dict[str, Any]]:
     check: Any
     findings: dict[str, Any] = {}
     if (reason := _why_no_model(env)) is None:
@@ -162,7 +169,7 @@ def _findings(env: Env, agent: Agent, learner: LearnerSection) -> dict[str, Any]
     if isinstance(env, Shield):
         findings["shield"] = ShieldResult(**_intervals(env, ShieldResult.model_fields))
     findings |= {name: getattr(check, name) for name in ("method", "gamma", "max_steps")}
-    return findings | _intervals(check, _FIGURES)
+    return check, findings | _intervals(check, _FIGURES)
 
 
 def _why_no_model(env: Env) -> str | None:

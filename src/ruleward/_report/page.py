@@ -24,7 +24,7 @@ from ruleward._report.tiles import DETAILED
 from ruleward.worlds._board import HAZARD
 
 _MOST_STATES = 1_000_000
-_STEPS_LISTED = 40
+_STEPS_LISTED = 15
 
 
 class Recipe(NamedTuple):
@@ -98,7 +98,7 @@ def _curves(agent: Agent, check: Certificate | SampledCheck) -> dict[str, Any]:
     else:
         curves = {RETURNS: curve_of(agent, RETURNS)}
     curves = {show: curve for show, curve in curves.items() if len(curve.steps)}
-    size = (270, 205) if len(curves) > 1 else (380, 230)
+    size = (270, 205) if len(curves) > 1 else (320, 210)
     pictures = [
         curve_picture({"": [curve]}, show, optimum if show == "value" else None, size=size)
         for show, curve in curves.items()

@@ -68,7 +68,7 @@ def _status(objective: Objective, frame: Frame) -> str:
 def _facts(stack: Stack) -> dict[str, str]:
     world = innermost(stack.env)
     return {
-        "World": world.spec.id if world.spec else type(world).__name__,
+        "Name": world.spec.id if world.spec else type(world).__name__,
         "Observations": printable(" ".join(str(world.observation_space).split())),
         "Actions": printable(world.action_space),
     }

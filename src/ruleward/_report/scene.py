@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 
 from ruleward._envs.adapting import innermost
@@ -44,7 +45,8 @@ def scene_of(stack: Stack) -> Scene | None:
     """Return the scene, or None if the world is no grid."""
     world = innermost(stack.env)
     if isinstance(world, FrozenLakeEnv):
-        lake = Map(tuple("".join(row).replace("F", FLOOR) for row in world.desc.astype(str)))
+        rows = np.asarray(world.desc).astype(str)
+        lake = Map(tuple("".join(row).replace("F", FLOOR) for row in rows))
         start = int(world.initial_state_distrib.argmax())
         return Scene(lambda s: Board(lake, _LAKE_LEGEND, s), _LAKE_MOVES, start, NO_LABELS, world)
     if not isinstance(world, BoardEnv):

@@ -8,6 +8,7 @@ from pathlib import Path
 from ruleward import _arguments
 from ruleward._errors import InputError
 from ruleward._experiments import bundled
+from ruleward._experiments.folder import REPORT
 from ruleward._files import PathLike, write_atomically
 from ruleward._progress import progress_bar
 from ruleward._sweeps.exporting import runs_csv, table_csv
@@ -59,7 +60,16 @@ def sweep(
         done = load_sweep(folder)
         write_atomically(folder / "runs.csv", runs_csv(done))
         write_atomically(folder / "table.csv", table_csv(done))
+        _add_report(folder, Path(file).stem, done)
     return done
+
+
+def _add_report(folder: Path, name: str, done: Sweep) -> None:
+    # Imported only now, so that a mistake in the file is reported without waiting for Matplotlib.
+    from ruleward._report.html import write_page
+    from ruleward._sweeps.reporting import sweep_page
+
+    write_page(folder / REPORT, lambda: sweep_page(done, name))
 
 
 def _ray_runner(address: object) -> _Runner:

@@ -27,6 +27,12 @@ document.addEventListener("DOMContentLoaded", () => {
     for (const shape of machine.querySelectorAll("[data-part^=state-]")) {
       shape.classList.toggle("now", shape.dataset.part === `state-${state}`);
     }
+    // On a narrow screen a wide diagram scrolls, and follows the current state.
+    const view = machine.querySelector(".scroll"), now = machine.querySelector(".now");
+    if (now) {
+      const [outer, inner] = [view, now].map((each) => each.getBoundingClientRect());
+      view.scrollLeft += inner.x + inner.width / 2 - (outer.x + outer.width / 2);
+    }
   }
 
   function show(wanted) {

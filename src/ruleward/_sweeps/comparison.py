@@ -1,9 +1,9 @@
-"""What ``ruleward sweep`` prints: the table of medians, and why runs failed."""
+"""A sweep in words, for the terminal and the page: the table of medians, and why runs failed."""
 
 import math
 from collections import Counter
+from typing import NamedTuple
 
-from ruleward._cli.columns import columns
 from ruleward._sweeps.exporting import setting_text
 from ruleward._sweeps.results import Row, Sweep
 
@@ -13,14 +13,23 @@ _NEVER = "Runs that never got there, or failed, count as infinitely many steps."
 _SAMPLED = "Sampled: with no model there is no optimum to reach, and the value is an estimate."
 
 
-def comparison(sweep: Sweep) -> str:
-    """Return the table, with the notes that it needs."""
+class Comparison(NamedTuple):
+    """The table as text, with the notes that it needs."""
+
+    caption: str
+    headings: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    notes: list[str]
+
+
+def comparison(sweep: Sweep) -> Comparison:
+    """Return the table of a sweep."""
     headings = (*sweep.table[0].settings, *_HEADINGS)
     cells = [tuple(map(_one_line, row)) for row in [headings, *map(_cells, sweep.table)]]
     notes = [_NEVER] * any(row.never or row.failed for row in sweep.table)
     notes += [_SAMPLED] * any(row.sampled for row in sweep.table)
-    title = "Steps until the greedy policy is proven worth 95% of the optimum:"
-    return "\n".join([title, "", *columns(cells), "", *notes]) + "\n"
+    caption = "Steps until the greedy policy is proven worth 95% of the optimum"
+    return Comparison(caption, cells[0], cells[1:], notes)
 
 
 def failures(sweep: Sweep) -> list[str]:

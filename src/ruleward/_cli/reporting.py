@@ -1,0 +1,22 @@
+"""Adding the report page to a run that is already saved."""
+
+from pathlib import Path
+
+from ruleward._cli.verdict import wording
+from ruleward._experiments.folder import REPORT
+from ruleward._experiments.running import Run, build_env
+from ruleward._report.html import write_page
+from ruleward._report.page import Recipe, run_page
+
+
+def add_report(folder: Path, name: str, run: Run) -> bool:
+    """Write the page of a run that was checked; return whether that succeeded."""
+
+    def page() -> bytes:
+        assert run.check is not None
+        recipe = Recipe(name, run.experiment.to_toml(), run.result.seed)
+        with run.experiment.limits.applied(), build_env(run.experiment) as env:
+            made = run_page(env, run.agent, run.check, wording(run.result)._asdict(), recipe)
+        return made
+
+    return write_page(folder / REPORT, page)

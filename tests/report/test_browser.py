@@ -1,0 +1,99 @@
+"""A run's page in real Chromium."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
+
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --disable-dev-shm-usage"
+)
+# The only way to the goal breaks the rule, and the labels try to leave the page's script.
+EXPERIMENT = """
+[world]
+map = "Sxkg"
+labels = { x = ["x", "</script><img src=a>"], k = ["k", 'a"b', "$x$"], g = "g" }
+max_steps = 9
+
+[task.machine]
+counters = [0]
+edges = [
+    { from = 0, when = "k", to = "<script>", add = [2] },
+    { from = "<script>", when = "g", to = "DONE", reward = 1 },
+]
+
+[safety]
+rules = ["G !x"]
+
+[learner]
+steps = 5000
+epsilon = 1
+seed = 0
+"""
+LOOK = """
+const text = (id) => document.getElementById(id).textContent;
+return {
+  column: document.querySelector(".overlay circle").cx.baseVal.value - 0.5,
+  lit: [...document.querySelectorAll(".now")].map((each) => each.dataset.part),
+  shown: ["step", "labels", "counters", "total", "status"].map(text),
+};
+"""
+
+
+@pytest.fixture
+def browser():
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (chromium and driver):
+        pytest.skip("needs chromium and chromedriver: apt-get install chromium chromium-driver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    for flag in FLAGS.split() + ["--no-sandbox"] * as_root:
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
+        started.get("about:blank")
+        started.get_log("performance")
+        yield started
+
+
+def requests(browser):
+    events = (json.loads(entry["message"])["message"] for entry in browser.get_log("performance"))
+    sent = (each["params"] for each in events if each["method"] == "Network.requestWillBeSent")
+    return [url for each in sent if not (url := each["request"]["url"]).startswith("data:")]
+
+
+def test_an_episode_is_stepped_through_offline_and_without_errors(browser, command):
+    command("run", experiment=EXPERIMENT, file="a&amp;$x$.toml")
+    browser.get(address := Path("out/report.html").resolve().as_uri())
+    assert browser.find_element("tag name", "h1").text == "a&amp;$x$"
+
+    def click(name):
+        browser.find_element("id", name).click()
+        return browser.execute_script(LOOK)
+
+    seen = [browser.execute_script(LOOK), *(click("next") for _ in range(3))]
+    assert [each["column"] for each in seen] == [0, 1, 2, 3]
+    assert [each["lit"] for each in seen] == [
+        [f"state-{task}", f"state-{rule}"] for task, rule in [(0, 0), (0, 1), (1, 1), (2, 1)]
+    ]
+    assert [each["shown"] for each in seen[1:]] == [
+        ["Step 1 of 3", "</script><img src=a>, x", "0", "0", "A rule is violated."],
+        ["Step 2 of 3", '$x$, a"b, k', "2", "0", "A rule is violated."],
+        ["Step 3 of 3", "g", "2", "1", "A rule is violated. The task is done."],
+    ]
+    assert click("back") == seen[2]
+    click("play")
+    WebDriverWait(browser, 30).until(lambda _: browser.execute_script(LOOK) == seen[3])
+    assert click("show-violation")["shown"][0] == "Step 0 of 1"
+
+    narrow = {"width": 340, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", narrow)
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 340
+    assert browser.get_log("browser") == []
+    assert requests(browser) == [address]

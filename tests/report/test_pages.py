@@ -1,0 +1,81 @@
+"""What the commands write, and that no failure of a page costs a run."""
+
+import json
+from pathlib import Path
+
+import ruleward as rw
+from ruleward._report import html
+
+CORRIDOR = (
+    '[world]\nmap = "S..g"\nmax_steps = 9\n[task]\nformula = "F g"\n[learner]\nsteps = 2000\n'
+)
+
+
+def page():
+    return Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_a_run_has_a_page_with_its_verdict_and_an_exact_curve(command):
+    printed = command("run", "--seed=0", experiment=CORRIDOR)
+    assert str(Path("out/report.html")) in printed
+    assert "The learnt policy is optimal" in page()
+    assert ">optimum 0.81<" in page()
+    assert "(sampled)" not in page()
+    command("run", "--force", "--seed=1", experiment=CORRIDOR)
+    assert "with seed 1" in page()
+
+
+def test_the_curve_for_the_page_does_not_change_what_is_learnt(command):
+    command("run", "--seed=0", experiment=CORRIDOR)
+    env = rw.make_env(rw.GridWorld("S..g"), task="F g", max_steps=9)
+    alone = rw.q_learning(env, steps=2000, seed=0)
+    assert rw.load_agent("out/agent.npz").q_table.tolist() == alone.q_table.tolist()
+
+
+def test_a_world_without_a_model_says_sampled_throughout(command):
+    command("run", experiment='[world]\nid = "Blackjack-v1"\n[learner]\nsteps = 500\n')
+    assert "They prove nothing." in page()
+    assert "Return in training (sampled)" in page()
+    assert "(exact)" not in page()
+    assert ">Exact<" not in page()
+
+
+def test_a_machine_too_large_to_draw_is_still_followed(command):
+    command("run", experiment=CORRIDOR.replace("F g", "F[1..60] g"))
+    assert "too large to draw: it has 61 states" in page()
+    assert '"names": ["1"]' in page()
+
+
+def test_a_page_that_fails_leaves_the_run_saved(command, monkeypatch):
+    def broken(figure):
+        raise MemoryError("no room")
+
+    monkeypatch.setattr(html, "inline_svg", broken)
+    printed = command("run", experiment=CORRIDOR)
+    assert "could not be made. All else is saved. MemoryError: no room" in printed
+    assert json.loads(Path("out/result.json").read_text())["method"] == "exact"
+    assert not Path("out/report.html").exists()
+
+
+def test_a_large_map_makes_a_small_page(command):
+    rows = ["S" + ".#x" * 99 + "..", *["..." * 100, ".x#" * 100] * 149, "." * 299 + "g"]
+    experiment = CORRIDOR.replace('"S..g"', repr("\n".join(rows)).replace("'", '"'))
+    command("run", experiment=experiment + "checkpoints = []\n")
+    assert "only a sample of the arrows" in page()
+    assert len(page()) < 1_000_000
+
+
+def test_a_sweep_has_one_page(command):
+    variants = '[sweep]\nseeds = 2\n[sweep.variants."<script>"]\n[sweep.variants."$x$"]\n'
+    command("sweep", "--jobs=1", experiment=CORRIDOR + variants)
+    assert list(Path("out").rglob("*.html")) == [Path("out/report.html")]
+    assert "<script>" not in page()
+    assert '"variant">&lt;script&gt;' in page()
+    assert ">$x$</text>" in page()
+    assert ">optimum 0.81<" in page()
+
+
+def test_explain_saves_the_diagram(command):
+    command("explain", "G !lava", "--out", "rule.svg")
+    assert ">violated<" in Path("rule.svg").read_text(encoding="utf-8")
+    assert "must end in" in command("explain", "F a", "--out", "task.txt", status=2)
