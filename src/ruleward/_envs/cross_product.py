@@ -80,7 +80,8 @@ class CrossProduct(Tracking, RecordConstructorArgs):
         self._check_running()
         obs, paid, terminated, truncated, info = self.env.step(action)
         labels, info = self._read_labels(info), info.copy()
-        step = Transition(self._world_obs, action, obs, float(paid), bool(terminated), labels)
+        fields = self._world_obs, action, obs, float(paid), bool(terminated), labels
+        step = tuple.__new__(Transition, fields)  # Twice as fast as calling the class.
         obs, reward, terminated, move = self._follow(step, truncated, info)
         info["is_success"] = move.success
         return obs, reward, terminated, bool(truncated), info

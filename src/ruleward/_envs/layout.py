@@ -18,6 +18,7 @@ from ruleward._machines.objective import Config, Objective
 Space = spaces.Space[Any]
 
 _UNBOUNDED = 2**62
+_REMEMBERED = 10_000
 
 
 class OutsideSpaceError(InputError):
@@ -116,14 +117,23 @@ class _Flat(Layout):
         self.space = _box(*_range(world), tail, self._dtype)
         self._scalar = isinstance(world, spaces.Discrete)
         self._short = len(world.shape or ()) == 1 and (world.shape or (0,))[0] <= 16
+        self._room = _REMEMBERED if self._dtype is np.int64 else 0
+        self._made: dict[tuple[int, ...], Array] = {}
 
     def encode(self, obs: Any, config: Config) -> Any:
         if self._scalar:
-            return np.array((obs, *config), self._dtype)
-        if self._short and type(obs) is np.ndarray:
-            return np.array((*obs.tolist(), *config), self._dtype)
-        parts = [*_numbers(self._world, obs), np.array(config)]
-        return np.concatenate(parts, dtype=self._dtype, casting="unsafe")
+            numbers = (int(obs), *config)
+        elif self._short and type(obs) is np.ndarray:
+            numbers = tuple(obs.tolist()) + config
+        else:
+            parts = [*_numbers(self._world, obs), np.array(config)]
+            return np.concatenate(parts, dtype=self._dtype, casting="unsafe")
+        # Copying an array is faster than making one.
+        if (made := self._made.get(numbers)) is None:
+            made = np.array(numbers, self._dtype)
+            if len(self._made) < self._room:
+                self._made[numbers] = made
+        return made.copy()
 
 
 class _Keyed(Layout):

@@ -82,6 +82,8 @@ def rate_at(curve: Curve, step: int) -> float:
 def greatest(q: Floats, row: int) -> float:
     """Return the largest value in a row."""
     best: float = q[index(row), 0]
+    if q.shape[1] == 4:  # Most worlds have four actions, and a loop so short is mostly overhead.
+        return max(max(best, q[index(row), 1]), max(q[index(row), 2], q[index(row), 3]))
     for action in range(1, q.shape[1]):
         best = max(best, q[index(row), index(action)])
     return best
@@ -93,10 +95,14 @@ def choose(q: Floats, row: int, epsilon: float, draw: float) -> int:
     explores = draw < epsilon
     least = -1.7e308 if explores else greatest(q, row)
     count = chosen = 0
-    for action in range(q.shape[1]):
-        eligible = q[index(row), index(action)] >= least
-        count += eligible
-        chosen = action if eligible else chosen
+    if q.shape[1] == 4:  # The compiler unrolls this copy. Through a helper, the gain is lost.
+        for action in range(4):
+            eligible = q[index(row), index(action)] >= least
+            count, chosen = count + eligible, action if eligible else chosen
+    else:
+        for action in range(q.shape[1]):
+            eligible = q[index(row), index(action)] >= least
+            count, chosen = count + eligible, action if eligible else chosen
     if count > 1:
         skip = int(count * (draw / epsilon if explores else (draw - epsilon) / (1 - epsilon)))
         for action in range(q.shape[1]):

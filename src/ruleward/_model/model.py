@@ -93,13 +93,14 @@ class Model:
 
     def _draw(self, state: int, action: Any, draw: float) -> Drawn:
         """Return the first outcome whose cumulative probability exceeds `draw`."""
+        n_actions = self._outcomes.n_actions
         try:
-            valid = 0 <= (action := operator.index(action)) < self.n_actions
+            valid = 0 <= (action := operator.index(action)) < n_actions
         except TypeError:
             valid = False
         if not valid:
-            action = _arguments.integer("action", action, 0, self.n_actions - 1)
-        row = state * self.n_actions + action
+            action = _arguments.integer("action", action, 0, n_actions - 1)
+        row = state * n_actions + action
         thresholds, results = self._rows.get(row) or self._read_row(row)
         return results[bisect_right(thresholds, draw)]
 
