@@ -4,12 +4,10 @@ Run: python benchmarks/formulas.py
 """
 
 import multiprocessing
-import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from measuring import spread
+from measuring import peak_megabytes, spread
 
 import ruleward as rw
 
@@ -66,8 +64,7 @@ def translate(kind: str, text: str) -> tuple[str, float, float]:
     except rw.LimitError:
         states = "refused"
     taken = time.perf_counter() - began
-    unit = 1 if sys.platform == "darwin" else 1024
-    return states, taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    return states, taken, peak_megabytes()
 
 
 def main() -> None:
