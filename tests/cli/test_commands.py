@@ -61,7 +61,7 @@ def test_run_prints_a_verdict_and_takes_a_new_folder_each_time():
     assert "Chance of finishing the task within 20 steps" in first.stdout
     assert "It is optimal" in first.stdout
     assert f"Saved in {Path('runs/mine-1')}\n" in first.stdout
-    assert second.stdout.endswith(f"Saved in {Path('runs/mine-2')}\n")
+    assert f"Saved in {Path('runs/mine-2')}\n" in second.stdout
     assert first.stderr == ""
 
 

@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.patches import PathPatch
 from PIL import Image
 
@@ -68,6 +69,12 @@ def test_hazards_are_known_by_name_by_rule_or_by_failing_the_task():
     scene = scene_of(Stack(rw.make_env(world, task="!a U c", rules="G !b")))
     colours = scene.colours(scene.board(0))
     assert {mark for mark, fill in colours.items() if fill == HAZARD} == {"a", "b", "L"}
+
+
+def test_values_do_not_hide_a_hazard_on_a_large_map():
+    world = rw.GridWorld("S" + "L" * 39, labels={"L": "lava"})
+    (image,) = rw.draw(world, policy=lambda obs, rng: 1, gamma=0.5).axes[0].images
+    assert {to_hex(pixel) for pixel in image.get_array()[0, 1:].tolist()} == {HAZARD}
 
 
 def test_labels_and_names_are_text_in_legends(tmp_path):

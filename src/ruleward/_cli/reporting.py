@@ -1,5 +1,6 @@
 """Adding the report page to a run that is already saved."""
 
+from contextlib import closing
 from pathlib import Path
 
 from ruleward._cli.verdict import wording
@@ -15,8 +16,7 @@ def add_report(folder: Path, name: str, run: Run) -> bool:
     def page() -> bytes:
         assert run.check is not None
         recipe = Recipe(name, run.experiment.to_toml(), run.result.seed)
-        with run.experiment.limits.applied(), build_env(run.experiment) as env:
-            made = run_page(env, run.agent, run.check, wording(run.result)._asdict(), recipe)
-        return made
+        with run.experiment.limits.applied(), closing(build_env(run.experiment)) as env:
+            return run_page(env, run.agent, run.check, wording(run.result)._asdict(), recipe)
 
     return write_page(folder / REPORT, page)

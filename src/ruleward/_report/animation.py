@@ -25,6 +25,7 @@ from ruleward._report.tiles import centres
 from ruleward.worlds._board import Board
 
 _DPI, _HEADING, _GAP = 110, 22, 20
+_COLOURS = 96  # With more, Pillow's coarse search takes a near-white for the paper.
 _STEP_MS, _LAST_MS = 250, 1500
 
 
@@ -98,5 +99,5 @@ class _Stage:
         self._canvas.draw()
         image = Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
         # With one palette, a frame is stored as its difference from the last.
-        self._palette = self._palette or image.quantize(method=Image.Quantize.MAXCOVERAGE)
+        self._palette = self._palette or image.quantize(_COLOURS, Image.Quantize.FASTOCTREE)
         return image.quantize(palette=self._palette, dither=Image.Dither.NONE)

@@ -53,7 +53,11 @@ class Tiles:
         ]
         fills = to_rgba_array(plain)[grid.kinds]
         if shades is not None:
-            fills[list(occupied)] = shades
+            shaded = fills.copy()
+            shaded[list(occupied)] = shades
+            # On a large map its colour is all that shows a marked cell, so it keeps it.
+            cells = grid.cells(FLOOR + START) if self._stride > 1 else slice(None)
+            fills[cells] = shaded[cells]
         fills = fills.reshape(height, width, 4)
         if self._stride > 1:
             self._axes.imshow(fills, extent=(0, width, height, 0), interpolation="none")
@@ -81,6 +85,9 @@ class Tiles:
         if harmful and 0.5 < side < 1:
             self._axes.add_artist(Rectangle(tuple(centre - 0.5), 1, 1, **HATCHED))
         else:
+            if harmful and side < 1:
+                rim = Rectangle(tuple(centre - 0.45), 0.9, 0.9, fill=False, color=HAZARD)
+                self._axes.add_artist(rim).set(linewidth=self._size / 10)
             centre -= 0.3 * (side < 0.5)
             if side > 1:  # On a large map it covers many cells, and must not leave the map.
                 centre = np.clip(centre, side / 2, np.array(self._grid.shape[::-1]) - side / 2)
