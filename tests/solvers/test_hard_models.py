@@ -86,7 +86,7 @@ def test_a_gain_below_rounding_is_collected_with_more_digits(means):
 
 def test_an_answer_out_of_reach_is_an_error_with_the_bounds_so_far(monkeypatch):
     monkeypatch.setattr(rw.limits, "elimination_entries", 1)
-    table = [[[(1 - 1e-9, 1 - s, -1, False), (1e-9, 0, 0, True)]] for s in range(2)]
+    table = [[[(1 - 1e-9, (s + 1) % 3, -1, False), (1e-9, 0, 0, True)]] for s in range(3)]
     with pytest.raises(rw.RulewardError, match=r"proven to lie in \[-inf, "):
         rw.solve(rw.Model.from_outcomes(table), 1)
 
