@@ -1,6 +1,8 @@
 """Reading users' text files, and writing files so that a failure loses nothing."""
 
+import io
 import os
+import re
 import tomllib
 import uuid
 from collections.abc import Iterator
@@ -13,21 +15,29 @@ from ruleward._limits import limits
 
 PathLike = str | os.PathLike[str]
 
+_CHUNK = 1 << 20
+_SCRATCH = re.compile(r"\.([^/\\]+)\.[0-9a-f]{8}\.partial")
+
 
 def read_text(path: PathLike) -> str:
     """Return the text of a UTF-8 file, without a byte-order mark and with plain line ends."""
+    content = io.BytesIO()
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            text = file.read(limits.file_bytes + 1)
+        with Path(path).open("rb") as file:
+            # In pieces, since one read would reserve as much memory as the limit allows.
+            while content.tell() <= limits.file_bytes and (chunk := file.read(_CHUNK)):
+                content.write(chunk)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
         raise InputError(f"{path!r}: cannot be read: {error}.") from None
-    if len(text) > limits.file_bytes:
+    if content.tell() > limits.file_bytes:
         raise limits.error("file_bytes", f"{path}: the file is too large")
-    return text
+    content.seek(0)
+    try:
+        return io.TextIOWrapper(content, encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -65,7 +75,8 @@ def write_atomically(path: PathLike, content: bytes | str) -> None:
             os.fsync(file.fileno())
         scratch.replace(target)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+        shown = _SCRATCH.sub(r"\1", str(path))  # A scratch folder is known by what it will become.
+        raise InputError(f"{shown}: cannot be written: {error.strerror}.") from None
     finally:
         with suppress(OSError):
             scratch.unlink()

@@ -1,8 +1,13 @@
 """Sizes past which Ruleward refuses work instead of exhausting time or memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from ruleward._errors import LimitError
+from ruleward import _arguments
+from ruleward._errors import InputError, LimitError, suggestion
+
+_HIGHEST = 10**15
+# Python's stack holds no deeper formula, and nodes and states are numbered in 32 bits.
+_CEILINGS = {"formula_depth": 250, "diagram_nodes": 10**9, "product_states": 10**9}
 
 
 @dataclass(slots=True)
@@ -20,6 +25,13 @@ class Limits:
     elimination_entries: int = 100_000_000
     counterfactual_counters: int = 1_000
     episode_steps: int = 1_000_000
+
+    def __setattr__(self, name: str, value: object) -> None:
+        known = [field.name for field in fields(self)]
+        if name not in known:
+            raise InputError(f"There is no limit {name!r}.{suggestion(name, known)}")
+        whole, highest = _arguments.integer(name, value, 1), _CEILINGS.get(name, _HIGHEST)
+        object.__setattr__(self, name, _arguments.integer(name, whole, 1, highest))
 
     def error(self, name: str, cause: str, way_out: str = "") -> LimitError:
         """Return the error for passing the limit `name`."""

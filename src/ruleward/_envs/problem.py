@@ -22,6 +22,13 @@ _FIRST_RANGE = 8
 _WAY_OUT = "Use a smaller gamma for a value, or max_steps for a probability"
 
 
+def _check_growth(met: list[int]) -> None:
+    """Refuse a doubling that is on course for twice the limit, since getting there is slow."""
+    if len(met) > 1 and (expected := met[-1] ** 2 // met[-2]) > 2 * limits.configurations:
+        cause = f"Tracking the counters further would take about {expected:,} configurations"
+        raise limits.error("configurations", cause, "Bound or reset the counters")
+
+
 class Problem:
     """The exact view of an environment. It is refused, with the reason, if there is none."""
 
@@ -41,13 +48,16 @@ class Problem:
 
     def products(self) -> Iterator[Product]:
         """Yield products that track ever more of the counters, until one tracks all they reach."""
-        counter_range = min(_FIRST_RANGE, limits.counter_range)
+        counter_range, met = min(_FIRST_RANGE, limits.counter_range), list[int]()
         while True:
             if counter_range not in self._products:
+                if counter_range < limits.counter_range:
+                    _check_growth(met)
                 self._products[counter_range] = build_product(self.table, counter_range)
             yield self._products[counter_range]
             if counter_range >= limits.counter_range:
                 raise limits.error("counter_range", "A counter can rise too far", _WAY_OUT)
+            met.append(len(np.unique(self._products[counter_range].config)))
             counter_range = min(2 * counter_range, limits.counter_range)
 
     def settle(self, ask: Callable[[Product], Bounds], precision: Precision) -> Bounds:

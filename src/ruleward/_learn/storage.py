@@ -2,6 +2,7 @@
 
 import io
 import json
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Hashable
@@ -12,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ruleward import _arguments
-from ruleward._errors import InputError, RulewardError
+from ruleward._arrays import Array
+from ruleward._errors import InputError, LimitError, RulewardError
 from ruleward._evaluate.tabular import Spaces
 from ruleward._files import PathLike, check_version, located, write_atomically
 from ruleward._learn import rule
@@ -26,6 +28,7 @@ from ruleward._solvers.bounds import Bounds
 
 VERSION = 1
 _FORMAT = "ruleward agent"
+_ARRAYS = ("document", "q", "rewards", "lengths")
 _SCHEDULES = {"linear": Linear, "exponential": Exponential}
 _DAMAGE = (
     ValueError,
@@ -35,6 +38,10 @@ _DAMAGE = (
     EOFError,
     OverflowError,
     RuntimeError,
+    SyntaxError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
 )
 
 
@@ -111,16 +118,37 @@ def load(path: PathLike) -> Memory:
     """Read what `save` wrote, in this release or an earlier one."""
     with located(path):
         try:
-            with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                return _memory(json.loads(archive["document"].tobytes()), archive)
+            with Path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
+                arrays = {name: _array(archive, name) for name in _ARRAYS}
+            return _memory(json.loads(arrays["document"].tobytes()), arrays)
         except RulewardError:
             raise
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror or error}.") from None
-        except (*_DAMAGE, zipfile.BadZipFile, zlib.error):
+        except MemoryError:
+            raise LimitError("there is not enough memory for what this file holds.") from None
+        except _DAMAGE:
             raise InputError(
                 "this is not a Ruleward agent, or it is damaged or cut short."
             ) from None
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> Array:
+    """Read an array of numbers. Unlike `np.load`, this reserves no memory on its header's word."""
+    entry = archive.getinfo(f"{name}.npy")
+    if (
+        entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        or entry.header_offset < 0
+    ):
+        raise ValueError
+    content = archive.read(entry)
+    head = io.BytesIO(content)
+    np.lib.format.read_magic(head)
+    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(head)
+    if dtype.kind not in "iuf":
+        raise ValueError
+    values = np.frombuffer(content, dtype, offset=head.tell())
+    return values.reshape(shape, order="F" if by_columns else "C")
 
 
 def _memory(document: dict[str, Any], arrays: Any) -> Memory:
@@ -132,6 +160,8 @@ def _memory(document: dict[str, Any], arrays: Any) -> Memory:
         for name, value in document["settings"].items()
     }
     spaces, rng = Spaces(**document["spaces"]), np.random.default_rng(0)
+    if not isinstance(spaces.observations, str):
+        raise ValueError
     rng.bit_generator.state = document["rng"]
     met = [counter_values("counters_met", each) for each in document["counters_met"]]
     table, history = _table(document["keys"], arrays["q"], spaces), _history(document, arrays)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import reduce
 from operator import and_, or_
 from typing import TypeVar
 
@@ -18,6 +17,7 @@ Function = BCDDFunction
 Result = TypeVar("Result")
 
 _FIRST_CAPACITY = 1 << 16
+_GROWTH = 32
 
 # OxiDD otherwise reserves 1 GiB of stack for each manager, which fails under a cap on memory.
 os.environ.setdefault("OXIDD_STACK_SIZE", str(64 << 20))
@@ -41,11 +41,11 @@ class Space:
 
     def all(self, functions: Iterable[Function]) -> Function:
         """Return the conjunction of `functions`."""
-        return reduce(and_, functions, self.true)
+        return _in_pairs(and_, [self.true, *functions])
 
     def any(self, functions: Iterable[Function]) -> Function:
         """Return the disjunction of `functions`."""
-        return reduce(or_, functions, self.false)
+        return _in_pairs(or_, [self.false, *functions])
 
     def connect(self, op: str, parts: Sequence[Function]) -> Function:
         """Apply a Boolean operator or constant of the formula language."""
@@ -73,9 +73,18 @@ class Space:
         return frozenset(str(key) for key, value in zip(self.keys, values, strict=True) if value)
 
 
+def _in_pairs(combine: Callable[[Function, Function], Function], parts: list[Function]) -> Function:
+    """Combine neighbours, round by round. One at a time, each would rebuild all before it."""
+    while len(parts) > 1:
+        parts = [*map(combine, parts[::2], parts[1::2]), *parts[len(parts) // 2 * 2 :]]
+    return parts[0]
+
+
 def with_space(work: Callable[[Space], Result]) -> Result:
     """Run `work` in a space of its own, starting again in a larger one if it runs out of nodes."""
-    for capacity in (min(_FIRST_CAPACITY, limits.diagram_nodes), limits.diagram_nodes):
+    capacity = 0
+    while capacity < limits.diagram_nodes:
+        capacity = min(max(_FIRST_CAPACITY, _GROWTH * capacity), limits.diagram_nodes)
         try:
             return work(Space(max(capacity, 64)))
         except DDMemoryError:

@@ -31,12 +31,13 @@ QUOTED: /"(?:[^"\\]|\\[\s\S])+"/
 %ignore /[\s\ufeff]+/
 """
 
+# Glued operators are looked for only so far ahead, or a long run would take quadratic time.
 _FORMULA = r"""
 ?start: iff
 ?binary: unary | unary INFIX binary
 ?unary: primary | negation | PREFIX [WINDOW] unary -> prefixed
 
-PREFIX.2: /X\[!\]|(?:WX|[FGX])(?=(?:WX|[FGX])*\b)|(?i:next|eventually|always)\b/
+PREFIX.2: /X\[!\]|(?:WX|[FGX])(?=(?:WX|[FGX]){0,999}\b)|(?i:next|eventually|always)\b/
 INFIX.2: /(?:[UWR]|(?i:until))\b/
 WINDOW: /\[\s*[0-9]{1,18}\s*(?:\.\.|:)\s*[0-9]{1,18}\s*\]/
 """

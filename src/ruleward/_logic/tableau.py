@@ -17,6 +17,7 @@ from ruleward._logic.boolean import Function, Space
 from ruleward._logic.formula import Formula
 
 _STATES_PER_CLAIM = 10
+_LONG_CHAIN = 14
 
 
 class Tableau:
@@ -37,18 +38,32 @@ class Tableau:
         self._claims: dict[Function, Function] = {}
         self._untils: dict[tuple[Function, Function], Function] = {}
         self._fulfilments: list[Function] = []
+        self._implications: list[Function] = []
         self.start = self._next(self._holds(formula))
         count = range(len(self._meanings))
         self.ended = space.all(~space.variable(("claim", i)) for i in reversed(count))
         self.possible = self._possible()
+        self._plain: dict[Function, Function] = {}
+        meanings = self._narrowed() if _is_worth_narrowing(formula) else self._meanings
         inner = [("label", name) for name in self.names]
         lift = self._substitution(zip(inner, outer, strict=True))
-        lifted = [meaning.substitute(lift) for meaning in self._meanings]
+        lifted = [meaning.substitute(lift) for meaning in meanings]
         self._unfold = self._substitution((("claim", i), lifted[i]) for i in count)
 
     def unfold(self, remaining: Function) -> Function:
         """Return `remaining` as a function of the next step's labels, above the claims after it."""
-        return remaining.substitute(self._unfold)
+        return self._plain.get(remaining, remaining).substitute(self._unfold)
+
+    def _narrowed(self) -> list[Function]:
+        """Return the meanings without the impossible futures.
+
+        With all labels above all claims, ``a U b U c ...`` would otherwise tell apart every set of
+        its claims, though each implies the next.
+        """
+        claims = [self._claims[meaning] for meaning in self._untils.values()]
+        # This leaves large functions behind, which often say no more than one claim does.
+        self._plain = {each & self.possible: each for claim in claims for each in (claim, ~claim)}
+        return [meaning & self.possible for meaning in self._meanings]
 
     def _substitution(self, pairs: Iterable[tuple[Hashable, Function]]) -> BCDDSubstitution:
         return Function.make_substitution([(self._space.numbers[key], to) for key, to in pairs])
@@ -97,9 +112,14 @@ class Tableau:
             return self._until(self._space.true, goal)
         if window[1] * _STATES_PER_CLAIM > limits.automaton_states:
             raise limits.error("automaton_states", "The formula looks too many steps ahead")
-        meaning = goal
+        # The work grows with the square of the width, and running out of nodes takes long.
+        if (window[1] - window[0]) ** 2 > limits.diagram_nodes:
+            raise limits.error("diagram_nodes", "The formula's bounds are too wide", "Shorten them")
+        meaning, sooner = goal, self._space.false
         for _ in range(window[1] - window[0]):
-            meaning = goal | self._next(meaning)
+            claim = self._next(meaning)
+            self._implications.append(sooner.imp(claim))
+            meaning, sooner = goal | claim, claim
         for _ in range(window[0]):
             meaning = self._next(meaning)
         return meaning
@@ -140,13 +160,24 @@ class Tableau:
                 alive &= _fixed_point(lambda found: found | before(found), fulfils(alive))
             return alive
 
-        return _fixed_point(fair, space.true)
+        # What comes within k steps comes within k + 1. Starting from that saves a round a step.
+        return _fixed_point(fair, space.all(self._implications))
 
 
 def _fixed_point(step: Callable[[Function], Function], function: Function) -> Function:
     while (following := step(function)) != function:
         function = following
     return function
+
+
+def _is_worth_narrowing(formula: Formula) -> bool:
+    """Narrowing slows other formulas down, and takes nodes cubic in the length of a chain."""
+    longest = max(map(_links, formula.walk()))
+    return longest >= _LONG_CHAIN and (2 * longest) ** 3 <= limits.diagram_nodes
+
+
+def _links(formula: Formula) -> int:
+    return 1 + _links(formula.args[1]) if formula.op in ("U", "W", "R") else 0
 
 
 def _deepest_first(formula: Formula) -> list[Formula]:

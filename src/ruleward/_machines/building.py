@@ -1,6 +1,7 @@
 """Checking a machine as the user wrote it, and turning it into edges."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -87,7 +88,7 @@ def checked_states(states: Iterable[object]) -> tuple[State, ...]:
     if len(names) > limits.automaton_states:
         raise limits.error("automaton_states", f"The machine has {len(names):,} states")
     if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
+        twice = Counter(names).most_common(1)[0][0]
         raise InputError(f"The state {twice!r} is declared twice.")
     return names
 

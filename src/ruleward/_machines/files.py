@@ -48,6 +48,8 @@ class _MachineSection(Section):
 
 def draft_of(table: object) -> Draft:
     """Return the machine that a TOML table describes, in a file of its own or in an experiment."""
+    if table == {}:
+        raise InputError("the machine is empty. Give it [[edges]], each with from, when and to.")
     if isinstance(table, dict):  # A newer format may have keys that this one would refuse first.
         check_version(table.get("version", VERSION), VERSION, "machine")
     section = _MachineSection.read(table)

@@ -9,9 +9,9 @@ from ruleward import _arguments
 from ruleward._errors import InputError
 from ruleward._files import located
 from ruleward._logic.boolean import with_space
-from ruleward._logic.formula import TRUE, join
+from ruleward._logic.formula import TRUE, Formula, join
 from ruleward._logic.parser import Guard
-from ruleward._machines.building import FAIL, Draft, State, To, Written, as_guard
+from ruleward._machines.building import FAIL, Draft, State, To, Written, as_guard, checked_states
 from ruleward._machines.importing import Success, settle_endings
 
 _EDGE = "(0,1,'f&!n',ConstantRewardFunction(0))"
@@ -45,9 +45,9 @@ def draft_of(text: str, success: Success) -> Draft:
     if initial in finals:
         raise InputError(f"the start state {initial} is final, so there is nothing to do.")
     states: list[State] = [*sorted({s for s in named if isinstance(s, int)} - set(finals))]
-    guards = {
-        state: [as_guard(e.guard).formula for e in edges if e.source == state] for state in states
-    }
+    guards: dict[State, list[Formula]] = {state: [] for state in checked_states(states)}
+    for edge in edges:
+        guards[edge.source].append(as_guard(edge.guard).formula)
     partial = with_space(
         lambda space: [s for s in states if not space.of(join("|", guards[s])).valid()]
     )

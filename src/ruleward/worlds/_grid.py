@@ -63,12 +63,12 @@ class GridWorld(BoardEnv):
         step_reward = _arguments.number("step_reward", step_reward)
         ending = _by_character("terminal", dict.fromkeys(_marks(terminal)), grid)
         marks = [self._legend.get(mark, NO_LABELS) for mark in grid.characters]
-        label_sets = tuple(dict.fromkeys(marks))
+        numbers = {labels: number for number, labels in enumerate(dict.fromkeys(marks))}
         events = Events(
             np.array([paid.get(mark, step_reward) for mark in grid.characters]),
             np.array([mark in ending for mark in grid.characters]),
-            indices([label_sets.index(each) for each in marks]),
-            label_sets,
+            indices([numbers[each] for each in marks]),
+            tuple(numbers),
         )
         cells, moves = grid.cells(START), checked_actions(actions)
         start_labels = (self._legend.get(START, NO_LABELS),) * len(cells)
