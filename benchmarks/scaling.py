@@ -93,7 +93,7 @@ def shield_cost(n: int, max_steps: int | None) -> tuple[float, float, int, float
         rules = {"task": "F goal", "rules": "G !pit", "max_risk": MAX_RISK}
         return rw.make_env(grids.world(grids.text_of(cells)), max_steps=max_steps, **rules)
 
-    shielded(grids.WARM_UP)
+    capped(lambda: shielded(20), SHIELD_CAP)  # To compile.
     taken, shield = capped(lambda: shielded(n), SHIELD_CAP)
     return taken, peak_megabytes(), grids.product_states(shield.env), shield.risk.high
 

@@ -82,6 +82,8 @@ def storm(path: Path, env, policy, *questions: str) -> list[Fraction]:
     for row in range(matrix.nr_rows):
         total = sum(Fraction(str(entry.value)) for entry in matrix.get_row(row))
         require(total == 1, f"Storm reads a row that sums to {total}")
+    if questions[0].startswith("R") and not model.reward_models["reward"].has_state_action_rewards:
+        return [Fraction(0)]  # Storm refuses to add up rewards that are all 0.
     results = (stormpy.model_checking(model, stormpy.parse_property(each)) for each in questions)
     return [Fraction(str(result.get_value(model.initial_states[0]))) for result in results]
 
