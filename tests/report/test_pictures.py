@@ -10,6 +10,7 @@ from PIL import Image
 import ruleward as rw
 from ruleward._envs.stack import Stack
 from ruleward._evaluate.exact import Examiner
+from ruleward._report.boards import legend_of
 from ruleward._report.curves import Curve, median_band
 from ruleward._report.policy import panels_of
 from ruleward._report.scene import scene_of
@@ -69,6 +70,17 @@ def test_hazards_are_known_by_name_by_rule_or_by_failing_the_task():
     scene = scene_of(Stack(rw.make_env(world, task="!a U c", rules="G !b")))
     colours = scene.colours(scene.board(0))
     assert {mark for mark, fill in colours.items() if fill == HAZARD} == {"a", "b", "L"}
+
+
+def test_a_label_function_replaces_the_legend_and_the_hazards():
+    world = rw.GridWorld("SLaww", labels={"L": "lava", "w": "water"})
+    named = {1: {"carpet"}, 2: {"acid"}, 3: {"wet", "deep"}, 4: {"wet"}}
+    env = rw.make_env(world, rules="G !acid", label_fn=lambda obs: named.get(obs, set()))
+    scene = scene_of(Stack(env))
+    keys = legend_of(scene, [scene.board(0)])
+    meanings = {key.mark: key.meaning for key in keys}
+    assert meanings == {"S": "start", "L": "carpet", "a": "acid", "w": "wet"}
+    assert [key.mark for key in keys if key.fill == HAZARD] == ["a"]
 
 
 def test_values_do_not_hide_a_hazard_on_a_large_map():

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 
-from ruleward._envs.adapting import innermost
-from ruleward._envs.reading import labelling_of
+from ruleward._envs.adapting import Env, innermost
+from ruleward._envs.annotating import reachable_outcomes
+from ruleward._envs.reading import labelling_of, read_world
 from ruleward._envs.stack import Stack
-from ruleward._errors import InputError
+from ruleward._errors import InputError, NotExactError
 from ruleward._logic.labels import NO_LABELS, Labels
 from ruleward._machines.edges import NegativeCounterError
 from ruleward._machines.objective import Objective
@@ -48,13 +49,36 @@ def scene_of(stack: Stack) -> Scene | None:
         rows = np.asarray(world.desc).astype(str)
         lake = Map(tuple("".join(row).replace("F", FLOOR) for row in rows))
         start = int(world.initial_state_distrib.argmax())
-        return Scene(lambda s: Board(lake, _LAKE_LEGEND, s), _LAKE_MOVES, start, NO_LABELS, world)
-    if not isinstance(world, BoardEnv):
+        scene = Scene(lambda s: Board(lake, _LAKE_LEGEND, s), _LAKE_MOVES, start, NO_LABELS, world)
+    elif isinstance(world, BoardEnv):
+        start = int(world.model._starts.states[0])
+        scene = Scene(world._board, world._moves, start, NO_LABELS, world)
+    else:
         return None
-    start = int(world.model._starts.states[0])
-    legend = {} if labelling_of(stack.env) else world._board(start).legend
+    own, legend = scene.board, scene.board(start).legend
+    if (labelled := labelling_of(stack.env)) is not None:
+        legend = _reported(labelled, own)
     hazards = frozenset(mark for mark, labels in legend.items() if _harms(labels, stack.objective))
-    return Scene(world._board, world._moves, start, hazards, world)
+    return replace(scene, board=lambda s: own(s)._replace(legend=legend), hazards=hazards)
+
+
+def _reported(labelled: Env, board: Callable[[int], Board]) -> dict[str, Labels]:
+    """Return for each character the labels that every move onto it reports, where that is known."""
+    try:
+        model = read_world(labelled, Objective(), checked=False).model
+    except NotExactError:
+        return {}
+    outcomes, events = model._outcomes, model._events
+    moves = reachable_outcomes(model) & (outcomes.rows() // model.n_actions != outcomes.successor)
+    kinds = len(events.label_sets)
+    arrivals = outcomes.successor[moves].astype(np.int64) * kinds
+    legend: dict[str, Labels] = {}
+    for arrival in np.unique(arrivals + events.label[outcomes.event[moves]]).tolist():
+        seen, labels = board(arrival // kinds), events.label_sets[arrival % kinds]
+        row, column = divmod(seen.agent, seen.map.shape[1])
+        if (mark := seen.map.rows[row][column]) != FLOOR:
+            legend[mark] = legend.get(mark, labels) & labels
+    return legend
 
 
 def required_scene(stack: Stack) -> Scene:
