@@ -109,7 +109,14 @@ def test_a_large_map_is_shown_round_the_agent():
     lines = Game(rw.GridWorld(rows), 0).screen(80, 24).split("\n")
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
-    assert sum(" x " in line for line in lines) == 1
+    assert sum(". x ." in line for line in lines) == 1
+
+
+def test_the_map_is_explained_and_a_long_formula_fits():
+    lines = Game(rw.make_env("office", task=rw.worlds.office.TASKS["patrol"]), 0).screen(50, 24)
+    assert "n plant" in " ".join(lines.split())
+    assert max(map(len, lines.split("\n"))) <= 50
+    assert len(lines.split("\n")) <= 24
 
 
 def test_arrows_follow_gymnasiums_own_numbering():

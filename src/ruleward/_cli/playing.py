@@ -1,6 +1,7 @@
 """Walking a world by keyboard, while its task, rules and shield are shown."""
 
 from collections.abc import Iterable
+from textwrap import wrap
 from typing import Any
 
 from rich.console import Console
@@ -8,6 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from ruleward._envs.adapting import Env, innermost
+from ruleward._envs.reading import labelling_of
 from ruleward._envs.stack import Stack
 from ruleward._solvers.bounds import rounded
 from ruleward.worlds._board import BoardEnv
@@ -68,7 +70,13 @@ class Game:
             *self._task_rows(),
             *self._shield_rows(),
         ]
-        status = [f"{title:<9}{text}" for title, text in rows]
+        if isinstance(self._world, BoardEnv):
+            rows.insert(0, ("Map", self._legend(self._world)))
+        status = [
+            line
+            for title, text in rows
+            for line in wrap(f"{title:<9}{text}", max(width, 20), subsequent_indent=" " * 9)
+        ]
         keys = ["arrows move"] * ("up" in self._names) + ["space stays"] * ("stay" in self._names)
         keys += [
             f"{at} {name}"
@@ -82,6 +90,17 @@ class Game:
         ]
         lines = [*self._picture(width, height - len(status) - 2), "", *status]
         return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+    def _legend(self, world: BoardEnv) -> str:
+        """Say what the characters mean, unless a label function overrules the map."""
+        board = world._board(world.s)
+        own = {} if labelling_of(self._stack.env) else board.legend
+        named = [
+            f"{mark} {' & '.join(sorted(own[mark]))}"
+            for mark in board.map.characters
+            if own.get(mark) and own[mark] != {mark}
+        ]
+        return ", ".join(["x you", *named])
 
     def _picture(self, width: int, height: int) -> list[str]:
         """Return the board; of one too large for the terminal, the part round the agent."""
