@@ -58,7 +58,9 @@ ENVS = {
 def test_it_gets_near_the_optimum_on_most_seeds(name):
     env = ENVS[name]()
     optimum = pytest.approx(float(rw.solve(env, 0.9).value), rel=0.05)
-    steps = 4000 if name.endswith("counters") else 2500  # A run of As makes the direct way look bad.
+    steps = (
+        4000 if name.endswith("counters") else 2500
+    )  # A run of As makes the direct way look bad.
     agents = (rw.model_based(env, steps=steps, seed=seed) for seed in range(5))
     near = (agent for agent in agents if float(rw.verify(env, agent, 0.9).value) == optimum)
     assert len(list(islice(near, 3))) == 3

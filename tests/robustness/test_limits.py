@@ -150,3 +150,8 @@ def test_the_manual_gives_every_default():
     page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
     stated = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", page, re.MULTILINE)
     assert {name: int(value.replace(",", "")) for name, value in stated} == asdict(rw.limits)
+
+
+def test_the_model_based_learner_refuses_three_unbounded_counters(capped):
+    code = "attempt(lambda: rw.model_based(counting(10**6), steps=100_000, seed=0))"
+    assert re.search(refusal("counterfactual_counters", 1_000), capped(SETUP + code))

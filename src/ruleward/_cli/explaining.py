@@ -6,6 +6,7 @@ from ruleward._cli.columns import columns
 from ruleward._errors import InputError, LimitError
 from ruleward._logic.labels import Labels
 from ruleward._logic.parser import parse_formula
+from ruleward._machines.accepting import warn_if_idle
 from ruleward._machines.dfa import DFA
 from ruleward._machines.objective import Objective
 from ruleward._machines.outline import Outline, outline
@@ -25,7 +26,10 @@ _AS_RULE = "It is violated at the first step after which no continuation could s
 
 def machine_of(text: str, *, rule: bool) -> RewardMachine | DFA:
     """Return a formula as a task, unless it is none or `rule` is asked for."""
-    return DFA.violations_of(text) if rule else _task_or_else_rule(text)
+    machine = DFA.violations_of(text) if rule else _task_or_else_rule(text)
+    if isinstance(machine, DFA):
+        warn_if_idle(machine._frozen())
+    return machine
 
 
 def explanation(

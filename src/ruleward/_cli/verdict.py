@@ -110,7 +110,7 @@ def _comparison(value: Interval, optimum: Interval, shield: ShieldResult | None)
     if gap < _NEAR * abs(optimum.high):
         return f"is nearly optimal: within {shown} of the best{under}."
     by = "without limit" if math.isinf(gap) else f"by up to {shown}"
-    return f"falls short of the best{under} {by}. More training may close the gap."
+    return f"falls short of the best{under} {by}. Try more steps, or a higher initial_q."
 
 
 def _at_least(bounds: Interval, unit: str = "") -> str:

@@ -45,8 +45,8 @@ class Shield(Masking, RecordConstructorArgs):
         super().__init__(env, stack.tracker, problem.world, Replacements(product, taken, skipped))
         if stack.objective.task and self._bars_success(problem):
             warnings.warn(
-                f"At max_risk={max_risk:g} the shield makes the task impossible: without it the "
-                f"best chance of success is {self.success_before:.4g}. Allow more risk.",
+                f"At max_risk={max_risk:g} the shield makes the task impossible, which it is "
+                "not without the shield. Allow more risk.",
                 stacklevel=2,
             )
 

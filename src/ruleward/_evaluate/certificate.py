@@ -20,6 +20,7 @@ class Certificate:
             (none, if that is at reset); None if there is no such run.
         gamma: The discount.
         max_steps: The length of an episode, or None if there is no limit.
+        shielded: Whether there is a shield, so that `optimum` is the best among allowed actions.
         method: "exact".
     """
 
@@ -30,6 +31,7 @@ class Certificate:
     violating_run: list[RunStep] | None = field(default=None, repr=False, compare=False)
     gamma: float
     max_steps: int | None
+    shielded: bool = False
     method: str = "exact"
 
     def __str__(self) -> str:
@@ -44,9 +46,10 @@ class Certificate:
 def figures_of(check: Any) -> list[tuple[str, str, str]]:
     """Return the name, the text and the meaning of each figure of a certificate or a sample."""
     within = f"within {check.max_steps:,} steps" if check.max_steps else "with no time limit"
+    shielded = "shielded " if getattr(check, "shielded", False) else ""
     meanings = {
         "value": f"discounted return at gamma {check.gamma:g}",
-        "optimum": "the best that any policy can do",
+        "optimum": f"the best that any {shielded}policy can do",
         "success": f"probability of completing the task {within}",
         "violation": f"probability of violating a rule {within}",
     }

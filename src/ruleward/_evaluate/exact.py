@@ -73,6 +73,7 @@ class Examiner:
             violating_run=run,
             gamma=gamma,
             max_steps=self.stack.max_steps,
+            shielded=self.stack.shield is not None,
         )
 
 

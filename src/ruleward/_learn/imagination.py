@@ -1,5 +1,6 @@
 """Keeping a `Belief` in step with experience, as states, label sets and counter values turn up."""
 
+import math
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,7 @@ from ruleward._machines.objective import Config, call_reward
 from ruleward._machines.potential import potentials
 
 _COUNTER_SLACK = 4
+_PLANNED = 10  # Combinations of counter values planned for, for each that may be replayed.
 _LARGEST_GAMMA = 0.9999  # At 1, walking into a wall for ever would tie with reaching the goal.
 
 
@@ -58,9 +60,22 @@ class Imagination:
         """Return the number of a configuration that an episode is really in."""
         for index, value in enumerate(self._objective.counters(config)):
             if value + _COUNTER_SLACK // 2 > self._ceilings[index]:
-                self._ceilings[index], self._stale = value + _COUNTER_SLACK, True
+                self._ceilings[index], self._stale = value + max(_COUNTER_SLACK, value // 2), True
+                self._check_counters()
         self._stale |= config not in self._numbers
         return self._number(config)
+
+    def _check_counters(self) -> None:
+        """Refuse when several counters have risen so far that each new plan would take seconds."""
+        if (
+            math.prod(ceiling + 1 for ceiling in self._ceilings)
+            > _PLANNED * limits.counterfactual_counters
+        ):
+            raise limits.error(
+                "counterfactual_counters",
+                "The counters combine in too many ways to plan for",
+                "Use q_learning",
+            )
 
     def _number(self, config: Config) -> int:
         if config not in self._numbers:

@@ -78,11 +78,11 @@ def as_rule(rule: object, position: int) -> Automaton:
             "bad ones. Pass the formula itself, or use DFA.violations_of."
         )
     named = automaton if automaton.name else replace(automaton, name=f"rule {position + 1}")
-    _warn_if_idle(named)
+    warn_if_idle(named)
     return named
 
 
-def _warn_if_idle(rule: Automaton) -> None:
+def warn_if_idle(rule: Automaton) -> None:
     """Warn of a rule that watches less than its author must think, since it will report "safe"."""
     seen, stack = {rule.start}, [rule.start]
     while stack and seen.isdisjoint(rule.accepting):

@@ -55,10 +55,15 @@ def rounded(value: float, digits: int, *, up: bool) -> str:
 
 
 class Precision(NamedTuple):
-    """The widest bounds allowed. Small probabilities must also agree to a `relative` width."""
+    """The widest bounds allowed. Small probabilities must also agree to a `relative` width.
+
+    With a `threshold`, the question is only on which side of it the figure lies, and the dearest
+    means of solving are not worth trying.
+    """
 
     tolerance: float
     relative: float | None = None
+    threshold: float | None = None
 
     @classmethod
     def of_probability(cls, tolerance: float) -> "Precision":
@@ -72,6 +77,8 @@ class Precision(NamedTuple):
     def met_by(self, bounds: Bounds) -> bool:
         """Return whether `bounds` are narrow enough."""
         if bounds.low == bounds.high:
+            return True
+        if self.threshold is not None and not bounds.low <= self.threshold < bounds.high:
             return True
         width, size = bounds.high - bounds.low, max(abs(bounds.low), abs(bounds.high))
         if self.relative is not None and 2 * NEGLIGIBLE < size < _SMALL_PROBABILITY:

@@ -25,7 +25,8 @@ def probability(
 ) -> Bounds:
     """Return the largest probability within `steps` (None: ever), or the `least`.
 
-    A largest probability above `give_up` may be reported only as being so.
+    A largest probability above `give_up` may be reported only as being so. With no time limit,
+    the same goes for one that is at most `give_up`.
     """
     if steps is not None:
         sign = -1.0 if least else 1.0
@@ -47,6 +48,8 @@ def probability(
         negated = system._replace(reward=-system.reward, base=-system.base)
         found = best_transient(negated, precision, Bounds(-1.0, 0.0)).bounds
         return as_probability(Bounds(-found.high, -found.low), positive=True)
+    if give_up < math.inf:
+        precision = precision._replace(threshold=give_up)
     component, inside = Graph(system).end_components(system.leak == 0)
     collapsed = quotient(system, component, ~inside).system
     return as_probability(

@@ -8,6 +8,7 @@ after it has become affordable. The safest route through the task is therefore a
 the bound can bear it. All this only steers the search: the promise rests on the worst case alone.
 """
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -28,22 +29,29 @@ _PRECISION = Precision.of_probability(1e-6)
 _LONG_EPISODE = 1000
 _HASTE = 1e-3  # The risk that it is worth taking to save a whole episode's time.
 _HEADROOM = 1.05  # The route is admitted once the bound is this many times its own risk.
+_HOPELESS = 0.5
 _WORK, _SWEEP_WORK = 10**10, 3 * 10**9
-_LARGE = 1_000_000
+_SMALL, _LARGE = 20_000, 1_000_000  # In outcomes.
 _MARGINS_IF_LARGE = 128
 
 
 def widest_shield(product: Product, steps: int | None, max_risk: float) -> tuple[Indices, Bounds]:
     """Return the action taken for each state and action, and the worst case's risk."""
     family = _Family(product, steps)
-    least = family.worst_case(family.mask(0), 1.0)
+    least = family.worst_case(family.mask(0))
     if least.high > max_risk:
         raise InputError(
             f"No shield can promise max_risk={max_risk:g} here. The least that one can promise is "
             f"{rounded(least.high, 4, up=True)}."
             + ("" if steps else " With a time limit (max_steps), it may be less.")
         )
-    allowed, risk = family.widest(max_risk, least)
+    if steps is None and least.high == 0 and len(product.outcomes.event) > _LARGE:
+        # Each wider mask would take minutes to judge, and with no time limit nearly all fail.
+        allowed, risk = family.mask(0), least
+    else:
+        allowed, risk = family.widest(max_risk, least)
+    if not _PRECISION.met_by(risk):  # The search asked only whether it was within the bound.
+        risk = min(risk, family.worst_case(allowed), key=lambda found: found.high)
     safest = np.argmax(family.mask(0), axis=1)[:, None]
     return indices(np.where(allowed, np.arange(allowed.shape[1]), safest)), risk
 
@@ -67,7 +75,7 @@ class _Family:
     def mask(self, level: int) -> Mask:
         return np.asarray(self._gap <= self._margins[level])
 
-    def worst_case(self, allowed: Mask, give_up: float) -> Bounds:
+    def worst_case(self, allowed: Mask, give_up: float = math.inf) -> Bounds:
         system = reaching("violation", self._product, allowed)
         try:
             return probability(system, self._steps, _PRECISION, give_up=give_up)
@@ -77,17 +85,26 @@ class _Family:
     def widest(self, max_risk: float, least: Bounds) -> tuple[Mask, Bounds]:
         """Return the widest mask within the bound, given the risk of the narrowest."""
         route = self._route()
-        entry = self.worst_case(self.mask(0) | route, 1.0) if route.any() else least
+        entry = self._entry(route) if route.any() else least
         threshold = _HEADROOM * entry.high
         if max_risk >= threshold or not route.any():
             level, risk = self._bisect(route, max_risk, entry)
             return self.mask(level) | route, risk
         level, risk = self._bisect(~self._everything, max_risk, least)
         # What is allowed now must still fit beside the route, once a higher bound admits that.
-        if self.worst_case(self.mask(level) | route, threshold).high > threshold:
+        if threshold < 1 and self.worst_case(self.mask(level) | route, threshold).high > threshold:
             level = min(level, self._bisect(route, threshold, entry)[0])
-            risk = self.worst_case(self.mask(level), 1.0)
+            risk = min(
+                risk, self.worst_case(self.mask(level), max_risk), key=lambda found: found.high
+            )
         return self.mask(level), risk
+
+    def _entry(self, route: Mask) -> Bounds:
+        """Return the risk of the narrowest mask with the route. Only its order of size matters."""
+        allowed = self.mask(0) | route
+        if self._steps is None and self.worst_case(allowed, _HOPELESS).high > _HOPELESS:
+            return Bounds(0.0, 1.0)
+        return self.worst_case(allowed)
 
     def _bisect(self, extra: Mask, bound: float, risk: Bounds) -> tuple[int, Bounds]:
         kept, failed = 0, len(self._margins)
@@ -130,7 +147,7 @@ def _least_risks(system: System, steps: int | None) -> Floats:
     graph = Graph(system)
     never, surely = certain_states(system, graph, least=True)
     # From a start that is perfectly safe, a rough order of the risky actions is enough.
-    if steps is None and (len(system.target) <= _LARGE or not never[system.start > 0].all()):
+    if steps is None and (len(system.target) <= _SMALL or not never[system.start > 0].all()):
         with suppress(LimitError):
             return choice_values(system, _least_ever(everywhere, graph, never, surely))
     negated, ahead = everywhere._replace(reward=-system.reward), _affordable(system, steps)

@@ -68,15 +68,22 @@ def _attempts(system: System, precision: Precision) -> Iterator[Solution]:
     if krylov.tangled(system, solver.graph):
         with suppress(_OutOfReachError):
             yield from solver.by_krylov()
-    for effort in (1, 30):
-        eliminate = partial(policy_values, work=effort * (300_000_000 + 3000 * len(system.target)))
+    if precision.threshold is not None:
         with suppress(_OutOfReachError):
-            yield from solver.by_elimination(eliminate)
+            yield from solver.to_decide(_eliminating(system, 1))
+        return
+    for effort in (1, 30):
+        with suppress(_OutOfReachError):
+            yield from solver.by_elimination(_eliminating(system, effort))
             break
         yield solver.by_sweeps(4500)
     if len(system.target) <= _DECIMAL_EDGES:
         with suppress(_OutOfReachError):
             yield from _with_more_digits(system, precision, solver.choice)
+
+
+def _eliminating(system: System, effort: int) -> _Evaluate:
+    return partial(policy_values, work=effort * (300_000_000 + 3000 * len(system.target)))
 
 
 def _with_more_digits(system: System, precision: Precision, choice: Indices) -> Iterator[Solution]:
@@ -113,7 +120,7 @@ class _Solver:
     def __init__(
         self, system: System, precision: Precision, choice: Indices | None = None, digits: int = 0
     ) -> None:
-        self.precision, self.graph = precision, Graph(system)
+        self.precision, self.graph = precision._replace(threshold=None), Graph(system)
         ending = self.graph.attract(self.graph.every, system.leak > 0)
         self._ending = ending.choice
         self.choice = (ending.choice if choice is None else choice).copy()
@@ -180,6 +187,13 @@ class _Solver:
             with suppress(_OutOfReachError):
                 solver = solver.merged(eliminate, closeness)
                 yield Solution(solver.from_above(eliminate).bounds, self.choice)
+
+    def to_decide(self, eliminate: _Evaluate) -> Iterator[Solution]:
+        """Try the cheaper of those proofs, with a lower bound after every policy."""
+        yield from self.roughly(eliminate)
+        yield self.by_policies(eliminate)
+        yield self.from_above(eliminate)
+        yield Solution(self.merged(eliminate, 1e-10).from_above(eliminate).bounds, self.choice)
 
     def roughly(self, eliminate: _Evaluate) -> Iterator[Solution]:
         """Improve the policy only while that matters, then try a proof on far fewer states."""
