@@ -22,7 +22,7 @@ from ruleward._solvers.system import Solution, System
 from ruleward._solvers.transient import best_transient
 
 _ROUNDS = 600
-_POLICY_SWEEPS = 14
+_POLICY_SWEEPS = 12
 _TILE_BITS = 7
 _WIDEST_SCAN = 128
 
@@ -44,18 +44,13 @@ class _Tiles(NamedTuple):
 
 
 class _Policy(NamedTuple):
-    """The best choices, with their edges copied side by side in sweeping order for the cache.
-
-    `place` is each state's position in that order.
-    """
+    """The best choices, with their edges copied side by side in sweeping order for the cache."""
 
     choice: Indices
     offsets: Indices
     target: Indices
     probability: Floats
     reward: Floats
-    boost: Floats
-    place: Indices
 
 
 def best_discounted(system: System, gamma: float, precision: Precision) -> Solution:
@@ -79,7 +74,6 @@ def best_discounted(system: System, gamma: float, precision: Precision) -> Solut
             break
         whole = narrow or max(rise, fall) <= rounding
         if not whole:
-            _find_boosts(gamma, tiles, policy, now)
             _follow(gamma, tiles, policy, values, now + 1, settled)
     # Sweeps crawl when gamma is near 1. Discounting is the same as ending with chance 1 - gamma.
     leak = gamma * system.leak + (1 - gamma)
@@ -105,17 +99,8 @@ def _tiles(system: System) -> _Tiles:
 
 def _empty_policy(system: System, states: Indices) -> _Policy:
     offsets = offsets_of(np.maximum.reduceat(np.diff(system.offsets), system.first[:-1])[states])
-    place = np.empty_like(states)
-    place[states] = np.arange(len(states))
     edges = np.zeros(offsets[-1], np.int32), np.zeros(offsets[-1])
-    return _Policy(
-        system.first[:-1].copy(),
-        offsets,
-        *edges,
-        np.zeros(system.n_states),
-        np.ones(system.n_states),
-        place,
-    )
+    return _Policy(system.first[:-1].copy(), offsets, *edges, np.zeros(system.n_states))
 
 
 @kernel
@@ -154,7 +139,7 @@ def _sweep(
     """Back up every choice; return the largest fall, the largest rise and the largest size."""
     first, offsets, target, probability, reward, _, _, _, _ = system
     states, begins, number, lowest, highest, changed, swept = tiles
-    chosen, slots, kept_target, kept_probability, kept_reward, _, _ = policy
+    chosen, slots, kept_target, kept_probability, kept_reward = policy
     fall = rise = size = 0.0
     for tile in range(len(number)):
         if not (whole or _stale(changed, lowest[tile], highest[tile], swept[0, tile])):
@@ -189,7 +174,7 @@ def _follow(
 ) -> None:
     """Back up the best choices alone, several times."""
     states, begins, number, lowest, highest, changed, swept = tiles
-    _, slots, target, probability, reward, boost, _ = policy
+    _, slots, target, probability, reward = policy
     for now in range(first, first + _POLICY_SWEEPS):
         for tile in range(len(number)):
             if not _stale(changed, lowest[tile], highest[tile], swept[1, tile]):
@@ -200,30 +185,6 @@ def _follow(
                 for slot in range(index(slots[at]), index(slots[at + index(1)])):
                     later += probability[slot] * values[index(target[slot])]
                 state, worth = index(states[at]), reward[at] + gamma * later
-                step = boost[at] * (worth - values[state])
-                change, values[state] = max(change, abs(step)), values[state] + step
+                change, values[state] = max(change, abs(worth - values[state])), worth
             if change > settled:
                 changed[number[tile]] = now
-
-
-@kernel
-def _find_boosts(gamma: float, tiles: _Tiles, policy: _Policy, now: int) -> None:
-    """In the tiles just swept, scale each step so that it sums all the state's quick returns.
-
-    Those are its loops through itself, or through one state that is swept before it. Beside a
-    hazard the best policy backs off and returns again and again, a sweep for each time otherwise.
-    """
-    states, begins, swept = tiles.states, tiles.begins, tiles.swept
-    _, slots, target, probability, _, boost, place = policy
-    for tile in range(len(begins) - 1):
-        for at in range(index(begins[tile]), index(begins[tile + (swept[0, tile] == now)])):
-            back = 0.0
-            for slot in range(index(slots[at]), index(slots[at + index(1)])):
-                other = index(place[index(target[slot])])
-                if other == at:
-                    back += probability[slot]
-                elif other < at:
-                    for inner in range(index(slots[other]), index(slots[other + index(1)])):
-                        if target[inner] == states[at]:
-                            back += gamma * probability[slot] * probability[inner]
-            boost[at] = 1 / (1 - gamma * back)
