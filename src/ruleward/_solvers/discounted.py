@@ -22,23 +22,22 @@ from ruleward._solvers.system import Solution, System
 from ruleward._solvers.transient import best_transient
 
 _ROUNDS = 600
-_POLICY_SWEEPS = 12
-_TILE_BITS = 7
-_WIDEST_SCAN = 128
+_POLICY_SWEEPS = 14
+_TILE_BITS = 5
+_MOST_READ = 10
 
 
 class _Tiles(NamedTuple):
     """Runs of neighbouring states, in the order swept: `states` from `begins[t]` to the next.
 
-    Tile `number[t]` reads the tiles numbered from `lowest[t]` to `highest[t]`. `changed` says, by
+    Tile `number[t]` reads the tiles numbered in `reads[t]`. `changed` says, by
     number, when a tile last changed; `swept[0]` and `swept[1]` when all or the best choices were.
     """
 
     states: Indices
     begins: Indices
     number: Indices
-    lowest: Indices
-    highest: Indices
+    reads: Indices
     changed: Indices
     swept: Indices
 
@@ -89,12 +88,10 @@ def _tiles(system: System) -> _Tiles:
     sizes = np.bincount(tile)
     number = np.argsort(np.bincount(tile, np.arange(len(tile))) / sizes, kind="stable")
     states = outward[np.argsort(np.argsort(number)[tile], kind="stable")]
-    lowest, highest = _reads(system, len(sizes))
-    clocks = np.zeros(len(sizes), np.int32), np.zeros((2, len(sizes)), np.int32)
-    begins = offsets_of(sizes[number])
-    return _Tiles(
-        indices(states), begins, indices(number), lowest[number], highest[number], *clocks
-    )
+    changed, swept = np.zeros(len(sizes) + 1, np.int32), np.zeros((2, len(sizes)), np.int32)
+    changed[-1] = np.iinfo(np.int32).max  # What reads too many tiles to track is always stale.
+    reads, begins = _reads(system, len(sizes))[number], offsets_of(sizes[number])
+    return _Tiles(indices(states), begins, indices(number), reads, changed, swept)
 
 
 def _empty_policy(system: System, states: Indices) -> _Policy:
@@ -104,24 +101,27 @@ def _empty_policy(system: System, states: Indices) -> _Policy:
 
 
 @kernel
-def _reads(system: System, tiles: int) -> tuple[Indices, Indices]:
+def _reads(system: System, tiles: int) -> Indices:
+    """Return the tiles that each reads. One that reads too many gets the last, which is no tile."""
     first, offsets, target = system.first, system.offsets, system.target
-    lowest, highest = np.empty(tiles, np.int32), np.empty(tiles, np.int32)
+    reads, seen = np.empty((tiles, _MOST_READ), np.int32), np.full(tiles, -1, np.int32)
     for tile in range(tiles):
         begin, end = tile << _TILE_BITS, min((tile + 1) << _TILE_BITS, len(first) - 1)
-        low = high = begin
+        reads[tile], seen[tile], count = tile, tile, 1
         for edge in range(offsets[first[begin]], offsets[first[end]]):
-            low, high = min(low, target[edge]), max(high, target[edge])
-        lowest[tile], highest[tile] = low >> _TILE_BITS, high >> _TILE_BITS
-    return lowest, highest
+            other = target[edge] >> _TILE_BITS
+            if seen[other] != tile:
+                reads[tile, min(count, _MOST_READ - 1)] = other if count < _MOST_READ else tiles
+                seen[other], count = tile, count + 1
+    return reads
 
 
 @inlined
-def _stale(changed: Indices, lowest: int, highest: int, swept: int) -> bool:
+def _stale(changed: Indices, reads: Indices, tile: int, swept: int) -> bool:
     """Return whether a tile's inputs may have changed since it was swept."""
-    latest = swept if highest - lowest > _WIDEST_SCAN else -1
-    for tile in range(lowest, min(highest, lowest + _WIDEST_SCAN) + 1):
-        latest = max(latest, changed[tile])
+    latest = -1
+    for at in range(_MOST_READ):
+        latest = max(latest, changed[index(reads[tile, at])])
     return latest >= swept
 
 
@@ -138,11 +138,11 @@ def _sweep(
 ) -> tuple[float, float, float]:
     """Back up every choice; return the largest fall, the largest rise and the largest size."""
     first, offsets, target, probability, reward, _, _, _, _ = system
-    states, begins, number, lowest, highest, changed, swept = tiles
+    states, begins, number, reads, changed, swept = tiles
     chosen, slots, kept_target, kept_probability, kept_reward = policy
     fall = rise = size = 0.0
     for tile in range(len(number)):
-        if not (whole or _stale(changed, lowest[tile], highest[tile], swept[0, tile])):
+        if not (whole or _stale(changed, reads, tile, swept[0, tile])):
             continue
         swept[0, tile] = swept[1, tile] = now
         for at in range(index(begins[tile]), index(begins[tile + 1])):
@@ -173,11 +173,11 @@ def _follow(
     gamma: float, tiles: _Tiles, policy: _Policy, values: Floats, first: int, settled: float
 ) -> None:
     """Back up the best choices alone, several times."""
-    states, begins, number, lowest, highest, changed, swept = tiles
+    states, begins, number, reads, changed, swept = tiles
     _, slots, target, probability, reward = policy
     for now in range(first, first + _POLICY_SWEEPS):
         for tile in range(len(number)):
-            if not _stale(changed, lowest[tile], highest[tile], swept[1, tile]):
+            if not _stale(changed, reads, tile, swept[1, tile]):
                 continue
             swept[1, tile], change = now, 0.0
             for at in range(index(begins[tile]), index(begins[tile + 1])):
