@@ -110,7 +110,7 @@ def test_the_outline_of_a_machine_gives_roles_guards_and_effects():
     shape = outline(rw.RewardMachine({"out": {}, "in": edges}, "in", (0,)))
     assert shape.nodes == (Node("out"), Node("in"), ("DONE", "success"), ("FAIL", "failure"))
     assert shape.arrows(shape.start) == [
-        Arrow(1, "a / (Z)", "pays -0.5, counter 0 to 0, counter 0 +2"),
+        Arrow(1, "a / (Z)", "pays -0.5, counter to 0, counter +2"),
         Arrow(3, "b", ""),
     ]
     assert shape.arrows(0) == shape.arrows(2) == []
