@@ -178,10 +178,10 @@ def train(
 
         pair = index(state * n_actions + action)
         at, last = offsets[pair], offsets[pair + index(1)] - 1
-        draw, mass = world_rng.random(), probability[index(at)]
-        while at < last and mass <= draw:
-            at += 1
-            mass += probability[index(at)]
+        draw, mass = world_rng.random(), 0.0
+        for passed in range(at, last):  # Counting, unlike stopping early, has no branch to miss.
+            mass += probability[index(passed)]
+            at += mass <= draw
         reached, event = successor[index(at)], index(events[index(at)])
         after, reward = follows[index(config), event], pays[index(config), event]
         if after < -1:

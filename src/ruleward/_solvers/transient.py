@@ -148,6 +148,7 @@ class _Solver:
         self._values: Array = np.zeros(system.n_states, system.reward.dtype)
         self._sizes: Array = np.zeros(len(system.reward), system.reward.dtype)
         self._low = -math.inf
+        self._lookahead = 20 if digits else 60  # The sweeps between two policies.
         self.gross = 0.0  # The expected sum of the sizes of the policy's rewards.
 
     def by_sweeps(self, sweeps: int) -> Solution:
@@ -316,7 +317,8 @@ class _Solver:
                 continue
             yield result
             values, better = result[:, 0].copy(), choice.copy()
-            if not self._sweep(system, 0 * self._margin, self._margin / 4, 20, values, better)[1]:
+            slack = self._margin / 4
+            if not self._sweep(system, 0 * slack, slack, self._lookahead, values, better)[1]:
                 return
             choice[:] = better
         raise _OutOfReachError
