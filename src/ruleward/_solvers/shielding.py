@@ -51,7 +51,7 @@ def widest_shield(product: Product, steps: int | None, max_risk: float) -> tuple
     else:
         allowed, risk = family.widest(max_risk, least)
     if not _PRECISION.met_by(risk):  # The search asked only whether it was within the bound.
-        risk = min(risk, family.worst_case(allowed), key=lambda found: found.high)
+        risk = min(family.worst_case(allowed), risk, key=lambda found: found.high)
     safest = np.argmax(family.mask(0), axis=1)[:, None]
     return indices(np.where(allowed, np.arange(allowed.shape[1]), safest)), risk
 
@@ -94,9 +94,7 @@ class _Family:
         # What is allowed now must still fit beside the route, once a higher bound admits that.
         if threshold < 1 and self.worst_case(self.mask(level) | route, threshold).high > threshold:
             level = min(level, self._bisect(route, threshold, entry)[0])
-            risk = min(
-                risk, self.worst_case(self.mask(level), max_risk), key=lambda found: found.high
-            )
+            risk = Bounds(0.0, risk.high)  # Only the wider mask's upper bound carries over.
         return self.mask(level), risk
 
     def _entry(self, route: Mask) -> Bounds:
