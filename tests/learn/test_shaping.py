@@ -66,14 +66,14 @@ def test_it_is_q_learning_on_shaped_rewards_step_for_step(epsilon):
 def optimal_q(shaped):
     """Solve the dry errand from its real steps."""
     env, paths, steps = errand(), {(0, 0): []}, {}
-    while todo := [obs for obs in paths if (obs, 0) not in steps]:
+    while fresh := [obs for obs in paths if (obs, 0) not in steps]:
         for action in range(4):
             env.reset()
-            after, reward, ended, *_ = [env.step(a) for a in [*paths[todo[0]], action]][-1]
-            reward += shaped * bonus(todo[0][1], after[1], ended)
-            steps[todo[0], action] = reward, None if ended else tuple(after)
+            after, reward, ended, *_ = [env.step(a) for a in [*paths[fresh[0]], action]][-1]
+            reward += shaped * bonus(fresh[0][1], after[1], ended)
+            steps[fresh[0], action] = reward, None if ended else tuple(after)
             if not ended:
-                paths.setdefault(tuple(after), [*paths[todo[0]], action])
+                paths.setdefault(tuple(after), [*paths[fresh[0]], action])
     q = {obs: np.zeros(4) for obs in paths}
     for (obs, action), (reward, after) in [*steps.items()] * 60:
         q[obs][action] = reward + (GAMMA * q[after].max() if after else 0)

@@ -13,11 +13,11 @@ from ruleward._envs.reading import labelling_of
 from ruleward._envs.stack import Stack
 from ruleward._solvers.bounds import rounded
 from ruleward.worlds._board import BoardEnv
+from ruleward.worlds._moving import COMPASS, LAKE_MOVES
 
-_COMPASS = ("up", "right", "down", "left")
 _TOY_TEXT = {
-    "FrozenLakeEnv": ("left", "down", "right", "up"),
-    "CliffWalkingEnv": _COMPASS,
+    "FrozenLakeEnv": LAKE_MOVES,
+    "CliffWalkingEnv": COMPASS,
     "TaxiEnv": ("down", "up", "right", "left", "pick up", "drop off"),
 }
 _QUIT = ("q", "\x04")
@@ -81,7 +81,7 @@ class Game:
         keys += [
             f"{at} {name}"
             for at, name in enumerate(self._names[:10])
-            if name not in (*_COMPASS, "stay")
+            if name not in (*COMPASS, "stay")
         ]
         status += [
             "",

@@ -15,7 +15,7 @@ from ruleward._errors import InputError, suggestion
 from ruleward._experiments.labelling import split_reference
 from ruleward._files import located
 from ruleward._learn.algorithms import ALGORITHMS
-from ruleward._learn.schedules import Exponential, Linear
+from ruleward._learn.schedules import SCHEDULES, Exponential, Linear
 from ruleward._limits import limits
 from ruleward._machines.files import draft_of
 from ruleward._machines.reward_machine import RewardMachine
@@ -23,7 +23,6 @@ from ruleward._registry import WORLDS
 from ruleward._schema import Section, match_keys
 
 _MAP_WORLD = "grid_world"
-_SCHEDULES: dict[str, type[Linear | Exponential]] = {"linear": Linear, "exponential": Exponential}
 _SCHEDULED = ("alpha", "epsilon")
 
 
@@ -174,8 +173,8 @@ class _ScheduleSection(Section):
     steps: Any
 
     def build(self) -> Linear | Exponential:
-        kind = _arguments.option("kind", self.kind, _SCHEDULES)
-        return _SCHEDULES[kind](self.start, self.end, self.steps)
+        kind = _arguments.option("kind", self.kind, SCHEDULES)
+        return SCHEDULES[kind](self.start, self.end, self.steps)
 
 
 class LearnerSection(_OpenSection):

@@ -35,6 +35,8 @@ class Exponential(_Schedule):
 
 
 Rate = float | Linear | Exponential
+SCHEDULES: dict[str, type[Linear | Exponential]] = {"linear": Linear, "exponential": Exponential}
+"""The schedules by the name that they have in files."""
 
 
 def checked_rate(name: str, rate: object) -> Rate:

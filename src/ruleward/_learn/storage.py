@@ -21,7 +21,7 @@ from ruleward._learn import rule
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._learn.experience import Experience
 from ruleward._learn.memory import History, Memory, QTable, Settings
-from ruleward._learn.schedules import Exponential, Linear
+from ruleward._learn.schedules import SCHEDULES, Exponential, Linear
 from ruleward._logic.labels import as_labels
 from ruleward._machines.building import counter_values
 from ruleward._solvers.bounds import Bounds
@@ -29,7 +29,6 @@ from ruleward._solvers.bounds import Bounds
 VERSION = 1
 _FORMAT = "ruleward agent"
 _ARRAYS = ("document", "q", "rewards", "lengths")
-_SCHEDULES = {"linear": Linear, "exponential": Exponential}
 _DAMAGE = (
     ValueError,
     LookupError,
@@ -156,7 +155,7 @@ def _memory(document: dict[str, Any], arrays: Any) -> Memory:
         raise ValueError
     check_version(document["version"], VERSION, "agent")
     settings: dict[str, Any] = {
-        name: _SCHEDULES[value.pop("kind")](**value) if isinstance(value, dict) else value
+        name: SCHEDULES[value.pop("kind")](**value) if isinstance(value, dict) else value
         for name, value in document["settings"].items()
     }
     spaces, rng = Spaces(**document["spaces"]), np.random.default_rng(0)

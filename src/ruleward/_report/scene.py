@@ -18,9 +18,9 @@ from ruleward._machines.edges import NegativeCounterError
 from ruleward._machines.objective import Objective
 from ruleward.worlds._board import Board, BoardEnv
 from ruleward.worlds._map import FLOOR, Map
+from ruleward.worlds._moving import LAKE_MOVES
 
 _LAKE_LEGEND = {"G": frozenset({"goal"}), "H": frozenset({"hole"})}
-_LAKE_MOVES = ("left", "down", "right", "up")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def scene_of(stack: Stack) -> Scene | None:
         rows = np.asarray(world.desc).astype(str)
         lake = Map(tuple("".join(row).replace("F", FLOOR) for row in rows))
         start = int(world.initial_state_distrib.argmax())
-        scene = Scene(lambda s: Board(lake, _LAKE_LEGEND, s), _LAKE_MOVES, start, NO_LABELS, world)
+        scene = Scene(lambda s: Board(lake, _LAKE_LEGEND, s), LAKE_MOVES, start, NO_LABELS, world)
     elif isinstance(world, BoardEnv):
         start = int(world.model._starts.states[0])
         scene = Scene(world._board, world._moves, start, NO_LABELS, world)

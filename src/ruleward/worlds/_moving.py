@@ -11,6 +11,7 @@ from ruleward._model.outcomes import Outcomes
 from ruleward.worlds._map import MOVES
 
 COMPASS = ("up", "right", "down", "left")
+LAKE_MOVES = ("left", "down", "right", "up")  # As Gymnasium's FrozenLake numbers them.
 
 _STAY = list(MOVES).index("stay")
 _CELLS_AT_ONCE = 1 << 14
