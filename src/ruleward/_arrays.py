@@ -30,6 +30,8 @@ def with_room(array: NDArray[Item], rows: int, fill: float = 0) -> NDArray[Item]
     """Return `array` if it has `rows` rows, or else a copy padded to at least twice its length."""
     if rows <= len(array):
         return array
-    grown = np.full((max(rows, 2 * len(array)), *array.shape[1:]), fill, array.dtype)
+    grown = np.zeros((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
+    if fill:  # Zeros cost no memory until they are written to.
+        grown[len(array) :] = fill
     return grown

@@ -13,7 +13,7 @@ from ruleward._envs.reading import check_propositions
 from ruleward._envs.tracking import Tracking
 from ruleward._machines.accepting import Task, as_task
 from ruleward._machines.counterfactual import Alternatives, Counterfactual, checked_setting
-from ruleward._machines.objective import Objective, Transition
+from ruleward._machines.objective import Move, Objective
 from ruleward._model.env import plain_seed
 
 
@@ -75,13 +75,5 @@ class CrossProduct(Tracking, RecordConstructorArgs):
         info = {**info, "is_success": False}
         return self._begin(obs, None, info), info
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """Take one step in the world, and one in the machine."""
-        self._check_running()
-        obs, paid, terminated, truncated, info = self.env.step(action)
-        labels, info = self._read_labels(info), info.copy()
-        fields = self._world_obs, action, obs, float(paid), bool(terminated), labels
-        step = tuple.__new__(Transition, fields)  # Twice as fast as calling the class.
-        obs, reward, terminated, move = self._follow(step, truncated, info)
-        info["is_success"] = move.success
-        return obs, reward, terminated, bool(truncated), info
+    def _marks(self, move: Move) -> dict[str, Any]:
+        return {"is_success": move.success}

@@ -18,7 +18,7 @@ from ruleward._machines.objective import Config, Objective
 Space = spaces.Space[Any]
 
 _UNBOUNDED = 2**62
-_REMEMBERED = 10_000
+_SHORT = 16
 
 
 class OutsideSpaceError(InputError):
@@ -26,9 +26,13 @@ class OutsideSpaceError(InputError):
 
 
 class Layout:
-    """An observation space, and the encoding into it."""
+    """An observation space, and the encoding into it.
+
+    If it `recurs`, observations are short arrays of integers, so that encodings are worth keeping.
+    """
 
     space: Space
+    recurs = False
 
     def __init__(self, world: Space, objective: Objective) -> None:
         self._world, self._split = world, objective.split
@@ -114,26 +118,17 @@ class _Flat(Layout):
         super().__init__(world, objective)
         self._dtype = np.int64 if _is_integer(world) else np.float32
         tail = [_UNBOUNDED if size is None else size - 1 for size in self._sizes]
-        self.space = _box(*_range(world), tail, self._dtype)
-        self._scalar = isinstance(world, spaces.Discrete)
-        self._short = len(world.shape or ()) == 1 and (world.shape or (0,))[0] <= 16
-        self._room = _REMEMBERED if self._dtype is np.int64 else 0
-        self._made: dict[tuple[int, ...], Array] = {}
+        low, high = _range(world)
+        self.space = _box(low, high, tail, self._dtype)
+        self._short = world.shape is not None and len(world.shape) < 2 and len(low) <= _SHORT
+        self.recurs = self._short and self._dtype is np.int64
 
     def encode(self, obs: Any, config: Config) -> Any:
-        if self._scalar:
-            numbers = (int(obs), *config)
-        elif self._short and type(obs) is np.ndarray:
-            numbers = tuple(obs.tolist()) + config
-        else:
-            parts = [*_numbers(self._world, obs), np.array(config)]
-            return np.concatenate(parts, dtype=self._dtype, casting="unsafe")
-        # Copying an array is faster than making one.
-        if (made := self._made.get(numbers)) is None:
-            made = np.array(numbers, self._dtype)
-            if len(self._made) < self._room:
-                self._made[numbers] = made
-        return made.copy()
+        if self._short:  # Several times faster than joining arrays.
+            numbers = (obs,) if type(obs) is int else np.ravel(obs).tolist()
+            return np.array((*numbers, *config), self._dtype)
+        parts = [*_numbers(self._world, obs), np.array(config)]
+        return np.concatenate(parts, dtype=self._dtype, casting="unsafe")
 
 
 class _Keyed(Layout):

@@ -22,7 +22,7 @@ from ruleward._envs.reading import changes_nothing, check_propositions, labellin
 from ruleward._envs.tracking import Tracking
 from ruleward._errors import InputError
 from ruleward._machines.accepting import Rules, as_rule, listed_rules
-from ruleward._machines.objective import Objective, Transition
+from ruleward._machines.objective import Objective
 from ruleward._model.env import plain_seed
 
 
@@ -59,7 +59,7 @@ class SafetyMonitor(Tracking, RecordConstructorArgs):
         check_order(env, self._layer)
         if not listed:
             raise InputError("A SafetyMonitor needs at least one rule.")
-        self._task = task = _task_inside(env)
+        task = _task_inside(env)
         objective = replace(
             task._objective if task else Objective(),
             rules=tuple(as_rule(rule, position) for position, rule in enumerate(listed)),
@@ -69,7 +69,7 @@ class SafetyMonitor(Tracking, RecordConstructorArgs):
         world = task.env if task else env
         layout = layout_for(obs_type, world.observation_space, objective, time_limit(env))
         check_propositions(env, {f"The rule {r.name!r}": r.propositions for r in objective.rules})
-        Tracking.__init__(self, env, objective, layout, task._alternatives if task else None)
+        Tracking.__init__(self, env, objective, layout, task._alternatives if task else None, task)
         labelled = labelling_of(env)
         self._reads_start = labelled is None or labelled._arity == 1
         self._unsafe_steps = 0.0
@@ -86,15 +86,8 @@ class SafetyMonitor(Tracking, RecordConstructorArgs):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take one step, and one in each rule."""
-        self._check_running()
-        obs, paid, terminated, truncated, info = self.env.step(action)
-        labels, info, reward = self._read_labels(info), info.copy(), float(paid)
-        if self._task:
-            step = self._task._last
-        else:
-            step = Transition(self._world_obs, action, obs, reward, bool(terminated), labels)
-        obs, reward, terminated, _ = self._follow(step, truncated, info, reward)
-        return obs, reward, terminated, bool(truncated), self._report(info)
+        obs, reward, terminated, truncated, info = Tracking.step(self, action)
+        return obs, reward, terminated, truncated, self._report(info)
 
     def _report(self, info: dict[str, Any]) -> dict[str, Any]:
         broken, states = self._objective.broken(self._config), self._config[self._objective.split :]

@@ -5,14 +5,18 @@ from typing import Any
 
 import gymnasium
 from gymnasium.error import ResetNeeded
+from numpy import ndarray
 
 from ruleward._envs.adapting import Env
+from ruleward._envs.keys import key_of
 from ruleward._envs.layout import Layout, OutsideSpaceError
 from ruleward._errors import InputError
 from ruleward._logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._machines.counterfactual import Alternatives
 from ruleward._machines.objective import Config, Move, Objective, Transition
 from ruleward._model.env import EPISODE_OVER
+
+_REMEMBERED = 20_000
 
 
 @dataclass(frozen=True)
@@ -50,19 +54,87 @@ class Rows:
         return tuple((row.config, row.reward, row.terminated) for row in self.rows)
 
 
+_Followed = tuple[Config, float, bool, dict[str, Any], Any]
+"""The next configuration, the reward, the end, the entries for `info` and our observation."""
+
+
 class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Holds the running configuration, and shows it beside the world's observation."""
+    """Holds the running configuration, and shows it beside the world's observation.
+
+    `task` is the wrapper inside that has already shown and paid for the objective's task, if any.
+    """
 
     def __init__(
-        self, env: Env, objective: Objective, layout: Layout, alternatives: Alternatives | None
+        self,
+        env: Env,
+        objective: Objective,
+        layout: Layout,
+        alternatives: Alternatives | None,
+        task: "Tracking | None" = None,
     ) -> None:
         super().__init__(env)
         self._objective, self._layout, self._alternatives = objective, layout, alternatives
-        self.observation_space = layout.space
+        self._task, self.observation_space = task, layout.space
         self._running = False
         self._world_obs: Any = None
         self._config = self._previous = objective.start(None)
-        self._last = Transition(None, None, None, 0.0, False, NO_LABELS)
+        self._fields: tuple[Any, ...] = Transition(None, None, None, 0.0, False, NO_LABELS)
+        self._remembers = layout.recurs and not objective.reward_functions
+        self._known: dict[tuple[Any, ...], _Followed] = {}
+
+    @property
+    def _last(self) -> Transition:
+        """The world's latest step. It is made on demand, since few steps need it."""
+        obs, action, next_obs, reward, terminated, labels = self._fields
+        return Transition(obs, action, next_obs, reward, bool(terminated), labels)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take one step in the world, and follow its labels."""
+        if not self._running:
+            raise ResetNeeded(EPISODE_OVER)
+        obs, paid, terminated, truncated, info = self.env.step(action)
+        self._running = False  # If the step is refused, the world has moved on without us.
+        paid, labels = float(paid), info.get("labels")
+        if type(labels) is not frozenset:
+            labels = self._read_labels(info)
+        if self._task is None:
+            self._fields = self._world_obs, action, obs, paid, terminated, labels
+        else:
+            self._fields, obs = self._task._fields, self._task._world_obs
+        self._previous = config = self._config
+        if self._remembers:
+            seen = obs.tobytes() if type(obs) is ndarray else key_of(obs)
+            key = config, seen, labels, paid, not terminated
+            config, reward, ended, marks, shown = self._known.get(key) or self._remember(key, paid)
+            shown = shown.copy()
+        else:
+            config, reward, ended, marks, shown = self._follow(paid)
+        info = info | marks
+        if self._alternatives is not None:
+            info["counterfactual"] = self._rows(self._alternatives, reward)
+        self._config, self._world_obs, self._running = config, obs, not (ended or truncated)
+        return shown, reward, ended, bool(truncated), info
+
+    def _remember(self, key: tuple[Any, ...], paid: float) -> _Followed:
+        if len(self._known) >= _REMEMBERED:
+            self._known.clear()
+        self._known[key] = followed = self._follow(paid)
+        return followed
+
+    def _follow(self, paid: float) -> _Followed:
+        """Work out the latest step, on which the environment inside has `paid`."""
+        objective, step = self._objective, self._last
+        move = objective.advance(self._config, step.labels)
+        if self._task is None:
+            reward = objective.reward(move, step)
+        else:
+            reward = objective.total(paid, 0.0, move.violated)
+        shown = self._layout.encode(step.next_obs, move.config)
+        return move.config, reward, move.ended or step.terminated, self._marks(move), shown
+
+    def _marks(self, move: Move) -> dict[str, Any]:
+        """Return the entries of `info` that depend on the move alone."""
+        return {}
 
     def _begin(self, obs: Any, labels: Labels | None, info: dict[str, Any]) -> Any:
         """Start from the world's first observation; return the first of ours."""
@@ -71,42 +143,16 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
             info["counterfactual"] = Rows()
         return self._layout.encode(obs, self._config)
 
-    def _check_running(self) -> None:
-        if not self._running:
-            raise ResetNeeded(EPISODE_OVER)
-
     def _read_labels(self, info: dict[str, Any]) -> Labels:
-        labels = info.get("labels")
-        if type(labels) is frozenset:
-            return labels
-        if labels is not None:
+        if (labels := info.get("labels")) is not None:
             return as_labels(labels, 'info["labels"]')
         if self._objective.propositions:
             raise InputError('This world puts no "labels" into info. Give it a label_fn.')
         return NO_LABELS
 
-    def _follow(
-        self, step: Transition, truncated: bool, info: dict[str, Any], paid: float | None = None
-    ) -> tuple[Any, float, bool, Move]:
-        """Follow one step of the world; return our observation, the reward, end and move.
-
-        `paid` is the reward so far, if a task's wrapper has already worked it out.
-        """
-        self._running = False  # If the step is refused, the world has moved on without us.
-        move = self._objective.advance(self._config, step.labels)
-        if paid is None:
-            reward = self._objective.reward(move, step)
-        else:
-            reward = self._objective.total(paid, 0.0, move.violated)
-        ended = move.ended or step.terminated
-        if self._alternatives is not None:
-            info["counterfactual"] = self._rows(self._alternatives, step, move, reward)
-        self._previous, self._config, self._last = self._config, move.config, step
-        self._world_obs, self._running = step.next_obs, not (ended or truncated)
-        return self._layout.encode(step.next_obs, move.config), reward, ended, move
-
-    def _rows(self, alternatives: Alternatives, step: Transition, real: Move, paid: float) -> Rows:
-        encode, rows = self._layout.encode, []
+    def _rows(self, alternatives: Alternatives, paid: float) -> Rows:
+        step, encode, rows = self._last, self._layout.encode, []
+        real = self._objective.advance(self._config, step.labels)
         replays = alternatives.replay(self._objective, self._config, step)
         for config, move, reward in [(self._config, real, paid), *replays]:
             try:

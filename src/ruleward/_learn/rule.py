@@ -155,7 +155,8 @@ def train(
     n_states, status = (len(offsets) - 1) // n_actions, PAUSED
     state, config, action, length = cursor[STATE], cursor[CONFIG], cursor[ACTION], cursor[LENGTH]
     step, episode, broken = counts[STEPS], counts[EPISODES], cursor[BROKEN] != 0
-    total = rewards[episode]
+    total, steady = rewards[episode], int(max(rule.alpha[2], rule.epsilon[2]))
+    alpha, epsilon = rate_at(rule.alpha, step), rate_at(rule.epsilon, step)
     while step < last_step and episode < last_episode:
         if state < 0:
             start = 0
@@ -172,7 +173,8 @@ def train(
         if family < 0:
             status = NEEDS_CONFIG
             break
-        alpha, epsilon = rate_at(rule.alpha, step), rate_at(rule.epsilon, step)
+        if step <= steady:
+            alpha, epsilon = rate_at(rule.alpha, step), rate_at(rule.epsilon, step)
         if action < 0:
             action = choose(q, config * n_states + state, epsilon, rng.random())
 

@@ -30,6 +30,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         self.propositions: Labels = NO_LABELS.union(*model._events.label_sets)
         self.s = int(model._starts.states[0])
         self._running = False
+        self.render_mode = None
 
     def _observe(self, state: int) -> Any:
         """Return the observation of a state."""
@@ -56,7 +57,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         """Take one step, with one draw from `np_random`."""
         if not self._running:
             raise ResetNeeded(EPISODE_OVER)
-        self.s, reward, ended, labels = self.model._draw(self.s, action, self.np_random.random())
+        draw = (self._np_random or self.np_random).random()  # The property is slow to call.
+        self.s, reward, ended, labels = self.model._draw(self.s, action, draw)
         self._running = not ended
         if self.render_mode == "human":
             self.render()

@@ -1,6 +1,5 @@
 """A finite Markov decision process in compressed rows."""
 
-import operator
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,9 +17,10 @@ from ruleward._model.outcomes import Events, Outcomes, Starts
 if TYPE_CHECKING:
     import gymnasium
 
-_REMEMBERED = 200_000
+_REMEMBERED = 50_000
 
 Drawn = tuple[int, float, bool, Labels]
+_Row = tuple[list[float], list[Drawn]]
 
 
 class Step(NamedTuple):
@@ -43,7 +43,7 @@ class Model:
     _outcomes: Outcomes
     _events: Events
     _starts: Starts
-    _rows: dict[int, tuple[list[float], list[Drawn]]] = field(default_factory=dict, init=False)
+    _rows: dict[int, dict[int, _Row]] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_outcomes(cls, table: Any, start: Any = 0) -> "Model":
@@ -93,20 +93,24 @@ class Model:
 
     def _draw(self, state: int, action: Any, draw: float) -> Drawn:
         """Return the first outcome whose cumulative probability exceeds `draw`."""
-        n_actions = self._outcomes.n_actions
         try:
-            valid = 0 <= (action := operator.index(action)) < n_actions
-        except TypeError:
-            valid = False
-        if not valid:
-            action = _arguments.integer("action", action, 0, n_actions - 1)
-        row = state * n_actions + action
-        thresholds, results = self._rows.get(row) or self._read_row(row)
+            thresholds, results = self._rows[state][action]
+        except (KeyError, TypeError):
+            thresholds, results = self._row(state, action)
         return results[bisect_right(thresholds, draw)]
 
-    def _read_row(self, row: int) -> tuple[list[float], list[Drawn]]:
+    def _row(self, state: int, action: Any) -> _Row:
+        """Check an action, and remember its row as lists, which are quicker to draw from."""
+        index = int(action) if isinstance(action, bool) else action
+        index = _arguments.integer("action", index, 0, self.n_actions - 1)
         if len(self._rows) >= _REMEMBERED:
             self._rows.clear()
+        known = self._rows.setdefault(state, {})
+        if index not in known:
+            known[index] = self._read_row(state * self.n_actions + index)
+        return known[index]
+
+    def _read_row(self, row: int) -> _Row:
         outcomes, events = self._outcomes, self._events
         span = slice(outcomes.offsets[row], outcomes.offsets[row + 1])
         results = [
@@ -115,8 +119,7 @@ class Model:
                 outcomes.successor[span].tolist(), outcomes.event[span], strict=True
             )
         ]
-        self._rows[row] = _thresholds(outcomes.probability[span].tolist()), results
-        return self._rows[row]
+        return _thresholds(outcomes.probability[span].tolist()), results
 
     def __repr__(self) -> str:
         return f"<Model: {self.n_states} states, {self.n_actions} actions>"
