@@ -1,8 +1,10 @@
 """The product of a world with a task and rules: the reachable pairs of state and configuration."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Floats, Indices, Mask, with_room
 from ruleward._jit import inlined, kernel
@@ -41,47 +43,21 @@ class Product:
         return self.table.model._starts.probability
 
 
+class _Numbering(NamedTuple):
+    """The pairs met so far by number, and a hash table of those numbers. `stride` spaces rows."""
+
+    slots: Indices
+    world_state: Indices
+    config: Indices
+    stride: int
+
+
 def build_product(table: Table, counter_range: int) -> Product:
     """Explore from the starts, while no counter is more than `counter_range` above its start."""
-    world, objective = table.model._outcomes, table.objective
-    ceilings = (
-        [value + counter_range for value in objective.task.counters] if objective.task else []
-    )
-    starts = table.model._starts.states
-    room = max(table.model.n_states, 1024)
-    world_state, config = with_room(starts, room), with_room(table.starts, room)
-    found, explored, beyond, judged = len(starts), 0, np.zeros(1, np.bool_), 0
-    slots = _index(world_state, config, found)
-    while True:
-        beyond = with_room(beyond, len(table.configs))
-        for row in range(judged, len(table.configs) if ceilings else 0):
-            beyond[row] = any(map(int.__gt__, objective.counters(table.configs[row]), ceilings))
-        judged = len(table.configs)
-        status, explored, found, event = _explore(
-            world,
-            table.successor,
-            table.filled,
-            beyond,
-            slots,
-            world_state,
-            config,
-            explored,
-            found,
-        )
-        if found > limits.product_states:
-            cause = "The world, the task and the rules have too many states together"
-            raise limits.error("product_states", cause, "Use a smaller world or fewer rules")
-        if status == _FINISHED:
-            break
-        if status == _NEEDS_ROW:
-            table.fill(config[explored])
-        elif status == _NEEDS_ROOM:
-            world_state, config = with_room(world_state, found + 1), with_room(config, found + 1)
-            slots = _index(world_state, config, found)
-        else:
-            table.raise_negative(config[explored], event)
-    per_state = np.diff(world.offsets[:: world.n_actions])
-    size = int(per_state[world_state[:found]].sum(dtype=np.int64))
+    world = table.model._outcomes
+    numbering, found, beyond = _reachable(table, counter_range)
+    world_state, config = numbering.world_state[:found].copy(), numbering.config[:found].copy()
+    size = int(np.diff(world.offsets[:: world.n_actions])[world_state].sum(dtype=np.int64))
     if size >= 2**31:
         raise limits.error("product_states", f"The product has {size:,} outcomes")
     linked = Outcomes(
@@ -91,31 +67,65 @@ def build_product(table: Table, counter_range: int) -> Product:
         np.empty(size, np.int32),
         np.empty(size, np.int32),
     )
-    truncated = _link(world, table.successor, beyond, slots, world_state, config, found, linked)
-    return Product(table, world_state[:found].copy(), config[:found].copy(), linked, truncated)
+    truncated = _link(world, table.successor, beyond, numbering, linked)
+    return Product(table, world_state, config, linked, truncated)
+
+
+def _reachable(table: Table, counter_range: int) -> tuple[_Numbering, int, Mask]:
+    """Return the reachable pairs, their count, and which configurations are past the range."""
+    model, objective = table.model, table.objective
+    ceilings = [value + counter_range for value in objective.counters(objective.start(None))]
+    found, explored, beyond, judged = len(table.starts), 0, np.zeros(1, np.bool_), 0
+
+    def grown(world_state: Indices, config: Indices, room: int) -> _Numbering:
+        pairs = with_room(world_state, room), with_room(config, room)
+        return _numbering(*pairs, model.n_states, found)
+
+    numbering = grown(model._starts.states, table.starts, max(model.n_states, 1024))
+    while True:
+        beyond = with_room(beyond, len(table.configs))
+        for row in range(judged, len(table.configs) if ceilings else 0):
+            beyond[row] = any(map(int.__gt__, objective.counters(table.configs[row]), ceilings))
+        judged = len(table.configs)
+        status, explored, found, event = _explore(
+            model._outcomes, table.successor, table.filled, beyond, numbering, explored, found
+        )
+        if found > limits.product_states:
+            cause = "The world, the task and the rules have too many states together"
+            raise limits.error("product_states", cause, "Use a smaller world or fewer rules")
+        if status == _FINISHED:
+            return numbering, found, beyond
+        if status == _NEEDS_ROW:
+            table.fill(numbering.config[explored])
+        elif status == _NEEDS_ROOM:
+            numbering = grown(numbering.world_state, numbering.config, found + 1)
+        else:
+            table.raise_negative(numbering.config[explored], event)
 
 
 @inlined
-def _slot(slots: Indices, world_state: Indices, config: Indices, state: int, row: int) -> int:
-    """Return where a pair is, or would go, in an open-addressing table of state numbers."""
-    # Blocks of 16 neighbouring states stay together, so that most lookups hit the cache.
-    block = (np.int64(state) >> 4) * 2654435761 + np.int64(row) * 40503001001
+def _slot(numbering: _Numbering, state: int, row: int) -> int:
+    """Return where a pair is, or would go, in the open-addressing table of state numbers."""
+    slots, world_state, config, stride = numbering
+    # Neighbouring states stay together for the cache, and collide only in a sparse product.
     last = len(slots) - 1
-    at = (((block ^ (block >> 21)) << 4) + (state & 15)) & last
-    while slots[at] >= 0 and (world_state[slots[at]] != state or config[slots[at]] != row):
-        at = (at + 17) & last
+    at = (row * stride + state) & last
+    while slots[index(at)] >= 0 and (
+        world_state[index(slots[index(at)])] != state or config[index(slots[index(at)])] != row
+    ):
+        at = (at + ((row * 40503001001 >> 13) | 1)) & last
     return int(at)
 
 
 @kernel
-def _index(world_state: Indices, config: Indices, found: int) -> Indices:
+def _numbering(world_state: Indices, config: Indices, stride: int, found: int) -> _Numbering:
     size = 1
     while size < 3 * len(config):
         size *= 2
-    slots = np.full(size, -1, np.int32)
+    numbering = _Numbering(np.full(size, -1, np.int32), world_state, config, stride)
     for number in range(found):
-        slots[_slot(slots, world_state, config, world_state[number], config[number])] = number
-    return slots
+        numbering.slots[_slot(numbering, world_state[number], config[number])] = number
+    return numbering
 
 
 @kernel
@@ -124,23 +134,23 @@ def _explore(
     successor: Indices,
     filled: Mask,
     beyond: Mask,
-    slots: Indices,
-    world_state: Indices,
-    config: Indices,
+    numbering: _Numbering,
     explored: int,
     found: int,
 ) -> tuple[int, int, int, int]:
     """Number new states until done or until Python must help; it can then be called again."""
+    n_actions, offsets, _, reached, event = world
+    slots, world_state, config, _ = numbering
     while explored < found:
-        row, first = config[explored], world_state[explored] * world.n_actions
+        row, first = config[explored], world_state[explored] * n_actions
         if not filled[row]:
             return _NEEDS_ROW, explored, found, 0
-        for outcome in range(world.offsets[first], world.offsets[first + world.n_actions]):
-            after, state = successor[row, world.event[outcome]], world.successor[outcome]
+        for outcome in range(index(offsets[first]), index(offsets[first + n_actions])):
+            after, state = successor[index(row), index(event[outcome])], reached[outcome]
             if after < -1:
-                return _NEGATIVE, explored, found, int(world.event[outcome])
-            if after >= 0 and not beyond[after]:
-                at = _slot(slots, world_state, config, state, after)
+                return _NEGATIVE, explored, found, int(event[outcome])
+            if after >= 0 and not beyond[index(after)]:
+                at = index(_slot(numbering, state, after))
                 if slots[at] < 0:
                     if found == len(config):
                         return _NEEDS_ROOM, explored, found, 0
@@ -152,30 +162,25 @@ def _explore(
 
 @kernel
 def _link(
-    world: Outcomes,
-    successor: Indices,
-    beyond: Mask,
-    slots: Indices,
-    world_state: Indices,
-    config: Indices,
-    found: int,
-    linked: Outcomes,
+    world: Outcomes, successor: Indices, beyond: Mask, numbering: _Numbering, linked: Outcomes
 ) -> bool:
+    """Fill in the outcomes of every numbered state; return whether any leads beyond."""
+    n_actions, offsets, probability, reached, event = world
+    slots, world_state, config, _ = numbering
+    _, ends, new_probability, new_successor, new_event = linked
     size, truncated = 0, False
-    for number in range(found):
-        row = config[number]
-        for action in range(world.n_actions):
-            pair = world_state[number] * world.n_actions + action
-            for outcome in range(world.offsets[pair], world.offsets[pair + 1]):
-                after = successor[row, world.event[outcome]]
-                if after >= 0 and beyond[after]:
-                    after, truncated = BEYOND, True
-                elif after >= 0:
-                    after = slots[
-                        _slot(slots, world_state, config, world.successor[outcome], after)
-                    ]
-                linked.probability[size], linked.successor[size] = world.probability[outcome], after
-                linked.event[size] = row * successor.shape[1] + world.event[outcome]
-                size += 1
-            linked.offsets[number * world.n_actions + action + 1] = size
+    for number in range((len(ends) - 1) // n_actions):
+        row, first = config[number], world_state[number] * n_actions
+        shift = size - offsets[first]
+        for outcome in range(index(offsets[first]), index(offsets[first + n_actions])):
+            after, at = successor[index(row), index(event[outcome])], index(size)
+            if after >= 0 and beyond[index(after)]:
+                after, truncated = BEYOND, True
+            elif after >= 0:
+                after = slots[index(_slot(numbering, reached[outcome], after))]
+            new_probability[at], new_successor[at] = probability[outcome], after
+            new_event[at] = row * successor.shape[1] + event[outcome]
+            size += 1
+        for action in range(1, n_actions + 1):
+            ends[index(number * n_actions + action)] = offsets[index(first + action)] + shift
     return truncated

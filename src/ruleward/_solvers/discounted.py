@@ -4,8 +4,9 @@ The bound comes from one whole sweep in place. That is monotone and contracts by
 raises no value by more than `rise`, the optimum is at most ``gamma / (1 - gamma) * rise`` above its
 result, and likewise below (Puterman 1994, section 6.3.3).
 
-All else only makes the values good cheaply: sweeps go outward from the rewards, skip the tiles of
-states whose inputs have settled, and mostly back up the best choice alone.
+All else only makes the values good cheaply. Sweeps go outward from the rewards, and reach further
+each round, since work ahead of the news from there is wasted. They skip the tiles of states whose
+inputs have settled, and mostly back up the best choice alone.
 """
 
 import math
@@ -25,6 +26,7 @@ _ROUNDS = 600
 _POLICY_SWEEPS = 14
 _TILE_BITS = 5
 _MOST_READ = 10
+_LEAST_PACE = 32
 
 
 class _Tiles(NamedTuple):
@@ -59,10 +61,12 @@ def best_discounted(system: System, gamma: float, precision: Precision) -> Solut
     # Any start is sound. Starting at what the typical state earns for ever saves the most sweeps.
     typical = float(np.median(np.maximum.reduceat(system.reward, system.first[:-1])))
     values = np.full(system.n_states, typical / (1 - gamma))
-    settled, whole = precision.tolerance * (1 - gamma) / 2.2, True
-    for turn in range(_ROUNDS):
-        now = 1 + turn * (1 + _POLICY_SWEEPS)
-        fall, rise, size = _sweep(system, gamma, tiles, policy, values, now, settled, whole)
+    settled, whole = precision.tolerance * (1 - gamma) / 8, False
+    pace = _pace(tiles)
+    for turn in range(_ROUNDS + len(tiles.number) // pace):
+        now, reach = 1 + turn * (1 + _POLICY_SWEEPS), (turn + 1) * pace
+        near = tiles._replace(number=tiles.number[:reach])
+        fall, rise, size = _sweep(system, gamma, near, policy, values, now, settled, whole)
         figure, rounding = system.figure(values) if whole else 0.0, 4 * math.ulp(size)
         below, above = ((gamma * change + rounding) / (1 - gamma) for change in (fall, rise))
         bounds = Bounds(float(figure - below), float(figure + above))
@@ -71,9 +75,9 @@ def best_discounted(system: System, gamma: float, precision: Precision) -> Solut
             return Solution(bounds, policy.choice)
         if whole and max(rise, fall) <= rounding:
             break
-        whole = narrow or max(rise, fall) <= rounding
+        whole = reach >= len(tiles.number) and (narrow or max(rise, fall) <= rounding)
         if not whole:
-            _follow(gamma, tiles, policy, values, now + 1, settled)
+            _follow(gamma, near, policy, values, now + 1, settled)
     # Sweeps crawl when gamma is near 1. Discounting is the same as ending with chance 1 - gamma.
     leak = gamma * system.leak + (1 - gamma)
     ending = system._replace(probability=gamma * system.probability, leak=leak)
@@ -94,10 +98,17 @@ def _tiles(system: System) -> _Tiles:
     return _Tiles(indices(states), begins, indices(number), reads, changed, swept)
 
 
+def _pace(tiles: _Tiles) -> int:
+    """Return how many tiles join the sweeps each round. In a tangled graph, news travels at once."""
+    count = len(tiles.number)
+    tangled = 2 * np.count_nonzero(tiles.reads[:, -1] == count) > count
+    return count if tangled else max(math.isqrt(count), _LEAST_PACE)
+
+
 def _empty_policy(system: System, states: Indices) -> _Policy:
     offsets = offsets_of(np.maximum.reduceat(np.diff(system.offsets), system.first[:-1])[states])
     edges = np.zeros(offsets[-1], np.int32), np.zeros(offsets[-1])
-    return _Policy(system.first[:-1].copy(), offsets, *edges, np.zeros(system.n_states))
+    return _Policy(np.full(len(states), -1, np.int32), offsets, *edges, np.zeros(len(states)))
 
 
 @kernel
@@ -154,7 +165,7 @@ def _sweep(
                     later += probability[edge] * values[index(target[edge])]
                 worth = reward[choice] + gamma * later
                 best, best_choice = max(best, worth), index(choice) if worth > best else best_choice
-            if best_choice != chosen[state] or now == 1:
+            if best_choice != chosen[state]:
                 chosen[state], kept_reward[at] = best_choice, reward[best_choice]
                 source, end = offsets[best_choice], offsets[best_choice + 1]
                 for slot in range(slots[at], slots[at + 1]):

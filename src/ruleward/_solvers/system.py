@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of
 from ruleward._jit import inlined, kernel
@@ -87,12 +88,12 @@ def system_of(
 
 @kernel
 def _count_edges(outcomes: Outcomes, payoff: Payoff, weights: Array) -> int:
-    n_actions, offsets, _, successor, event = outcomes
+    _, offsets, _, successor, event = outcomes
     stops, size = payoff.stops, 0
-    for row in range(weights.size):
-        if weights[row // n_actions, row % n_actions]:
-            for at in range(offsets[row], offsets[row + 1]):
-                size += successor[at] >= 0 and not stops[event[at]]
+    for row, weight in enumerate(weights.ravel()):
+        if weight:
+            for at in range(index(offsets[row]), index(offsets[row + 1])):
+                size += (successor[at] >= 0) & ~stops[index(event[at])]
     return size
 
 
