@@ -99,7 +99,7 @@ def _tiles(system: System) -> _Tiles:
 
 
 def _pace(tiles: _Tiles) -> int:
-    """Return how many tiles join the sweeps each round. In a tangled graph, news travels at once."""
+    """Return how many tiles join the sweeps each round. In a tangled graph, news spreads fast."""
     count = len(tiles.number)
     tangled = 2 * np.count_nonzero(tiles.reads[:, -1] == count) > count
     return count if tangled else max(math.isqrt(count), _LEAST_PACE)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ruleward._arrays import Array, Indices, indices, offsets_of
+from ruleward._arrays import Array, Indices, Mask, indices, offsets_of
 from ruleward._jit import interpreted, kernel
 from ruleward._limits import limits
 from ruleward._solvers.graph import Graph
@@ -25,11 +25,9 @@ def policy_values(system: System, graph: Graph, choice: Indices, work: int) -> A
 
     Returns None if that takes more than `work` operations, or if the policy never ends.
     """
-    component = graph.components(graph.marking(choice))
+    component = graph.components(chosen := graph.marking(choice))
     blocks = offsets_of(np.bincount(component))
-    large = np.diff(blocks).max() > _WORTH_ORDERING
-    rank = _minimum_degree(system, graph, choice, component) if large else np.arange(len(choice))
-    order = indices(np.lexsort((rank, component)))
+    order = indices(np.lexsort((_rank(graph, chosen, component), component)))
     values = np.zeros((len(choice), 2), system.reward.dtype)
     exact = values.dtype == object
     run, tiny = (interpreted(_eliminate), 0) if exact else (_eliminate, _UNDERFLOW)
@@ -37,19 +35,15 @@ def policy_values(system: System, graph: Graph, choice: Indices, work: int) -> A
     return values if done else None
 
 
-def _minimum_degree(system: System, graph: Graph, choice: Indices, component: Indices) -> Indices:
+def _rank(graph: Graph, chosen: Mask, component: Indices) -> Indices:
     """Return each state's place in an order of elimination that makes few new edges."""
-    from scipy.sparse import csc_array, eye_array
-    from scipy.sparse.linalg import spilu
-
-    counts = np.diff(system.offsets)
-    source = np.repeat(graph.owner[choice], counts[choice])
-    target = system.target[np.repeat(graph.marking(choice), counts)]
-    inside, size = component[source] == component[target], len(choice)
-    pattern = csc_array((np.ones(inside.sum()), (source[inside], target[inside])), (size, size))
-    # Only the ordering is wanted, so the factorisation is given nearly nothing to keep.
-    dominant = (pattern + 1e12 * eye_array(size)).tocsc()
-    return indices(spilu(dominant, drop_tol=1.0, fill_factor=1, permc_spec="MMD_AT_PLUS_A").perm_c)
+    sizes = np.bincount(component)
+    crowded = sizes[sizes > _WORTH_ORDERING].sum()
+    if not crowded:
+        return indices(np.arange(len(component)))
+    if 2 * crowded > len(component) and graph.common_rank is not None:
+        return graph.common_rank
+    return graph.minimum_degree(chosen, component)
 
 
 @kernel

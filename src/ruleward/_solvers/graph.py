@@ -94,6 +94,45 @@ class Graph:
         """Return the choices whose edges all stay in the block of their own state."""
         return _within(*self._edges, block)
 
+    def pairs(self, usable: Mask) -> tuple[Indices, Indices]:
+        """Return the source and the target of each usable edge."""
+        _, offsets, target = self._edges
+        counts = np.diff(offsets)
+        return np.repeat(self.owner[usable], counts[usable]), target[np.repeat(usable, counts)]
+
+    def minimum_degree(self, usable: Mask, component: Indices) -> Indices:
+        """Rank the states so that eliminating each component in that order makes few new edges."""
+        from scipy.sparse import csc_array, eye_array
+        from scipy.sparse.linalg import spilu
+
+        (source, target), size = self.pairs(usable), self.n_states
+        inside = component[source] == component[target]
+        pattern = csc_array((np.ones(inside.sum()), (source[inside], target[inside])), (size, size))
+        # Only the ordering is wanted, so the factorisation is given nearly nothing to keep.
+        dominant = (pattern + 1e12 * eye_array(size)).tocsc()
+        factors = spilu(dominant, drop_tol=1.0, fill_factor=1, permc_spec="MMD_AT_PLUS_A")
+        return indices(factors.perm_c)
+
+    @cached_property
+    def common_rank(self) -> Indices | None:
+        """One such ranking for all policies, if a state's choices lead to much the same states."""
+        first, offsets, target = self._edges
+        typical = len(target) / len(self.owner)
+        if _distinct(offsets[first], target) > 2 * typical * self.n_states:
+            return None
+        return self.minimum_degree(self.every, self.components(self.every))
+
+
+@kernel
+def _distinct(begins: Indices, target: Indices) -> int:
+    """Count the pairs of states that an edge joins."""
+    latest, count = np.full(len(begins) - 1, -1, np.int32), 0
+    for state in range(len(latest)):
+        for reached in target[begins[state] : begins[state + 1]]:
+            count += latest[reached] != state
+            latest[reached] = state
+    return count
+
 
 @kernel
 def _reverse(first: Indices, offsets: Indices, target: Indices) -> tuple[Indices, Indices]:

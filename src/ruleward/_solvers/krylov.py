@@ -73,8 +73,6 @@ def _bicgstab(matrix: "csr_array[np.float64]", residual: Floats) -> Floats | Non
 
 def _moves(system: System, graph: Graph, usable: Mask) -> "csr_array[np.float64]":
     """Return the probabilities of the usable edges, without a state's returns to itself."""
-    counts = np.diff(system.offsets)
-    source = np.repeat(graph.owner, counts)
-    kept = np.repeat(usable, counts) & (source != system.target)
-    shape = system.n_states, system.n_states
-    return csr_array((system.probability[kept], (source[kept], system.target[kept])), shape)
+    source, target = graph.pairs(usable)
+    chance, kept = system.probability[np.repeat(usable, np.diff(system.offsets))], source != target
+    return csr_array((chance[kept], (source[kept], target[kept])), (system.n_states,) * 2)

@@ -31,6 +31,7 @@ _ROUNDS = 100
 _LARGE = 2000
 _DECIMAL_EDGES = 60_000
 _QUICK_DECIMAL_EDGES = 1000
+_TILT = 1e-6
 _EVERYTHING = Bounds(-math.inf, math.inf)
 
 _Evaluate = Callable[[System, Graph, Indices], Array | None]
@@ -63,8 +64,10 @@ def best_transient(system: System, precision: Precision, known: Bounds = _EVERYT
 
 def _attempts(system: System, precision: Precision) -> Iterator[Solution]:
     solver = _Solver(system, precision)
-    yield Solution(Bounds(-math.inf, _ceiling(system)), solver.choice.copy())
-    yield solver.by_sweeps(80)
+    most = _ceiling(system)
+    high = most if most == math.inf else system.figure(np.full(system.n_states, most))
+    yield Solution(Bounds(-math.inf, high), solver.choice.copy())
+    yield solver.by_sweeps(_first_sweeps(system.n_states))
     if krylov.tangled(system, solver.graph):
         with suppress(_OutOfReachError):
             yield from solver.by_krylov()
@@ -80,6 +83,11 @@ def _attempts(system: System, precision: Precision) -> Iterator[Solution]:
     if len(system.target) <= _DECIMAL_EDGES:
         with suppress(_OutOfReachError):
             yield from _with_more_digits(system, precision, solver.choice)
+
+
+def _first_sweeps(n_states: int) -> int:
+    """Return how many sweeps to try. In a large system, they cost about half of one elimination."""
+    return 80 if n_states <= _LARGE else max(20, math.isqrt(n_states) // 5)
 
 
 def _eliminating(system: System, effort: int) -> _Evaluate:
@@ -105,13 +113,12 @@ def _with_more_digits(system: System, precision: Precision, choice: Indices) -> 
 
 
 def _ceiling(system: System) -> float:
-    """Bound the figure by what the best ending pays, if nothing else gains."""
+    """Bound every value by what the best ending pays, if nothing else gains."""
     ends = system.leak > 0
     if (system.reward[~ends] > 0).any():
         return math.inf
     with np.errstate(over="ignore"):
-        best = (system.reward[ends] / system.leak[ends]).max()
-    return system.figure(np.full(system.n_states, best))
+        return float((system.reward[ends] / system.leak[ends]).max())
 
 
 class _Solver:
@@ -148,7 +155,7 @@ class _Solver:
         self._values: Array = np.zeros(system.n_states, system.reward.dtype)
         self._sizes: Array = np.zeros(len(system.reward), system.reward.dtype)
         self._low = -math.inf
-        self._lookahead = 20 if digits else 60  # The sweeps between two policies.
+        self._lookahead = 20 if digits else 30  # The sweeps between two policies.
         self.gross = 0.0  # The expected sum of the sizes of the policy's rewards.
 
     def by_sweeps(self, sweeps: int) -> Solution:
@@ -199,6 +206,7 @@ class _Solver:
     def roughly(self, eliminate: _Evaluate) -> Iterator[Solution]:
         """Improve the policy only while that matters, then try a proof on far fewer states."""
         system, earlier = self.system, -math.inf
+        self._start_carefully()
         for result in self._rounds(system, self.choice, eliminate):
             self._values, sizes = result.T.copy()
             low = system.figure(self._values - sizes * self._margin)
@@ -213,6 +221,16 @@ class _Solver:
             with suppress(_OutOfReachError):
                 high = self.merged(eliminate, closeness).from_above(eliminate).bounds
                 yield Solution(high, self.choice)
+
+    def _start_carefully(self) -> None:
+        """Start from a policy that shuns bad endings first, and heads for the best one second.
+
+        Sweeps up from 0 give a reckless policy, which takes many rounds to mend.
+        """
+        if 0 < (most := _ceiling(self.system)) < math.inf:
+            hopes = np.empty(self.system.n_states)
+            hopes[self._order] = most * np.linspace(1, 1 - _TILT, len(hopes))
+            self._sweep(self.system, 0.0, self._margin / 4, self._lookahead, hopes, self.choice)
 
     def by_policies(self, eliminate: _Evaluate) -> Solution:
         """Find a good policy. Its value is a lower bound, and both bounds if it has no rival."""
