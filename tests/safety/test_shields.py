@@ -163,6 +163,28 @@ def test_a_shield_that_makes_the_task_impossible_warns():
     assert env.success_after.high == 0
 
 
+def pitted(size, seed):
+    """Return a slippery map with so many pits that nowhere is safe for ever."""
+    cells = np.where(np.random.default_rng(seed).random((size, size)) < 0.15, "P", ".")
+    cells[0, 0], cells[-1, -1] = "S", "g"
+    world = rw.GridWorld(["".join(row) for row in cells], terminal="gP", slip=0.2)
+    return rw.make_env(world, task="F g", rules="G !P")
+
+
+@pytest.mark.parametrize("size", [40, 60])
+def test_with_no_time_limit_a_shield_can_promise_the_least_risk_of_any_policy(size):
+    env = pitted(size, seed=2)
+    least = rw.min_violation(env)
+    assert 0 < least.low < least.high < 0.5
+    assert float(rw.Shield(env, least.high + 1e-5).risk) == pytest.approx(float(least), abs=2e-5)
+
+
+def test_with_no_time_limit_too_many_undecided_states_are_refused(monkeypatch):
+    monkeypatch.setattr(rw.limits, "elimination_entries", 100_000)
+    with pytest.raises(rw.LimitError, match=r"neither safe nor lost.*Set max_steps"):
+        rw.Shield(pitted(40, seed=2), 0.5)
+
+
 def test_a_rule_broken_at_the_start_cannot_be_shielded():
     with pytest.raises(rw.RulewardError, match="can promise is 1"):
         rw.make_env(rw.GridWorld("S."), label_fn=lambda _: {"a"}, rules="G !a", max_risk=0.5)

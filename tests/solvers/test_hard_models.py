@@ -23,7 +23,7 @@ def means(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *args: tried.add(name) or original(*args))
 
     for name in ("by_sweeps", "by_krylov", "by_policies", "centred", "merged"):
-        record(transient._Solver, name)
+        record(transient.Solver, name)
     record(transient, "_with_more_digits")
     return tried
 

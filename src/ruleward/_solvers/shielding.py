@@ -15,6 +15,7 @@ import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask, indices
 from ruleward._errors import InputError, LimitError
+from ruleward._limits import limits
 from ruleward._model.product import Product
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision, rounded
 from ruleward._solvers.elimination import policy_values
@@ -23,7 +24,7 @@ from ruleward._solvers.horizon import choice_values, finite_values
 from ruleward._solvers.questions import reaching
 from ruleward._solvers.reachability import certain_states, probability
 from ruleward._solvers.system import Payoff, System, numbered, quotient, system_of
-from ruleward._solvers.transient import best_transient
+from ruleward._solvers.transient import good_policy
 
 _PRECISION = Precision.of_probability(1e-6)
 _LONG_EPISODE = 1000
@@ -33,6 +34,8 @@ _HOPELESS = 0.5
 _WORK, _SWEEP_WORK = 10**10, 3 * 10**9
 _SMALL, _LARGE = 20_000, 1_000_000  # In outcomes.
 _MARGINS_IF_LARGE = 128
+_ENTRIES_PER_STATE = 500
+_TIED = 1e-300
 
 
 def widest_shield(product: Product, steps: int | None, max_risk: float) -> tuple[Indices, Bounds]:
@@ -45,14 +48,14 @@ def widest_shield(product: Product, steps: int | None, max_risk: float) -> tuple
             f"{rounded(least.high, 4, up=True)}."
             + ("" if steps else " With a time limit (max_steps), it may be less.")
         )
-    if steps is None and least.high == 0 and len(product.outcomes.event) > _LARGE:
+    if steps is None and len(product.outcomes.event) > _LARGE:
         # Each wider mask would take minutes to judge, and with no time limit nearly all fail.
         allowed, risk = family.mask(0), least
     else:
         allowed, risk = family.widest(max_risk, least)
     if not _PRECISION.met_by(risk):  # The search asked only whether it was within the bound.
         risk = min(family.worst_case(allowed), risk, key=lambda found: found.high)
-    safest = np.argmax(family.mask(0), axis=1)[:, None]
+    safest = np.argmax(allowed & family.safest, axis=1)[:, None]
     return indices(np.where(allowed, np.arange(allowed.shape[1]), safest)), risk
 
 
@@ -63,9 +66,9 @@ class _Family:
         self._product, self._steps = product, steps
         self._everything = np.ones((product.n_states, product.outcomes.n_actions), np.bool_)
         system = reaching("violation", product, self._everything)
-        least = _least_risks(system, steps).reshape(self._everything.shape)
-        self._gap = least - least.min(axis=1, keepdims=True)
-        self._gap[self._gap <= 1e-12 * least] = 0.0  # Rounding must not split equally safe actions.
+        least, spare = _least_risks(system, steps)
+        self._gap = _gaps(least.reshape(product.n_states, -1), spare.reshape(product.n_states, -1))
+        self.safest = self._gap <= _TIED
         self._margins = margins = np.unique(self._gap)
         if len(product.outcomes.event) > _LARGE:
             self._margins = np.unique(
@@ -134,38 +137,67 @@ class _Family:
         return np.asarray(best & (worth > 0) & (self._gap > 0))
 
 
+def _gaps(least: Floats, spare: Mask) -> Floats:
+    """Return how much riskier each action is than the safest in its state."""
+    gap: Floats = least - least.min(axis=1, keepdims=True)
+    gap[gap <= 1e-12 * least] = 0.0  # Rounding must not split equally safe actions.
+    # With no time limit, actions that seem equally safe can add up to a certain violation.
+    gap[spare.any(axis=1, keepdims=True) & ~spare] = 0.0
+    gap[spare & (gap == 0)] = _TIED
+    return gap
+
+
 def _affordable(system: System, steps: int | None) -> int:
     """Return how many steps ahead to look, where that only steers the search."""
     return min(steps or _LONG_EPISODE, max(_SWEEP_WORK // (len(system.target) + 1), 50))
 
 
-def _least_risks(system: System, steps: int | None) -> Floats:
-    """Return each choice's risk over a whole episode, if the safest choices follow it."""
+def _least_risks(system: System, steps: int | None) -> tuple[Floats, Mask]:
+    """Return each choice's risk over a whole episode, if the safest choices follow it.
+
+    Also return the choices that the narrowest mask must do without, however safe they seem.
+    """
     everywhere = system._replace(start=np.full(system.n_states, 1 / system.n_states), base=0.0)
     graph = Graph(system)
     never, surely = certain_states(system, graph, least=True)
     # From a start that is perfectly safe, a rough order of the risky actions is enough.
     if steps is None and (len(system.target) <= _SMALL or not never[system.start > 0].all()):
+        _check_open(system, ~(never | surely))
         with suppress(LimitError):
-            return choice_values(system, _least_ever(everywhere, graph, never, surely))
+            risks, spare = _least_ever(everywhere, graph, never, surely)
+            return choice_values(system, risks), spare
     negated, ahead = everywhere._replace(reward=-system.reward), _affordable(system, steps)
     risks = -finite_values(negated, ahead - 1, floor=NEGLIGIBLE)
     if ahead != steps:
         risks[~never] = np.maximum(risks[~never], NEGLIGIBLE)
-    return choice_values(system, risks)
+    return choice_values(system, risks), ~graph.every
 
 
-def _least_ever(system: System, graph: Graph, never: Mask, surely: Mask) -> Floats:
-    """Return each state's least risk with no time limit, given those where it is 0 and 1."""
+def _check_open(system: System, states: Mask) -> None:
+    """Refuse at once what would take many eliminations, each of them close to the limit."""
+    if _ENTRIES_PER_STATE * states.sum() > limits.elimination_entries:
+        cause = (
+            f"With no time limit, a shield here must weigh {states.sum():,} states that are "
+            "neither safe nor lost"
+        )
+        raise limits.error("elimination_entries", cause, "Set max_steps")
+
+
+def _least_ever(system: System, graph: Graph, never: Mask, surely: Mask) -> tuple[Floats, Mask]:
+    """Return each state's least risk with no time limit, given those where it is 0 and 1.
+
+    Also return the choices, in the other states, that one safest policy does not take.
+    """
     risks, rest = surely.astype(np.float64), ~(never | surely)
+    spare = rest[graph.owner]
     if rest.any():
-        open_ = quotient(system, numbered(rest), graph.every, risks).system
+        open_, origin = quotient(system, numbered(rest), graph.every, risks)
         negated = open_._replace(reward=-open_.reward, base=-open_.base)
-        safest = best_transient(negated, _PRECISION, Bounds(-1.0, 0.0)).choice
+        safest = good_policy(negated, Precision.of_probability(1e-10))
         if (values := policy_values(open_, Graph(open_), safest, _WORK)) is None:
             raise LimitError
-        risks[rest] = np.maximum(values[:, 0], NEGLIGIBLE)
-    return risks
+        risks[rest], spare[origin[safest]] = np.maximum(values[:, 0], NEGLIGIBLE), False
+    return risks, spare
 
 
 def can_succeed(product: Product, allowed: Mask, steps: int | None) -> bool:
