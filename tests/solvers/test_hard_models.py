@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.sparse import csr_array
 from solvers import oracle
 from solvers.cases import assert_probability, assert_value, least_success, reaching
@@ -114,6 +115,64 @@ def test_a_plateau_far_from_hazards_is_merged(means):
     certificate = rw.verify(env, rw.solve(env, 1), 1)
     for figure in (certificate.value, certificate.optimum, certificate.success):
         assert float(figure) == pytest.approx(float(success), abs=1e-6)
+
+
+def iterated(model, gamma):
+    """Return every state's optimal value, by plain value iteration."""
+    outcomes, events = model._outcomes, model._events
+    going_on, rows = outcomes.probability * ~events.ended[outcomes.event], outcomes.rows()
+    moves = csr_array(
+        (going_on, outcomes.successor, outcomes.offsets), (rows[-1] + 1, model.n_states)
+    )
+    paid = np.bincount(rows, outcomes.probability * events.reward[outcomes.event])
+    values = np.zeros(model.n_states)
+    for _ in range(round(22 / (1 - gamma))):
+        worth = (paid + gamma * moves @ values).reshape(model.n_states, -1)
+        values = worth.max(axis=1)
+    return worth
+
+
+@pytest.mark.parametrize("goal", [(-1, -1), (30, 2)])
+def test_sweeps_that_widen_their_reach_get_every_state_right(means, goal):
+    cells = np.where(np.random.default_rng(0).random((70, 70)) < 0.08, "H", ".")
+    cells[0, 0], cells[goal] = "S", "G"
+    rows = ["".join(row) for row in cells]
+    world = rw.GridWorld(rows, rewards={"G": 1, "H": -1}, terminal="GH", slip=0.2)
+    policy, worth = rw.solve(world, 0.98), iterated(world.model, 0.98)
+    assert not means
+    assert policy.value.low - 1e-9 <= worth[0].max() <= policy.value.high + 1e-9
+    region = ndimage.label(cells != "H")[0]
+    floor = np.flatnonzero((cells == ".") & (region == region[0, 0]))
+    chosen = worth[floor, [policy.predict(cell) for cell in floor.tolist()]]
+    assert (worth[floor].max(axis=1) - chosen).max() < 2e-6
+
+
+@pytest.mark.parametrize(("gamma", "eliminates"), [(0.9, False), (0.999, True)])
+def test_a_long_chain_of_small_stages_has_its_known_value(means, gamma, eliminates):
+    size = 3000
+    table = [
+        [[(0.5, min(s + 1, size - 1), 1, s == size - 1), (0.5, s, 0, False)], [(1, s, 0, False)]]
+        for s in range(size)
+    ]
+    stage = 0.5 / (1 - gamma / 2)
+    truth = stage * (1 - (gamma * stage) ** size) / (1 - gamma * stage)
+    assert float(rw.solve(rw.Model.from_outcomes(table), gamma).value) == pytest.approx(
+        truth, abs=1e-6
+    )
+    assert bool(means) == eliminates
+
+
+def test_a_careful_start_needs_few_policies_on_a_slippery_map(monkeypatch):
+    cells = np.where(np.random.default_rng(1).random((70, 70)) < 0.1, "H", ".")
+    cells[:2, :2] = cells[-2:, -2:] = "."
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    world = rw.GridWorld(["".join(row) for row in cells], terminal="GH", slip=0.2)
+    calls, original = [], transient.policy_values
+    monkeypatch.setattr(
+        transient, "policy_values", lambda *args, work: calls.append(work) or original(*args, work)
+    )
+    assert rw.max_success(rw.CrossProduct(world, task("G"))).low > 0.99
+    assert 1 <= len(calls) <= 2
 
 
 def test_a_poor_policy_may_cost_more_than_the_tolerance_can_resolve():

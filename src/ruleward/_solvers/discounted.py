@@ -4,21 +4,24 @@ The bound comes from one whole sweep in place. That is monotone and contracts by
 raises no value by more than `rise`, the optimum is at most ``gamma / (1 - gamma) * rise`` above its
 result, and likewise below (Puterman 1994, section 6.3.3).
 
-All else only makes the values good cheaply. Sweeps go outward from the rewards, and reach further
-each round, since work ahead of the news from there is wasted. They skip the tiles of states whose
-inputs have settled, and mostly back up the best choice alone.
+All else only makes the values good cheaply. Sweeps go from a task's last stage to its first, and in
+each outward from the rewards. They reach further each round, since work ahead of the news is
+wasted. They skip the tiles of states whose inputs have settled, and mostly back up the best choice.
 """
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Floats, Indices, indices, offsets_of
+from ruleward._errors import LimitError
 from ruleward._jit import inlined, kernel
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.graph import Graph
+from ruleward._solvers.proving import LARGE
 from ruleward._solvers.system import Solution, System
 from ruleward._solvers.transient import best_transient
 
@@ -27,6 +30,7 @@ _POLICY_SWEEPS = 14
 _TILE_BITS = 5
 _MOST_READ = 10
 _LEAST_PACE = 32
+_NEAR_ONE, _STAGE = 0.99, 200
 
 
 class _Tiles(NamedTuple):
@@ -56,7 +60,25 @@ class _Policy(NamedTuple):
 
 def best_discounted(system: System, gamma: float, precision: Precision) -> Solution:
     """Return bounds on the optimum, and a policy that is worth at least the lower."""
-    tiles = _tiles(system)
+    component = Graph(system).components(np.ones(len(system.reward), np.bool_))
+    if gamma > _NEAR_ONE and system.n_states > LARGE and np.bincount(component).max() <= _STAGE:
+        with suppress(LimitError):  # Sweeps would crawl, and small stages are quick to eliminate.
+            return _as_ending(system, gamma, precision)
+    found = _by_sweeps(system, gamma, precision, _tiles(system, component))
+    return found or _as_ending(system, gamma, precision)
+
+
+def _as_ending(system: System, gamma: float, precision: Precision) -> Solution:
+    """Solve the same problem with a chance of 1 - gamma that each step ends the run."""
+    leak = gamma * system.leak + (1 - gamma)
+    ending = system._replace(probability=gamma * system.probability, leak=leak)
+    return best_transient(ending, precision)
+
+
+def _by_sweeps(
+    system: System, gamma: float, precision: Precision, tiles: _Tiles
+) -> Solution | None:
+    """Return None if sweeps are too slow, as they are with gamma near 1."""
     policy = _empty_policy(system, tiles.states)
     # Any start is sound. Starting at what the typical state earns for ever saves the most sweeps.
     typical = float(np.median(np.maximum.reduceat(system.reward, system.first[:-1])))
@@ -78,16 +100,14 @@ def best_discounted(system: System, gamma: float, precision: Precision) -> Solut
         whole = reach >= len(tiles.number) and (narrow or max(rise, fall) <= rounding)
         if not whole:
             _follow(gamma, near, policy, values, now + 1, settled)
-    # Sweeps crawl when gamma is near 1. Discounting is the same as ending with chance 1 - gamma.
-    leak = gamma * system.leak + (1 - gamma)
-    ending = system._replace(probability=gamma * system.probability, leak=leak)
-    return best_transient(ending, precision)
+    return None
 
 
-def _tiles(system: System) -> _Tiles:
+def _tiles(system: System, component: Indices) -> _Tiles:
     graph = Graph(system)
     near = graph.attract(graph.every, system.reward >= system.reward.max())
     outward = np.concatenate([near.order, np.flatnonzero(~near.reached)[::-1]])
+    outward = outward[np.argsort(component[outward], kind="stable")]
     tile = outward >> _TILE_BITS
     sizes = np.bincount(tile)
     number = np.argsort(np.bincount(tile, np.arange(len(tile))) / sizes, kind="stable")
