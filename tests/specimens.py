@@ -7,7 +7,15 @@ import numpy as np
 from gymnasium.wrappers import RecordEpisodeStatistics, TransformReward
 
 import ruleward as rw
+from ruleward._experiments.experiment import load
+from ruleward._experiments.result import Result
+from ruleward._experiments.running import Run
 from ruleward.worlds.letter import LetterWorldCountingRewardMachine
+
+
+def read_run(folder):
+    agent, result = rw.load_agent(folder / "agent.npz"), Result.load(folder / "result.json")
+    return Run(load(folder / "experiment.toml"), agent, result)
 
 
 def letter_env(max_steps=100, a=(1, 0), **options):

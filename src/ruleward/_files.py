@@ -1,6 +1,7 @@
 """Reading users' text files, and writing files so that a failure loses nothing."""
 
 import io
+import json
 import os
 import re
 import tomllib
@@ -91,3 +92,21 @@ def check_version(found: object, newest: int, kind: str) -> None:
             f"this {kind} has format version {found}, and this release reads up to {newest}. "
             "Upgrade Ruleward."
         )
+
+
+def read_versioned(path: Path, newest: int, kind: str) -> Any:
+    """Return the content of a JSON file, unless its format is newer than `newest`."""
+    text = read_text(path)
+    with located(path):
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid JSON: {error}.") from None
+        if isinstance(data, dict):
+            check_version(data.get("version"), newest, kind)
+    return data
+
+
+def json_text(document: object) -> str:
+    """Return strict JSON, which has no NaN and no infinity."""
+    return json.dumps(document, indent=2, allow_nan=False) + "\n"

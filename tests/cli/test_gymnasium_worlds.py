@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
+from specimens import read_run
 from typer.testing import CliRunner
 
 from ruleward._cli.commands import app
-from ruleward._experiments.folder import read_run
 
 LISTS = "labels = { goal = [15], hole = [5, 7, 11, 12] }"
 LAKE = f"""
@@ -86,6 +86,15 @@ def test_a_function_beside_the_file_is_found_again_from_the_run_folder():
     assert (first["violation"]["high"], other["violation"]["low"]) == (0, 1)
     Path("work/lake.py").write_text("raise SystemExit('reading a run must run no code')")
     assert read_run(Path("out")).result.seed == 0
+
+
+def test_a_function_that_prints_leaves_the_json_alone():
+    code = "HOLES = 5, 7, 11, 12\nprint('imported')\n" + FUNCTION.replace(
+        "return", "print(obs); return"
+    )
+    done = run(LAKE.replace(LISTS, 'labels = "lake:labels"'), "--json", lake=code)
+    assert json.loads(done.stdout) == result(LAKE)
+    assert "imported" in done.stderr
 
 
 def test_a_function_may_come_from_an_installed_module():

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from specimens import read_run
 
 import ruleward as rw
-from ruleward._experiments.folder import Destination, read_run
+from ruleward._experiments.folder import Destination
 from ruleward._experiments.result import Interval, Result
 from ruleward._experiments.running import build_env
 

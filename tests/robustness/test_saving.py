@@ -19,10 +19,13 @@ MACHINE = TESTS / "machines" / "machine_v1.toml"
 RUN = TESTS / "experiments" / "run_v1"
 DAMAGED = r"agent\.npz: this is not a Ruleward agent, or it is damaged"
 
-SAVERS = """
+SAVERS = (
+    f"import sys; sys.path.append({str(TESTS)!r})"
+    + """
 import os, signal
 from pathlib import Path
-from ruleward._experiments.folder import Destination, read_run
+from ruleward._experiments.folder import Destination
+from specimens import read_run
 run, machine = read_run(Path("run")), rw.RewardMachine.load("machine.toml")
 savers = {
     "agent.npz": lambda: run.agent.save("agent.npz"),
@@ -30,6 +33,7 @@ savers = {
     "run": lambda: Destination(Path("run"), replace=True).write(run),
 }
 """
+)
 
 
 def with_q(path, content):

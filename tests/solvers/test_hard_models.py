@@ -138,7 +138,7 @@ def test_sweeps_that_widen_their_reach_get_every_state_right(means, goal):
     cells[0, 0], cells[goal] = "S", "G"
     rows = ["".join(row) for row in cells]
     world = rw.GridWorld(rows, rewards={"G": 1, "H": -1}, terminal="GH", slip=0.2)
-    policy, worth = rw.solve(world, 0.98), iterated(world.model, 0.98)
+    policy, worth = rw.solve(world, 0.98), iterated(world._model, 0.98)
     assert not means
     assert policy.value.low - 1e-9 <= worth[0].max() <= policy.value.high + 1e-9
     region = ndimage.label(cells != "H")[0]

@@ -10,12 +10,12 @@ import sys
 import time
 
 import pytest
+from specimens import read_run
 from typer.testing import CliRunner
 
 import ruleward as rw
 from ruleward._cli.commands import app
 from ruleward._experiments import running
-from ruleward._experiments.folder import read_run
 from ruleward._sweeps.plan import read_plan
 from ruleward._sweeps.work import perform
 

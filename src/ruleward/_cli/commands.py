@@ -54,7 +54,8 @@ def run(
         place = out or Path("runs", path.stem)
         destination = folder.Destination(place, numbered=out is None, replace=force)
         destination.check()
-        with located(file):
+        aside = sys.stderr if as_json else sys.stdout  # A user's label function may print.
+        with located(file), redirect_stdout(aside):
             done = running.run(planned)
         with uninterrupted():  # A second Ctrl-C must not lose what the first one is saving.
             saved = destination.write(done)
@@ -66,7 +67,9 @@ def run(
         if done.check is not None:
             from ruleward._cli.reporting import add_report
 
-            if add_report(saved, path.stem, done) and not as_json:
+            with redirect_stdout(aside):
+                reported = add_report(saved, path.stem, done)
+            if reported and not as_json:
                 typer.echo(f"To see it, open {saved / folder.REPORT}")
         if isinstance(done.failure, RulewardError):
             raise RulewardError(f"{file}: the trained agent could not be checked: {done.failure}")
@@ -145,9 +148,7 @@ def explain(
 
 @app.command()
 def play(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="An experiment file, or a bundled example's name.")
-    ],
+    file: _File,
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Seed the world.")] = None,
 ) -> None:
     """Walk the world by keyboard, watching the task, the rules and the shield."""

@@ -121,7 +121,7 @@ class KeyedAdapter(gymnasium.Env[str, Any]):
     """A `KeyedEnv` as a Gymnasium environment. Its observation is the key."""
 
     def __init__(self, keyed: KeyedEnv) -> None:
-        self.keyed, self._running = keyed, False
+        self._keyed, self._running = keyed, False
         self._n_actions = _arguments.integer("action_size()", keyed.action_size(), 1)
         self.observation_space, self.action_space = Keys(), Discrete(self._n_actions)
         if hasattr(keyed, "render"):
@@ -132,7 +132,7 @@ class KeyedAdapter(gymnasium.Env[str, Any]):
     ) -> tuple[str, dict[str, Any]]:
         """Start an episode. A `KeyedEnv` takes no seed, so it seeds itself if it draws numbers."""
         super().reset(seed=plain_seed(seed))
-        key, self._running = _key("reset", _awaited(self.keyed.reset())), True
+        key, self._running = _key("reset", _awaited(self._keyed.reset())), True
         return key, {}
 
     def step(self, action: Any) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -140,7 +140,7 @@ class KeyedAdapter(gymnasium.Env[str, Any]):
         if not self._running:
             raise ResetNeeded(EPISODE_OVER)
         result = _awaited(
-            self.keyed.step(_arguments.integer("action", action, 0, self._n_actions - 1))
+            self._keyed.step(_arguments.integer("action", action, 0, self._n_actions - 1))
         )
         if not isinstance(result, StepResult):
             raise InputError(f"step() must return a StepResult, not {result!r:.60}.")
@@ -150,7 +150,7 @@ class KeyedAdapter(gymnasium.Env[str, Any]):
 
     def render(self) -> Any:
         """Return the world's own text, if it has any."""
-        return getattr(self.keyed, "render", lambda: None)()
+        return getattr(self._keyed, "render", lambda: None)()
 
 
 def _key(method: str, state: object) -> str:

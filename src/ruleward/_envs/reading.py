@@ -95,7 +95,7 @@ def _bare(world: Env, checked: bool) -> KnownWorld:
         if not behaves_as(world, ModelEnv):
             name = type(world).__name__
             raise NotExactError(f"{name} overrides step or reset, so its model may not hold")
-        return KnownWorld(world.model, world._observe, world._locate, {})
+        return KnownWorld(world._model, world._observe, world._locate, {})
     if isinstance(world, KeyedAdapter):
         raise NotExactError("a KeyedEnv can only be stepped")
     model = table_model(world)

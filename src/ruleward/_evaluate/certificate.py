@@ -6,6 +6,10 @@ from typing import Any
 from ruleward._evaluate.violating import RunStep
 from ruleward._solvers.bounds import Bounds
 
+FIGURES = ("value", "optimum", "success", "violation")
+POLICY_FIGURES = ("value", "success", "violation")
+"""Those that change as a policy is learnt."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Certificate:

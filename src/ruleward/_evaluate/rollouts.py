@@ -130,9 +130,8 @@ def _compiled(
     while True:
         product, found = next(products), Sample.empty(episodes)
         cumulative = np.cumsum(problem.shielded(product, actor.weights(problem, product)), axis=1)
-        cumulative[cumulative >= cumulative[:, -1:]] = (
-            np.inf
-        )  # The last takes what rounding leaves.
+        # The last possible action takes what rounding leaves.
+        cumulative[cumulative >= cumulative[:, -1:]] = np.inf
         if _fill(product, cumulative, gamma, steps, seeds, found):
             return found
 

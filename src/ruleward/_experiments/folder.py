@@ -7,21 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ruleward._errors import InputError, RulewardError
-from ruleward._experiments.experiment import load
 from ruleward._experiments.result import Result
 from ruleward._experiments.running import Run
 from ruleward._files import scratch_beside, write_atomically
-from ruleward._learn.agent import load_agent
 
 EXPERIMENT, RESULT, AGENT = "experiment.toml", "result.json", "agent.npz"
 REPORT = "report.html"
 _FILES = {EXPERIMENT, RESULT, AGENT, REPORT}
-
-
-def read_run(folder: Path) -> Run:
-    """Return the run that a folder holds."""
-    result = Result.load(folder / RESULT)
-    return Run(load(folder / EXPERIMENT), load_agent(folder / AGENT), result)
 
 
 @dataclass(frozen=True)

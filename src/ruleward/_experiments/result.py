@@ -1,15 +1,14 @@
 """What a run found, and its JSON form."""
 
-import json
 import math
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from ruleward._errors import InputError
-from ruleward._files import check_version, located, read_text
+from ruleward._files import json_text, located, read_versioned
 from ruleward._schema import Section
+from ruleward._solvers.bounds import Bounds
 
 VERSION = 1
 
@@ -26,6 +25,9 @@ class Interval(Section):
 
     low: _Bound
     high: _Bound
+
+    def __float__(self) -> float:
+        return float(Bounds(self.low, self.high))
 
 
 class ShieldResult(Section):
@@ -77,7 +79,7 @@ class Result(Section):
 
     def to_json(self) -> str:
         """Return the result as strict JSON."""
-        return json.dumps(self.model_dump(), indent=2, allow_nan=False) + "\n"
+        return json_text(self.model_dump())
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -85,16 +87,3 @@ class Result(Section):
         data = read_versioned(path, VERSION, "result")
         with located(path):
             return cls.read(data)
-
-
-def read_versioned(path: Path, newest: int, kind: str) -> Any:
-    """Return the content of a JSON file, unless its format is newer than `newest`."""
-    text = read_text(path)
-    with located(path):
-        try:
-            data = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not valid JSON: {error}.") from None
-        if isinstance(data, dict):
-            check_version(data.get("version"), newest, kind)
-    return data

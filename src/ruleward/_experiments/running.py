@@ -12,7 +12,7 @@ from ruleward._envs.monitor import SafetyMonitor
 from ruleward._envs.shield import Shield
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, NotExactError, RulewardError
-from ruleward._evaluate.certificate import Certificate
+from ruleward._evaluate.certificate import FIGURES, POLICY_FIGURES, Certificate
 from ruleward._evaluate.exact import verify
 from ruleward._evaluate.sampled import SampledCheck, sampled_check
 from ruleward._experiments.checkpointing import affordable_checkpoints
@@ -26,8 +26,6 @@ from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._machines.dfa import DFA
 from ruleward._registry import WORLDS
-
-_FIGURES = ("value", "optimum", "success", "violation")
 
 
 @dataclass(frozen=True)
@@ -152,7 +150,7 @@ def _result(experiment: Experiment, agent: Agent, **findings: Any) -> Result:
 
 
 def _point(checkpoint: Checkpoint) -> CurvePoint:
-    figures = _intervals(checkpoint, ("value", "success", "violation"))
+    figures = _intervals(checkpoint, POLICY_FIGURES)
     return CurvePoint(steps=checkpoint.steps, violations=checkpoint.violations, **figures)
 
 
@@ -169,7 +167,7 @@ def _findings(env: Env, agent: Agent, learner: LearnerSection) -> tuple[Any, dic
     if isinstance(env, Shield):
         findings["shield"] = ShieldResult(**_intervals(env, ShieldResult.model_fields))
     findings |= {name: getattr(check, name) for name in ("method", "gamma", "max_steps")}
-    return check, findings | _intervals(check, _FIGURES)
+    return check, findings | _intervals(check, FIGURES)
 
 
 def _why_no_model(env: Env) -> str | None:

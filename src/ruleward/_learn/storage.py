@@ -21,7 +21,7 @@ from ruleward._learn import rule
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._learn.experience import Experience
 from ruleward._learn.memory import History, Memory, QTable, Settings
-from ruleward._learn.schedules import SCHEDULES, Exponential, Linear
+from ruleward._learn.schedules import SCHEDULES
 from ruleward._logic.labels import as_labels
 from ruleward._machines.building import counter_values
 from ruleward._solvers.bounds import Bounds
@@ -78,11 +78,9 @@ def save(memory: Memory, path: PathLike) -> None:
 
 
 def _plain(setting: object) -> object:
-    if isinstance(setting, Linear | Exponential):
-        return {
-            "kind": "linear" if isinstance(setting, Linear) else "exponential",
-            **asdict(setting),
-        }
+    for kind, schedule in SCHEDULES.items():
+        if isinstance(setting, schedule):
+            return {"kind": kind, **asdict(setting)}
     return setting
 
 

@@ -4,8 +4,6 @@ import math
 import time
 from contextlib import suppress
 
-import numpy as np
-
 from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import InputError, LimitError, NotExactError
@@ -21,7 +19,7 @@ from ruleward._machines.counters import counter_bounds
 from ruleward._machines.edges import NegativeCounterError
 from ruleward._progress import progress_bar
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.system import Payoff, system_of
+from ruleward._solvers.questions import earning
 
 _FIRST_STRETCH = 64
 _STRETCH_SECONDS = 0.1
@@ -80,9 +78,7 @@ def _check_episodes_end(problem: Problem) -> None:
         product = next(problem.products())
     except (NegativeCounterError, LimitError):  # Learning may never get there.
         return
-    nothing = np.zeros(product.table.reward.size)
-    payoff = Payoff(nothing, nothing.astype(np.bool_), 0.0)
-    system = system_of(product.outcomes, payoff, problem.allowed(product), product.start, 0.0)
+    system = earning(product, problem.allowed(product))
     graph = Graph(system)
     can_end = graph.attract(graph.every, system.leak > 0).reached
     if not can_end[graph.reachable(graph.every, system.start > 0)].all():

@@ -1,37 +1,20 @@
 """A task and rules together: what one step of the world means for reward, success and safety."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from ruleward import _arguments
 from ruleward._logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._machines import edges
-from ruleward._machines.edges import Counters, Edges, Reward, RewardFunction
+from ruleward._machines.dfa import Automaton
+from ruleward._machines.edges import Counters, Reward, RewardFunction
 from ruleward._machines.reward_machine import RewardMachine
 
 Config = tuple[int, ...]
 """The task's state index and its counters, if there is a task, then each rule's state index."""
 
 _REMEMBERED = 200_000
-
-
-class Rule(Protocol):
-    """A frozen automaton whose accepting states mean "violated"."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def states(self) -> Sequence[object]: ...
-    @property
-    def start(self) -> int: ...
-    @property
-    def accepting(self) -> frozenset[int]: ...
-    @property
-    def edges(self) -> Edges: ...
-    @property
-    def propositions(self) -> Labels: ...
 
 
 class Transition(NamedTuple):
@@ -57,11 +40,14 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """Everything between a world's step and what the agent is paid. Both parts are optional."""
+    """Everything between a world's step and what the agent is paid. Both parts are optional.
+
+    The accepting states of a rule mean "violated".
+    """
 
     task: RewardMachine | None = None
     world_reward: float = 1.0
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[Automaton, ...] = ()
     penalty: float = 0.0
     terminate: bool = False
     _moves: dict[tuple[Config, Labels], Move] = field(
@@ -104,7 +90,7 @@ class Objective:
         rules = tuple(rule.start for rule in self.rules)
         return task + (rules if labels is None else self._step_rules(rules, as_labels(labels)))
 
-    def broken(self, config: Config) -> list[Rule]:
+    def broken(self, config: Config) -> list[Automaton]:
         """Return the rules that are violated in `config`."""
         pairs = zip(self.rules, config[self.split :], strict=True)
         return [rule for rule, state in pairs if state in rule.accepting]

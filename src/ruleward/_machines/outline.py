@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ruleward._machines.dfa import DFA
+from ruleward._machines.dfa import DFA, Automaton
 from ruleward._machines.edges import Edges, Effect
-from ruleward._machines.objective import Objective, Rule
+from ruleward._machines.objective import Objective
 from ruleward._machines.reward_machine import RewardMachine
 
 Role = Literal["success", "failure", "accepting", "violated"]
@@ -74,7 +74,7 @@ def outlines(objective: Objective) -> list[tuple[str, Outline, int]]:
     return found
 
 
-def _of_automaton(automaton: Rule, role: Role) -> Outline:
+def _of_automaton(automaton: Automaton, role: Role) -> Outline:
     nodes = tuple(
         Node(str(state), role if index in automaton.accepting else None)
         for index, state in enumerate(automaton.states)

@@ -24,7 +24,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     """Samples a model. As in Gymnasium's tabular worlds, `s` is the current state."""
 
     def __init__(self, model: "Model") -> None:
-        self.model = model
+        self._model = model
         self.observation_space = Discrete(model.n_states)
         self.action_space = Discrete(model.n_actions)
         self.propositions: Labels = NO_LABELS.union(*model._events.label_sets)
@@ -45,8 +45,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode."""
         super().reset(seed=plain_seed(seed))
-        starts = self.model._starts
-        position = self.model._draw_start(self.np_random)
+        starts = self._model._starts
+        position = self._model._draw_start(self.np_random)
         self.s, self._running = int(starts.states[position]), True
         if self.render_mode == "human":
             self.render()
@@ -58,7 +58,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         if not self._running:
             raise ResetNeeded(EPISODE_OVER)
         draw = (self._np_random or self.np_random).random()  # The property is slow to call.
-        self.s, reward, ended, labels = self.model._draw(self.s, action, draw)
+        self.s, reward, ended, labels = self._model._draw(self.s, action, draw)
         self._running = not ended
         if self.render_mode == "human":
             self.render()

@@ -17,11 +17,12 @@ from ruleward._files import PathLike, write_atomically
 from ruleward._machines.objective import Config, Objective
 from ruleward._machines.outline import outlines
 from ruleward._report.boards import Sheet, extent_of, legend_of, paint
-from ruleward._report.canvas import AMBER, checked_path, printable, styled, width_of
+from ruleward._report.canvas import AMBER, checked_path, styled, width_of
 from ruleward._report.diagram import Diagram
 from ruleward._report.episode import Frame, played
 from ruleward._report.scene import Scene, required_scene
 from ruleward._report.tiles import centres
+from ruleward._text import counters_text, printable
 from ruleward.worlds._board import Board
 
 _DPI, _HEADING, _GAP = 110, 22, 20
@@ -56,7 +57,7 @@ def _images(scene: Scene, objective: Objective, frames: list[Frame]) -> Iterator
 def _caption(objective: Objective, number: int, frame: Frame) -> str:
     parts = [f"Step {number}: {frame.action}" if number else "Start"]
     if counters := objective.counters(frame.config):
-        parts.append(f"counter{'s' * (len(counters) > 1)} {', '.join(map(str, counters))}")
+        parts.append(counters_text(counters))
     return "   ".join(parts + [f"reward {frame.reward:.4g}"] * bool(frame.reward))
 
 

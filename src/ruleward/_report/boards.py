@@ -10,11 +10,12 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from ruleward._report.canvas import INK, MUTED, PAPER, Picture, blank, printable, styled, width_of
+from ruleward._report.canvas import MUTED, Picture, blank, styled, width_of
 from ruleward._report.policy import Panel, Panels
 from ruleward._report.scene import Scene
 from ruleward._report.tiles import CROSS, DETAILED, HATCHED, Tiles, cell_size
-from ruleward.worlds._board import HAZARD, Board
+from ruleward._text import printable
+from ruleward.worlds._board import HAZARD, INK, PAPER, Board
 from ruleward.worlds._map import FLOOR, START, WALL
 
 SHADES = ("#fdfbe9", "#d9eed9", "#a6dbd9", "#74bde0", "#4f98d8")

@@ -17,8 +17,10 @@ from matplotlib.textpath import text_to_path
 
 from ruleward._errors import InputError
 from ruleward._files import PathLike, write_atomically
+from ruleward._text import printable
+from ruleward.worlds._board import INK, PAPER
 
-INK, MUTED, LINE, PAPER = "#1c2330", "#5b6472", "#d9dde3", "#ffffff"
+MUTED = "#5b6472"
 BLUE, PALE, AMBER, DANGER = "#1f5fa8", "#e9f0f9", "#ffcf5c", "#b3261e"
 
 _FORMATS: dict[str, dict[str, None]] = {
@@ -80,12 +82,6 @@ def styled() -> Iterator[None]:
     """Use our style whatever the user's is, and put theirs back. It also decorates."""
     with matplotlib.style.context(["default", _STYLE]):
         yield
-
-
-def printable(text: object, longest: int = 200) -> str:
-    """Return one line, with control characters spelt out since XML cannot hold them."""
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text)[: longest + 1])
-    return line if len(line) <= longest else line[: longest - 1] + "…"
 
 
 def width_of(text: str, size: float, weight: str = "normal") -> float:

@@ -13,18 +13,9 @@ from ruleward._arrays import Floats
 from ruleward._errors import InputError
 from ruleward._files import PathLike
 from ruleward._learn.agent import Agent
-from ruleward._report.canvas import (
-    BLUE,
-    INK,
-    LINE,
-    Picture,
-    blank,
-    checked_path,
-    printable,
-    saved,
-    styled,
-    width_of,
-)
+from ruleward._report.canvas import BLUE, Picture, blank, checked_path, saved, styled, width_of
+from ruleward._text import printable
+from ruleward.worlds._board import INK, LINE
 
 RETURNS = "returns"
 AXIS_TITLES = {
@@ -107,7 +98,7 @@ def curve_of(agent: Agent, show: str) -> Curve:
 def exact_curve(checks: Sequence[Any], show: str) -> Curve:
     """Return the curve of things that have `steps`, and bounds under the name `show`."""
     found = ((check.steps, getattr(check, show)) for check in checks)
-    points = {steps: b.low / 2 + b.high / 2 for steps, b in found if b is not None}
+    points = {steps: float(b) for steps, b in found if b is not None}
     return Curve(np.array(list(points), np.float64), np.array(list(points.values()), np.float64))
 
 

@@ -12,8 +12,8 @@ from ruleward._evaluate.policies import actor_for
 from ruleward._evaluate.rollouts import play
 from ruleward._evaluate.violating import RunStep
 from ruleward._machines.objective import Config
-from ruleward._report.canvas import printable
 from ruleward._report.scene import Scene
+from ruleward._text import printable
 from ruleward.worlds._board import Board
 
 

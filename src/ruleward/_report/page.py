@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ruleward._envs.adapting import Env
 from ruleward._envs.stack import Stack
 from ruleward._errors import LimitError
-from ruleward._evaluate.certificate import Certificate
+from ruleward._evaluate.certificate import POLICY_FIGURES, Certificate
 from ruleward._evaluate.exact import Examiner
 from ruleward._evaluate.sampled import SampledCheck
 from ruleward._evaluate.violating import RunStep
@@ -93,8 +93,7 @@ def _curves(agent: Agent, check: Certificate | SampledCheck) -> dict[str, Any]:
     optimum = None if check.optimum is None else float(check.optimum)
     if agent.curve and isinstance(check, Certificate):
         last = Checkpoint(agent.steps, check.value, check.success, check.violation, 0)
-        shown = ("value", "success", "violation")
-        curves = {show: exact_curve([*agent.curve, last], show) for show in shown}
+        curves = {show: exact_curve([*agent.curve, last], show) for show in POLICY_FIGURES}
     else:
         curves = {RETURNS: curve_of(agent, RETURNS)}
     curves = {show: curve for show, curve in curves.items() if len(curve.steps)}

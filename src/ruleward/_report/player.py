@@ -9,11 +9,11 @@ from ruleward._errors import LimitError
 from ruleward._machines.objective import Objective
 from ruleward._machines.outline import Outline, outlines
 from ruleward._report.boards import bare_picture, legend_of
-from ruleward._report.canvas import printable
 from ruleward._report.diagram import Diagram
 from ruleward._report.episode import Frame
 from ruleward._report.html import embedded
 from ruleward._report.scene import Scene
+from ruleward._text import printable
 
 LONGEST_EPISODE = 2000
 

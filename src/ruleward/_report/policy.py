@@ -15,7 +15,8 @@ from ruleward._model.product import Product
 from ruleward._model.table import Table
 from ruleward._report.scene import Scene
 from ruleward._solvers.horizon import finite_values
-from ruleward._solvers.system import Payoff, system_of
+from ruleward._solvers.questions import earning
+from ruleward._text import counters_text
 from ruleward.worlds._board import Board
 from ruleward.worlds._map import Map
 
@@ -80,10 +81,7 @@ def _groups(product: Product, scene: Scene) -> dict[tuple[Config, Map], list[int
 
 def _values(product: Product, chances: Floats, gamma: float, steps: int | None) -> Floats:
     """Return each state's value, well enough for a colour. Proven figures are the examiner's."""
-    reward = product.table.reward.ravel()
-    payoff = Payoff(reward, np.zeros(len(reward), np.bool_), 0.0)
-    everywhere = np.full(product.n_states, 1 / product.n_states)  # Each value is wanted in full.
-    system = system_of(product.outcomes, payoff, chances, everywhere, 0.0)
+    system = earning(product, chances).from_everywhere()
     if steps:
         return np.asarray(finite_values(system, steps, gamma), np.float64)
     shape = system.n_states, system.n_states
@@ -94,7 +92,7 @@ def _values(product: Product, chances: Floats, gamma: float, steps: int | None) 
 def _title(objective: Objective, config: Config) -> str:
     parts = [f"task state {objective.task.states[config[0]]}"] if objective.task else []
     if counters := objective.counters(config):
-        parts.append(f"counter{'s' * (len(counters) > 1)} {', '.join(map(str, counters))}")
+        parts.append(counters_text(counters))
     for number, rule in enumerate(objective.rules):
         if len(rule.states) - len(rule.accepting) > 1:
             name = f"rule {number + 1}" if len(objective.rules) > 1 else "rule"

@@ -51,7 +51,7 @@ def scene_of(stack: Stack) -> Scene | None:
         start = int(world.initial_state_distrib.argmax())
         scene = Scene(lambda s: Board(lake, _LAKE_LEGEND, s), LAKE_MOVES, start, NO_LABELS, world)
     elif isinstance(world, BoardEnv):
-        start = int(world.model._starts.states[0])
+        start = int(world._model._starts.states[0])
         scene = Scene(world._board, world._moves, start, NO_LABELS, world)
     else:
         return None

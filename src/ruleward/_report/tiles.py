@@ -11,8 +11,9 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Rectangle
 from matplotlib.path import Path
 
 from ruleward._arrays import Array, Floats, Mask
-from ruleward._report.canvas import BLUE, DANGER, INK, LINE, PAPER, printable
-from ruleward.worlds._board import HAZARD
+from ruleward._report.canvas import BLUE, DANGER
+from ruleward._text import printable
+from ruleward.worlds._board import HAZARD, INK, LINE, PAPER
 from ruleward.worlds._map import FLOOR, MOVES, START, WALL, Map
 
 DETAILED = 32

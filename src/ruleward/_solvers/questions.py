@@ -29,11 +29,9 @@ def best_return(
     product: Product, weights: Array, gamma: float, steps: int | None, precision: Precision
 ) -> tuple[Bounds, Indices]:
     """Return the best discounted return and, without `steps`, each state's action to attain it."""
-    reward = product.table.reward.ravel()
 
     def solve(beyond: float, precision: Precision) -> Solution:
-        payoff = Payoff(reward, np.zeros(len(reward), np.bool_), beyond)
-        system = system_of(product.outcomes, payoff, weights, product.start, 0.0)
+        system = earning(product, weights, beyond)
         if steps is not None:
             figure = system.figure(finite_values(system, steps, gamma))
             return Solution(Bounds(figure, figure), system.first[:-1])
@@ -66,6 +64,13 @@ def chance_of(
         return Solution(probability(system, steps, precision, least=least), system.first[:-1])
 
     return _bracket(product, solve, Bounds(0.0, 1.0), precision).bounds
+
+
+def earning(product: Product, weights: Array, beyond: float = 0.0) -> System:
+    """Return the system that pays what the agent is paid."""
+    reward = product.table.reward.ravel()
+    payoff = Payoff(reward, np.zeros(len(reward), np.bool_), beyond)
+    return system_of(product.outcomes, payoff, weights, product.start, 0.0)
 
 
 def reaching(happening: Happening, product: Product, weights: Array, beyond: float = 0.0) -> System:

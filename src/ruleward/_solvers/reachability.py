@@ -30,7 +30,7 @@ def probability(
     """
     if steps is not None:
         sign = -1.0 if least else 1.0
-        signed = system._replace(reward=-system.reward) if least else system
+        signed = system.negated() if least else system
         values = finite_values(signed, steps, floor=NEGLIGIBLE, give_up=give_up)
         figure = system.figure(sign * values)
         high = 1.0 if figure > give_up else figure
@@ -45,8 +45,7 @@ def probability(
         return as_probability(Bounds(figure, figure), positive=positive)
     system = quotient(system, numbered(rest), graph.every, surely.astype(np.float64)).system
     if least:  # A run that could stay here for ever would have probability 0, so all of them end.
-        negated = system._replace(reward=-system.reward, base=-system.base)
-        found = best_transient(negated, precision, Bounds(-1.0, 0.0)).bounds
+        found = best_transient(system.negated(), precision, Bounds(-1.0, 0.0)).bounds
         return as_probability(Bounds(-found.high, -found.low), positive=True)
     if give_up < math.inf:
         precision = precision._replace(threshold=give_up)

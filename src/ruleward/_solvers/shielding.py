@@ -125,8 +125,8 @@ class _Family:
             return ~self._everything
         success, violated = table.success.ravel(), table.violated.ravel()
         payoff = Payoff(np.where(violated, -1.0, success), violated, 0.0)
-        everywhere = np.full(self._product.n_states, 1 / self._product.n_states)
-        system = system_of(self._product.outcomes, payoff, self._everything, everywhere, 0.0)
+        outcomes, start = self._product.outcomes, self._product.start
+        system = system_of(outcomes, payoff, self._everything, start, 0.0).from_everywhere()
         steps = _affordable(system, self._steps)
         gamma = 1 - _HASTE / steps
         worth = choice_values(
@@ -157,8 +157,7 @@ def _least_risks(system: System, steps: int | None) -> tuple[Floats, Mask]:
 
     Also return the choices that the narrowest mask must do without, however safe they seem.
     """
-    everywhere = system._replace(start=np.full(system.n_states, 1 / system.n_states), base=0.0)
-    graph = Graph(system)
+    everywhere, graph = system.from_everywhere(), Graph(system)
     never, surely = certain_states(system, graph, least=True)
     # From a start that is perfectly safe, a rough order of the risky actions is enough.
     if steps is None and (len(system.target) <= _SMALL or not never[system.start > 0].all()):
@@ -166,8 +165,8 @@ def _least_risks(system: System, steps: int | None) -> tuple[Floats, Mask]:
         with suppress(LimitError):
             risks, spare = _least_ever(everywhere, graph, never, surely)
             return choice_values(system, risks), spare
-    negated, ahead = everywhere._replace(reward=-system.reward), _affordable(system, steps)
-    risks = -finite_values(negated, ahead - 1, floor=NEGLIGIBLE)
+    ahead = _affordable(system, steps)
+    risks = -finite_values(everywhere.negated(), ahead - 1, floor=NEGLIGIBLE)
     if ahead != steps:
         risks[~never] = np.maximum(risks[~never], NEGLIGIBLE)
     return choice_values(system, risks), ~graph.every
@@ -192,8 +191,7 @@ def _least_ever(system: System, graph: Graph, never: Mask, surely: Mask) -> tupl
     spare = rest[graph.owner]
     if rest.any():
         open_, origin = quotient(system, numbered(rest), graph.every, risks)
-        negated = open_._replace(reward=-open_.reward, base=-open_.base)
-        safest = good_policy(negated, Precision.of_probability(1e-10))
+        safest = good_policy(open_.negated(), Precision.of_probability(1e-10))
         if (values := policy_values(open_, Graph(open_), safest, _WORK)) is None:
             raise LimitError
         risks[rest], spare[origin[safest]] = np.maximum(values[:, 0], NEGLIGIBLE), False

@@ -35,6 +35,14 @@ class System(NamedTuple):
         """The number of states."""
         return len(self.first) - 1
 
+    def negated(self) -> "System":
+        """Return the system whose largest figure is minus this one's least."""
+        return self._replace(reward=-self.reward, base=-self.base)
+
+    def from_everywhere(self) -> "System":
+        """Return the system that may start in any state, so that solvers skip none."""
+        return self._replace(start=np.full(self.n_states, 1 / self.n_states), base=0.0)
+
     def figure(self, values: Array) -> float:
         """Return the figure asked for, given the value of each state."""
         starts = np.flatnonzero(self.start)

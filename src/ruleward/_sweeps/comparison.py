@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ruleward._sweeps.exporting import setting_text
 from ruleward._sweeps.results import Row, Sweep
+from ruleward._text import printable
 
 _HEADINGS = ("runs", "median", "95% interval", "never", "failed", "final value")
 _ERRORS_SHOWN = 5
@@ -25,7 +26,10 @@ class Comparison(NamedTuple):
 def comparison(sweep: Sweep) -> Comparison:
     """Return the table of a sweep."""
     headings = (*sweep.table[0].settings, *_HEADINGS)
-    cells = [tuple(map(_one_line, row)) for row in [headings, *map(_cells, sweep.table)]]
+    cells = [
+        tuple(printable(cell, None) for cell in row)
+        for row in [headings, *map(_cells, sweep.table)]
+    ]
     notes = [_NEVER] * any(row.never or row.failed for row in sweep.table)
     notes += [_SAMPLED] * any(row.sampled for row in sweep.table)
     caption = "Steps until the greedy policy is proven worth 95% of the optimum"
@@ -36,7 +40,7 @@ def failures(sweep: Sweep) -> list[str]:
     """Return a line for each of the commonest errors."""
     errors = Counter(run.error for run in sweep.runs if run.error is not None)
     lines = [
-        f"{count:,} of {len(sweep.runs):,} runs failed: {_one_line(error)}"
+        f"{count:,} of {len(sweep.runs):,} runs failed: {printable(error, None)}"
         for error, count in errors.most_common(_ERRORS_SHOWN)
     ]
     return lines + ["The other errors are in runs.csv."] * (len(errors) > _ERRORS_SHOWN)
@@ -61,8 +65,3 @@ def _cells(row: Row) -> tuple[str, ...]:
 
 def _steps(count: float) -> str:
     return "never" if math.isinf(count) else f"{count:,.1f}".removesuffix(".0")
-
-
-def _one_line(text: str) -> str:
-    """Spell out line breaks and terminal escapes, which would break the table."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

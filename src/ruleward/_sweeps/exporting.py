@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from ruleward._evaluate.certificate import FIGURES
 from ruleward._experiments.result import Result
+from ruleward._files import json_text
 from ruleward._sweeps.manifest import VERSION
 from ruleward._sweeps.results import Sweep, SweepRun
 
 _TRAINING = ("method", "steps", "episodes", "compiled")
-_FIGURES = ("value", "optimum", "success", "violation")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -24,7 +25,7 @@ def to_json(sweep: Sweep) -> str:
         "runs": [_without_infinity(_described(run)) for run in sweep.runs],
         "table": [_without_infinity(asdict(row)) for row in sweep.table],
     }
-    return json.dumps(document, indent=2, allow_nan=False) + "\n"
+    return json_text(document)
 
 
 def runs_csv(sweep: Sweep) -> str:
@@ -33,7 +34,7 @@ def runs_csv(sweep: Sweep) -> str:
     for run in sweep.runs:
         found = _described(run)
         line = run.settings | {name: found[name] for name in ("seed", "steps_to_95", *_TRAINING)}
-        for name in _FIGURES:
+        for name in FIGURES:
             line |= {f"{name}_{end}": found[name] and found[name][end] for end in ("low", "high")}
         lines.append(line | {"error": run.error, "run": found["run"]})
     return _csv(lines)

@@ -1,14 +1,12 @@
 """``sweep.json``: which sweep a folder holds, and where each of its runs belongs."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from ruleward._experiments.result import read_versioned
-from ruleward._files import located
+from ruleward._files import json_text, located, read_versioned
 from ruleward._schema import Section
 
 VERSION = 1
@@ -37,7 +35,7 @@ class Manifest(Section):
 
     def to_json(self) -> str:
         """Return the content of the file."""
-        return json.dumps(self.model_dump(), indent=2, allow_nan=False) + "\n"
+        return json_text(self.model_dump())
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ruleward._evaluate.certificate import POLICY_FIGURES
 from ruleward._experiments.folder import AGENT
 from ruleward._learn.agent import load_agent
 from ruleward._report.curves import RETURNS, Curve, curve_of, curve_picture, exact_curve
@@ -20,7 +21,7 @@ def sweep_page(sweep: Sweep, name: str) -> bytes:
     groups = (sweep.runs[first : first + seeds] for first in range(0, len(sweep.runs), seeds))
     finished = [done for group in groups if (done := [run for run in group if not run.error])]
     drawn, plots = finished[:_MOST_LINES], []
-    for show in [RETURNS] if sampled else ["value", "success", "violation"]:
+    for show in [RETURNS] if sampled else POLICY_FIGURES:
         lines = {_name(runs[0]): curves for runs in drawn if (curves := _curves(runs, show))}
         if lines:
             optimum = _shared_optimum(drawn) if show == "value" else None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ruleward._experiments.folder import RESULT
-from ruleward._experiments.result import Interval, Result
+from ruleward._experiments.result import Result
 from ruleward._files import read_text
 from ruleward._sweeps.manifest import RUNS, Manifest, failure_file
 from ruleward._sweeps.measure import median_interval, steps_to_95
@@ -79,7 +79,7 @@ def _run(folder: Path, name: str, settings: dict[str, Any], seed: int) -> SweepR
 def _row(runs: Sequence[SweepRun]) -> Row:
     counts = [run.steps_to_95 for run in runs]
     results = [run.result for run in runs if run.result]
-    values = [_middle(result.value) for result in results if result.value]
+    values = [float(result.value) for result in results if result.value]
     sampled = sum(result.method == "sampled" for result in results)
     median = low = high = None
     if not sampled:
@@ -95,7 +95,3 @@ def _row(runs: Sequence[SweepRun]) -> Row:
         high=high,
         value=statistics.median(values) if values else None,
     )
-
-
-def _middle(interval: Interval) -> float:
-    return interval.low if math.isinf(interval.low) else (interval.low + interval.high) / 2

@@ -22,7 +22,8 @@ _NAMED_COLOURS = {
 _OTHER_COLOURS = ("#c9b8f0", "#f7d070", "#9bd6c0", "#e3b5d0", "#d5dd8f", "#d9c3a5", "#9fd3f0")
 _HAZARD_NAMES = frozenset({"bomb", "cliff", "fire", "hazard", "hole", "lava", "pit", "trap"})
 HAZARD = "#8f1d14"
-_INK, _PAPER, _LINE, _STONE = "#1c2330", "#ffffff", "#d9dde3", "#59616e"
+INK, PAPER, LINE = "#1c2330", "#ffffff", "#d9dde3"
+_STONE = "#59616e"
 _PIXELS, _LARGEST_CELL = 1200, 48
 
 
@@ -38,7 +39,7 @@ class Board(NamedTuple):
 
         `hazards` are characters known to be harmful. So are those with a label like "lava".
         """
-        colours = {FLOOR: _PAPER, START: _PAPER, WALL: _STONE}
+        colours = {FLOOR: PAPER, START: PAPER, WALL: _STONE}
         marks = sorted({*self.legend, *self.map.characters} - colours.keys())
         for mark in marks:
             if mark in hazards or _HAZARD_NAMES.intersection(self.legend.get(mark, ())):
@@ -76,7 +77,7 @@ class Board(NamedTuple):
         fills = np.array([ImageColor.getrgb(colours[c]) for c in self.map.characters], np.uint8)
         pixels = fills[self.map.kinds.reshape(height, width)].repeat(size, 0).repeat(size, 1)
         if size >= 8:
-            pixels[::size] = pixels[:, ::size] = ImageColor.getrgb(_LINE)
+            pixels[::size] = pixels[:, ::size] = ImageColor.getrgb(LINE)
         image = Image.fromarray(pixels)
         pen, font = ImageDraw.Draw(image), ImageFont.load_default(max(size // 2, 1))
 
@@ -85,12 +86,12 @@ class Board(NamedTuple):
 
         for cell, mark in enumerate("".join(self.map.rows) if size >= 12 else ""):
             if mark not in (FLOOR, WALL):
-                ink = _PAPER if colours[mark] == HAZARD else _INK
+                ink = PAPER if colours[mark] == HAZARD else INK
                 pen.text(at(cell, 0.5, 0.5), mark, ink, font, "mm")
         for cells, corner in ((self.map.walls_right, (1, 0)), (self.map.walls_below, (0, 1))):
             for cell in cells:
                 pen.line([at(cell, *corner), at(cell, 1, 1)], _STONE, max(1, size // 10))
-        pen.circle(at(self.agent, 0.5, 0.5), max(0.3 * size, 3), _INK, _PAPER)
+        pen.circle(at(self.agent, 0.5, 0.5), max(0.3 * size, 3), INK, PAPER)
         return np.array(image)
 
 

@@ -36,4 +36,4 @@ def gridworld_env(
         rewards={"G": _arguments.number("goal_reward", goal_reward)},
         terminal="G",
         step_reward=step_reward,
-    ).model
+    )._model

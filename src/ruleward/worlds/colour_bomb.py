@@ -78,10 +78,12 @@ class ColourBomb(GridWorld):
             render_mode=render_mode,
         )
         if version == 2:
-            self.model = Model(self._endless_outcomes(slip), self.model._events, self.model._starts)
+            self._model = Model(
+                self._endless_outcomes(slip), self._model._events, self._model._starts
+            )
 
     def _endless_outcomes(self, slip: float) -> Outcomes:
-        grid, starts = self._map, self.model._starts
+        grid, starts = self._map, self._model._starts
         chances = np.tile(slipping(_ACTIONS, slip, "any"), (len(grid.kinds), 1, 1))
         chances[grid.cells("+")] = slipping(_ACTIONS)
         walked = moving(grid.destinations(), chances, grid.kinds)
