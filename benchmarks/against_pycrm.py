@@ -3,12 +3,15 @@
 import contextlib
 import io
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pycrm_letter
 from learning_speed import ALPHA, COUNTERS, EPSILON, GAMMA, LIMIT, letter_world, ruleward_learner
 from measuring import Row, faster, require, rounds, seconds, speed, timed
 from pycrm.agents.tabular import CounterfactualQLearningAgent, QLearningAgent
+
+STEPS = 20_000_000
 
 
 def their_world(letters=pycrm_letter.Letters):
@@ -21,9 +24,9 @@ def our_world():
     return env
 
 
-def pycrm_learner(episodes: int, counterfactual: bool) -> tuple[int, np.ndarray]:
+def pycrm_learner(env, episodes: int, counterfactual: bool) -> tuple[int, np.ndarray]:
     """Return the steps that PyCRM's own agent took, and each episode's total."""
-    env, kind = their_world(), CounterfactualQLearningAgent if counterfactual else QLearningAgent
+    kind = CounterfactualQLearningAgent if counterfactual else QLearningAgent
     np.random.seed(0)
     with contextlib.redirect_stderr(io.StringIO()):  # It draws a progress bar.
         totals = kind(env, EPSILON, ALPHA, GAMMA).learn(episodes)
@@ -34,10 +37,12 @@ def learning(counterfactual: bool, episodes: int, repeats: int) -> Row:
     compiling, learnt = seconds(lambda: ruleward_learner(1, counterfactual)), []
 
     def theirs() -> float:
-        taken, learnt[:] = timed(lambda: pycrm_learner(episodes, counterfactual))
+        taken, learnt[:] = timed(partial(pycrm_learner, their_world(), episodes, counterfactual))
         return learnt[0] / taken
 
-    ours = speed(lambda steps: ruleward_learner(steps, counterfactual), 10_000_000)
+    def ours() -> float:
+        return STEPS / seconds(partial(ruleward_learner, STEPS, counterfactual, letter_world()))
+
     found = rounds({"Ruleward": ours, "PyCRM": theirs}, repeats)
     steps, totals = learnt
     late = [
@@ -73,20 +78,20 @@ def check_same_steps(theirs, actions: list[int]) -> int:
 
 
 def stepping(peer: str, letters: type, repeats: int) -> Row:
-    actions = np.random.default_rng(0).integers(4, size=200_000).tolist()
+    actions = np.random.default_rng(0).integers(4, size=40_000).tolist()
     ours, theirs = our_world(), their_world(letters)
     completed = check_same_steps(theirs, actions[:20_000])
     contenders = {
-        "Ruleward": speed(lambda steps: walk(ours, actions[:steps]), 200_000),
-        peer: speed(lambda steps: walk(theirs, actions[:steps]), 30_000),
+        "Ruleward": speed(lambda steps: walk(ours, actions[:steps]), 40_000),
+        peer: speed(lambda steps: walk(theirs, actions[:steps]), 5_000),
     }
     note = f"20,000 steps are identical, with {completed} tasks completed"
     return faster("Letter World, `env.step`", rounds(contenders, repeats), 8, note)
 
 
 def rows(small: bool) -> Iterator[Row]:
-    repeats = 1 if small else 5
+    repeats = 1 if small else 9
     yield learning(False, 1_500, repeats)
     yield learning(True, 300, repeats)
-    yield stepping("PyCRM", pycrm_letter.Letters, repeats)
-    yield stepping("PyCRM, labelled as in its tutorial,", pycrm_letter.TutorialLetters, repeats)
+    yield stepping("PyCRM", pycrm_letter.Letters, 3 * repeats)
+    yield stepping("PyCRM, labelled as in its tutorial,", pycrm_letter.TutorialLetters, 3 * repeats)

@@ -97,7 +97,7 @@ def building(n: int, repeats: int, folder: Path) -> Row:
 def rows(small: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        yield best_success(30 if small else 100, 3, 1, folder)
+        yield best_success(30 if small else 100, 9, 1, folder)
         if not small:
             yield best_success(316, 3, 5, folder)
         yield building(100 if small else 1_006, 3, folder)

@@ -18,10 +18,10 @@ def letter_world():
     return rw.CrossProduct(LetterWorld(), LetterWorldCountingRewardMachine(), max_steps=LIMIT)
 
 
-def ruleward_learner(steps, counterfactual):
+def ruleward_learner(steps, counterfactual, env=None):
     listed = counterfactual and [(count,) for count in range(COUNTERS)]
     settings = {"alpha": ALPHA, "gamma": GAMMA, "epsilon": EPSILON, "counterfactual": listed}
-    return rw.q_learning(letter_world(), steps=steps, seed=0, **settings).rewards
+    return rw.q_learning(env or letter_world(), steps=steps, seed=0, **settings).rewards
 
 
 def machine(state, count, letter):
