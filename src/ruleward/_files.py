@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import shutil
 import tomllib
 import uuid
 from collections.abc import Iterator
@@ -20,18 +21,23 @@ _CHUNK = 1 << 20
 _SCRATCH = re.compile(r"\.([^/\\]+)\.[0-9a-f]{8}\.partial")
 
 
+def as_path(path: object) -> Path:
+    """Return `path`, if it could name a file."""
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"Expected the name of a file, not {path!r:.60}.")
+    return Path(path)
+
+
 def read_text(path: PathLike) -> str:
     """Return the text of a UTF-8 file, without a byte-order mark and with plain line ends."""
     content = io.BytesIO()
     try:
-        with Path(path).open("rb") as file:
+        with as_path(path).open("rb") as file:
             # In pieces, since one read would reserve as much memory as the limit allows.
             while content.tell() <= limits.file_bytes and (chunk := file.read(_CHUNK)):
                 content.write(chunk)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"{path!r}: cannot be read: {error}.") from None
     if content.tell() > limits.file_bytes:
         raise limits.error("file_bytes", f"{path}: the file is too large")
     content.seek(0)
@@ -67,10 +73,14 @@ def scratch_beside(path: Path) -> Path:
 
 def write_atomically(path: PathLike, content: bytes | str) -> None:
     """Replace the file at `path` in one step, or leave it as it was."""
-    target = Path(path).resolve()
+    target = as_path(path).resolve()
+    if os.path.exists(target) and not target.is_file():  # noqa: PTH110
+        raise InputError(f"{path}: cannot be written: it is a folder, a pipe or a device.")
     scratch = scratch_beside(target)
     try:
         with scratch.open("xb") as file:
+            with suppress(OSError):  # There may be no earlier file, or no permissions on this disk.
+                shutil.copymode(target, scratch)
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())

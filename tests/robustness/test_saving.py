@@ -1,6 +1,7 @@
 """Damaged agent files, a full disk and a kill while saving."""
 
 import io
+import os
 import pickle
 import random
 import shutil
@@ -165,3 +166,21 @@ savers["run"]()
         rw.load_agent(RUN / "agent.npz").steps
     ] * 2
     assert earlier[tmp_path / "run" / "agent.npz"] in [path.read_bytes() for path in agents]
+
+
+def test_saving_keeps_permissions_and_replaces_no_pipe(tmp_path):
+    agent, private, pipe = rw.load_agent(AGENT), tmp_path / "agent.npz", tmp_path / "pipe"
+    private.touch(0o600)
+    agent.save(private)
+    assert (private.stat().st_mode & 0o777, rw.load_agent(private).steps) == (0o600, agent.steps)
+    os.mkfifo(pipe)
+    with pytest.raises(rw.RulewardError, match="a pipe"):
+        agent.save(pipe)
+    assert pipe.is_fifo()
+
+
+@pytest.mark.parametrize("path", [None, 3, "a\0b"])
+def test_what_names_no_file_is_refused(path):
+    for use in rw.load_agent, rw.load_agent(AGENT).save, rw.RewardMachine.load:
+        with pytest.raises(rw.RulewardError, match="the name of a file"):
+            use(path)

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import warnings
 from collections import defaultdict
 from functools import cache
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import ruleward as rw
+from ruleward._solvers import shielding
 
 MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]
 RULES = [
@@ -183,6 +185,33 @@ def test_with_no_time_limit_too_many_undecided_states_are_refused(monkeypatch):
     monkeypatch.setattr(rw.limits, "elimination_entries", 100_000)
     with pytest.raises(rw.LimitError, match=r"neither safe nor lost.*Set max_steps"):
         rw.Shield(pitted(40, seed=2), 0.5)
+
+
+def test_a_shield_that_leaves_next_to_no_chance_warns():
+    rows = ["S..L...L..", *["." * 10] * 3, ".........L", "." * 10, "....L.L...", "." * 10]
+    world = rw.GridWorld([*rows, "L...L.L..L", "...L...L.g"], slip=0.1, slip_to="any", terminal="L")
+    with pytest.warns(UserWarning, match=r"cuts the best chance of success from 0\.9\d to"):
+        env = rw.make_env(world, None, 60, task="F g", rules="G !L", max_risk=0.1)
+    assert 0 < env.success_after.high < 0.009
+
+
+def test_a_product_too_large_to_widen_says_so_and_forbids_nothing_at_risk_1(monkeypatch):
+    monkeypatch.setattr(shielding, "_LARGE", 10)
+    world = rw.GridWorld(["S....", ".....", "#L.L#", ".....", "....g"], slip=0.1, terminal="L")
+    env = rw.make_env(world, task="F g", rules="G !L")
+    with pytest.warns(UserWarning, match="impossible.*unless max_steps is set"):
+        assert rw.Shield(env, 0.99).risk.high == 0
+    free = rw.Shield(env, 1)
+    assert (free.risk.low, float(free.success_after)) == (1, pytest.approx(0.9))
+
+
+@pytest.mark.parametrize(("seed", "bound"), [(5, 0.05), (61, 0.2), (89, 0.05)])
+def test_a_mask_narrowed_to_leave_room_for_the_route_reports_its_own_risk(seed, bound):
+    monitored, rows, slip, steps = random_case(seed)
+    with warnings.catch_warnings(action="ignore"):
+        env = rw.Shield(monitored, bound)
+    worst = worst_case(explore(env, rows, slip), steps)
+    assert (env.risk.low, env.risk.high) == (pytest.approx(worst), pytest.approx(worst))
 
 
 def test_a_rule_broken_at_the_start_cannot_be_shielded():

@@ -1,5 +1,6 @@
 """How mistakes, warnings and Ctrl-C reach the user: as plain lines and an exit status."""
 
+import errno
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,11 @@ def plain_messages() -> Iterator[None]:
             yield
         except RulewardError as error:
             tell(f"Error: {error}")
+            raise typer.Exit(_MISTAKE) from None
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            tell(f"Error: the output cannot be written: {error.strerror}.")
             raise typer.Exit(_MISTAKE) from None
         except KeyboardInterrupt:
             tell("Stopped by Ctrl-C.")

@@ -1,13 +1,16 @@
 """Taking any kind of world as a Gymnasium environment, and looking through its wrappers."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from ruleward._envs.keyed import KeyedAdapter, KeyedEnv
 from ruleward._errors import InputError
+from ruleward._model.env import ModelEnv
 from ruleward._model.model import Model
 
 Env = gymnasium.Env[Any, Any]
@@ -70,6 +73,18 @@ def is_bookkeeping(wrapper: Wrapper) -> bool:
 def is_recorder(wrapper: Wrapper) -> bool:
     """Return whether a wrapper is known to watch steps without changing them."""
     return f"{type(wrapper).__module__}.{type(wrapper).__name__}" in _RECORDERS
+
+
+def may_reuse_observations(env: Env) -> bool:
+    """Return whether a later step could change an observation in place, as some worlds do."""
+    return not (behaves_as(innermost(env), ModelEnv) and all(map(is_bookkeeping, wrappers_of(env))))
+
+
+def copied(obs: Any) -> Any:
+    """Return an observation that shares no array or container with `obs`."""
+    if isinstance(obs, np.ndarray):
+        return obs.copy()
+    return copy.deepcopy(obs) if isinstance(obs, tuple | list | dict) else obs
 
 
 def time_limit(env: Env) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any, SupportsFloat
 import gymnasium
 from gymnasium.utils import RecordConstructorArgs
 
-from ruleward._envs.adapting import World, as_env, check_order
+from ruleward._envs.adapting import World, as_env, check_order, copied
 from ruleward._errors import InputError
 from ruleward._logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._model.env import plain_seed
@@ -47,19 +47,25 @@ class Labelled(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Where labels belong to steps, the start has none."""
-        self._obs, info = self.env.reset(seed=plain_seed(seed), options=options)
+        obs, info = self.env.reset(seed=plain_seed(seed), options=options)
         if self._arity:
-            labels = self._labels(None, None, self._obs, 0.0) if self._arity == 1 else NO_LABELS
+            labels = self._labels(None, None, obs, 0.0) if self._arity == 1 else NO_LABELS
             info = {**info, "labels": labels}
-        return self._obs, info
+        self._keep(obs)
+        return obs, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Take one step, and label it."""
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._arity:
             info = {**info, "labels": self._labels(self._obs, action, obs, reward)}
-        self._obs = obs
+        self._keep(obs)
         return obs, reward, bool(terminated), bool(truncated), info
+
+    def _keep(self, obs: Any) -> None:
+        """Keep an observation for the next step's label, whatever the world then does to it."""
+        if self._arity > 1:
+            self._obs = copied(obs)
 
     def _labels(self, obs: Any, action: Any, next_obs: Any, reward: SupportsFloat) -> Labels:
         assert self._function is not None

@@ -1,6 +1,5 @@
 """How a world's observation and a configuration become one observation."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from gymnasium import spaces
 
 from ruleward import _arguments
 from ruleward._arrays import Array
+from ruleward._envs.adapting import copied
 from ruleward._envs.keyed import Keys
 from ruleward._errors import InputError
 from ruleward._machines.counters import counter_bounds
@@ -119,6 +119,8 @@ class _Flat(Layout):
         self._dtype = np.int64 if _is_integer(world) else np.float32
         tail = [_UNBOUNDED if size is None else size - 1 for size in self._sizes]
         low, high = _range(world)
+        if self._dtype is np.int64 and max(high.tolist(), default=0) >= 2**63:
+            raise InputError(f"obs_type='flat' cannot hold {world} in int64. Use obs_type='dict'.")
         self.space = _box(low, high, tail, self._dtype)
         self._short = world.shape is not None and len(world.shape) < 2 and len(low) <= _SHORT
         self.recurs = self._short and self._dtype is np.int64
@@ -208,12 +210,6 @@ class _Discrete(Layout):
         return number
 
 
-def _copied(part: Any) -> Any:
-    if isinstance(part, np.ndarray):
-        return part.copy()
-    return copy.deepcopy(part) if isinstance(part, tuple | list | dict) else part
-
-
 class _Dict(Layout):
     def __init__(self, world: Space, objective: Objective) -> None:
         super().__init__(world, objective)
@@ -234,7 +230,7 @@ class _Dict(Layout):
         return {f"orig_{key}": value[key] for key in self._keys}
 
     def encode(self, obs: Any, config: Config) -> Any:
-        parts = {key: _copied(part) for key, part in self._original(obs).items()}
+        parts = {key: copied(part) for key, part in self._original(obs).items()}
         if self._split:
             parts["machine"] = config[0]
         if self._split > 1:

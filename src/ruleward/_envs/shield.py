@@ -17,9 +17,15 @@ from ruleward._machines.counters import counter_bounds
 from ruleward._model.product import Product, build_product
 from ruleward._model.table import Table
 from ruleward._solvers.bounds import Bounds
-from ruleward._solvers.shielding import can_succeed, widest_shield
+from ruleward._solvers.shielding import (
+    can_succeed,
+    quick_success,
+    too_large_to_widen,
+    widest_shield,
+)
 
 _RANGES_TRIED = 3
+_RUINED = 0.01
 
 
 class Shield(Masking, RecordConstructorArgs):
@@ -43,20 +49,25 @@ class Shield(Masking, RecordConstructorArgs):
         product, skipped = _finite_product(problem)
         taken, self.risk = widest_shield(product, stack.max_steps, max_risk)
         super().__init__(env, stack.tracker, problem.world, Replacements(product, taken, skipped))
-        if stack.objective.task and self._bars_success(problem):
-            warnings.warn(
-                f"At max_risk={max_risk:g} the shield makes the task impossible, which it is "
-                "not without the shield. Allow more risk.",
-                stacklevel=2,
-            )
+        if stack.objective.task and (harm := self._harm_to_task(problem)):
+            advice = "Allow more risk."
+            if too_large_to_widen(product, stack.max_steps):
+                advice = "A product this large gets the narrowest mask unless max_steps is set."
+            warnings.warn(f"At max_risk={max_risk:g} the shield {harm}. {advice}", stacklevel=2)
 
-    def _bars_success(self, problem: Problem) -> bool:
+    def _harm_to_task(self, problem: Problem) -> str | None:
         product, steps = next(problem.products()), problem.stack.max_steps
-        if can_succeed(
-            product, self._replacements.on(product) == self._replacements.unchanged, steps
-        ):
-            return False
-        return can_succeed(product, problem.allowed(product), steps)
+        shielded = self._replacements.on(product) == self._replacements.unchanged
+        free = problem.allowed(product)
+        if not can_succeed(product, shielded, steps):
+            possible = can_succeed(product, free, steps)
+            return "makes the task impossible, which it is not without the shield" * possible
+        after = quick_success(product, shielded, steps)
+        if after is not None and after < _RUINED:
+            before = quick_success(product, free, steps) or 0.0
+            if after < _RUINED * before:
+                return f"cuts the best chance of success from {before:.2g} to {after:.2g}"
+        return None
 
     @cached_property
     def success_before(self) -> Bounds | None:

@@ -7,7 +7,7 @@ import gymnasium
 from gymnasium.error import ResetNeeded
 from numpy import ndarray
 
-from ruleward._envs.adapting import Env
+from ruleward._envs.adapting import Env, copied, may_reuse_observations
 from ruleward._envs.keys import key_of
 from ruleward._envs.layout import Layout, OutsideSpaceError
 from ruleward._errors import InputError
@@ -80,6 +80,7 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._config = self._previous = objective.start(None)
         self._fields: tuple[Any, ...] = Transition(None, None, None, 0.0, False, NO_LABELS)
         self._remembers = layout.recurs and not objective.reward_functions
+        self._copies = task is None and may_reuse_observations(env)
         self._known: dict[tuple[Any, ...], _Followed] = {}
 
     @property
@@ -98,6 +99,8 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
         if type(labels) is not frozenset:
             labels = self._read_labels(info)
         if self._task is None:
+            if self._copies:
+                obs = copied(obs)
             self._fields = self._world_obs, action, obs, paid, terminated, labels
         else:
             self._fields, obs = self._task._fields, self._task._world_obs
@@ -138,6 +141,7 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def _begin(self, obs: Any, labels: Labels | None, info: dict[str, Any]) -> Any:
         """Start from the world's first observation; return the first of ours."""
+        obs = copied(obs)
         self._world_obs, self._config, self._running = obs, self._objective.start(labels), True
         if self._alternatives is not None:
             info["counterfactual"] = Rows()

@@ -46,11 +46,9 @@ class Moment(NamedTuple):
     info: dict[str, Any]
 
 
-def endless_episode() -> LimitError:
+def endless_episode(way_out: str = "Set max_steps") -> LimitError:
     """Return the error for an episode that shows no sign of ending."""
-    return limits.error(
-        "episode_steps", "An episode does not end", "Set max_steps, or train with steps="
-    )
+    return limits.error("episode_steps", "An episode does not end", way_out)
 
 
 def play(

@@ -6,10 +6,9 @@ from ruleward._arrays import Floats, indices, with_room
 from ruleward._envs.problem import Problem
 from ruleward._envs.stack import Stack
 from ruleward._errors import LimitError
-from ruleward._evaluate.rollouts import endless_episode
 from ruleward._interrupts import uninterrupted
 from ruleward._learn import rule
-from ruleward._learn.loop import Loop, forbid
+from ruleward._learn.loop import Loop, endless_training, forbid
 from ruleward._learn.memory import Memory
 from ruleward._limits import limits
 from ruleward._machines.objective import Config
@@ -72,7 +71,7 @@ class CompiledLoop(Loop):
             elif status == rule.NEGATIVE_COUNTER:
                 self._table.raise_negative(self._cursor[rule.CONFIG], self._cursor[rule.EVENT])
             elif status == rule.ENDLESS:
-                raise endless_episode()
+                raise endless_training()
 
     def _train(self, last_step: int, last_episode: int) -> int:
         table, history = self._table, self._memory.history

@@ -5,11 +5,17 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
 from ruleward._envs.stack import Stack
-from ruleward._errors import InputError
+from ruleward._errors import InputError, LimitError
+from ruleward._evaluate.rollouts import endless_episode
 from ruleward._learn.memory import Memory
 from ruleward._machines.counterfactual import Alternatives
 from ruleward._machines.objective import Config
 from ruleward._machines.potential import potentials
+
+
+def endless_training() -> LimitError:
+    """Return the error for counting episodes when one shows no sign of ending."""
+    return endless_episode("Set max_steps, or train with steps=")
 
 
 def forbid(q: Floats, allowed: Mask | None, initial: float) -> None:

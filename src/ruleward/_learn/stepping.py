@@ -8,9 +8,8 @@ from gymnasium import ActionWrapper
 from ruleward import _arguments
 from ruleward._envs.keys import key_of
 from ruleward._envs.stack import Stack
-from ruleward._evaluate.rollouts import endless_episode
 from ruleward._learn import rule
-from ruleward._learn.loop import Loop, forbid
+from ruleward._learn.loop import Loop, endless_training, forbid
 from ruleward._learn.memory import Memory
 from ruleward._limits import limits
 from ruleward._machines.counterfactual import Alternatives
@@ -60,7 +59,7 @@ class SteppingLoop(Loop):
                 history.finish(self._total, self._length)
                 self._running = False
             elif self._endless and self._length >= limits.episode_steps:
-                raise endless_episode()
+                raise endless_training()
 
     def _count_violation(self) -> None:
         if not self._broken and self._stack.violated():

@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections.abc import Hashable
 from dataclasses import asdict, astuple
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from ruleward import _arguments
 from ruleward._arrays import Array
 from ruleward._errors import InputError, LimitError, RulewardError
 from ruleward._evaluate.tabular import Spaces
-from ruleward._files import PathLike, check_version, located, write_atomically
+from ruleward._files import PathLike, as_path, check_version, located, write_atomically
 from ruleward._learn import rule
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._learn.experience import Experience
@@ -115,7 +114,7 @@ def load(path: PathLike) -> Memory:
     """Read what `save` wrote, in this release or an earlier one."""
     with located(path):
         try:
-            with Path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
+            with as_path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
                 arrays = {name: _array(archive, name) for name in _ARRAYS}
             return _memory(json.loads(arrays["document"].tobytes()), arrays)
         except RulewardError:

@@ -11,6 +11,7 @@ from ruleward._logic.labels import Labels, proposition
 TEMPORAL = frozenset({"X", "WX", "F", "G", "U", "W", "R"})
 _BINDING = {"<->": 1, "->": 2, "|": 3, "&": 4, "U": 5, "W": 5, "R": 5}
 _UNARY_BINDING = 6
+_FLATTER = "Split it into several rules, write F[n..n] for a run of X"
 _NAME = re.compile(r"[^\W\d]\w*")
 _BOOLEAN_WORD = re.compile(r"(?i:not|and|or|true|false)")
 _TEMPORAL_WORD = re.compile(r"(?:WX|[FGX])+|[UWR]|(?i:next|eventually|always|until)")
@@ -35,7 +36,7 @@ class Formula:
         self.op, self.args, self.name, self.window = op, args, name, window
         self.depth: int = 1 + max((arg.depth for arg in args), default=0)
         if self.depth > limits.formula_depth:
-            raise limits.error("formula_depth", "The formula is nested too deeply")
+            raise limits.error("formula_depth", "The formula is nested too deeply", _FLATTER)
         self._hash = hash(self._parts())
 
     def _parts(self) -> tuple[Any, ...]:

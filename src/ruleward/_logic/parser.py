@@ -152,7 +152,7 @@ def _parse(grammar: str, text: object, kind: str, hint: str) -> Any:
     if not isinstance(text, str):
         raise InputError(f"A {kind} must be text, not {text!r}.")
     if len(text) > limits.formula_length:
-        raise limits.error("formula_length", f"The {kind} has {len(text):,} characters")
+        raise limits.error("formula_length", f"The {kind} has {len(text):,} characters", "Split it")
     try:
         return _parser(grammar)(text)
     except _MisplacedError as error:

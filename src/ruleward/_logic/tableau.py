@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterable
 from oxidd.bcdd import BCDDSubstitution
 from oxidd.util import BooleanOperator
 
+from ruleward._errors import LimitError
 from ruleward._limits import limits
 from ruleward._logic.boolean import Function, Space
 from ruleward._logic.formula import Formula
@@ -96,7 +97,7 @@ class Tableau:
     def _new_claim(self) -> Function:
         number = len(self._meanings)
         if number * _STATES_PER_CLAIM > limits.automaton_states:
-            raise limits.error("automaton_states", "The formula looks too many steps ahead")
+            raise _too_far_ahead()
         self._meanings.append(self._space.false)
         self._space.variable(("earlier", number))
         return self._space.variable(("claim", number))
@@ -111,7 +112,7 @@ class Tableau:
         if window is None:
             return self._until(self._space.true, goal)
         if window[1] * _STATES_PER_CLAIM > limits.automaton_states:
-            raise limits.error("automaton_states", "The formula looks too many steps ahead")
+            raise _too_far_ahead()
         # The work grows with the square of the width, and running out of nodes takes long.
         if (window[1] - window[0]) ** 2 > limits.diagram_nodes:
             raise limits.error("diagram_nodes", "The formula's bounds are too wide", "Shorten them")
@@ -162,6 +163,11 @@ class Tableau:
 
         # What comes within k steps comes within k + 1. Starting from that saves a round a step.
         return _fixed_point(fair, space.all(self._implications))
+
+
+def _too_far_ahead() -> LimitError:
+    cause = "The formula looks too many steps ahead"
+    return limits.error("automaton_states", cause, "Shorten its bounds")
 
 
 def _fixed_point(step: Callable[[Function], Function], function: Function) -> Function:

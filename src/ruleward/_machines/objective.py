@@ -130,7 +130,8 @@ class Objective:
         pay = move.pay
         if callable(pay):
             pay = call_reward(pay, step.obs, step.action, step.next_obs)
-        total: float = self.total(pay, step.reward, move.violated)
+        world_reward = step.reward if self.world_reward else 0.0  # It may be infinite.
+        total: float = self.total(pay, world_reward, move.violated)
         return total
 
 

@@ -1,7 +1,6 @@
 """Figures measured in points, in one style, and saving them. Nothing here touches pyplot."""
 
 import io
-import os
 import re
 import warnings
 from collections.abc import Collection, Iterator
@@ -16,7 +15,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
 from ruleward._errors import InputError
-from ruleward._files import PathLike, write_atomically
+from ruleward._files import PathLike, as_path, write_atomically
 from ruleward._text import printable
 from ruleward.worlds._board import INK, PAPER
 
@@ -95,9 +94,7 @@ def checked_path(path: object, suffixes: Collection[str] = tuple(_FORMATS)) -> N
     """Refuse, before any work, a file whose name does not say a format that can be written."""
     if path is None:
         return
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be the name of a file, not {path!r:.60}.")
-    if Path(path).suffix.lower() not in suffixes:
+    if as_path(path).suffix.lower() not in suffixes:
         raise InputError(f"{path}: the name of this file must end in {' or '.join(suffixes)}.")
 
 

@@ -35,6 +35,7 @@ _WORK, _SWEEP_WORK = 10**10, 3 * 10**9
 _SMALL, _LARGE = 20_000, 1_000_000  # In outcomes.
 _MARGINS_IF_LARGE = 128
 _ENTRIES_PER_STATE = 500
+_QUICK = 10**8
 _TIED = 1e-300
 
 
@@ -44,19 +45,25 @@ def widest_shield(product: Product, steps: int | None, max_risk: float) -> tuple
     least = family.worst_case(family.mask(0))
     if least.high > max_risk:
         raise InputError(
-            f"No shield can promise max_risk={max_risk:g} here. The least that one can promise is "
-            f"{rounded(least.high, 4, up=True)}."
+            f"No shield can promise max_risk={max_risk:g} here. Of the masks that are tried, the "
+            f"least that one can promise is {rounded(least.high, 4, up=True)}."
             + ("" if steps else " With a time limit (max_steps), it may be less.")
         )
-    if steps is None and len(product.outcomes.event) > _LARGE:
-        # Each wider mask would take minutes to judge, and with no time limit nearly all fail.
+    if not too_large_to_widen(product, steps):
+        allowed, risk = family.widest(max_risk, least)
+    elif max_risk < 1:
         allowed, risk = family.mask(0), least
     else:
-        allowed, risk = family.widest(max_risk, least)
+        allowed, risk = np.ones_like(family.safest), Bounds(least.low, 1.0)
     if not _PRECISION.met_by(risk):  # The search asked only whether it was within the bound.
         risk = min(family.worst_case(allowed), risk, key=lambda found: found.high)
     safest = np.argmax(allowed & family.safest, axis=1)[:, None]
     return indices(np.where(allowed, np.arange(allowed.shape[1]), safest)), risk
+
+
+def too_large_to_widen(product: Product, steps: int | None) -> bool:
+    """Return whether each wider mask would take minutes to judge, and nearly all would fail."""
+    return steps is None and len(product.outcomes.event) > _LARGE
 
 
 class _Family:
@@ -205,3 +212,10 @@ def can_succeed(product: Product, allowed: Mask, steps: int | None) -> bool:
     if not graph.attract(graph.every, system.reward > 0).reached[system.start > 0].any():
         return False
     return steps is None or probability(system, steps, _PRECISION, give_up=0.0).high > 0
+
+
+def quick_success(product: Product, allowed: Mask, steps: int | None) -> float | None:
+    """Return the best chance of completing the task in time, if that is quick to find."""
+    if steps is None or product.truncated or steps * len(product.outcomes.event) > _QUICK:
+        return None
+    return probability(reaching("success", product, allowed), steps, _PRECISION).high

@@ -43,7 +43,8 @@ def best_transient(system: System, precision: Precision, known: Bounds = _EVERYT
     reached = Bounds(abs(high), -low) if known.high <= 0 else best.bounds
     raise LimitError(
         f"The figure is proven to lie in {reached}, and no closer: runs in this model can last too "
-        "long for its size. Set a time limit (max_steps), a smaller gamma or a larger tolerance."
+        "long for its size. Use a smaller gamma for a value, max_steps for a probability, or a "
+        "larger tolerance."
     )
 
 

@@ -1,4 +1,4 @@
-"""A wrapper remembers what a step comes to. Nothing that can change the result may be left out."""
+"""Wrappers remember steps and keep observations. Neither may change what a step comes to."""
 
 import gymnasium
 import numpy as np
@@ -53,3 +53,52 @@ def test_steps_that_differ_in_one_thing_get_their_own_results(world, rules):
         assert ended is over
         assert info["is_success"] is False
         obs[:], info["is_success"] = -1, None  # What a caller does to these must not last.
+
+
+class Corridor(gymnasium.Env):
+    """Four cells, shown in a new array each time or, if it `reuses`, always in the same one."""
+
+    observation_space, action_space = MultiDiscrete([4]), Discrete(2)
+
+    def __init__(self, reuses):
+        self.reuses, self.cell = reuses, np.zeros(1, np.int64)
+
+    def shown(self):
+        return self.cell if self.reuses else self.cell.copy()
+
+    def reset(self, *, seed=None, options=None):
+        self.cell[0] = 0
+        return self.shown(), {}
+
+    def step(self, action):
+        self.cell[0] = np.clip(self.cell[0] + 2 * action - 1, 0, 3)
+        return self.shown(), -np.inf, False, False, {}
+
+
+def moved(obs, action, next_obs):
+    return {"moved"} if obs[0] != next_obs[0] else set()
+
+
+def test_a_world_that_reuses_its_array_hides_no_violation_and_no_reward():
+    task = rw.RewardMachine({0: {"": rw.To(0, lambda obs, _, after: int(after[0] - obs[0]))}})
+    env = rw.make_env(Corridor(True), label_fn=moved, task=task, rules="G !moved")
+    env.reset()
+    steps = [env.step(action) for action in (0, 1, 1, 0)]
+    assert [step[1] for step in steps] == [0, 1, 1, -1]
+    assert [bool(step[4]["violated_rules"]) for step in steps] == [False, True, True, True]
+
+
+def test_a_world_that_reuses_its_array_is_replayed_as_any_other():
+    def learnt(reuses):
+        label_fn = lambda obs: {0: {"near"}, 3: {"far"}}.get(obs[0], ())  # noqa: E731
+        env = rw.make_env(Corridor(reuses), None, 20, label_fn=label_fn, task="F(far & F near)")
+        return rw.q_learning(env, steps=500, counterfactual=True, seed=0).q_table
+
+    assert learnt(False).any()
+    assert np.array_equal(learnt(True), learnt(False))
+
+
+def test_numbers_too_large_for_a_flat_observation_are_refused():
+    world = Scripted(gymnasium.spaces.Box(0, 2**64 - 1, (1,), np.uint64), int)
+    with pytest.raises(rw.RulewardError, match="obs_type='dict'"):
+        rw.make_env(world, task="F a")
