@@ -187,6 +187,14 @@ def test_with_no_time_limit_too_many_undecided_states_are_refused(monkeypatch):
         rw.Shield(pitted(40, seed=2), 0.5)
 
 
+def test_undecided_states_in_no_cycle_are_not_refused(monkeypatch):
+    monkeypatch.setattr(rw.limits, "elimination_entries", 100_000)
+    step = [[(1 - 1e-6, s + 1, 0, s == 999), (1e-6, 1001, 0, True)] for s in range(1000)]
+    model = rw.Model.from_outcomes([[each] for each in [*step, step[-1], step[-1]]])
+    env = rw.make_env(model, label_fn=lambda s: {"bad"} if s == 1001 else (), rules="G !bad")
+    assert float(rw.Shield(env, 0.01).risk) == pytest.approx(1 - (1 - 1e-6) ** 1000)
+
+
 def test_a_shield_that_leaves_next_to_no_chance_warns():
     rows = ["S..L...L..", *["." * 10] * 3, ".........L", "." * 10, "....L.L...", "." * 10]
     world = rw.GridWorld([*rows, "L...L.L..L", "...L...L.g"], slip=0.1, slip_to="any", terminal="L")
@@ -196,7 +204,7 @@ def test_a_shield_that_leaves_next_to_no_chance_warns():
 
 
 def test_a_product_too_large_to_widen_says_so_and_forbids_nothing_at_risk_1(monkeypatch):
-    monkeypatch.setattr(shielding, "_LARGE", 10)
+    monkeypatch.setattr(shielding, "_WIDENED_STATES", 10)
     world = rw.GridWorld(["S....", ".....", "#L.L#", ".....", "....g"], slip=0.1, terminal="L")
     env = rw.make_env(world, task="F g", rules="G !L")
     with pytest.warns(UserWarning, match="impossible.*unless max_steps is set"):

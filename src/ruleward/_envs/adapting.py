@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from types import MethodType
 from typing import Any
 
 import gymnasium
@@ -59,9 +60,9 @@ def innermost(env: Env) -> Env:
 def behaves_as(env: object, kind: type) -> bool:
     """Return whether `env` is a `kind` in which no method has been overridden."""
     methods = [name for name in _BEHAVIOUR if hasattr(kind, name)]
+    # Not through vars(env), after which CPython reads that object's attributes more slowly.
     return isinstance(env, kind) and all(
-        name not in vars(env) and getattr(type(env), name) is getattr(kind, name)
-        for name in methods
+        MethodType(getattr(kind, name), env) == getattr(env, name) for name in methods
     )
 
 
@@ -75,9 +76,9 @@ def is_recorder(wrapper: Wrapper) -> bool:
     return f"{type(wrapper).__module__}.{type(wrapper).__name__}" in _RECORDERS
 
 
-def may_reuse_observations(env: Env) -> bool:
-    """Return whether a later step could change an observation in place, as some worlds do."""
-    return not (behaves_as(innermost(env), ModelEnv) and all(map(is_bookkeeping, wrappers_of(env))))
+def is_built_in(env: Env) -> bool:
+    """Return whether steps come straight from a model: in plain types, and sharing no array."""
+    return behaves_as(innermost(env), ModelEnv) and all(map(is_bookkeeping, wrappers_of(env)))
 
 
 def copied(obs: Any) -> Any:

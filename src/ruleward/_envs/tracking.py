@@ -7,7 +7,7 @@ import gymnasium
 from gymnasium.error import ResetNeeded
 from numpy import ndarray
 
-from ruleward._envs.adapting import Env, copied, may_reuse_observations
+from ruleward._envs.adapting import Env, copied, is_built_in
 from ruleward._envs.keys import key_of
 from ruleward._envs.layout import Layout, OutsideSpaceError
 from ruleward._errors import InputError
@@ -55,7 +55,10 @@ class Rows:
 
 
 _Followed = tuple[Config, float, bool, dict[str, Any], Any]
-"""The next configuration, the reward, the end, the entries for `info` and our observation."""
+"""The next configuration, the reward, the end, the entries for `info` and our observation.
+
+This and the world's step are plain tuples, which are made and unpacked much faster than named ones.
+"""
 
 
 class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -78,36 +81,34 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._running = False
         self._world_obs: Any = None
         self._config = self._previous = objective.start(None)
-        self._fields: tuple[Any, ...] = Transition(None, None, None, 0.0, False, NO_LABELS)
+        self._world_step: tuple[Any, ...] = None, None, None, 0.0, False, NO_LABELS
         self._remembers = layout.recurs and not objective.reward_functions
-        self._copies = task is None and may_reuse_observations(env)
+        self._built_in = is_built_in(env)
         self._known: dict[tuple[Any, ...], _Followed] = {}
 
     @property
     def _last(self) -> Transition:
         """The world's latest step. It is made on demand, since few steps need it."""
-        obs, action, next_obs, reward, terminated, labels = self._fields
-        return Transition(obs, action, next_obs, reward, bool(terminated), labels)
+        return Transition._make(self._world_step)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take one step in the world, and follow its labels."""
+        paid: Any
         if not self._running:
             raise ResetNeeded(EPISODE_OVER)
         obs, paid, terminated, truncated, info = self.env.step(action)
         self._running = False  # If the step is refused, the world has moved on without us.
-        paid, labels = float(paid), info.get("labels")
-        if type(labels) is not frozenset:
-            labels = self._read_labels(info)
-        if self._task is None:
-            if self._copies:
-                obs = copied(obs)
-            self._fields = self._world_obs, action, obs, paid, terminated, labels
+        if self._built_in:
+            labels = info["labels"]
+            self._world_step = self._world_obs, action, obs, paid, terminated, labels
         else:
-            self._fields, obs = self._task._fields, self._task._world_obs
+            paid, truncated = float(paid), bool(truncated)
+            self._world_step = self._tidied(action, obs, paid, terminated, info)
+            _, _, obs, _, terminated, labels = self._world_step
         self._previous = config = self._config
         if self._remembers:
             seen = obs.tobytes() if type(obs) is ndarray else key_of(obs)
-            key = config, seen, labels, paid, not terminated
+            key = config, seen, labels, paid, terminated
             config, reward, ended, marks, shown = self._known.get(key) or self._remember(key, paid)
             shown = shown.copy()
         else:
@@ -116,7 +117,15 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
         if self._alternatives is not None:
             info["counterfactual"] = self._rows(self._alternatives, reward)
         self._config, self._world_obs, self._running = config, obs, not (ended or truncated)
-        return shown, reward, ended, bool(truncated), info
+        return shown, reward, ended, truncated, info
+
+    def _tidied(
+        self, action: Any, obs: Any, paid: float, terminated: Any, info: dict[str, Any]
+    ) -> tuple[Any, ...]:
+        """Return the world's step in plain types. Some worlds go on to change `obs` in place."""
+        if self._task is not None:
+            return self._task._world_step
+        return self._world_obs, action, copied(obs), paid, bool(terminated), self._read_labels(info)
 
     def _remember(self, key: tuple[Any, ...], paid: float) -> _Followed:
         if len(self._known) >= _REMEMBERED:
@@ -148,7 +157,9 @@ class Tracking(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self._layout.encode(obs, self._config)
 
     def _read_labels(self, info: dict[str, Any]) -> Labels:
-        if (labels := info.get("labels")) is not None:
+        if type(labels := info.get("labels")) is frozenset:
+            return labels
+        if labels is not None:
             return as_labels(labels, 'info["labels"]')
         if self._objective.propositions:
             raise InputError('This world puts no "labels" into info. Give it a label_fn.')

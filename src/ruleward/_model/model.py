@@ -17,7 +17,7 @@ from ruleward._model.outcomes import Events, Outcomes, Starts
 if TYPE_CHECKING:
     import gymnasium
 
-_REMEMBERED = 50_000
+_REMEMBERED = 200_000
 
 Drawn = tuple[int, float, bool, Labels]
 _Row = tuple[list[float], list[Drawn]]
@@ -101,9 +101,10 @@ class Model:
 
     def _row(self, state: int, action: Any) -> _Row:
         """Check an action, and remember its row as lists, which are quicker to draw from."""
-        index = int(action) if isinstance(action, bool) else action
+        index = action.item() if isinstance(action, np.generic) else action
+        index = int(index) if isinstance(index, bool) else index  # Whatever would match a key.
         index = _arguments.integer("action", index, 0, self.n_actions - 1)
-        if len(self._rows) >= _REMEMBERED:
+        if len(self._rows) * self.n_actions >= _REMEMBERED:
             self._rows.clear()
         known = self._rows.setdefault(state, {})
         if index not in known:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64 as index  # An unsigned index spares Numba the test for a negative one.
+from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Floats, Indices, Mask, with_room
 from ruleward._jit import inlined, kernel
@@ -107,13 +107,15 @@ def _reachable(table: Table, counter_range: int) -> tuple[_Numbering, int, Mask]
 def _slot(numbering: _Numbering, state: int, row: int) -> int:
     """Return where a pair is, or would go, in the open-addressing table of state numbers."""
     slots, world_state, config, stride = numbering
-    # Neighbouring states stay together for the cache, and collide only in a sparse product.
-    last = len(slots) - 1
+    # A row's states stay together for the cache. So occupied slots come in long runs, and each
+    # further probe must jump at random: any fixed step can be made to crawl along a run.
+    last, jump = len(slots) - 1, np.int64(row)
     at = (row * stride + state) & last
     while slots[index(at)] >= 0 and (
         world_state[index(slots[index(at)])] != state or config[index(slots[index(at)])] != row
     ):
-        at = (at + ((row * 40503001001 >> 13) | 1)) & last
+        jump = jump * 6364136223846793005 + 1442695040888963407  # Knuth's generator.
+        at = (at + int(jump >> 24)) & last
     return int(at)
 
 

@@ -20,6 +20,7 @@ from ruleward._arrays import Floats, Indices, indices, offsets_of
 from ruleward._errors import LimitError
 from ruleward._jit import inlined, kernel
 from ruleward._solvers.bounds import Bounds, Precision
+from ruleward._solvers.elimination import crowded
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.proving import LARGE
 from ruleward._solvers.system import Solution, System
@@ -30,7 +31,7 @@ _POLICY_SWEEPS = 14
 _TILE_BITS = 5
 _MOST_READ = 10
 _LEAST_PACE = 32
-_NEAR_ONE, _STAGE = 0.99, 200
+_NEAR_ONE = 0.99  # Up to here, sweeps settle in well under `_ROUNDS`.
 
 
 class _Tiles(NamedTuple):
@@ -61,7 +62,7 @@ class _Policy(NamedTuple):
 def best_discounted(system: System, gamma: float, precision: Precision) -> Solution:
     """Return bounds on the optimum, and a policy that is worth at least the lower."""
     component = Graph(system).components(np.ones(len(system.reward), np.bool_))
-    if gamma > _NEAR_ONE and system.n_states > LARGE and np.bincount(component).max() <= _STAGE:
+    if gamma > _NEAR_ONE and system.n_states > LARGE and not crowded(component):
         with suppress(LimitError):  # Sweeps would crawl, and small stages are quick to eliminate.
             return _as_ending(system, gamma, precision)
     found = _by_sweeps(system, gamma, precision, _tiles(system, component))

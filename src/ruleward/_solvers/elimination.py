@@ -35,13 +35,17 @@ def policy_values(system: System, graph: Graph, choice: Indices, work: int) -> A
     return values if done else None
 
 
+def crowded(component: Indices) -> int:
+    """Return how many states lie in components so large that eliminating them makes many edges."""
+    sizes = np.bincount(component)
+    return int(sizes[sizes > _WORTH_ORDERING].sum())
+
+
 def _rank(graph: Graph, chosen: Mask, component: Indices) -> Indices:
     """Return each state's place in an order of elimination that makes few new edges."""
-    sizes = np.bincount(component)
-    crowded = sizes[sizes > _WORTH_ORDERING].sum()
-    if not crowded:
+    if not (count := crowded(component)):
         return indices(np.arange(len(component)))
-    if 2 * crowded > len(component) and graph.common_rank is not None:
+    if 2 * count > len(component) and graph.common_rank is not None:
         return graph.common_rank
     return graph.minimum_degree(chosen, component)
 

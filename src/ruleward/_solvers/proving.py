@@ -21,7 +21,7 @@ from ruleward._solvers.graph import Graph
 from ruleward._solvers.system import Solution, System, quotient
 
 LARGE = 2000
-"""The number of states past which a policy is first improved only roughly."""
+"""The number of states past which the choice of means is worth some care."""
 
 _ROUNDS = 100
 _QUICK_DECIMAL_EDGES = 1000

@@ -18,7 +18,7 @@ from ruleward._errors import InputError, LimitError
 from ruleward._limits import limits
 from ruleward._model.product import Product
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision, rounded
-from ruleward._solvers.elimination import policy_values
+from ruleward._solvers.elimination import crowded, policy_values
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import choice_values, finite_values
 from ruleward._solvers.questions import reaching
@@ -34,9 +34,10 @@ _HOPELESS = 0.5
 _WORK, _SWEEP_WORK = 10**10, 3 * 10**9
 _SMALL, _LARGE = 20_000, 1_000_000  # In outcomes.
 _MARGINS_IF_LARGE = 128
-_ENTRIES_PER_STATE = 500
+_WIDENED_STATES = 100_000
+_ENTRIES_PER_STATE = 500  # About ten eliminations of a flat map.
 _QUICK = 10**8
-_TIED = 1e-300
+_TIED = 1e-300  # A gap below any real one, for an action that is left out although it ties.
 
 
 def widest_shield(product: Product, steps: int | None, max_risk: float) -> tuple[Indices, Bounds]:
@@ -63,7 +64,7 @@ def widest_shield(product: Product, steps: int | None, max_risk: float) -> tuple
 
 def too_large_to_widen(product: Product, steps: int | None) -> bool:
     """Return whether each wider mask would take minutes to judge, and nearly all would fail."""
-    return steps is None and len(product.outcomes.event) > _LARGE
+    return steps is None and product.n_states > _WIDENED_STATES
 
 
 class _Family:
@@ -145,7 +146,10 @@ class _Family:
 
 
 def _gaps(least: Floats, spare: Mask) -> Floats:
-    """Return how much riskier each action is than the safest in its state."""
+    """Return how much riskier each action is than the safest in its state.
+
+    In a state that has `spare` actions, the one that is not spare gets the only gap of 0.
+    """
     gap: Floats = least - least.min(axis=1, keepdims=True)
     gap[gap <= 1e-12 * least] = 0.0  # Rounding must not split equally safe actions.
     # With no time limit, actions that seem equally safe can add up to a certain violation.
@@ -162,13 +166,13 @@ def _affordable(system: System, steps: int | None) -> int:
 def _least_risks(system: System, steps: int | None) -> tuple[Floats, Mask]:
     """Return each choice's risk over a whole episode, if the safest choices follow it.
 
-    Also return the choices that the narrowest mask must do without, however safe they seem.
+    Also return the spare choices: those that the narrowest mask omits, however safe they seem.
     """
     everywhere, graph = system.from_everywhere(), Graph(system)
     never, surely = certain_states(system, graph, least=True)
     # From a start that is perfectly safe, a rough order of the risky actions is enough.
     if steps is None and (len(system.target) <= _SMALL or not never[system.start > 0].all()):
-        _check_open(system, ~(never | surely))
+        _check_open(graph, ~(never | surely))
         with suppress(LimitError):
             risks, spare = _least_ever(everywhere, graph, never, surely)
             return choice_values(system, risks), spare
@@ -176,14 +180,15 @@ def _least_risks(system: System, steps: int | None) -> tuple[Floats, Mask]:
     risks = -finite_values(everywhere.negated(), ahead - 1, floor=NEGLIGIBLE)
     if ahead != steps:
         risks[~never] = np.maximum(risks[~never], NEGLIGIBLE)
-    return choice_values(system, risks), ~graph.every
+    return choice_values(system, risks), np.zeros_like(graph.every)
 
 
-def _check_open(system: System, states: Mask) -> None:
+def _check_open(graph: Graph, states: Mask) -> None:
     """Refuse at once what would take many eliminations, each of them close to the limit."""
-    if _ENTRIES_PER_STATE * states.sum() > limits.elimination_entries:
+    count = crowded(graph.components(states[graph.owner]))
+    if _ENTRIES_PER_STATE * count > limits.elimination_entries:
         cause = (
-            f"With no time limit, a shield here must weigh {states.sum():,} states that are "
+            f"With no time limit, a shield here must weigh {count:,} states that are "
             "neither safe nor lost"
         )
         raise limits.error("elimination_entries", cause, "Set max_steps")

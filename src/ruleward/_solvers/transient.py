@@ -23,6 +23,7 @@ from ruleward._solvers.proving import LARGE, Evaluate, OutOfReachError, Solver, 
 from ruleward._solvers.system import Solution, System
 
 _DECIMAL_EDGES = 60_000
+_POLISHED = 20_000
 _EVERYTHING = Bounds(-math.inf, math.inf)
 
 
@@ -56,7 +57,7 @@ def good_policy(system: System, precision: Precision) -> Indices:
         if system.n_states > LARGE:
             for _ in solver.improving(_eliminating(system, 1)):
                 pass
-        else:
+        if system.n_states <= _POLISHED:  # Only this makes the tiniest values right too.
             solver.by_policies(_eliminating(system, 1))
     return solver.choice
 
