@@ -1,6 +1,7 @@
 """Time and memory at ten times the usual size, and the shield for a million product states."""
 
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -93,6 +94,7 @@ def shield_cost(n: int, max_steps: int | None) -> tuple[float, float, int, float
         rules = {"task": "F goal", "rules": "G !pit", "max_risk": MAX_RISK}
         return rw.make_env(grids.world(grids.text_of(cells)), max_steps=max_steps, **rules)
 
+    warnings.filterwarnings("ignore", ".*makes the task impossible")  # Only size is measured.
     capped(lambda: shielded(20), SHIELD_CAP)  # To compile.
     taken, shield = capped(lambda: shielded(n), SHIELD_CAP)
     return taken, peak_megabytes(), grids.product_states(shield.env), shield.risk.high
