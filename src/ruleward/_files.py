@@ -23,9 +23,10 @@ _SCRATCH = re.compile(r"\.([^/\\]+)\.[0-9a-f]{8}\.partial")
 
 def as_path(path: object) -> Path:
     """Return `path`, if it could name a file."""
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise InputError(f"Expected the name of a file, not {path!r:.60}.")
-    return Path(path)
+    with suppress(UnicodeEncodeError):
+        if isinstance(path, str | os.PathLike) and b"\0" not in os.fsencode(path):
+            return Path(path)
+    raise InputError(f"Expected the name of a file, not {path!r:.60}.")
 
 
 def read_text(path: PathLike) -> str:

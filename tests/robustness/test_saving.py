@@ -179,7 +179,7 @@ def test_saving_keeps_permissions_and_replaces_no_pipe(tmp_path):
     assert pipe.is_fifo()
 
 
-@pytest.mark.parametrize("path", [None, 3, "a\0b"])
+@pytest.mark.parametrize("path", [None, 3, "a\0b", "\ud800"], ids=ascii)
 def test_what_names_no_file_is_refused(path):
     for use in rw.load_agent, rw.load_agent(AGENT).save, rw.RewardMachine.load:
         with pytest.raises(rw.RulewardError, match="the name of a file"):

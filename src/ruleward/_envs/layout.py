@@ -127,7 +127,7 @@ class _Flat(Layout):
 
     def encode(self, obs: Any, config: Config) -> Any:
         if self._short:  # Several times faster than joining arrays.
-            numbers = (obs,) if type(obs) is int else np.ravel(obs).tolist()
+            numbers = (obs,) if type(obs) is int else np.asarray(obs).ravel().tolist()
             return np.array((*numbers, *config), self._dtype)
         parts = [*_numbers(self._world, obs), np.array(config)]
         return np.concatenate(parts, dtype=self._dtype, casting="unsafe")

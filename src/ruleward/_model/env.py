@@ -30,7 +30,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         self.propositions: Labels = NO_LABELS.union(*model._events.label_sets)
         self.s = int(model._starts.states[0])
         self._running = False
-        self.render_mode = None
+        self.render_mode = None  # Each step reads it, which is quicker here than on the class.
 
     def _observe(self, state: int) -> Any:
         """Return the observation of a state."""
