@@ -53,9 +53,7 @@ def q_learning(
     2
     """
     settings = Settings("q_learning", gamma, alpha, epsilon, initial_q, counterfactual, shaping)
-    return _new_agent(env, settings, seed).learn(
-        env, episodes, steps=steps, checkpoints=checkpoints
-    )
+    return _trained(env, settings, episodes, steps, seed, checkpoints)
 
 
 def sarsa(
@@ -73,9 +71,7 @@ def sarsa(
 ) -> Agent:
     """Learn by SARSA (Rummery and Niranjan 1994). The arguments are those of `q_learning`."""
     settings = Settings("sarsa", gamma, alpha, epsilon, initial_q, shaping=shaping)
-    return _new_agent(env, settings, seed).learn(
-        env, episodes, steps=steps, checkpoints=checkpoints
-    )
+    return _trained(env, settings, episodes, steps, seed, checkpoints)
 
 
 def expected_sarsa(
@@ -93,9 +89,7 @@ def expected_sarsa(
 ) -> Agent:
     """Learn by Expected SARSA (van Seijen et al. 2009). The arguments are those of `q_learning`."""
     settings = Settings("expected_sarsa", gamma, alpha, epsilon, initial_q, shaping=shaping)
-    return _new_agent(env, settings, seed).learn(
-        env, episodes, steps=steps, checkpoints=checkpoints
-    )
+    return _trained(env, settings, episodes, steps, seed, checkpoints)
 
 
 def model_based(
@@ -112,8 +106,7 @@ def model_based(
     It explores optimistically, needs far fewer steps than Q-learning, and spends more time on each.
     It never reads the world's model. The arguments are those of `q_learning`.
     """
-    agent = _new_agent(env, Settings(MODEL_BASED, gamma), seed)
-    return agent.learn(env, episodes, steps=steps, checkpoints=checkpoints)
+    return _trained(env, Settings(MODEL_BASED, gamma), episodes, steps, seed, checkpoints)
 
 
 ALGORITHMS: dict[str, Callable[..., Agent]] = {
@@ -121,7 +114,15 @@ ALGORITHMS: dict[str, Callable[..., Agent]] = {
 }
 
 
-def _new_agent(env: World, settings: Settings, seed: int | None) -> Agent:
+def _trained(
+    env: World,
+    settings: Settings,
+    episodes: int | None,
+    steps: int | None,
+    seed: int | None,
+    checkpoints: Checkpoints,
+) -> Agent:
     spaces = Spaces.of(Stack(env))
     rng = np.random.default_rng(_arguments.draw_seed(_arguments.generator(seed)))
-    return Agent(Memory(settings, spaces, rng, QTable(spaces.n_actions)))
+    agent = Agent(Memory(settings, spaces, rng, QTable(spaces.n_actions)))
+    return agent.learn(env, episodes, steps=steps, checkpoints=checkpoints)

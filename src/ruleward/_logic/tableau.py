@@ -12,7 +12,6 @@ from collections.abc import Callable, Hashable, Iterable
 from oxidd.bcdd import BCDDSubstitution
 from oxidd.util import BooleanOperator
 
-from ruleward._errors import LimitError
 from ruleward._limits import limits
 from ruleward._logic.boolean import Function, Space
 from ruleward._logic.formula import Formula
@@ -96,8 +95,7 @@ class Tableau:
 
     def _new_claim(self) -> Function:
         number = len(self._meanings)
-        if number * _STATES_PER_CLAIM > limits.automaton_states:
-            raise _too_far_ahead()
+        _check_claims(number)
         self._meanings.append(self._space.false)
         self._space.variable(("earlier", number))
         return self._space.variable(("claim", number))
@@ -111,8 +109,7 @@ class Tableau:
     def _eventually(self, goal: Function, window: tuple[int, int] | None) -> Function:
         if window is None:
             return self._until(self._space.true, goal)
-        if window[1] * _STATES_PER_CLAIM > limits.automaton_states:
-            raise _too_far_ahead()
+        _check_claims(window[1])
         # The work grows with the square of the width, and running out of nodes takes long.
         if (window[1] - window[0]) ** 2 > limits.diagram_nodes:
             raise limits.error("diagram_nodes", "The formula's bounds are too wide", "Shorten them")
@@ -165,9 +162,10 @@ class Tableau:
         return _fixed_point(fair, space.all(self._implications))
 
 
-def _too_far_ahead() -> LimitError:
-    cause = "The formula looks too many steps ahead"
-    return limits.error("automaton_states", cause, "Shorten its bounds")
+def _check_claims(count: int) -> None:
+    if count * _STATES_PER_CLAIM > limits.automaton_states:
+        cause = "The formula looks too many steps ahead"
+        raise limits.error("automaton_states", cause, "Shorten its bounds")
 
 
 def _fixed_point(step: Callable[[Function], Function], function: Function) -> Function:

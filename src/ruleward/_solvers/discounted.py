@@ -10,7 +10,6 @@ wasted. They skip the tiles of states whose inputs have settled, and mostly back
 """
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -61,12 +60,19 @@ class _Policy(NamedTuple):
 
 def best_discounted(system: System, gamma: float, precision: Precision) -> Solution:
     """Return bounds on the optimum, and a policy that is worth at least the lower."""
-    component = Graph(system).components(np.ones(len(system.reward), np.bool_))
-    if gamma > _NEAR_ONE and system.n_states > LARGE and not crowded(component):
-        with suppress(LimitError):  # Sweeps would crawl, and small stages are quick to eliminate.
+    graph, refusal = Graph(system), None
+    if gamma > _NEAR_ONE and system.n_states > LARGE and not crowded(graph.component):
+        try:  # Sweeps would crawl, and small stages are quick to eliminate.
             return _as_ending(system, gamma, precision)
-    found = _by_sweeps(system, gamma, precision, _tiles(system, component))
-    return found or _as_ending(system, gamma, precision)
+        except LimitError as error:
+            refusal = error
+    tiles = _tiles(system, graph)
+    del graph  # Its reversed edges would add to the peak of memory.
+    if found := _by_sweeps(system, gamma, precision, tiles):
+        return found
+    if refusal:
+        raise refusal
+    return _as_ending(system, gamma, precision)
 
 
 def _as_ending(system: System, gamma: float, precision: Precision) -> Solution:
@@ -104,11 +110,10 @@ def _by_sweeps(
     return None
 
 
-def _tiles(system: System, component: Indices) -> _Tiles:
-    graph = Graph(system)
+def _tiles(system: System, graph: Graph) -> _Tiles:
     near = graph.attract(graph.every, system.reward >= system.reward.max())
     outward = np.concatenate([near.order, np.flatnonzero(~near.reached)[::-1]])
-    outward = outward[np.argsort(component[outward], kind="stable")]
+    outward = outward[np.argsort(graph.component[outward], kind="stable")]
     tile = outward >> _TILE_BITS
     sizes = np.bincount(tile)
     number = np.argsort(np.bincount(tile, np.arange(len(tile))) / sizes, kind="stable")

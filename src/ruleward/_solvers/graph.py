@@ -77,6 +77,11 @@ class Graph:
         """Number the strongly connected components, so that no edge leads to a higher number."""
         return _tarjan(*self._edges, usable)
 
+    @cached_property
+    def component(self) -> Indices:
+        """Each state's component when every choice is usable."""
+        return self.components(self.every)
+
     def end_components(self, usable: Mask) -> tuple[Indices, Mask]:
         """Return components, and the usable choices by which a run can stay in its own for ever.
 
@@ -120,7 +125,7 @@ class Graph:
         typical = len(target) / len(self.owner)
         if _distinct(offsets[first], target) > 2 * typical * self.n_states:
             return None
-        return self.minimum_degree(self.every, self.components(self.every))
+        return self.minimum_degree(self.every, self.component)
 
 
 @kernel

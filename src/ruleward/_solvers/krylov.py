@@ -21,7 +21,7 @@ _WIDE = 200
 
 def tangled(system: System, graph: Graph) -> bool:
     """Return whether far more states lie at one distance from some state than on a flat map."""
-    component = graph.components(graph.every)
+    component = graph.component
     largest = np.flatnonzero(component == np.bincount(component).argmax())
     if len(largest) <= _WIDE:
         return False

@@ -53,7 +53,7 @@ class Solver:
         ending = self.graph.attract(self.graph.every, system.leak > 0)
         self._ending = ending.choice
         self.choice = (ending.choice if choice is None else choice).copy()
-        component = self.graph.components(self.graph.every)
+        component = self.graph.component
         paying = self.graph.attract(self.graph.every, system.reward > 0).order
         nearness = np.zeros(system.n_states, np.int64)
         nearness[ending.order] = np.arange(len(ending.order)) + len(paying)
