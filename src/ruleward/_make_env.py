@@ -41,7 +41,7 @@ def make_env(
     counterfactual: Counterfactual = False,
     penalty: float = 0.0,
     terminate: bool = False,
-    shield: str = "mask",
+    shield: str | None = None,
     clock: bool = False,
     cost: CostArgument | None = None,
     explore: bool | Mapping[str, Any] = False,
@@ -65,7 +65,7 @@ def make_env(
         penalty: See `SafetyMonitor`.
         terminate: See `SafetyMonitor`.
         shield: The kind of shield for `max_risk`. A "budget" remembers how much risk is left, and
-            so forbids far less than a "mask".
+            so forbids far less than a "mask". It is the default above 0, and the mask is at 0.
         clock: Whether the steps left join the observation, and the time limit is a real end.
         cost: Puts each step's cost, at least 0, into ``info["cost"]``. It is a dict from guards to
             amounts, summed over those that hold; a function ``(obs, action, next_obs)`` of the
@@ -81,8 +81,10 @@ def make_env(
         _arguments.option("constraint", constraint, ["ltl_safety"])
     if task is None:
         _refuse_idle("a task", world_reward=world_reward, counterfactual=counterfactual)
-    clock, shield = _arguments.flag("clock", clock), _arguments.option("shield", shield, SHIELDS)
-    if shield != "mask" and (max_risk is None or not listed):
+    clock = _arguments.flag("clock", clock)
+    if shield is not None:
+        shield = _arguments.option("shield", shield, SHIELDS)
+    if shield == "budget" and (max_risk is None or not listed):
         raise InputError(
             f"shield={shield!r} needs {'max_risk' if listed else 'rules and max_risk'}."
         )

@@ -19,6 +19,7 @@ from ruleward._problems.products import Products
 from ruleward._problems.queries import reachability_system
 from ruleward._problems.reading import read_problem, shielded
 from ruleward._shields.budget import proven_permissions
+from ruleward._shields.default import default_shield
 from ruleward._shields.harm import harm_to_task, is_quick
 from ruleward._shields.mask import widest_mask
 from ruleward._shields.references import Region
@@ -40,7 +41,8 @@ class Shield(Shielding, RecordConstructorArgs):
         max_risk: The bound on the probability that an episode violates a rule. One that cannot
             be promised is refused, naming the least that can.
         kind: A "mask" decides by the state alone. A "budget" also remembers how much risk is left,
-            as a level at the end of the observation, and so forbids far less.
+            as a level at the end of the observation, and so forbids far less. By default it is a
+            budget if `max_risk` is above 0, and otherwise a mask.
 
     Attributes:
         risk: Bounds on the probability of a violation under the worst policy, and the worst task.
@@ -50,10 +52,14 @@ class Shield(Shielding, RecordConstructorArgs):
     0
     """
 
-    def __init__(self, env: World, max_risk: float = 0.0, *, kind: str = "mask") -> None:
-        RecordConstructorArgs.__init__(self, max_risk=max_risk, kind=kind)
+    def __init__(self, env: World, max_risk: float = 0.0, *, kind: str | None = None) -> None:
+        max_risk = _arguments.fraction("max_risk", max_risk)
+        if kind is None:
+            kind = default_shield(max_risk)
         kind = _arguments.option("kind", kind, SHIELDS)
-        max_risk, problem = _arguments.fraction("max_risk", max_risk), read_problem(env)
+        # The spec names the kind, so that it makes the same shield whatever the default becomes.
+        RecordConstructorArgs.__init__(self, max_risk=max_risk, kind=kind)
+        problem = read_problem(env)
         check_order(problem.env, self.ruleward_layer)
         if problem.tracker is None or not problem.objective.rules:
             raise InputError("A Shield needs rules. Put a SafetyMonitor inside it, or pass rules=.")
