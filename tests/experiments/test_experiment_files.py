@@ -102,7 +102,7 @@ def test_limits_hold_for_the_run_only(read):
     ("old", "new", "message"),
     [
         ("[world]", "[wrold]", "unknown key 'wrold'. Did you mean 'world'?"),
-        ("[world]", "version = 2\nnew = 1\n[world]", "format version 2"),
+        ("[world]", "version = 3\nnew = 1\n[world]", "format version 3"),
         ("max_steps", "max_step", "world: unknown key 'max_step'. Did you mean 'max_steps'?"),
         ("max_steps", "slipp", "world: unknown key 'slipp'. Did you mean 'slip'?"),
         ("max_steps = 20", 'render_mode = "human"', "world: unknown key 'render_mode'"),

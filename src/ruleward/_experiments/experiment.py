@@ -11,6 +11,7 @@ from ruleward import _arguments
 from ruleward._errors import InputError
 from ruleward._evaluate.frontier import chosen_bound
 from ruleward._experiments.functions import anchored
+from ruleward._experiments.migration import migrated
 from ruleward._experiments.sections import (
     LearnerSection,
     LimitsSection,
@@ -26,7 +27,7 @@ from ruleward._machines.icarte import is_icarte
 from ruleward._machines.reward_machine import RewardMachine, machine_text
 from ruleward._schema import Section, match_keys
 
-VERSION = 1
+VERSION = 2
 _CHECKPOINTS = 100
 _CHECKPOINT_STEPS = 1_000  # For training by episodes, whose steps are not known beforehand.
 
@@ -34,7 +35,7 @@ _CHECKPOINT_STEPS = 1_000  # For training by episodes, whose steps are not known
 class Experiment(Section):
     """A world, a task, rules and a learner. One from `load` is plain data, and runs no code yet."""
 
-    version: int = VERSION
+    version: int = VERSION  # Every stored run names its version, so a file with none is today's.
     world: WorldSection
     task: TaskSection | None = None
     tasks: dict[str, TaskSection] | None = None
@@ -158,6 +159,11 @@ def split_sweep(document: dict[str, Any]) -> tuple[dict[str, Any], Any]:
 
 def from_tables(tables: dict[str, Any], folder: Path) -> Experiment:
     """Return the experiment of a file in `folder`, with the files that it names taken in."""
+    return migrated(as_written(tables, folder))
+
+
+def as_written(tables: dict[str, Any], folder: Path) -> Experiment:
+    """Do as `from_tables` does, but leave the experiment in its file's format version."""
     experiment = Experiment.read(tables)
     with experiment.limits.applied():
         world = _with_model_file(_with_map(experiment.world, folder), folder)

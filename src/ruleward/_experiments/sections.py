@@ -34,6 +34,7 @@ from ruleward._memories.cost import Cost
 from ruleward._omega.hoa import read_hoa
 from ruleward._registry import WORLDS
 from ruleward._schema import Section, match_keys
+from ruleward._shields.default import default_shield
 from ruleward._wrappers.shield_table import SHIELDS
 
 _MAP_WORLD = "grid_world"
@@ -340,8 +341,9 @@ class SafetySection(Section):
     @property
     def shield_kind(self) -> str | None:
         """The kind of shield, or None if there is to be none."""
-        unshielded = self.max_risk is None or self.shield == _NO_SHIELD
-        return None if unshielded else self.shield or "mask"
+        if self.max_risk is None or self.shield == _NO_SHIELD:
+            return None
+        return self.shield or default_shield(self.max_risk)
 
     def build_rules(self, spelt: Callable[[str], str]) -> list[DFA]:
         """Return the DFA of each rule. `spelt` is as for a task."""
