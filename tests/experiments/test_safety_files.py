@@ -120,13 +120,16 @@ def test_a_cost_that_the_world_never_reports_is_refused_before_training(read):
 
 
 def test_glued_operators_are_read_by_the_worlds_labels(read, recwarn):
-    text = TEXT.replace('"F g"', '"Fg"').replace('"G !L"', '"!L & XG!L & !XL"')
+    text = TEXT.replace('"F g"', '"Fg"').replace('"G !L"', '"G[0..0]!L & XG!L & !XL"')
     result = run(read(text + "max_risk = 0")).result
     assert (result.value.low, result.violation.high) == pytest.approx((0.9**3, 0), abs=1e-6)
     assert not recwarn
 
 
 def test_a_run_warns_once_of_a_formula_that_may_be_misread(read):
-    with pytest.warns(UserWarning, match="rw.Buchi") as caught:
-        run(read(TEXT.replace('"F g"', '"G F g"')))
+    text = TEXT.replace('"F g"', '"F(g | last)"').replace(
+        "[world]", '[world]\npropositions = ["last"]'
+    )
+    with pytest.warns(UserWarning, match="ltlf2dfa") as caught:
+        run(read(text))
     assert [each.filename for each in caught] == [__file__]

@@ -115,6 +115,9 @@ def test_printed_formulas_parse_back():
         ("G[2!] a", "only X takes"),
         ("F<0 a", "first bound"),
         ("X[999999999999] a", "formula_depth"),
+        ("X a & X[!] b", "write WX"),
+        ("○a ∧ Ⓧb", "write WX"),
+        ("G F a & G F b", "rw.Buchi"),
         ("F 10", "unexpected '1'"),
     ],
 )
@@ -131,14 +134,11 @@ def test_a_guard_cannot_compare():
 @pytest.mark.parametrize(
     ("build", "text", "message"),
     [
-        (TASK, "G F a & G F b", "rw.Buchi"),
-        (TASK, "G(F a & F b)", "'F(a & WX false)'"),
+        (TRACES, "G(F a & F b)", "'F(a & WX false)'"),
         (TRACES, "<>[]a", "rw.Buchi"),
         (TASK, "F(hot & Xhot)", "'X hot'"),
         (RULE, "G(hot -> !Xhot)", "'X hot'"),
         (FOREVER, "GFa & GFp1", "'GF a', 'GF p1'"),
-        (TASK, "X a & X[!] b", "write WX"),
-        (TRACES, "○a ∧ Ⓧb", "write WX"),
         (TASK, "F(a & last)", "'WX false'"),
         (RULE, "G(last -> a)", "ltlf2dfa"),
     ],
@@ -164,7 +164,7 @@ def test_no_warning(build, text):
 
 def test_an_environment_warns_once():
     world = corridor(a="a", z="last")
-    assert len(warned(rw.make_env, world, task="G F a", rules="G !last")) == 2
+    assert len(warned(rw.make_env, world, task="G F a", rules="G !last")) == 1
     assert len(warned(lambda: rw.make_env(world, task=TRACES("G F a")))) == 1
 
 

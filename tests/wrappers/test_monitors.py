@@ -65,7 +65,7 @@ def test_refusals(options, message):
 
 @pytest.mark.parametrize(
     ("rule", "message"),
-    [("!a", "G"), ("a -> X b", "G"), ("G(a | !a)", "violate"), (rw.DFA([0, 1], 0, [1]), "violate")],
+    [("X !a", "G"), ("G(a | !a)", "violate"), (rw.DFA([0, 1], 0, [1]), "violate")],
 )
 def test_a_rule_that_watches_nothing_after_the_start_gets_a_warning(rule, message):
     with pytest.warns(UserWarning, match=message):

@@ -131,7 +131,8 @@ def explain(
         Path | None, typer.Option(metavar="FILE", help="Save the diagram as .svg, .png or .pdf.")
     ] = None,
     forever: Annotated[
-        bool, typer.Option("--forever", help="Read it as a task that never ends, like 'G F a'.")
+        bool,
+        typer.Option("--forever", help="Read it as a task that never ends."),
     ] = False,
     loop: Annotated[
         str | None,
@@ -144,9 +145,11 @@ def explain(
         from ruleward._cli.lassos import buchi_explanation, buchi_from, is_hoa
         from ruleward._cli.traces import read_trace
         from ruleward._logic.parser import parse_formula
+        from ruleward._logic.recurrence import never_ends
 
         machine: Any
-        if forever or loop is not None or is_hoa(formula):
+        forever = forever or loop is not None or is_hoa(formula)
+        if forever or (not rule and never_ends(parse_formula(formula))):
             if rule:
                 raise InputError("A never-ending task is no rule. Leave out --rule.")
             machine = buchi_from(formula)

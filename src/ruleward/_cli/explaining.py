@@ -6,7 +6,7 @@ from ruleward._cli.columns import columns
 from ruleward._errors import InputError, LimitError
 from ruleward._logic.labels import Labels
 from ruleward._logic.parser import parse_formula
-from ruleward._machines.conversion import warn_if_idle
+from ruleward._machines.conversion import check_rule
 from ruleward._machines.dfa import DFA
 from ruleward._machines.outline import Outline, outline
 from ruleward._machines.reward_machine import RewardMachine
@@ -29,10 +29,13 @@ _AS_RULE = "It is violated at the first step after which no continuation could s
 
 def machine_of(text: str, *, rule: bool) -> RewardMachine | DFA:
     """Return a formula as a task, unless it is none or `rule` is asked for."""
-    machine = DFA.violations_of(text) if rule else _task_or_else_rule(text)
-    if isinstance(machine, DFA):
-        warn_if_idle(machine.automaton)
-    return machine
+    return _rule(text) if rule else _task_or_else_rule(text)
+
+
+def _rule(text: str) -> DFA:
+    rule = DFA.violations_of(text)
+    check_rule(rule.automaton)
+    return rule
 
 
 def explanation(
@@ -65,7 +68,7 @@ def _task_or_else_rule(text: str) -> RewardMachine | DFA:
         return RewardMachine.from_formula(text)
     except InputError as no_task:
         try:
-            return DFA.violations_of(text)
+            return _rule(text)
         except InputError as no_rule:
             raise InputError(
                 f"This is neither a task nor a rule.\nAs a task: {no_task}\nAs a rule: {no_rule}"

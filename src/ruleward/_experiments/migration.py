@@ -2,7 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from ruleward._experiments.sections import SafetySection
+from ruleward._errors import RulewardError
+from ruleward._experiments.sections import SafetySection, TaskSection
+from ruleward._logic.formula import Formula
+from ruleward._logic.labels import Labels, unglued
+from ruleward._logic.misreading import mixes_next, respelt
+from ruleward._logic.parser import parse_formula
+from ruleward._logic.recurrence import LAST_STEP, never_ends
+from ruleward._logic.start_only import start_only_parts, with_explicit_start
 
 if TYPE_CHECKING:
     from ruleward._experiments.experiment import Experiment
@@ -20,7 +27,16 @@ def from_version_1(experiment: "Experiment") -> "Experiment":
     safety = experiment.safety
     if safety is not None:
         safety = _with_mask(safety)
-    return experiment.model_copy(update={"version": 2, "safety": safety})
+    task, tasks = experiment.task, experiment.tasks
+    with experiment.limits.applied():
+        if safety is not None and safety.rules:
+            safety = safety.model_copy(update={"rules": list(map(_rule, safety.rules))})
+        if task is not None:
+            task = _task(task)
+        if tasks is not None:
+            tasks = {name: _task(each) for name, each in tasks.items()}
+    changes = {"version": 2, "safety": safety, "task": task, "tasks": tasks}
+    return experiment.model_copy(update=changes)
 
 
 def _with_mask(safety: SafetySection) -> SafetySection:
@@ -28,3 +44,38 @@ def _with_mask(safety: SafetySection) -> SafetySection:
     if safety.max_risk is None or safety.shield is not None:
         return safety
     return safety.model_copy(update={"shield": "mask"})
+
+
+def _rule(rule: object) -> object:
+    """In version 1, a part of a rule with no temporal operator spoke of the start."""
+    formula = _parsed(rule)
+    if formula is None or not start_only_parts(formula):
+        return rule
+    return with_explicit_start(formula)
+
+
+def _task(task: TaskSection) -> TaskSection:
+    """In version 1, every `formula` was read on finite traces, and X[!] could stand beside X."""
+    formula = _parsed(task.formula)
+    if task.formula is None or formula is None:
+        return task
+    # With no world to ask, any name like GFa may stand for operators.
+    if never_ends(parse_formula(respelt(task.formula, _without_operators))):
+        formula &= Formula("F", (LAST_STEP,))  # Every finite trace has one, so nothing changes.
+    elif not mixes_next(task.formula):
+        return task
+    return task.model_copy(update={"formula": str(formula)})
+
+
+def _without_operators(names: Labels) -> Labels:
+    return frozenset(unglued(name)[-1][1] for name in names)
+
+
+def _parsed(text: object) -> Formula | None:
+    """Return None for what is no formula. Building it will refuse it, and name its key."""
+    if not isinstance(text, str):
+        return None
+    try:
+        return parse_formula(text)
+    except RulewardError:
+        return None

@@ -67,7 +67,7 @@ class Formula:
         raise TypeError("Combine guards with ~, & and |, not with 'not', 'and' and 'or'.")
 
     def __str__(self) -> str:
-        return _write(self, temporal=any(part.op in TEMPORAL for part in self.walk()))
+        return write_formula(self, temporal=any(part.op in TEMPORAL for part in self.walk()))
 
     def __repr__(self) -> str:
         return f"<formula {self}>"
@@ -144,14 +144,14 @@ def join(op: str, parts: Iterable[Formula]) -> Formula:
     return flat[0] if len(flat) == 1 else Formula(op, flat)
 
 
-def _write(formula: Formula, *, temporal: bool, within: int = 0) -> str:
+def write_formula(formula: Formula, *, temporal: bool, within: int = 0) -> str:
     """Write a formula that is the operand of an operator of precedence `within`."""
     if formula.op == "atom":
         return write_name(formula.name, temporal=temporal)
     if not formula.args:
         return formula.op
     precedence = _PRECEDENCE.get(formula.op, _UNARY_PRECEDENCE)
-    parts = [_write(arg, temporal=temporal, within=precedence) for arg in formula.args]
+    parts = [write_formula(arg, temporal=temporal, within=precedence) for arg in formula.args]
     if precedence == _UNARY_PRECEDENCE:
         window = "[{}..{}]".format(*formula.window) if formula.window else ""
         gap = "" if formula.op == "!" or parts[0].startswith("(") else " "

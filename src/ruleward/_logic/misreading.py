@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from lark import Token
 
-from ruleward._errors import warn_caller
+from ruleward._errors import InputError, warn_caller
 from ruleward._logic.formula import Formula, write_name
 from ruleward._logic.labels import Labels, unglued
 from ruleward._logic.parser import parse_formula, tokens_of
@@ -18,17 +18,20 @@ _SHOWN = 3  # The glued names that one warning spells out.
 
 
 def read_formula(text: str, *, finite: bool) -> Formula:
-    """Parse a formula that a user has just given, and warn of whatever may be misread.
+    """Parse a formula that a user has just given, and refuse or warn of what may be misread.
 
     Args:
         text: The formula.
         finite: Whether it is to be read on finite traces.
     """
     formula, tokens = parse_formula(text), tokens_of(text)
-    doubts = [*_glued_names(formula, tokens), *_last(tokens)]
-    if finite:
-        doubts += [*_recurrence(formula), *_mixed_next(tokens)]
-    for doubt in doubts:
+    if finite and mixes_next(text):
+        raise InputError(
+            "This formula has both X and X[!]. Here both mean strong next, which needs a next "
+            "step. Spot and Lisa mean weak next by X: for that, write WX. Otherwise use one "
+            "spelling throughout."
+        )
+    for doubt in (*_glued_names(formula, tokens), *_last(tokens)):
         warn_caller(doubt)
     return formula
 
@@ -87,34 +90,11 @@ def _last(tokens: list[Token]) -> Iterator[str]:
         )
 
 
-def _recurrence(formula: Formula) -> Iterator[str]:
-    """Warn of the first G F or F G, also where it is factored, as in G(F a & F b)."""
-    for outer in formula.walk():
-        if outer.op not in ("F", "G") or outer.window:
-            continue
-        dual, spread_over = ("F", "&") if outer.op == "G" else ("G", "|")
-        operand = outer.args[0]
-        for inner in operand.args if operand.op == spread_over else (operand,):
-            if inner.op == dual and not inner.window:
-                at_end = Formula("F", (inner.args[0] & parse_formula("WX false"),))
-                yield (
-                    f"On a finite trace, {str(Formula(outer.op, (inner,)))!r} says only that "
-                    f"{str(inner.args[0])!r} holds at the last step. For a task that never ends, "
-                    "use rw.Buchi.from_formula, `forever` in an experiment file's [task], or "
-                    "explain --forever. "
-                    f"If the last step is meant, write {str(at_end)!r}."
-                )
-                return
-
-
-def _mixed_next(tokens: list[Token]) -> Iterator[str]:
+def mixes_next(text: str) -> bool:
+    """Return whether a formula has both X and X[!], which other tools tell apart."""
     strong = {
         token in _SPOTS_STRONG_NEXT or (after.type == "WINDOW" and "!" in after)
-        for token, after in pairwise(tokens)
+        for token, after in pairwise(tokens_of(text))
         if token in _SPOTS_WEAK_NEXT + _SPOTS_STRONG_NEXT
     }
-    if len(strong) == 2:
-        yield (
-            "Both X and X[!] are read as strong next, which needs a next step. Spot and Lisa mean "
-            "weak next by X: for that, write WX. Otherwise use one spelling throughout."
-        )
+    return len(strong) == 2

@@ -81,7 +81,8 @@ _SHOWN = 60  # The characters quoted on each side of a syntax error.
 _BOUNDS_HINT = "Bounds are written F[1..10], G[0..3], F<=10 or X[2], on F, G and X only."
 _PAST_HINT = (
     "There are no past operators. Say it forwards: 'a only once b has held' is '!a W b', and "
-    "'a only just after b' is '!a & G(X a -> b)'. Or keep the memory in a DFA or a RewardMachine."
+    "'a only just after b' is 'G[0..0] !a & G(X a -> b)'. Or keep the memory in a DFA or a "
+    "RewardMachine."
 )
 _COMPARISON_HINT = (
     "Propositions are labels, and cannot compare values. Have the label function report a name, "

@@ -9,6 +9,8 @@ from ruleward._errors import InputError
 from ruleward._files import located
 from ruleward._logic.boolean import with_space
 from ruleward._logic.parser import parse_formula
+from ruleward._logic.recurrence import never_ends
+from ruleward._logic.start_only import check_binds_beyond_start
 from ruleward._machines.automaton import Automaton
 from ruleward._machines.buchi import Buchi
 from ruleward._machines.building import DONE, FAIL, Draft, DraftEdge, To
@@ -22,11 +24,13 @@ Tasks = Task | Sequence[Task] | Mapping[str, Task]
 Rules = DFA | str | Iterable[DFA | str]
 
 
-def as_task(task: object) -> RewardMachine:
-    """Return a machine, a formula or a DFA as a reward machine."""
-    if isinstance(task, RewardMachine):
+def as_task(task: object) -> RewardMachine | Buchi:
+    """Return a task as a reward machine, or as a Büchi automaton if it never ends."""
+    if isinstance(task, RewardMachine | Buchi):
         return task
     if isinstance(task, str):
+        if never_ends(parse_formula(task)):
+            return Buchi.from_formula(task)
         return RewardMachine.from_formula(task)
     if not isinstance(task, DFA):
         raise InputError(f"A task is a formula, a RewardMachine, a DFA or a Buchi, not {task!r}.")
@@ -58,10 +62,11 @@ def as_tasks(
     for place, (name, task) in enumerate(given, 1):
         if isinstance(tasks, Mapping) and not (isinstance(name, str) and name):
             raise InputError(f"The name of a task is a non-empty string, not {name!r}.")
-        if isinstance(task, Buchi):
-            raise InputError("A never-ending task cannot be one of several tasks.")
         with located(f"Task {name!r}" if name else f"Task {place}"):
-            machine = as_task(spelt(task)).automaton
+            built = as_task(spelt(task))
+            if isinstance(built, Buchi):
+                raise InputError("A never-ending task cannot be one of several tasks.")
+        machine = built.automaton
         name = str(name or machine.name or f"task {place}")
         named[f"{name} (task {place})" if name in named else name] = machine
     return joined(named)
@@ -118,23 +123,26 @@ def as_rule(rule: object, position: int) -> Automaton:
             "bad ones. Pass the formula itself, or use DFA.violations_of."
         )
     named = automaton if automaton.name else replace(automaton, name=f"rule {position + 1}")
-    warn_if_idle(named)
+    check_rule(named)
     return named
 
 
-def warn_if_idle(rule: Automaton) -> None:
-    """Warn of a rule that is vacuous or binds only the start, since it will report "safe"."""
+def check_rule(rule: Automaton) -> None:
+    """Refuse a rule with a part that binds only the start, and warn of one that asks little."""
+    formula = None
+    if isinstance(rule.edges, DiagramEdges):  # It was translated, so its name is a formula.
+        formula = parse_formula(rule.name)
+        check_binds_beyond_start(formula)
     seen, stack = {rule.start}, [rule.start]
     while stack and seen.isdisjoint(rule.accepting):
         fresh = {effect.target for effect in rule.edges.effects(stack.pop())} - seen
         seen |= fresh
         stack += fresh
-    translated = isinstance(rule.edges, DiagramEdges)  # Then its name is a formula.
     if seen.isdisjoint(rule.accepting):
         warnings.warn(f"Nothing can violate the rule {rule.name!r}.", stacklevel=5)
-    elif translated and {p.op for p in parse_formula(rule.name).walk()}.isdisjoint("FGUWR"):
+    elif formula is not None and {part.op for part in formula.walk()}.isdisjoint("FGUWR"):
         warnings.warn(
-            f"The rule {rule.name!r} speaks of the start of an episode only. To make it hold at "
+            f"The rule {rule.name!r} speaks of an episode's first steps only. To make it hold at "
             f"every step, write 'G({rule.name})'.",
             stacklevel=5,
         )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ruleward import _arguments
 from ruleward._display import Drawable
-from ruleward._errors import InputError
+from ruleward._errors import InputError, warn_caller
 from ruleward._files import located
 from ruleward._limits import limits
 from ruleward._logic import translation
@@ -14,6 +14,7 @@ from ruleward._logic.boolean import Space, with_space
 from ruleward._logic.formula import Formula
 from ruleward._logic.labels import NO_LABELS, as_labels
 from ruleward._logic.misreading import read_formula
+from ruleward._logic.recurrence import never_ends
 from ruleward._machines import building
 from ruleward._machines.automaton import Automaton
 from ruleward._machines.building import State
@@ -59,7 +60,14 @@ class DFA(Drawable):
         >>> dfa.accepts([{"a"}, {"b"}]), dfa.accepts([{"a"}])
         (True, False)
         """
-        found = translation.traces_of(formula := read_formula(text, finite=True))
+        formula = read_formula(text, finite=True)
+        if never_ends(formula):
+            warn_caller(
+                "A DFA reads finite traces, where 'G F a' and 'F G a' say only that 'a' holds at "
+                "the last step. For a task that never ends, pass the text itself as the task, or "
+                "use rw.Buchi. If the last step is meant, write 'F(a & WX false)'."
+            )
+        found = translation.traces_of(formula)
         return cls._translated(text, formula, found, found.satisfied, "satisfying")
 
     @classmethod

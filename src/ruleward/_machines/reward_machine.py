@@ -10,6 +10,7 @@ from ruleward._files import PathLike, write_atomically
 from ruleward._logic.formula import Formula
 from ruleward._logic.labels import Labels, as_labels
 from ruleward._logic.misreading import read_formula
+from ruleward._logic.recurrence import never_ends
 from ruleward._logic.translation import task_of
 from ruleward._machines import building, importing
 from ruleward._machines.automaton import Automaton
@@ -49,13 +50,20 @@ class RewardMachine(Drawable):
 
         Args:
             text: The formula. One that no trace satisfies is refused, and so is a prohibition
-                that one step with no labels would satisfy.
+                that one step with no labels would satisfy, and a never-ending task.
 
         >>> len(RewardMachine.from_formula("F(key & F door)").states)
         2
         """
+        formula = read_formula(text, finite=True)
+        if never_ends(formula):
+            raise InputError(
+                f"{str(formula)!r} has G F or F G in it, so it never ends, and a reward machine "
+                "does. Pass the text itself as the task, or use rw.Buchi.from_formula. To say "
+                "that 'a' holds at the last step of a task that ends, write 'F(a & WX false)'."
+            )
         machine = cls.__new__(cls)
-        machine.automaton = task_automaton(read_formula(text, finite=True), text)
+        machine.automaton = task_automaton(formula, text)
         return machine
 
     @classmethod

@@ -75,7 +75,8 @@ class CrossProduct(Tracking, RecordConstructorArgs):
         elif isinstance(machine, Buchi):
             automaton = respelt_task(machine, partial(spelt_for, env)).automaton
         else:
-            automaton = as_task(spelt_for(env, machine)).automaton
+            machine = as_task(spelt_for(env, machine))
+            automaton = machine.automaton
         weight = _arguments.number("world_reward", world_reward)
         memory = (ForeverMemory if isinstance(machine, Buchi) else TaskMemory)(automaton)
         tracker = tracker_for(env, [memory], obs_type, world_reward=weight)
