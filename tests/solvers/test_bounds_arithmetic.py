@@ -77,3 +77,11 @@ def test_a_float32_bound_does_not_round_the_figure_down_to_itself():
     above, below = Bounds(0.5 + 1e-9, 0.5 + 1e-9), Bounds(0.5 - 1e-9, 0.5 - 1e-9)
     assert (above <= limit, above > limit) == (False, True)
     assert (below >= limit, below < limit) == (False, True)
+
+
+def test_a_format_shows_no_digit_that_loose_bounds_leave_open():
+    assert f"{Bounds(0.2, 0.7):.3f}" == "[0.2, 0.7]"
+    assert f"{Bounds(1e-9, 9e-9):.4g}" == "[1e-09, 9e-09]"
+    assert f"{Bounds(1e-9, 9e-9):.3f}" == "0.000"
+    assert f"{Bounds(0.2001, 0.2004):.1%}" == "20.0%"
+    assert f"{Bounds(0.2499999, 0.2500003):.1f}" == "0.3"

@@ -14,6 +14,7 @@ import numpy as np
 
 from ruleward._errors import InputError
 
+_USUAL_TOLERANCE = 1e-6
 _SMALL_PROBABILITY = 1e-3  # Below this, a tolerance of 1e-6 would leave under three digits.
 NEGLIGIBLE = 1e-150
 """Positive probabilities below this are not told apart, which keeps them clear of underflow."""
@@ -32,6 +33,9 @@ class Bounds:
     A comparison with a number is true only if it holds for the whole interval. So ``bounds <= x``
     and ``bounds > x`` are both false when x lies strictly inside, and ``bounds == x`` only if both
     ends are x.
+
+    A format such as ``.3f`` writes the middle. Bounds that are wider than usual, and too wide for
+    those digits, are written as an interval instead.
 
     ``+``, ``-``, ``*``, ``/`` and ``abs`` take numbers and other bounds, and give bounds on the
     result. An end is rounded outwards only if no float holds it exactly.
@@ -107,6 +111,10 @@ class Bounds:
     def __format__(self, spec: str) -> str:
         if not spec:
             return str(self)
+        low, high = without_noise(self.low), without_noise(self.high, self.low)
+        is_loose = not Precision.of_probability(_USUAL_TOLERANCE).met_by(Bounds(low, high))
+        if is_loose and format(low, spec) != format(high, spec):
+            return str(self)  # The middle would show digits that were not proved.
         middle = without_noise(float(self), self.low)
         # A negative figure that rounds to zero loses its sign.
         return format(0.0 if format(-middle, spec) == format(0.0, spec) else middle, spec)
