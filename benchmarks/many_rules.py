@@ -34,7 +34,7 @@ def certify(rules: list[str]) -> None:
 WORK = {
     "`min_violation`": lambda rules: rw.min_violation(environment(rules)),
     "best safe success": lambda rules: rw.max_success(environment(rules), safe=True),
-    "mask": partial(environment, max_risk=0.5),
+    "mask": partial(environment, max_risk=0.5, shield="mask"),
     "budget shield": partial(environment, max_risk=0.5, shield="budget"),
     "`solve` and a whole certificate": certify,
 }

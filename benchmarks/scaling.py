@@ -91,7 +91,7 @@ def shield_cost(n: int, max_steps: int | None) -> tuple[float, float, int, float
     def shielded(side: int) -> rw.Shield:
         cells = grids.random_cells(side)
         cells[1:, 0] = "."  # A safe lane, without which no shield may be able to keep the promise.
-        rules = {"task": "F goal", "rules": "G !pit", "max_risk": MAX_RISK}
+        rules = {"task": "F goal", "rules": "G !pit", "max_risk": MAX_RISK, "shield": "mask"}
         return rw.make_env(grids.world(grids.text_of(cells)), max_steps=max_steps, **rules)
 
     warnings.filterwarnings("ignore", ".*makes the task impossible")  # Only size is measured.

@@ -61,7 +61,7 @@ def watchful(obs, rng):
         {"penalty": 0.3},
         {"max_steps": None},
         {"clock": True},
-        {"max_risk": 0.7},
+        {"max_risk": 0.7, "shield": "mask"},
         {"max_risk": 0.5, "shield": "budget", "max_steps": 6},
         {"task": ["F goal", "F k"]},
         {"task": rw.Buchi.from_formula("G F k")},
@@ -115,7 +115,9 @@ def test_thirty_rules_give_the_figures_of_their_conjunction():
     for rules in [f"G !{name}" for name in names], f"G !({' | '.join(names)})":
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            env = rw.make_env(world, task="F goal", rules=rules, max_steps=30, max_risk=0.9)
+            env = rw.make_env(
+                world, task="F goal", rules=rules, max_steps=30, max_risk=0.9, shield="mask"
+            )
             certificate = rw.verify(env, lambda obs, rng: 1, 0.9)
         best = rw.min_violation(env), rw.max_success(env, safe=True), certificate.optimum
         found.append([*best, env.risk, certificate.violation, certificate.safe_success])

@@ -69,7 +69,7 @@ def test_without_a_shield_the_bound_only_judges(read):
     assert "optimal" not in verdict(result)
 
 
-@pytest.mark.parametrize(("line", "kind"), [("", "mask"), ('shield = "budget"', "budget")])
+@pytest.mark.parametrize(("line", "kind"), [("", "budget"), ('shield = "mask"', "mask")])
 def test_the_best_within_the_risk_ignores_the_shield(read, line, kind, monkeypatch):
     reads, read_world = [], reading.read_world
     monkeypatch.setattr(reading, "read_world", lambda *a: reads.append(1) or read_world(*a))

@@ -91,7 +91,13 @@ def test_wrong_arguments(load, arguments, message):
 def test_a_shielded_product_loads_again_with_the_same_figures(tmp_path):
     world = {"map": "S.l\n...\nl.g", "slip": 0.2, "labels": {"l": "lava", "g": "goal"}}
     env = rw.make_env(
-        "grid_world", world_args=world, task="F goal", rules=["G !lava"], max_steps=6, max_risk=0.2
+        "grid_world",
+        world_args=world,
+        task="F goal",
+        rules=["G !lava"],
+        max_steps=6,
+        max_risk=0.2,
+        shield="mask",
     )
     rw.export_drn(env, tmp_path / "product.drn")
     model = rw.Model.load(tmp_path / "product.drn")

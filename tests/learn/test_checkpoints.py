@@ -33,7 +33,11 @@ def lake():
     return rw.make_env("FrozenLake-v1", task="F goal", label_fn=labels)
 
 
-ENVS = {"shield": partial(bridge, max_risk=0.3), "counters": partial(letter_env, 12), "table": lake}
+ENVS = {
+    "shield": partial(bridge, max_risk=0.3, shield="mask"),
+    "counters": partial(letter_env, 12),
+    "table": lake,
+}
 CASES = [*product(LEARNERS, ["shield", "counters"]), ("model_based", "table"), ("sarsa", "table")]
 
 

@@ -15,7 +15,7 @@ SETTINGS = {
     "penalty": {"task": "F goal", "rules": "G !hole", "penalty": 2, "terminate": True},
     "counter": {"task": COUNTING, "rules": "G !hole"},
     "clock": {"task": "F goal", "rules": "G !hole", "clock": True, "max_steps": 12},
-    "mask": {"task": "F goal", "rules": "G !hole", "max_risk": 0.5},
+    "mask": {"task": "F goal", "rules": "G !hole", "max_risk": 0.5, "shield": "mask"},
     "budget": {"task": "F goal", "rules": "G !hole", "max_risk": 0.1, "shield": "budget"},
     "no task": {},
 }

@@ -48,7 +48,7 @@ def test_each_learner_learns_to_patrol_and_to_steer(formula, tmp_path):
     "options",
     [
         {},
-        {"rules": "G !lava", "max_risk": 0.3},
+        {"rules": "G !lava", "max_risk": 0.3, "shield": "mask"},
         {"rules": "G !lava", "max_risk": 0.3, "shield": "budget"},
     ],
 )

@@ -135,7 +135,7 @@ def test_a_shield_ignores_the_time_limit(shield):
 
 @pytest.mark.parametrize("formula", ["G F b", "G F b & F G !c"])
 def test_a_budget_allows_one_crossing(formula):
-    given = {"rules": "G !lava", "max_risk": 0.25}
+    given = {"rules": "G !lava", "max_risk": 0.25, "shield": "mask"}
     best = rw.max_success(forever(formula, **given, shield="budget"), safe=True)
     assert float(best) == pytest.approx(0.8, abs=1e-6)
     within = rw.max_success(forever(formula, rules="G !lava"), max_risk=0.1)
@@ -158,4 +158,4 @@ def test_what_is_about_one_episode_is_refused_by_name():
 def test_a_shields_refusal_does_not_offer_a_time_limit():
     world, task = rw.GridWorld("aSL", slip=0.2, slip_to="any"), rw.Buchi.from_formula("G F a")
     with pytest.raises(ValueError, match=r"promise is 1\. .* infinite run, whatever max_steps"):
-        rw.make_env(world, task=task, rules="G !L", max_risk=0.5, max_steps=2)
+        rw.make_env(world, task=task, rules="G !L", max_risk=0.5, shield="mask", max_steps=2)

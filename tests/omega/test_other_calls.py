@@ -153,7 +153,7 @@ def test_a_shields_search_is_paid_only_where_a_safe_patrol_is_possible():
 
 
 def test_the_first_arc_inherits_from_one_that_is_not_on_offer():
-    problem = read_problem(settling(rules="G !b", max_risk=1))
+    problem = read_problem(settling(rules="G !b", max_risk=1, shield="mask"))
     product, permissions = problem.products.first(), problem.shield.permissions
     only_jumping = np.full_like(permissions.next_level, FORBIDDEN)
     only_jumping[:, JUMP_RIGHT] = 0

@@ -15,30 +15,34 @@ THREE_RULES = ["G !lava", "G(key -> X !key)", "!door W key"]
 
 
 def limit_outside():
-    return TimeLimit(s.key_door(None, max_risk=0.5), 40)
+    return TimeLimit(s.key_door(None, max_risk=0.5, shield="mask"), 40)
 
 
 def rules_alone():
-    return s.bridge(30, rules="G !pit", max_risk=0.99)
+    return s.bridge(30, rules="G !pit", max_risk=0.99, shield="mask")
 
 
 SHIELDS = {
     "Bridge, no risk": partial(s.ruled_bridge, 100, max_risk=0),
-    "Bridge, no time limit": partial(s.ruled_bridge, None, max_risk=0.3),
+    "Bridge, no time limit": partial(s.ruled_bridge, None, max_risk=0.3, shield="mask"),
     "Bridge, no task": rules_alone,
-    "key and door, tight": partial(s.key_door, max_risk=0.05),
-    "key and door, loose": partial(s.key_door, max_risk=0.99),
+    "key and door, tight": partial(s.key_door, max_risk=0.05, shield="mask"),
+    "key and door, loose": partial(s.key_door, max_risk=0.99, shield="mask"),
     "key and door, limit outside": limit_outside,
-    "key and door, terminate": partial(s.key_door, max_risk=0.3, terminate=True, penalty=1),
-    "key and door, three rules": partial(s.key_door, rules=THREE_RULES, max_risk=0.6),
-    "several starts": partial(s.several_starts, max_risk=0.9),
-    "bounded counter": partial(s.mail, capacity_one=True, max_risk=0.9),
-    "unbounded counter": partial(s.mail, max_risk=0.9),
-    "unbounded counter, no time limit": partial(s.mail, None, max_risk=0.1),
-    "Colour Bomb, timid": partial(s.colour_bomb, max_risk=0.001),
-    "Colour Bomb": partial(s.colour_bomb, max_risk=0.01),
-    "FrozenLake": partial(s.lake, max_risk=0.3),
-    "FrozenLake, no time limit": partial(s.lake, max_steps=-1, max_risk=0.2),
+    "key and door, terminate": partial(
+        s.key_door, max_risk=0.3, shield="mask", terminate=True, penalty=1
+    ),
+    "key and door, three rules": partial(
+        s.key_door, rules=THREE_RULES, max_risk=0.6, shield="mask"
+    ),
+    "several starts": partial(s.several_starts, max_risk=0.9, shield="mask"),
+    "bounded counter": partial(s.mail, capacity_one=True, max_risk=0.9, shield="mask"),
+    "unbounded counter": partial(s.mail, max_risk=0.9, shield="mask"),
+    "unbounded counter, no time limit": partial(s.mail, None, max_risk=0.1, shield="mask"),
+    "Colour Bomb, timid": partial(s.colour_bomb, max_risk=0.001, shield="mask"),
+    "Colour Bomb": partial(s.colour_bomb, max_risk=0.01, shield="mask"),
+    "FrozenLake": partial(s.lake, max_risk=0.3, shield="mask"),
+    "FrozenLake, no time limit": partial(s.lake, max_steps=-1, max_risk=0.2, shield="mask"),
 }
 
 

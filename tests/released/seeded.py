@@ -14,7 +14,7 @@ Q, SARSA, EXPECTED, PLANNER = rw.q_learning, rw.sarsa, rw.expected_sarsa, rw.mod
 SCHEDULES = {"alpha": rw.Exponential(0.5, 0.05, 1500), "epsilon": rw.Linear(1, 0.1, 1000)}
 TWO_RULES = ["G !lava", "G(key -> X !key)"]
 
-shielded = partial(s.key_door, max_risk=0.3)
+shielded = partial(s.key_door, max_risk=0.3, shield="mask")
 guarded_bridge = partial(s.ruled_bridge, max_risk=0)
 penalised = partial(s.key_door, rules=TWO_RULES, penalty=0.05)
 terminated = partial(s.key_door, penalty=1, terminate=True)
@@ -35,7 +35,11 @@ LEARNERS = {
     "q_learning, penalty": (Q, penalised, {}),
     "q_learning, terminate": (Q, terminated, {"counterfactual": True}),
     "q_learning, shield": (Q, shielded, {"counterfactual": True, "epsilon": 0.4}),
-    "q_learning, shield, counters": (Q, partial(s.mail, max_risk=0.9), {"counterfactual": True}),
+    "q_learning, shield, counters": (
+        Q,
+        partial(s.mail, max_risk=0.9, shield="mask"),
+        {"counterfactual": True},
+    ),
     "q_learning, FrozenLake": (Q, s.lake, {"initial_q": 0.5}),
     "q_learning, Taxi": (Q, partial(s.taxi, max_risk=0), {"alpha": 1, "initial_q": 1}),
     "sarsa, defaults": (SARSA, s.bridge, {}),
@@ -113,7 +117,7 @@ POLICIES = {
     "agent": (s.key_door, an_agent),
     "agent, counters": (s.letters, an_agent),
     "agent, several starts": (s.several_starts, an_agent),
-    "agent, shield": (partial(s.colour_bomb, max_risk=0.01), an_agent),
+    "agent, shield": (partial(s.colour_bomb, max_risk=0.01, shield="mask"), an_agent),
     "array": (s.bridge, an_array),
     "array, shield": (partial(shielded, obs_type="discrete"), an_array),
     "array, uneven starts": (s.uneven_model, an_array),
@@ -188,7 +192,7 @@ TRACED = {
     "penalty": penalised,
     "terminate": terminated,
     "shield": shielded,
-    "FrozenLake, shield": partial(s.lake, max_risk=0.5),
+    "FrozenLake, shield": partial(s.lake, max_risk=0.5, shield="mask"),
 }
 INFO = ["labels", "is_success", "automaton_state", "violated_rules", "constraint", "shield"]
 

@@ -19,7 +19,7 @@ import ruleward as rw
 AGENT, EXPERIMENT = SAMPLES / "shielded_agent.npz", SAMPLES / "every_table.toml"
 MODEL, BUFFER = SAMPLES / "dqn.zip", SAMPLES / "dqn_buffer.pkl"
 
-agent_env = partial(s.mail, max_risk=0.9)
+agent_env = partial(s.mail, max_risk=0.9, shield="mask")
 
 
 def write_agent(path):
@@ -70,7 +70,7 @@ def drn_env(rows, **options):
 
 
 def write_product(path):
-    rw.export_drn(drn_env(["aSb", ".x."], max_risk=0.5), path)
+    rw.export_drn(drn_env(["aSb", ".x."], max_risk=0.5, shield="mask"), path)
 
 
 def write_policy(path):

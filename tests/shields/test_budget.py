@@ -72,12 +72,12 @@ def test_the_mask_warns_with_both_figures_and_names_the_budget():
     with pytest.warns(
         UserWarning, match=r'success of 0\S*, where .* 0\.877\. Pass shield="budget"'
     ):
-        lava("any", max_risk=0.15)
+        lava("any", max_risk=0.15, shield="mask")
 
 
 def test_where_only_the_time_limit_makes_the_bound_possible_the_mask_is_the_one_level():
     with pytest.warns(UserWarning, match=r'permits 0\.57\d?\. Only .*"budget" and clock=True'):
-        mask = lava("any", max_risk=0.1)
+        mask = lava("any", max_risk=0.1, shield="mask")
     with pytest.warns(UserWarning, match=r"permits 0\.57\d?\. Pass clock=True"):
         budget = budgeted(slip_to="any")
     assert budget.reset()[0][-1] == budget.observation_space.high[-1] == 0

@@ -47,40 +47,40 @@ def loose_proofs(monkeypatch):
 @pytest.mark.parametrize("max_steps", [None, 5])
 def test_a_risk_a_hair_above_the_bound_is_forbidden(max_steps):
     env = monitored([gamble(0.125), gamble(0.25), gamble(0.5)], max_steps=max_steps)
-    assert allowed_at_start(rw.Shield(env, 0.25 + 1e-9)) == [True, True, False]
-    assert allowed_at_start(rw.Shield(env, 0.25 - 1e-15)) == [True, False, False]
+    assert allowed_at_start(rw.Shield(env, 0.25 + 1e-9, kind="mask")) == [True, True, False]
+    assert allowed_at_start(rw.Shield(env, 0.25 - 1e-15, kind="mask")) == [True, False, False]
     with pytest.raises(rw.RulewardError, match="promise"):
-        rw.Shield(env, 0.125 - 1e-15)
+        rw.Shield(env, 0.125 - 1e-15, kind="mask")
 
 
 def test_a_refusal_names_a_bound_that_can_be_promised():
     env = monitored([gamble(0.123411)], max_steps=5)
     with pytest.raises(rw.RulewardError) as refusal:
-        rw.Shield(env, 0.1)
+        rw.Shield(env, 0.1, kind="mask")
     named = float(re.search(r"0\.123\d*", str(refusal.value))[0])
-    assert rw.Shield(env, named).risk <= named
+    assert rw.Shield(env, named, kind="mask").risk <= named
 
 
 def test_a_risk_on_the_last_step_counts():
     actions = [gamble(0, to=1)], [gamble(0.5)]
     assert rw.Shield(monitored(*actions, max_steps=1), 0).risk <= 0
     with pytest.raises(rw.RulewardError, match="promise"):
-        rw.Shield(monitored(*actions, max_steps=2), 0.4)
+        rw.Shield(monitored(*actions, max_steps=2), 0.4, kind="mask")
 
 
 @pytest.mark.usefixtures("loose_proofs")
 def test_only_an_upper_bound_admits_a_mask():
     env = monitored([gamble(0.1), gamble(0.2), gamble(0.4)])
-    assert allowed_at_start(rw.Shield(env, 0.3)) == [True, True, False]
+    assert allowed_at_start(rw.Shield(env, 0.3, kind="mask")) == [True, True, False]
     with pytest.raises(rw.RulewardError, match="promise"):
-        rw.Shield(env, 0.05)
+        rw.Shield(env, 0.05, kind="mask")
 
 
 @pytest.mark.usefixtures("loose_proofs")
 def test_only_an_upper_bound_admits_the_route_through_the_task():
     env = monitored([gamble(0), gamble(0.2, GOAL)], task="F goal")
-    assert allowed_at_start(rw.Shield(env, 0.19)) == [True, False]
-    assert allowed_at_start(rw.Shield(env, 0.3)) == [True, True]
+    assert allowed_at_start(rw.Shield(env, 0.19, kind="mask")) == [True, False]
+    assert allowed_at_start(rw.Shield(env, 0.3, kind="mask")) == [True, True]
 
 
 def test_a_risk_that_cannot_be_proved_is_not_promised(monkeypatch):
@@ -88,15 +88,18 @@ def test_a_risk_that_cannot_be_proved_is_not_promised(monkeypatch):
         raise rw.LimitError("Out of reach.")
 
     monkeypatch.setattr(reachability, "best_transient", out_of_reach)
-    assert allowed_at_start(rw.Shield(monitored([gamble(0), gamble(0.6)]), 0.5)) == [True, False]
+    assert allowed_at_start(rw.Shield(monitored([gamble(0), gamble(0.6)]), 0.5, kind="mask")) == [
+        True,
+        False,
+    ]
     with pytest.raises(rw.RulewardError):
-        rw.Shield(monitored([gamble(0.6)]), 0.5)
+        rw.Shield(monitored([gamble(0.6)]), 0.5, kind="mask")
 
 
 @pytest.mark.parametrize("max_risk", [0.2, 0.6, 0.99])
 def test_a_crossing_that_can_be_repeated_until_it_fails_is_forbidden(max_risk):
     near, far = [gamble(0, to=0), gamble(0.1, to=1)], [gamble(0, to=0), gamble(0, GOAL)]
-    env = rw.Shield(monitored(near, far, task="F goal"), max_risk)
+    env = rw.Shield(monitored(near, far, task="F goal"), max_risk, kind="mask")
     assert allowed_at_start(env) == [True, False]
 
 
@@ -104,7 +107,9 @@ def test_admitting_the_route_takes_back_nothing_that_a_lower_bound_allowed():
     """A detour risks 0.1 and the route 0.2, so a bound of 0.22 bears either but not both."""
     near = [gamble(0, to=1), gamble(0.1, to=1), gamble(1)]
     env = monitored(near, [gamble(0), gamble(0.2, GOAL), gamble(1)], task="F goal", max_steps=5)
-    detour = [allowed_at_start(rw.Shield(env, bound))[1] for bound in (0.05, 0.15, 0.22, 0.3)]
+    detour = [
+        allowed_at_start(rw.Shield(env, bound, kind="mask"))[1] for bound in (0.05, 0.15, 0.22, 0.3)
+    ]
     assert detour == sorted(detour)
     assert detour[-1]
 
@@ -114,22 +119,28 @@ def test_a_risk_that_builds_up_is_followed_to_the_end_of_a_long_episode(monkeypa
     monkeypatch.setattr("ruleward._solvers.horizon._EDGES_PER_CALL", 1)
     env = monitored([gamble(0), gamble(0.25, to=0)], max_steps=4)
     for max_risk in (0, 0.25, 0.68):
-        assert allowed_at_start(rw.Shield(env, max_risk)) == [True, False]
-    assert float(rw.Shield(env, 0.69).risk) == pytest.approx(1 - 0.75**4)
+        assert allowed_at_start(rw.Shield(env, max_risk, kind="mask")) == [True, False]
+    assert float(rw.Shield(env, 0.69, kind="mask").risk) == pytest.approx(1 - 0.75**4)
 
 
 @pytest.mark.parametrize("max_steps", [None, 5])
 def test_a_violation_at_reset_is_counted_once(max_steps):
     env = monitored([gamble(0.2)], start={0: 0.75, BAD: 0.25}, max_steps=max_steps)
     certificate = rw.verify(env, lambda obs, rng: 0, 0.9)
-    for risk in (rw.min_violation(env), certificate.violation, rw.Shield(env, 0.41).risk):
+    for risk in (
+        rw.min_violation(env),
+        certificate.violation,
+        rw.Shield(env, 0.41, kind="mask").risk,
+    ):
         assert float(risk) == pytest.approx(0.25 + 0.75 * 0.2)
     with pytest.raises(rw.RulewardError, match="promise"):
-        rw.Shield(env, 0.39)
+        rw.Shield(env, 0.39, kind="mask")
 
 
 def test_a_forbidden_action_gives_way_to_the_safest_in_the_world_and_in_a_certificate():
-    env = rw.Shield(monitored([gamble(0.2), gamble(0, GOAL), gamble(1)], max_steps=5), 0.3)
+    env = rw.Shield(
+        monitored([gamble(0.2), gamble(0, GOAL), gamble(1)], max_steps=5), 0.3, kind="mask"
+    )
     assert allowed_at_start(env) == [True, True, False]
     obs, *_, info = env.step(2)
     assert (obs[0], info["shield"]["action"], info["violated_rules"]) == (GOAL, 1, ())
@@ -138,7 +149,7 @@ def test_a_forbidden_action_gives_way_to_the_safest_in_the_world_and_in_a_certif
 
 def test_a_forbidden_action_never_stands_in_however_safe_it_seems():
     """Waiting ties with leaving up to rounding, but waiting for ever is sure to fail."""
-    env = rw.Shield(monitored([gamble(1e-14, to=0), gamble(0.1), gamble(1)]), 0.2)
+    env = rw.Shield(monitored([gamble(1e-14, to=0), gamble(0.1), gamble(1)]), 0.2, kind="mask")
     assert allowed_at_start(env) == [False, True, False]
     assert env.step(2)[4]["shield"]["action"] == 1
 
@@ -211,4 +222,4 @@ def test_a_task_that_the_shield_leaves_out_gives_no_lower_bound_on_risk():
         rw.GridWorld("cSgL"), task=rw.RewardMachine(counting, "go", (0,)), rules="G !L"
     )
     assert rw.verify(env, lambda obs, rng: 1, 0.9, tolerance=2.0).violation.high == 0
-    assert rw.Shield(env, 1.0).risk.low == 0
+    assert rw.Shield(env, 1.0, kind="mask").risk.low == 0

@@ -107,7 +107,7 @@ def test_no_policy_beats_the_bound_and_more_risk_never_forbids_more(seed):
     assert least >= rw.min_violation(monitored).low
     graphs = []
     for bound in (least, least + (1 - least) * 0.05, least + (1 - least) * 0.5):
-        env = rw.Shield(monitored, bound)
+        env = rw.Shield(monitored, bound, kind="mask")
         graphs.append(explore(env, rows, slip))
         worst = worst_case(graphs[-1], steps or 300)
         assert worst <= env.risk.high + 1e-12
@@ -120,13 +120,21 @@ def test_no_policy_beats_the_bound_and_more_risk_never_forbids_more(seed):
 @cache
 def colour_bomb(task, max_risk):
     return rw.make_env(
-        "colour_bomb_grid_world", None, 30, task=task, rules="G !bomb", max_risk=max_risk
+        "colour_bomb_grid_world",
+        None,
+        30,
+        task=task,
+        rules="G !bomb",
+        max_risk=max_risk,
+        shield="mask",
     )
 
 
 def test_a_shield_costs_the_task_little():
     world = rw.worlds.Bridge(slip=0.2)
-    bridge = rw.make_env(world, None, 100, task="F goal", rules="G !pit", max_risk=0.01)
+    bridge = rw.make_env(
+        world, None, 100, task="F goal", rules="G !pit", max_risk=0.01, shield="mask"
+    )
     for env, wanted in [(bridge, 0.995), (colour_bomb(PAYING, 0.01), 0.999)]:
         assert wanted <= env.success_after.low <= env.success_before.high
         assert float(rw.max_success(env)) == pytest.approx(float(env.success_after), abs=1e-6)
@@ -178,13 +186,15 @@ def test_with_no_time_limit_a_shield_can_promise_the_least_risk_of_any_policy(si
     env = pitted(size, seed=2)
     least = rw.min_violation(env)
     assert 0 < least.low < least.high < 0.5
-    assert float(rw.Shield(env, least.high + 1e-5).risk) == pytest.approx(float(least), abs=2e-5)
+    assert float(rw.Shield(env, least.high + 1e-5, kind="mask").risk) == pytest.approx(
+        float(least), abs=2e-5
+    )
 
 
 def test_with_no_time_limit_too_many_undecided_states_are_refused(monkeypatch):
     monkeypatch.setattr(rw.limits, "elimination_entries", 100_000)
     with pytest.raises(rw.LimitError, match=r"neither safe nor lost.*Set max_steps"):
-        rw.Shield(pitted(40, seed=2), 0.5)
+        rw.Shield(pitted(40, seed=2), 0.5, kind="mask")
 
 
 def test_undecided_states_in_no_cycle_are_not_refused(monkeypatch):
@@ -192,14 +202,14 @@ def test_undecided_states_in_no_cycle_are_not_refused(monkeypatch):
     step = [[(1 - 1e-6, s + 1, 0, s == 999), (1e-6, 1001, 0, True)] for s in range(1000)]
     model = rw.Model.from_outcomes([[each] for each in [*step, step[-1], step[-1]]])
     env = rw.make_env(model, label_fn=lambda s: {"bad"} if s == 1001 else (), rules="G !bad")
-    assert float(rw.Shield(env, 0.01).risk) == pytest.approx(1 - (1 - 1e-6) ** 1000)
+    assert float(rw.Shield(env, 0.01, kind="mask").risk) == pytest.approx(1 - (1 - 1e-6) ** 1000)
 
 
 def test_a_shield_that_leaves_next_to_no_chance_warns():
     rows = ["S..L...L..", *["." * 10] * 3, ".........L", "." * 10, "....L.L...", "." * 10]
     world = rw.GridWorld([*rows, "L...L.L..L", "...L...L.g"], slip=0.1, slip_to="any", terminal="L")
     with pytest.warns(UserWarning, match=r"cuts the best chance of success from 0\.9\d to"):
-        env = rw.make_env(world, None, 60, task="F g", rules="G !L", max_risk=0.1)
+        env = rw.make_env(world, None, 60, task="F g", rules="G !L", max_risk=0.1, shield="mask")
     assert 0 < env.success_after.high < 0.009
 
 
@@ -208,8 +218,8 @@ def test_a_product_too_large_to_widen_says_so_and_forbids_nothing_at_risk_1(monk
     world = rw.GridWorld(["S....", ".....", "#L.L#", ".....", "....g"], slip=0.1, terminal="L")
     env = rw.make_env(world, task="F g", rules="G !L")
     with pytest.warns(UserWarning, match="impossible.*unless max_steps is set"):
-        assert rw.Shield(env, 0.99).risk.high == 0
-    free = rw.Shield(env, 1)
+        assert rw.Shield(env, 0.99, kind="mask").risk.high == 0
+    free = rw.Shield(env, 1, kind="mask")
     assert (free.risk.low, float(free.success_after)) == (1, pytest.approx(0.9))
 
 
@@ -217,11 +227,13 @@ def test_a_product_too_large_to_widen_says_so_and_forbids_nothing_at_risk_1(monk
 def test_a_mask_narrowed_to_leave_room_for_the_route_reports_its_own_risk(seed, bound):
     monitored, rows, slip, steps = random_case(seed)
     with warnings.catch_warnings(action="ignore"):
-        env = rw.Shield(monitored, bound)
+        env = rw.Shield(monitored, bound, kind="mask")
     worst = worst_case(explore(env, rows, slip), steps)
     assert (env.risk.low, env.risk.high) == (pytest.approx(worst), pytest.approx(worst))
 
 
 def test_a_rule_broken_at_the_start_cannot_be_shielded():
     with pytest.raises(rw.RulewardError, match="can promise is 1"):
-        rw.make_env(rw.GridWorld("S."), label_fn=lambda _: {"a"}, rules="G !a", max_risk=0.5)
+        rw.make_env(
+            rw.GridWorld("S."), label_fn=lambda _: {"a"}, rules="G !a", max_risk=0.5, shield="mask"
+        )

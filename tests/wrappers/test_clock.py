@@ -12,7 +12,7 @@ OBS_TYPES = ["flat", "box", "discrete", "dict"]
 PARTS = {
     "alone": {},
     "task": {"task": "F goal"},
-    "mask": {"rules": "G !pit", "max_risk": 0.1},
+    "mask": {"rules": "G !pit", "max_risk": 0.1, "shield": "mask"},
     "budget": {"task": "F goal", "rules": "G !pit", "max_risk": 0.1, "shield": "budget"},
 }
 
