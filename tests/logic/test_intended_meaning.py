@@ -160,3 +160,11 @@ def test_it_is_not_one_of_several_tasks():
 
 def test_explain_reads_it_as_never_ending():
     assert "As a never-ending task" in CliRunner().invoke(app, ["explain", "G F a"]).output
+
+
+@pytest.mark.filterwarnings("ignore:labels names")
+def test_a_legend_that_misses_its_character_switches_no_rule_off():
+    with pytest.raises(rw.RulewardError, match="'water', which this world never reports"):
+        rw.make_env(rw.GridWorld("S~G", labels=LABELS), rules="G !water")
+    dry = rw.GridWorld("S.G", labels=LABELS)  # One legend may serve many maps.
+    assert rw.min_violation(rw.make_env(dry, rules="G !water")) == 0

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ruleward._errors import RulewardError
-from ruleward._experiments.sections import SafetySection, TaskSection
+from ruleward._experiments.sections import SafetySection, TaskSection, WorldSection
 from ruleward._logic.formula import Formula
 from ruleward._logic.labels import Labels, unglued
 from ruleward._logic.misreading import mixes_next, respelt
@@ -35,7 +35,8 @@ def from_version_1(experiment: "Experiment") -> "Experiment":
             task = _task(task)
         if tasks is not None:
             tasks = {name: _task(each) for name, each in tasks.items()}
-    changes = {"version": 2, "safety": safety, "task": task, "tasks": tasks}
+    world = _with_whole_legend(experiment.world)
+    changes = {"version": 2, "world": world, "safety": safety, "task": task, "tasks": tasks}
     return experiment.model_copy(update=changes)
 
 
@@ -44,6 +45,20 @@ def _with_mask(safety: SafetySection) -> SafetySection:
     if safety.max_risk is None or safety.shield is not None:
         return safety
     return safety.model_copy(update={"shield": "mask"})
+
+
+def _with_whole_legend(world: WorldSection) -> WorldSection:
+    """In version 1, a formula could always name the label of a character that the map lacks."""
+    if not world.renames or not isinstance(world.map, str | list):
+        return world
+    drawn = "".join(map(str, world.map))
+    absent = []
+    for mark, names in world.labels.items():
+        if mark not in drawn:
+            absent += names if isinstance(names, list) else [names]
+    if not absent:
+        return world
+    return world.model_copy(update={"propositions": [*(world.propositions or ()), *absent]})
 
 
 def _rule(rule: object) -> object:

@@ -77,6 +77,10 @@ class GridWorld(BoardEnv):
         model = LabelledMDP.with_all_actions(mdp, event, events, starts)
         super().__init__(model, moves, render_mode)
         self.propositions = NO_LABELS.union(*self._legend.values())
+        if set(grid.characters) - {FLOOR, WALL, START, *_named(labels, rewards, terminal)}:
+            # A character that no argument names may be the one that an absent label was meant
+            # for. A rule about that label would hold trivially, so it must not count as known.
+            self.propositions = NO_LABELS.union(*marks)
 
     def _transitions(self, probabilities: Floats, starts: Starts) -> MDP:
         """Return the moves between cells, given the `probabilities` that `slipping` gives."""
