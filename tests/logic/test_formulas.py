@@ -60,7 +60,7 @@ def test_weak_and_strong_next_differ_at_the_end():
     [
         (RULE, "G(a -> F b)", r"no safety rule: 'F b'.*'F\[0..10\] b'"),
         (RULE, "!G a", "no safety rule"),
-        (TASK, "G(F x & F !x)", "No trace satisfies"),
+        (TASK, "G(F x & F !x) & F WX false", "No trace satisfies"),
         (TASK, "G !lava", "rules="),
         (TASK, "!F[0..5] lava", "rules="),
         (TASK, "F(key & & door)", r"column 9: unexpected '&'.\n.*\n {12}\^"),

@@ -8,6 +8,7 @@ import pytest
 
 import ruleward as rw
 from ruleward._logic.parser import parse_formula
+from ruleward._logic.recurrence import never_ends
 from ruleward._memories.objective import Objective
 from ruleward._memories.rule import RuleMemory
 from ruleward._memories.task import TaskMemory
@@ -142,8 +143,11 @@ def test_a_task_is_minimal_pays_at_first_satisfaction_and_fails_once_hopeless():
     rng, tasks = random.Random(0), 0
     while tasks < 1000:
         tree = draw(rng, rng.randint(2, 3))
+        task = text(tree)
+        if never_ends(parse_formula(task)):
+            task = f"({task}) & F WX false"  # This asks for the finite reading.
         try:
-            machine = rw.RewardMachine.from_formula(text(tree))
+            machine = rw.RewardMachine.from_formula(task)
         except rw.RulewardError as error:
             if "No trace" in str(error):
                 assert not any(holds(tree, word) for word in words(1, 2, 3)), text(tree)
