@@ -138,6 +138,7 @@ def test_a_guard_cannot_compare():
         (TRACES, "<>[]a", "rw.Buchi"),
         (TASK, "F(hot & Xhot)", "'X hot'"),
         (RULE, "G(hot -> !Xhot)", "'X hot'"),
+        (FOREVER, "GFhot & Xcold", "'GF hot', 'X cold'"),
         (FOREVER, "GFa & GFp1", "'GF a', 'GF p1'"),
         (TASK, "F(a & last)", "'WX false'"),
         (RULE, "G(last -> a)", "ltlf2dfa"),

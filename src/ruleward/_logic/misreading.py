@@ -69,7 +69,8 @@ def _glued_names(formula: Formula, tokens: list[Token]) -> Iterator[str]:
     names, meant = formula.propositions, {}
     for name in (token.value for token in tokens if token.type == "NAME"):
         for operators, rest in unglued(name):
-            if rest in names or _LETTER.fullmatch(rest):
+            is_no_word = operators not in ("F", "G") and rest[0].islower()  # Food and Gold are.
+            if is_no_word or rest in names or _LETTER.fullmatch(rest):
                 meant[name] = _spaced(operators, rest)
     if meant:
         shown = list(meant)[:_SHOWN]
