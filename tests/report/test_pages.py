@@ -81,7 +81,7 @@ def test_a_shield_that_bars_the_task_is_named_and_its_optimum_is_0(command):
     experiment = """
     world = { map = ["..LL.", "S...g", "..LL."], slip = 0.1, max_steps = 20 }
     task.formula = "F g"
-    safety = { rules = ["G !L"], max_risk = 0.02 }
+    safety = { rules = ["G !L"], max_risk = 0.02, shield = "mask" }
     learner = { steps = 200, seed = 0 }
     """
     command("run", experiment=experiment)

@@ -5,8 +5,24 @@ from typing import Any, NamedTuple
 
 from ruleward._arrays import Integers
 from ruleward._envs.keys import fits, key_of, outline
+from ruleward._envs.layout import Space
 from ruleward._errors import InputError
 from ruleward._problems.problem import Problem
+
+MASK_ADVICE = (
+    "Above max_risk=0 the default shield is a budget, which adds its level to the observation. "
+    'For a policy that was trained under a mask, or with no shield, pass shield="mask" to '
+    'make_env, or kind="mask" to Shield.'
+)
+
+
+def space_under_mask(problem: Problem) -> Space | None:
+    """Return the observation space that a mask would give in place of a budget, if there is one."""
+    tracker = problem.tracker
+    if tracker is None or tracker.objective.budget is None:
+        return None
+    assert tracker.inner is not None
+    return tracker.inner.layout.space
 
 
 class Spaces(NamedTuple):
@@ -41,6 +57,11 @@ class Spaces(NamedTuple):
         tasks = tuple(tracker.objective.task_names)
         return plain._replace(layout=tracker.layout.parts, rules=rules, tasks=tasks)
 
+    @property
+    def may_lack_level(self) -> bool:
+        """Whether it was made for rules and no budget, or comes from a file that does not say."""
+        return self.layout is None or (bool(self.rules) and "budget" not in self.layout)
+
     def difference(self, found: "Spaces") -> tuple[str, str] | None:
         """Return what a table was made for and what is `found`, if it would misread the latter."""
         if self[:3] != found[:3]:
@@ -72,20 +93,28 @@ class Table:
     def _key_of(self, obs: Any) -> Hashable:
         """Return the key of an observation, refusing what is plainly none and would look new."""
         if not fits(obs, self._spaces.observations):
-            raise InputError(
+            fault = (
                 f"{obs!r:.80} is no observation of this policy's environment, whose observations "
                 f"are {self._spaces.observations}."
             )
+            if self._spaces.may_lack_level:
+                fault += f" {MASK_ADVICE}"
+            raise InputError(fault)
         return key_of(obs)
 
     def check_fits(self, problem: Problem) -> None:
         """Refuse a `problem` whose observations or actions would be misread."""
-        if difference := self._spaces.difference(Spaces.of(problem)):
-            raise InputError(
-                "This policy was made for {}, but the environment has {}. To judge it by other "
-                "rules, pass them to verify(rules=), with the environment that it was made "
-                "for.".format(*difference)
-            )
+        difference = self._spaces.difference(Spaces.of(problem))
+        if difference is None:
+            return
+        fault = "This policy was made for {}, but the environment has {}.".format(*difference)
+        masked = space_under_mask(problem)
+        if masked is not None and outline(masked) == self._spaces.observations:
+            raise InputError(f"{fault} {MASK_ADVICE}")
+        raise InputError(
+            f"{fault} To judge it by other rules, pass them to verify(rules=), with the "
+            "environment that it was made for."
+        )
 
 
 class TabularPolicy(Table):

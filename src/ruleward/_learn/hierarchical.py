@@ -34,12 +34,16 @@ def check_hierarchical(problem: Problem) -> None:
     for present, name in (
         (objective.forever, "a never-ending task"),
         (objective.task.machine.counters, "a task with counters"),
-        (objective.budget, "a budget shield"),
         (objective.clock, "the clock"),
         (problem.shield and problem.partially_observed, "a shield where states look alike"),
     ):
         if present:
             raise InputError(f"hierarchical does not work with {name}. Use q_learning or learn.")
+    if objective.budget:
+        raise InputError(
+            "hierarchical does not work with a budget shield, the default above max_risk=0. "
+            'Pass shield="mask" (in a file, under [safety]), or use q_learning or learn.'
+        )
 
 
 class _OptionsLoop(Loop):
