@@ -230,7 +230,9 @@ def test_a_sweep_carries_a_cost_function_and_tabulates_safety(tmp_path):
 def test_a_shielded_sweep_from_before_these_keys_resumes(tmp_path):
     sample = Path(__file__).with_name("shielded_sweep_v1")
     out = shutil.copytree(sample / "out", tmp_path / "out")
-    old, new = rw.sweep(sample / "study.toml", out, jobs=1).runs
+    text = (sample / "study.toml").read_text()
+    (tmp_path / "study.toml").write_text(text.replace("max_risk", 'shield = "mask", max_risk'))
+    old, new = rw.sweep(tmp_path / "study.toml", out, jobs=1).runs
     assert old.result == Result.load(sample / "out" / "runs" / "001-seed-0" / "result.json")
     assert (old.result.safe_success, float(new.result.safe_success)) == (None, 1)
     assert "never breaks a rule" in verdict(old.result)

@@ -10,6 +10,7 @@ import pytest
 from specimens import read_run
 
 import ruleward as rw
+from ruleward._experiments.defaults import with_all_defaults
 from ruleward._experiments.folder import Destination
 from ruleward._experiments.result import Interval, Result
 from ruleward._experiments.running import build_env
@@ -42,7 +43,8 @@ def test_a_run_survives_writing_and_reading(run, tmp_path):
     back = read_run(folder)
     assert names(tmp_path / "deep") == ["er"]
     assert names(folder) == ["agent.npz", "experiment.toml", "result.json"]
-    assert (back.experiment, back.result) == (run.experiment, run.result)
+    assert back.experiment.to_toml() == with_all_defaults(run.experiment, run.agent).to_toml()
+    assert back.result == run.result
     assert np.array_equal(back.agent.q_table, run.agent.q_table)
 
 

@@ -225,3 +225,30 @@ def test_torch_is_loaded_only_if_asked_for_and_a_missing_extra_is_named(tmp_path
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (2, "False\n")
     assert "pip install 'ruleward[sb3]'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "world"),
+    [
+        ("ppo", PPO_KEYS, GRID),
+        ("maskable_ppo", PPO_KEYS + 'Policy_Kwargs = { Activation_Fn = "elu" }', GRID),
+        ("dqn", REPLAY_KEYS + "counterfactual = true", GRID),
+        ("sac", "steps = 22\nlearning_starts = 20\nbatch_size = 8\nbuffer_size = 50", PENDULUM),
+        ("td3", "steps = 22\nlearning_starts = 20\nbatch_size = 8\nbuffer_size = 50", PENDULUM),
+    ],
+    ids=["ppo", "maskable_ppo", "dqn", "sac", "td3"],
+)
+def test_a_folder_repeats_its_run_after_the_librarys_defaults_have_changed(
+    tmp_path, monkeypatch, name, keys, world
+):
+    monkeypatch.setattr(running, "judge", lambda *given, **options: 1 / 0)  # Only training matters.
+    first = run(tmp_path, name, keys, world)
+    folder = Destination(tmp_path / "out").write(first)
+    init = type(first.agent.model).__init__
+    changed = [each / 2 if type(each) is float else each for each in init.__defaults__]
+    monkeypatch.setattr(init, "__defaults__", tuple(changed))
+    unrecorded = running.run(experiment.load(tmp_path / "deep.toml"))
+    assert not torch.equal(weights(unrecorded), weights(first))
+    recorded = experiment.load(folder / "experiment.toml")
+    assert torch.equal(weights(running.run(recorded)), weights(first))
+    assert recorded.learner.arguments()["policy_kwargs"].keys() == {"net_arch", "activation_fn"}

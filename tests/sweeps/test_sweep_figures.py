@@ -97,7 +97,7 @@ def test_a_folder_of_format_2_still_opens_and_keeps_its_runs(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [('{"version": 3}', "format version 3"), ("{", "not valid JSON")]
+    ("text", "message"), [('{"version": 4}', "format version 4"), ("{", "not valid JSON")]
 )
 def test_a_newer_or_damaged_manifest_is_refused(tmp_path, text, message):
     folder = shutil.copytree(SAMPLE, tmp_path / "copy")

@@ -39,7 +39,7 @@ def _world(world: WorldSection) -> str:
     name = world.file or (world.id and split_id(world.id)[1]) or "a grid from a map"
     given = {key: value for key, value in world.arguments().items() if key not in _OF_THE_MAP}
     parts = [name, *(f"{key} = {setting_text(value)}" for key, value in given.items())]
-    if world.max_steps is not None:
+    if world.max_steps not in (None, -1):
         parts.append(f"at most {world.max_steps} steps an episode")
     return ", ".join(parts + ["with a clock"] * bool(world.clock))
 

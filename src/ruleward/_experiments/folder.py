@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ruleward._errors import InputError, RulewardError
 from ruleward._experiments.deep import MODEL, MONITOR, DeepAgent
+from ruleward._experiments.defaults import with_all_defaults
 from ruleward._experiments.result import Result
-from ruleward._experiments.running import Run
+from ruleward._experiments.running import Run, policy_of
 from ruleward._experiments.sections import WorldSection
 from ruleward._files import (
     entries_of,
@@ -55,7 +56,8 @@ class Destination:
         scratch = scratch_beside(target)
         try:
             scratch.mkdir(parents=True)
-            write_atomically(scratch / EXPERIMENT, run.experiment.to_toml())
+            recorded = with_all_defaults(run.experiment, policy_of(run.agent))
+            write_atomically(scratch / EXPERIMENT, recorded.to_toml())
             if (model := run.experiment.world.model_file) is not None:
                 write_atomically(scratch / model.name, model.content)
             write_atomically(scratch / RESULT, run.result.to_json())

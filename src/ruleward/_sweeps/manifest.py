@@ -10,7 +10,8 @@ from pydantic import Field
 from ruleward._files import json_text, located, read_versioned
 from ruleward._schema import Section
 
-VERSION = 2
+VERSION = 3
+"""Version 2 numbers the groups. From version 3, a digest covers Ruleward's defaults too."""
 MANIFEST, RUNS, FAILURES, DAMAGED = "sweep.json", "runs", "failures", "damaged"
 
 
@@ -19,13 +20,17 @@ class Group(Section):
 
     `digest` stands for their experiment. `number` begins their folders' names, and is kept when
     other groups are put before this one. In format 1 it is the group's place.
-    `former_digest` is never stored: it is the digest that format 1 gave the same experiment.
+
+    The last two fields are never stored. `former_digests` are those that formats 1 and 2 gave the
+    same experiment. `outdated` has those that they gave the same file when it meant another, each
+    with what the file must say to mean that again.
     """
 
     settings: dict[str, Any]
     digest: str
     number: Annotated[int, Field(ge=1)] | None = None
-    former_digest: Annotated[str | None, Field(exclude=True)] = None
+    former_digests: list[str] = Field(default_factory=list, exclude=True)
+    outdated: dict[str, str] = Field(default_factory=dict, exclude=True)
 
 
 class Manifest(Section):
@@ -71,7 +76,7 @@ class Manifest(Section):
 
     def migrated(self, wanted: Self) -> Self:
         """Return this stored manifest, with today's digests for the groups that `wanted` has."""
-        today = {group.former_digest: group.digest for group in wanted.groups}
+        today = {old: group.digest for group in wanted.groups for old in group.former_digests}
         groups = [
             group.model_copy(update={"digest": today.get(group.digest, group.digest)})
             for group in self.groups

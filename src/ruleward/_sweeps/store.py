@@ -106,15 +106,17 @@ def _placed(folder: Path, wanted: Manifest) -> tuple[Manifest, list[str]]:
 
     A sweep may change in any way that leaves a place for every finished run.
     """
-    if (held := _held(folder)) is None:
+    stored = _held(folder)
+    if stored is None:
         return wanted.numbered(), []
-    held = held.migrated(wanted)
+    held = stored.migrated(wanted)
     manifest, dropped = wanted.numbered(held), []
     digests = {name: manifest.groups[group].digest for name, group, _ in manifest.runs()}
     for name, group, seed in held.runs():
         if digests.get(name) == held.groups[group].digest:
             continue
         if is_stored(folder, name):
+            _refuse_if_outdated(folder, stored.groups[group], wanted)
             raise InputError(
                 f"{folder}: this folder holds a different sweep, with "
                 f"{_difference(held.groups[group], seed, manifest)}. A sweep can gain seeds, "
@@ -122,6 +124,16 @@ def _placed(folder: Path, wanted: Manifest) -> tuple[Manifest, list[str]]:
             )
         dropped.append(name)
     return manifest, dropped
+
+
+def _refuse_if_outdated(folder: Path, stored: Group, wanted: Manifest) -> None:
+    for group in wanted.groups:
+        if stored.digest in group.outdated:
+            raise InputError(
+                f"{folder}: the runs here were made when this file was read as version 1, and it "
+                f"now means something else. To resume, write {group.outdated[stored.digest]}. "
+                "Or give a new folder."
+            )
 
 
 def _held(folder: Path) -> Manifest | None:

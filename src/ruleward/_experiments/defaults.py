@@ -1,0 +1,135 @@
+"""Writing an experiment's defaults into it, so that it means the same after they have changed.
+
+A default of None is left out, since TOML cannot spell it.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
+from ruleward._experiments.deep import deep_keys, learner_class
+from ruleward._experiments.experiment import Experiment
+from ruleward._experiments.sections import LearnerSection, WorldSection
+from ruleward._experiments.wrapping import Entry
+from ruleward._learn.algorithms import ALGORITHMS
+from ruleward._limits import limits
+from ruleward._registry import WORLDS
+from ruleward._schema import Section, match_keys
+
+Table = TypeVar("Table", bound=Section)
+
+_NO_TIME_LIMIT = -1
+_PLAIN = (bool, int, float, str)
+
+
+def with_own_defaults(experiment: Experiment) -> Experiment:
+    """Return the experiment with those of Ruleward's defaults that decide what a run does."""
+    world = _filled(experiment.world, {"clock": False, "explore": False})
+    if world.file is not None:
+        world = _filled(world, {"max_steps": _NO_TIME_LIMIT})
+    elif world.name in WORLDS:
+        world = _filled(world, {"max_steps": _NO_TIME_LIMIT, **_built_in_defaults(world.name)})
+    safety = experiment.safety
+    if safety is not None:
+        safety = _filled(safety, {"shield": safety.shield_kind})
+    learner = experiment.learner
+    if learner.is_deep:
+        learner = _filled(learner, {"counterfactual": False})
+    else:
+        learner = _filled(learner, _defaults_of(ALGORITHMS[learner.algorithm]))
+    return experiment.model_copy(update={"world": world, "safety": safety, "learner": learner})
+
+
+def with_all_defaults(experiment: Experiment, policy: Any) -> Experiment:
+    """Return the experiment with the limits in force, and other libraries' defaults, as well.
+
+    Args:
+        experiment: The experiment of a run.
+        policy: What that run trained. A network's defaults depend on the world, so it is asked.
+    """
+    experiment = with_own_defaults(experiment)
+    world = experiment.world
+    if world.id in gymnasium.registry:  # A built-in world goes by its short name, which is not.
+        world = _filled(world, _gymnasium_defaults(gymnasium.registry[world.id]))
+    if world.wrappers is not None:
+        wrappers = [_wrapper_with_defaults(each) for each in world.wrappers]
+        world = world.model_copy(update={"wrappers": wrappers})
+    learner = experiment.learner
+    if learner.is_deep:
+        defaults = _plain(_defaults_of(learner_class(learner.algorithm)))
+        keys = deep_keys(learner.algorithm)
+        learner = _filled(learner, {key: defaults.get(key) for key in keys})
+        learner = _with_network(learner, policy)
+    in_force = _filled(experiment.limits, asdict(limits))
+    return experiment.model_copy(update={"world": world, "learner": learner, "limits": in_force})
+
+
+def _filled(table: Table, defaults: Mapping[str, Any]) -> Table:
+    """Return `table` with each of `defaults` that it does not give, in any letter case."""
+    given = {key.strip().casefold() for key in table.model_dump(exclude_none=True)}
+    missing = {
+        key: value
+        for key, value in defaults.items()
+        if value is not None and key.casefold() not in given
+    }
+    return table.model_copy(update=missing)
+
+
+def _defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def _plain(defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the values that a file gives back unchanged. A tuple would come back as a list."""
+    return {key: value for key, value in defaults.items() if type(value) in _PLAIN}
+
+
+def _built_in_defaults(name: str) -> dict[str, Any]:
+    world = WORLDS[name]
+    found = {}
+    for key, value in _defaults_of(load_env_creator(world.entry_point)).items():
+        if key not in world.arguments:
+            found[key] = list(value) if isinstance(value, tuple) else value
+    return found
+
+
+def _gymnasium_defaults(spec: Any) -> dict[str, Any]:
+    defaults = dict(spec.kwargs)
+    with suppress(TypeError, ValueError):  # Not everything that can be called has a signature.
+        entry = spec.entry_point
+        creator = entry if callable(entry) else load_env_creator(entry)
+        defaults = _defaults_of(creator) | defaults
+    # Under one of these names, the table or `gymnasium.make` would take a value for itself.
+    taken = {*WorldSection.model_fields, *inspect.signature(gymnasium.make).parameters}
+    arguments = {
+        key: value for key, value in _plain(defaults).items() if key.casefold() not in taken
+    }
+    return {"max_steps": spec.max_episode_steps or _NO_TIME_LIMIT, **arguments}
+
+
+def _wrapper_with_defaults(entry: Entry) -> Entry:
+    wrapper = vars(gymnasium.wrappers).get(entry["name"])
+    if wrapper is None:
+        return entry
+    defaults = _plain(_defaults_of(wrapper))
+    return entry | {key: value for key, value in defaults.items() if key not in entry}
+
+
+def _with_network(learner: LearnerSection, model: Any) -> LearnerSection:
+    """Return `learner` with the kind of policy, the layers and the activation of its model."""
+    names = {kind: name for name, kind in model.policy_aliases.items()}
+    network = {
+        "net_arch": model.policy.net_arch,
+        "activation_fn": model.policy.activation_fn.__name__,
+    }
+    learner = _filled(learner, {"policy": names[model.policy_class], "policy_kwargs": {}})
+    keys = learner.model_dump()
+    spelling = next(key for key in keys if key.strip().casefold() == "policy_kwargs")
+    given = match_keys(keys[spelling], network, others=True)
+    return learner.model_copy(update={spelling: network | given})
