@@ -1,9 +1,12 @@
 """What every reader returns: a model with all its states listed, and the refusals they share."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
-from ruleward._arrays import Floats, Indices, Mask
+import numpy as np
+
+from ruleward._arrays import Floats, Indices, Mask, offsets_of
 from ruleward._errors import InputError
 from ruleward._limits import limits
 
@@ -41,6 +44,26 @@ class Explicit(NamedTuple):
     labels: Mapping[str, Mask]
     rewards: Mapping[str, Callable[[], Floats]]
     action: Indices | None = None
+
+
+def in_order(model: Explicit, place: Indices) -> Explicit:
+    """Return `model` with the choices of each state sorted by `place`, which is (choices,)."""
+    state = np.repeat(np.arange(len(model.initial)), np.diff(model.first_choice))
+    choices = np.argsort(state * (int(place.max(initial=0)) + 1) + place, kind="stable")
+    sizes = np.diff(model.first_outcome)[choices]
+    first_outcome = offsets_of(sizes)
+    moved_by = model.first_outcome[choices] - first_outcome[:-1]
+    outcomes = np.arange(len(model.successor)) + np.repeat(moved_by, sizes)
+
+    def reordered(reward: Callable[[], Floats]) -> Floats:
+        return reward()[outcomes]
+
+    return model._replace(
+        first_outcome=first_outcome,
+        successor=model.successor[outcomes],
+        probability=model.probability[outcomes],
+        rewards={name: partial(reordered, each) for name, each in model.rewards.items()},
+    )
 
 
 def check_kind(kind: str) -> None:

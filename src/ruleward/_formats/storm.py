@@ -1,6 +1,7 @@
 """PRISM and JANI models, which Storm builds. No other module imports stormpy."""
 
 import re
+import tarfile
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,9 +12,12 @@ import numpy as np
 import stormpy
 from stormpy import developer
 
+from ruleward._arrays import Indices, indices
 from ruleward._errors import InputError, suggestion
 from ruleward._files import located
-from ruleward._formats.explicit import Explicit, check_kind
+from ruleward._formats.explicit import Explicit, check_kind, in_order
+from ruleward._formats.expressions import respelt_prism
+from ruleward._formats.jani import PLACE, prepared, without_guesses
 from ruleward._formats.labels import QUOTED, check_new, is_boolean, unknown_label
 from ruleward._formats.umb import read_umb
 from ruleward._limits import limits
@@ -22,6 +26,7 @@ _COMMENT = re.compile(r"//.*")
 _PRISM_LABEL = re.compile(r'\blabel\s*"([^"]*)"\s*=([^;]*);')
 # Storm cannot parse all of these, and its message would not say why.
 _PRISM_KIND = re.compile(r"^\s*(ctmc|ctmdp|pomdp|pta|popta|smg|csg|lts)\s*$", re.MULTILINE)
+_PRISM_REWARDS = re.compile(r'"[^"]*"|\brewards\b(\s*"[^"]*")?')
 _BUILT_IN = ("init", "deadlock")
 _OUT_OF_BOUNDS = "out_of_bounds"
 
@@ -60,9 +65,14 @@ def build(
         if stop in definitions:
             target = _Atom(f'"{stop}"', str(stop))
         archive = Path(scratch, "model.umb")
-        _export(_explored(program, definitions, atoms.values(), target), archive)
+        model = _explored(program, definitions, atoms.values(), target)
+        _export(model, archive)
         with archive.open("rb") as file:
             explicit = read_umb(file)
+        if model.has_choice_origins():
+            explicit = in_order(explicit, _places(model.choice_origins, archive))
+    if jani:
+        explicit = without_guesses(explicit, text, list(definitions))
     own = [name for name in (*definitions, *_BUILT_IN) if name in explicit.labels]
     found = {name: explicit.labels[name] for name in own}
     found |= {name: explicit.labels[atom.label] for name, atom in atoms.items()}
@@ -89,17 +99,34 @@ def _prism(text: str, copy: Path) -> tuple[Any, dict[str, str]]:
     code = _COMMENT.sub("", text)
     if kind := _PRISM_KIND.search(code):
         check_kind(kind[1])
+    code = _with_rewards_named(code)
+    program = _parsed(code, copy)  # First as it is, so that an error quotes the user's own text.
+    check_kind(program.model_type.name)
+    return _parsed(respelt_prism(code), copy), dict(_PRISM_LABEL.findall(code))
+
+
+def _parsed(code: str, copy: Path) -> Any:
     copy.write_text(code + "\n", encoding="utf-8")
     # Simplifying would remove variables that never change, and a label may name them.
-    program = stormpy.parse_prism_program(copy, prism_compatibility=True, simplify=False)
-    check_kind(program.model_type.name)
-    return program, dict(_PRISM_LABEL.findall(code))
+    return stormpy.parse_prism_program(copy, prism_compatibility=True, simplify=False)
+
+
+def _with_rewards_named(code: str) -> str:
+    """Name reward structures by their places, if Storm would take several for its "default"."""
+    heads = [each for each in _PRISM_REWARDS.finditer(code) if each[0].startswith("rewards")]
+    names = [(each[1] or '"default"').strip() for each in heads]
+    if names.count('"default"') > 1:
+        for place, head in reversed(list(enumerate(heads, 1))):
+            if head[1] is None:
+                code = f'{code[: head.end()]} "rewards_{place}"{code[head.end() :]}'
+    return code
 
 
 def _jani(text: str) -> tuple[Any, dict[str, str]]:
     """Return the model, and its labels: in JANI these are the transient Boolean variables."""
     model, _ = stormpy.parse_jani_model_from_string(text, property_filter=[])
     check_kind(model.model_type.name)
+    model, _ = stormpy.parse_jani_model_from_string(prepared(text), property_filter=[])
     transient = (each for each in model.global_variables if each.is_transient)
     return model, {each.name: each.name for each in transient if str(each.type) == "bool"}
 
@@ -169,6 +196,8 @@ def _atom(program: Any, expression: str) -> _Atom:
     # Storm names an expression's label by its text. In this form, that is no other label's name.
     text = f"1 = (({expression}) ? 1 : 0)"
     try:
+        stormpy.parse_property(text, program)
+        text = respelt_prism(text)
         return _Atom(text, str(stormpy.parse_property(text, program).get_raw_formula()))
     except (RuntimeError, stormpy.exceptions.StormError):
         raise InputError(
@@ -190,6 +219,7 @@ def _explored(
     options = stormpy.BuilderOptions(wanted, description)
     options.set_build_all_labels()
     options.set_build_all_reward_models()
+    options.set_build_choice_origins(program.model_type.name == "MDP")
     # Unwatched, a variable that leaves its range wraps in silence. A state for that is the better
     # watch, if its label is free: the checks also refuse ten probabilities of 0.1 for rounding.
     taken = _OUT_OF_BOUNDS in own
@@ -212,4 +242,34 @@ def _export(model: Any, path: Path) -> None:
     """Write Storm's model as UMB, the only way to get its arrays without a loop in Python."""
     options = stormpy.io.UmbExportOptions()
     options.compression = stormpy.io.CompressionMode.NO_COMPRESSION
+    options.allow_choice_origins_as_actions = True
     stormpy.io.export_to_umb(model, path, options=options)
+
+
+def _places(origins: Any, archive: Path) -> Indices:
+    """Return (choices,): numbers that rise with the place in the file of each choice's commands.
+
+    An *origin* is the set of commands, or of JANI's edges, that make a choice together.
+    """
+    with tarfile.open(archive) as files:
+        content = files.extractfile("actions/choices/values.bin").read()  # type: ignore[union-attr]
+    _, examples, origin = np.unique(
+        np.frombuffer(content, "<u4"), return_index=True, return_inverse=True
+    )
+    commands = [_commands(origins, choice) for choice in examples.tolist()]
+    in_file_order = sorted(range(len(commands)), key=commands.__getitem__)
+    return indices(np.argsort(in_file_order)[origin])
+
+
+def _commands(origins: Any, choice: int) -> list[Any]:
+    if origins.is_prism_choice_origins():
+        return sorted(origins.get_command_set(choice))
+    places = []
+    for code in origins.get_edge_index_set(choice):
+        automaton, index = origins.model.decode_automaton_and_edge_index(code)
+        edge = origins.model.automata[automaton].edges[index]
+        # Storm may have moved the edge's assignments to its destinations.
+        for each in (*edge.template_edge.assignments, *edge.destinations[0].assignments):
+            if each.variable.name == PLACE:
+                places.append((automaton, each.expression.evaluate_as_int()))
+    return sorted(places)
