@@ -18,13 +18,14 @@ class Cost:
     """The `cost` argument of `make_env`, checked.
 
     Attributes:
+        given: The argument itself.
         function: The user's function, with its result checked; None if there is none.
         from_info: Whether it is the world's own ``info["cost"]``.
         propositions: The labels that its guards read.
     """
 
     def __init__(self, given: CostArgument) -> None:
-        self._given: Any = given
+        self.given: Any = given
         self.function: RewardFunction | None = self._call if callable(given) else None
         self.from_info = isinstance(given, str) and given.strip().lower() == "info"
         self._amounts: list[tuple[Formula, float]] = []
@@ -51,7 +52,7 @@ class Cost:
         return _amount('info["cost"]', info["cost"])
 
     def _call(self, obs: Any, action: Any, next_obs: Any) -> float:
-        return _amount("The result of the cost function", self._given(obs, action, next_obs))
+        return _amount("The result of the cost function", self.given(obs, action, next_obs))
 
 
 def _takes_a_step(function: Any) -> bool:

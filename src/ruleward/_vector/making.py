@@ -1,7 +1,6 @@
 """Making a vector environment: a compiled one where the model says all, and else a plain one."""
 
-import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,11 +14,11 @@ from ruleward._checks.snapshot import restoring
 from ruleward._envs.adapting import Env, World, first_action, innermost, masks_of
 from ruleward._envs.conventions import Conforming
 from ruleward._envs.layout import is_numeric
-from ruleward._errors import InputError
 from ruleward._make_env import make_env
 from ruleward._mdp.env import ModelEnv
 from ruleward._problems.problem import Problem
 from ruleward._problems.reading import read_problem
+from ruleward._vector.copying import Twin, refuse_functions_of_original
 from ruleward._vector.env import CompiledVectorEnv, checked_actions
 
 _MOST_COPIES = 10_000_000
@@ -32,6 +31,21 @@ class PlainVectorEnv(SyncVectorEnv[Any, Any]):
     """Steps each copy in turn."""
 
     compiled = False
+    twins: Sequence[Twin] = ()
+
+    def seed_twins(self, seeds: Sequence[int | None]) -> None:
+        """Seed the generators that copies of a built world hold. None leaves one as it is."""
+        for twin, seed in zip(self.twins, seeds, strict=False):
+            if seed is not None:
+                twin.seed(seed)
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        """Start episodes with `seed` and `options`, which are those of `SyncVectorEnv`."""
+        if seed is not None:
+            seeds = range(seed, seed + self.num_envs) if isinstance(seed, int) else seed
+            chosen = (options or {}).get("reset_mask", [True] * self.num_envs)
+            self.seed_twins([each if on else None for each, on in zip(seeds, chosen, strict=False)])
+        return super().reset(seed=seed, options=options)
 
     def checked(self, actions: Any) -> Any:
         """Return `actions`, or refuse discrete ones outside the space before any copy moves."""
@@ -93,24 +107,21 @@ def make_vec(
             return CompiledVectorEnv(
                 problem, num_envs, autoreset_mode, advice, with_prob="prob" in own
             )
-    make = (
-        partial(make_env, world, **arguments)
-        if isinstance(world, str)
-        else partial(_twin, problem.env)
-    )
-    each = make if problem.tracker else lambda: Conforming(make())
-    return PlainVectorEnv([each] * num_envs, autoreset_mode=autoreset_mode)
-
-
-def _twin(env: Env) -> Env:
-    try:
-        twin = copy.deepcopy(env)
-    except TypeError as error:
-        raise InputError(
-            f"This world cannot be copied: {error}. Register it, and give its id."
-        ) from None
-    twin.unwrapped.np_random = np.random.default_rng()  # Copies must not all draw the same.
-    return twin
+    twins = []
+    if isinstance(world, str):
+        envs = [make_env(world, **arguments) for _ in range(num_envs)]
+    else:
+        # A table's functions have been tested to depend on their arguments alone.
+        if not problem.is_exact or problem.world.is_explored:
+            refuse_functions_of_original(problem.env)
+        twins = [Twin(problem.env) for _ in range(num_envs)]
+        envs = [twin.env for twin in twins]
+    if problem.tracker is None:
+        envs = [Conforming(env) for env in envs]
+    makers = [partial(envs.__getitem__, at) for at in range(num_envs)]
+    vector = PlainVectorEnv(makers, autoreset_mode=autoreset_mode)
+    vector.twins = twins
+    return vector
 
 
 def _own_info(problem: Problem) -> set[str] | None:

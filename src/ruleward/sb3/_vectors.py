@@ -76,6 +76,10 @@ class PlainVecEnv(_WithMasks, DummyVecEnv):
         self._vector = vector
         super().__init__([partial(vector.envs.__getitem__, at) for at in range(vector.num_envs)])
 
+    def reset(self) -> Any:
+        self._vector.seed_twins(self._seeds)
+        return super().reset()
+
     def step_async(self, actions: Array) -> None:
         super().step_async(self._vector.checked(actions))
 
