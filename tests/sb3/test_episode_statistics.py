@@ -73,8 +73,20 @@ def test_a_check_in_the_middle_of_an_episode_leaves_its_total_alone():
     assert env.step(1)[4]["episode"]["r"] == 6 + 1
 
 
-def test_what_cannot_be_corrected_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="Monitor lies beneath the task.*file"):
-        rw.make_env(Monitor(world(), str(tmp_path / "log")), task="F a").close()
-    with pytest.warns(UserWarning, match="Monitor lies beneath max_steps"):
+def test_a_monitors_file_has_each_of_the_agents_episodes_once(tmp_path):
+    def labels(obs):  # A user's function is tried out on real steps, which are no episodes.
+        return [set(), {"a"}, {"goal"}][obs]
+
+    monitor = Monitor(world("G"), str(tmp_path / "log"))
+    env = rw.make_env(monitor, task="F goal", rules="G !a", penalty=10, label_fn=labels)
+    last_report(env)
+    rw.max_success(env)
+    last_report(rw.make_env(monitor, task="F a"))
+    env.close()
+    rows = np.loadtxt(tmp_path / "log.monitor.csv", delimiter=",", skiprows=2)
+    assert rows[:, :2].tolist() == [[1 - 20, 2], [1, 1]]
+
+
+def test_a_monitor_that_would_miss_episodes_is_refused():
+    with pytest.raises(rw.RulewardError, match="Monitor lies beneath max_steps"):
         rw.make_env(Monitor(world()), max_steps=3)

@@ -12,14 +12,23 @@ from typing import Any
 from gymnasium.wrappers import RecordEpisodeStatistics
 
 from ruleward._envs.adapting import Env, is_recorder, is_renderer, own_time_limit, wrappers_of
-from ruleward._errors import warn_caller
+from ruleward._errors import InputError
 from ruleward._memories.objective import Objective
 from ruleward._restorable import Restorable
 
-_ADVICE = (
-    "Put it outside: give make_vec_env a function that returns rw.make_env(...), and no "
-    "wrapper_class."
-)
+
+class _Diverted:
+    """Stands in for the writer of a Monitor's file, and leaves the rows to `author`."""
+
+    def __init__(self, writer: Any, author: "EpisodeStatistics") -> None:
+        self.writer: Any = writer.writer if isinstance(writer, _Diverted) else writer
+        self.author = author
+
+    def write_row(self, row: dict[str, Any]) -> None:
+        """Drop the Monitor's own row, which is of the world alone."""
+
+    def close(self) -> None:
+        self.writer.close()
 
 
 class EpisodeStatistics(Restorable):
@@ -27,6 +36,8 @@ class EpisodeStatistics(Restorable):
 
     def __init__(self, recorder: Any) -> None:
         self._recorder = recorder
+        if writer := getattr(recorder, "results_writer", None):
+            recorder.results_writer = _Diverted(writer, self)  # The outermost wrapper comes last.
         self.start()
 
     def start(self) -> None:
@@ -39,6 +50,13 @@ class EpisodeStatistics(Restorable):
         if over:
             own = {"r": self._total, "l": self._length, "t": round(self._seconds(), 6)}
             info["episode"] = {**info.get("episode", {}), **own}
+            self._write(info)
+
+    def _write(self, info: dict[str, Any]) -> None:
+        file = getattr(self._recorder, "results_writer", None)
+        if isinstance(file, _Diverted) and file.author is self:
+            asked = {key: info[key] for key in self._recorder.info_keywords}
+            file.writer.write_row(asked | self._recorder.current_reset_info | info["episode"])
 
     def _seconds(self) -> float:
         """Gymnasium times each episode, and Stable-Baselines3 the whole of training."""
@@ -57,20 +75,16 @@ def statistics_for(env: Env, objective: Objective) -> EpisodeStatistics | None:
     ends = any(rule.terminate for rule in objective.rules)
     if recorder is None or not (changes or ends or _is_cut_short(env, recorder)):
         return None
-    if getattr(recorder, "results_writer", None):
-        warn_caller(
-            "A Monitor lies beneath the task or the rules, so its file will hold only the world's "
-            f"own rewards, and the episodes that the world itself ends. {_ADVICE}"
-        )
     return EpisodeStatistics(recorder)
 
 
 def warn_if_cut_short(env: Env) -> None:
-    """Warn of a recorder beneath a time limit, in an `env` with no wrapper to correct it."""
+    """Refuse a recorder beneath a time limit, in an `env` with no wrapper to correct it."""
     if (recorder := _recorder_in(env)) is not None and _is_cut_short(env, recorder):
-        warn_caller(
-            f"A {type(recorder).__name__} lies beneath max_steps, so it will miss the episodes "
-            f"that the limit ends, and evaluate_policy may wait for ever. {_ADVICE}"
+        raise InputError(
+            f"A {type(recorder).__name__} lies beneath max_steps, so it would miss the episodes "
+            "that the limit ends. Put it outside: give make_vec_env a function that returns "
+            "rw.make_env(...), and no wrapper_class."
         )
 
 
