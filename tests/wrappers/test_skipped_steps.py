@@ -1,5 +1,7 @@
 """A wrapper that takes several steps for one never hides a violation."""
 
+import copy
+
 import gymnasium
 import pytest
 
@@ -16,11 +18,39 @@ class Twice(gymnasium.Wrapper):
         return self.env.step(action)
 
 
-class TwiceWithAllLabels(gymnasium.Wrapper):
+class Noops(gymnasium.Wrapper):
+    def reset(self, **arguments):
+        self.env.reset(**arguments)
+        obs, *_, info = self.env.step(RIGHT)
+        return obs, info
+
+
+class Direct(gymnasium.Wrapper):
     def step(self, action):
-        first = self.env.step(action)[-1]["labels"]
-        *rest, info = self.env.step(action)
-        return *rest, {"labels": first | info["labels"]}
+        self.unwrapped.step(action)
+        return self.env.step(action)
+
+
+class Rarely(gymnasium.Wrapper):
+    def step(self, action):
+        if self.np_random.random() < 1e-9:
+            self.env.step(action)
+        return self.env.step(action)
+
+
+class Line(gymnasium.Env):
+    observation_space = gymnasium.spaces.Discrete(5)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = 0
+        return self.step(0)[0], {"labels": set()}  # As LunarLander does.
+
+    def step(self, action):
+        self.x = min(self.x + int(action), 4)
+        labels = {"L"} if self.x == 3 else set()
+        return self.x, -1.0, self.x == 4, False, {"labels": labels, "cost": len(labels)}
 
 
 def first_step(env):
@@ -40,30 +70,55 @@ INSIDE = {
 @pytest.mark.parametrize("inside", INSIDE)
 def test_a_skipped_violation_raises_and_names_the_wrapper(inside):
     env = rw.SafetyMonitor(gymnasium.Wrapper(Twice(INSIDE[inside]())), "G !L")
-    with pytest.raises(rw.RulewardError, match=r"Twice skipped.*\['L'\].*outside the task"):
+    with pytest.raises(rw.RulewardError, match=r"Twice takes several steps.*outside"):
         first_step(env)
 
 
-def test_a_violation_that_takes_both_steps_is_found():
-    env = rw.make_env(Twice(rw.GridWorld("Sab")), rules="G(a -> X !b)")
-    with pytest.raises(rw.RulewardError, match="violates the rule"):
-        first_step(env)
+READERS = [
+    {"rules": "G !L"},
+    {"task": "F L"},
+    {"rules": "G !a", "label_fn": lambda obs: {"a"} if obs == 3 else (), "propositions": ["a"]},
+    {"cost": {"L": 1}},
+    {"cost": "info"},
+    {"cost": lambda obs, action, next_obs: float(next_obs == 3)},
+]
 
 
-def test_a_skipped_label_of_the_task_is_warned_of():
-    with pytest.warns(UserWarning, match="Twice skips steps with labels"):
-        first_step(rw.make_env(Twice(rw.GridWorld("Sg.")), task="F g"))
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    ("wrapper", "cells", "violated"),
-    [(TwiceWithAllLabels, "SL.", True), (Twice, "S.L", True), (Twice, "Sx.L", False)],
-)
-def test_skipping_that_hides_nothing_is_left_alone(wrapper, cells, violated):
-    env = rw.make_env(wrapper(world := rw.GridWorld(cells)), rules="G !L")
-    assert bool(first_step(env)["violated_rules"]) == violated
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("wrapper", [Twice, Noops, Direct])
+def test_the_first_skipped_step_is_refused_whatever_its_labels(wrapper, reader):
+    world = Line()
+    with pytest.raises(rw.RulewardError, match=f"{wrapper.__name__} takes"):
+        first_step(rw.make_env(wrapper(world), **reader))
     assert "step" not in vars(world)
+
+
+def test_samples_learners_and_vectors_refuse_too():
+    options = {"rules": "G !L", "max_steps": 5}
+    env = rw.make_env(Twice(Line()), **options)
+    envs = rw.make_vec(Twice(Line()), 2, **options)
+    envs.reset()
+    for call in (
+        lambda: rw.sampled_check(env, lambda obs, rng: RIGHT, 0.9, 5),
+        lambda: rw.q_learning(env, 5),
+        lambda: envs.step([RIGHT, RIGHT]),
+    ):
+        with pytest.raises(rw.RulewardError, match="Twice takes"):
+            call()
+
+
+def test_a_wrapper_that_skips_nothing_is_left_alone():
+    class LooksAhead(gymnasium.Wrapper):
+        def reset(self, **arguments):
+            return self.env.reset(**arguments)
+
+        def step(self, action):
+            copy.deepcopy(self.env).step(action)
+            return self.env.step(action)
+
+    env = rw.make_env(LooksAhead(Line()), rules="G !L", cost="info")
+    env.reset()
+    assert [bool(env.step(RIGHT)[-1]["violated_rules"]) for _ in range(3)] == [False, False, True]
 
 
 def test_outside_the_rules_it_hides_nothing_from_a_sample_and_gets_no_certificate():
@@ -76,13 +131,6 @@ def test_outside_the_rules_it_hides_nothing_from_a_sample_and_gets_no_certificat
     assert rw.sampled_check(env, lambda obs, rng: RIGHT, 0.9, 5, seed=0).violation.mean == 1
     with pytest.raises(rw.NotExactError, match="Twice"):
         rw.verify(env, lambda obs, rng: RIGHT, 0.9)
-
-
-def test_skipping_beneath_the_label_function_is_warned_of():
-    world = Twice(rw.GridWorld("S..."))
-    env = rw.make_env(world, label_fn=lambda obs: {"L"} if obs == 1 else (), rules="G !L")
-    with pytest.warns(UserWarning, match="Twice skips steps that label_fn never sees"):
-        first_step(env)
 
 
 def test_a_learner_counts_a_violation_that_a_wrapper_outside_the_rules_skips():

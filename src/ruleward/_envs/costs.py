@@ -6,7 +6,13 @@ import gymnasium
 from gymnasium.utils import RecordConstructorArgs
 
 from ruleward._envs.adapting import Env, check_order, copied, wrappers_of
-from ruleward._envs.conventions import reset_env, step_env
+from ruleward._envs.conventions import step_env
+from ruleward._envs.skipped_steps import (
+    at_most_steps,
+    may_skip,
+    refuse_if_found_skipping,
+    watched_reset,
+)
 from ruleward._envs.specs import Layer
 from ruleward._errors import InputError
 from ruleward._logic.labels import as_labels
@@ -32,19 +38,25 @@ class Costs(Layer, RecordConstructorArgs):
         check_order(env, self.ruleward_layer)
         self.step_cost, self.episode_cost = Cost(cost), 0.0
         self._obs: Any = None
+        self._counts_steps = may_skip(env)
+        refuse_if_found_skipping(env)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode with `seed` and `options`."""
-        obs, info = reset_env(self.env, seed=seed, options=options)
+        obs, info = watched_reset(self.env, self._counts_steps, seed=seed, options=options)
         self._obs = copied(obs) if self.step_cost.function else None
         self.episode_cost = 0.0
         return obs, {**info, "cost": 0.0}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Take `action`, and price the step."""
-        obs, reward, terminated, truncated, info = step_env(self.env, action)
+        if self._counts_steps:
+            with at_most_steps(self.env, 1):
+                obs, reward, terminated, truncated, info = step_env(self.env, action)
+        else:
+            obs, reward, terminated, truncated, info = step_env(self.env, action)
         cost = self.step_cost
         if cost.function:
             amount, self._obs = cost.function(self._obs, action, obs), copied(obs)

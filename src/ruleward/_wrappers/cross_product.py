@@ -10,8 +10,8 @@ from gymnasium.utils import RecordConstructorArgs
 from ruleward import _arguments
 from ruleward._checks.world import check_propositions, spelt_for
 from ruleward._envs.adapting import World, as_env, check_order
-from ruleward._envs.conventions import reset_env
 from ruleward._envs.labelled import LabelFunction, Labelled
+from ruleward._envs.skipped_steps import watched_reset
 from ruleward._envs.specs import TimeLimit
 from ruleward._envs.steering import Steering
 from ruleward._errors import InputError, suggestion
@@ -100,7 +100,7 @@ class CrossProduct(Tracking, RecordConstructorArgs):
             options = {
                 key: value for key, value in (options or {}).items() if key != "task"
             } or None
-        obs, info = reset_env(self.env, seed=seed, options=options)
+        obs, info = watched_reset(self.env, self._counts_steps, seed=seed, options=options)
         info, labels = {**info, "is_success": False}, None
         if names:
             info["task"] = names[task]

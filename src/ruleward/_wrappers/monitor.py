@@ -12,7 +12,7 @@ from ruleward._envs.adapting import (
     as_env,
     check_order,
 )
-from ruleward._envs.conventions import reset_env
+from ruleward._envs.skipped_steps import watched_reset
 from ruleward._errors import InputError
 from ruleward._machines.conversion import Rules, as_rule, listed_rules
 from ruleward._mdp.env import plain_seed
@@ -67,7 +67,9 @@ class SafetyMonitor(Tracking, RecordConstructorArgs):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode with `seed` and `options`. The rules read the start state's labels."""
-        obs, info = reset_env(self.env, seed=plain_seed(seed), options=options)
+        obs, info = watched_reset(
+            self.env, self._counts_steps, seed=plain_seed(seed), options=options
+        )
         info, self.memory_tracker.unsafe_steps = dict(info), 0.0
         self.memory_tracker.broken_rules = frozenset()
         return self._begin(obs, self._start_labels(info), info), self._report(info)

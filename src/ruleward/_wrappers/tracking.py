@@ -26,6 +26,12 @@ from ruleward._envs.conventions import refuse_other_convention, reward_of
 from ruleward._envs.costs import cost_of
 from ruleward._envs.labelled import changes_nothing, labeller_of
 from ruleward._envs.layout import OutsideSpaceError, layout_for
+from ruleward._envs.skipped_steps import (
+    SkippedStepsError,
+    at_most_steps,
+    may_skip,
+    refuse_if_found_skipping,
+)
 from ruleward._envs.specs import Layer
 from ruleward._envs.steering import Steering
 from ruleward._envs.tracker import Tracker
@@ -36,7 +42,6 @@ from ruleward._memories.counterfactual import Alternatives
 from ruleward._memories.memory import Memory
 from ruleward._memories.objective import Config, Move, Objective
 from ruleward._wrappers.goals import penalised_reward
-from ruleward._wrappers.skipped_steps import check_nothing_hidden, inner_labels, possible_skippers
 from ruleward._wrappers.statistics import statistics_for
 
 _CACHED_STEPS = 20_000
@@ -135,7 +140,10 @@ class Tracking(Layer):
         self.memory_tracker, self.observation_space = tracker, tracker.layout.space
         self._running = False
         self._caches = tracker.layout.recurs and not tracker.objective.reward_functions
-        self._built_in, self._skippers = is_built_in(env), possible_skippers(env)
+        self._built_in = is_built_in(env)
+        self._counts_steps = bool(tracker.objective.propositions) and may_skip(env)
+        if self._counts_steps:
+            refuse_if_found_skipping(env)
         self._of_states = (labeller := labeller_of(env)) is None or labeller.of_states
         self._statistics = statistics_for(env, tracker.objective)
         self._known: dict[tuple[Any, ...], _Followed] = {}
@@ -166,13 +174,16 @@ class Tracking(Layer):
         paid: Any
         if not self._running:
             raise ResetNeeded(EPISODE_OVER)
-        tracker, seen = self.memory_tracker, None
+        tracker = self.memory_tracker
         try:  # As `step_env` does, without the cost of a call.
-            if self._skippers:
-                with inner_labels(self._skippers) as seen:
+            if self._counts_steps:
+                with at_most_steps(self.env, 1):
                     obs, paid, terminated, truncated, info = self.env.step(action)
             else:
                 obs, paid, terminated, truncated, info = self.env.step(action)
+        except SkippedStepsError:
+            self._running = False
+            raise
         except Exception as error:
             refuse_other_convention("step", error)
             raise
@@ -201,8 +212,6 @@ class Tracking(Layer):
         if tracker.alternatives is not None:
             info["counterfactual"] = self._rows(tracker.alternatives, reward)
         tracker.config, tracker.world_obs = config, obs
-        if seen:
-            check_nothing_hidden(seen, tracker, labels)
         self._running = not (ended or truncated)
         if self._statistics is not None:
             self._statistics.step(reward, info, over=not self._running)
