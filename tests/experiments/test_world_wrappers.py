@@ -18,6 +18,10 @@ class Times(gymnasium.RewardWrapper):
     def reward(self, reward):
         return reward * self.factor
 
+def prepared(env):
+    flat = gymnasium.wrappers.FlattenObservation(env)
+    return Times(gymnasium.wrappers.NormalizeObservation(flat), 1)
+
 def nothing(env):
     pass
 """
@@ -52,6 +56,8 @@ def test_wrappers_apply_in_order_and_are_never_skipped_by_the_check(tmp_path, mo
         ('["ClipAction"]', "ClipAction cannot wrap this world"),
         ('["mine:nothing"]', "should return an environment"),
         ('["NormalizeObservation"]', "would not be saved"),
+        ('["FlattenObservation", "gymnasium.wrappers:NormalizeObservation"]', "would not be saved"),
+        ('["mine:prepared"]', "would not be saved"),
         ('["MaxAndSkipObservation"]', "would hide steps"),
     ],
 )

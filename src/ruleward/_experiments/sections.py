@@ -1,7 +1,8 @@
 """The tables of an experiment file, and what each one builds.
 
 A key that is added must default to None. A sweep's folder is known by a digest of all other values,
-so any other default would keep earlier folders from resuming.
+so any other default would keep earlier folders from resuming. So would a new argument of a tabular
+learner or a built-in world whose default is not None, since the digest covers their defaults.
 """
 
 import inspect

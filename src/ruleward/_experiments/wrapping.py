@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 
-from ruleward._envs.adapting import Env
+from ruleward._envs.adapting import Env, wrappers_of
 from ruleward._errors import InputError, RulewardError, suggestion
 from ruleward._experiments.functions import imported, split_reference
 from ruleward._files import located
@@ -17,6 +17,11 @@ Entry = dict[str, Any]
 
 SKIPPERS = ("MaxAndSkipObservation", "RepeatAction")
 """Gymnasium's wrappers that take several steps for one. Others are noticed as they step."""
+
+_UNSAVED_STATISTICS = (
+    "NormalizeObservation changes as it runs, and its statistics would not be saved, so the check "
+    "would not hold for the saved agent. Use RescaleObservation."
+)
 
 
 def key_of(index: int) -> str:
@@ -42,10 +47,7 @@ def checked_entry(entry: object) -> Entry:
             'Give any other wrapper as "module:Class".'
         )
     if found == "NormalizeObservation":
-        raise InputError(
-            "NormalizeObservation changes as it runs, and its statistics would not be saved, so "
-            "the check would not hold for the saved agent. Use RescaleObservation."
-        )
+        raise InputError(_UNSAVED_STATISTICS)
     # Some load on first use, and need packages that only the workers of a sweep may have.
     wrapper = vars(gymnasium.wrappers).get(found)
     return {"name": found, **(_arguments(wrapper, table) if wrapper else table)}
@@ -60,10 +62,20 @@ def _arguments(wrapper: Callable[..., Any], given: dict[str, Any]) -> dict[str, 
 
 def wrapped(env: Env, entries: list[Entry]) -> Env:
     """Return `env` in each wrapper, the first innermost."""
+    with located("world"):
+        _refuse_running_statistics(env)
     for index, entry in enumerate(entries):
         with located(key_of(index)):
             env = _wrap(env, key_of(index), **entry)
+            _refuse_running_statistics(env)
     return env
+
+
+def _refuse_running_statistics(env: Env) -> None:
+    """Refuse it under any name: as a subclass, inside a function, or as part of the world."""
+    for each in wrappers_of(env):
+        if isinstance(each, gymnasium.wrappers.NormalizeObservation) and each.update_running_mean:
+            raise InputError(_UNSAVED_STATISTICS)
 
 
 def _wrap(env: Env, key: str, /, name: str, **given: Any) -> Env:
