@@ -18,7 +18,6 @@ if __name__ == "__main__":
         task="F goal",
         rules=["G !hole"],
         max_risk=0.01,
-        shield="budget",
         label_fn=lake_labels,
     )
     print(f"Risk of a hole under any policy:    {env.risk}")
