@@ -179,6 +179,15 @@ def test_actions_are_in_the_files_order(load, tmp_path, suffix):
     ]
 
 
+def test_actions_that_no_modules_share_are_in_the_files_order(load):
+    text = """mdp
+    module m x : [0..9]; [z] true -> (x'=1); [] true -> (x'=2); [a] true -> (x'=3);
+      [z] true -> (x'=4); endmodule
+    module n y : [0..9]; [b] true -> (y'=5); [] true -> (y'=6); endmodule"""
+    table = table_of(load(".prism", text, labels={f"to{n}": f"x+y={n}" for n in range(1, 7)}))
+    assert [table[0, at][0][3] for at in range(6)] == [{f"to{n}"} for n in range(1, 7)]
+
+
 @pytest.mark.parametrize("first", ["", '"default"'])
 def test_unnamed_rewards_are_told_apart_by_their_places(load, first):
     text = f"""mdp module m x : [0..1]; [] true -> true; endmodule

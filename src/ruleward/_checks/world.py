@@ -33,6 +33,7 @@ from ruleward._envs.adapting import (
 from ruleward._envs.costs import cost_of
 from ruleward._envs.keyed import KeyedAdapter
 from ruleward._envs.labelled import Labelled, Labeller, changes_nothing, labeller_of
+from ruleward._envs.skipped_steps import refuse_if_found_skipping
 from ruleward._envs.tracker import Tracker
 from ruleward._errors import NotExactError, RulewardError
 from ruleward._logic.labels import NO_LABELS, Labels, check_known
@@ -222,6 +223,8 @@ def spelt_for(env: Env, given: Given) -> Given | str:
 
 def check_propositions(env: Env, named: Mapping[str, Labels]) -> None:
     """Refuse any subject in `named` that uses a name which the world is known never to report."""
+    if any(named.values()):
+        refuse_if_found_skipping(env)  # Skipped steps may be the ones that report a name.
     known = known_propositions(env, NO_LABELS.union(*named.values()))
     for subject, names in named.items() if known is not None else ():
         check_known(names, known or NO_LABELS, subject)

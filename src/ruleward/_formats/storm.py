@@ -219,7 +219,7 @@ def _explored(
     options = stormpy.BuilderOptions(wanted, description)
     options.set_build_all_labels()
     options.set_build_all_reward_models()
-    options.set_build_choice_origins(program.model_type.name == "MDP")
+    options.set_build_choice_origins(_is_reordered(program))
     # Unwatched, a variable that leaves its range wraps in silence. A state for that is the better
     # watch, if its label is free: the checks also refuse ten probabilities of 0.1 for rounding.
     taken = _OUT_OF_BOUNDS in own
@@ -236,6 +236,16 @@ def _explored(
             "product_states", "the model has too many states", "Give smaller constants or `stop`"
         )
     return model
+
+
+def _is_reordered(program: Any) -> bool:
+    """Return whether Storm's choices may leave the file's order. Tracing them back takes time."""
+    if program.model_type.name != "MDP":
+        return False
+    if not hasattr(program, "modules"):
+        return True  # It sorts the edges of a JANI model.
+    actions = program.get_synchronizing_action_indices()
+    return any(len(program.get_module_indices_by_action_index(each)) > 1 for each in actions)
 
 
 def _export(model: Any, path: Path) -> None:

@@ -64,7 +64,8 @@ def _seed(generator: Any, seed: int) -> None:
     if isinstance(generator, np.random.Generator):
         _seed(generator.bit_generator, seed)
     elif isinstance(generator, np.random.BitGenerator | np.random.SeedSequence):
-        type(generator).__init__(generator, seed)  # Setting its state would not change `spawn`.
+        # Setting its state would not change what `spawn` gives.
+        type(generator).__init__(generator, seed)  # type: ignore[arg-type]
     elif isinstance(generator, np.random.RandomState):
         kind = getattr(np.random, generator.get_state(legacy=False)["bit_generator"])
         generator.set_state(kind(seed).state)
