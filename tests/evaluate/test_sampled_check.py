@@ -58,8 +58,8 @@ def test_no_violation_in_a_sample_is_not_shown_as_no_risk():
     assert str(check.violation) == "0 (sampled: 0 to 0.003683)"
 
 
-def test_a_name_that_no_step_reported_is_warned_of():
-    with pytest.warns(UserWarning, match="'crash', which no sampled step"):
+def test_a_name_that_no_step_reported_is_refused():
+    with pytest.raises(rw.RulewardError, match="No step has reported 'crash'"):
         scripted(0, 5, propositions=None)
 
 

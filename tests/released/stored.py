@@ -124,7 +124,7 @@ def opening_the_dqn():
     model = load_dqn()
     rows = model.replay_buffer
     columns = [rows.observations, rows.actions, rows.next_observations, rows.rewards, rows.dones]
-    return s.certified(dqn_env(), model, 0.9) | {
+    return s.certified(dqn_env(), rw.sb3.Normalized(model, None), 0.9) | {
         "steps, rows, position": [model.num_timesteps, rows.size(), rows.pos],
         "rows": digest(columns),
     }

@@ -66,7 +66,9 @@ def test_the_folder_holds_the_model_that_was_checked(tmp_path, name, learner, ke
     done = run(tmp_path, name, keys)
     folder = Destination(tmp_path / "out").write(done)
     proof = rw.verify(grid_env(), learner.load(folder / "model.zip"), gamma=0.9)
+    assert rw.verify(grid_env(), learner.load(folder / "model.zip", grid_env()), 0.9) == proof
     result = json.loads((folder / "result.json").read_text())
+    assert "deterministic=True" in result["conditions"][0]
     assert result["method"] == "exact"
     assert result["violation"]["high"] == pytest.approx(proof.violation.high)
     assert result["value"]["low"] == pytest.approx(proof.value.low)

@@ -1,5 +1,6 @@
 """A network is judged on the masks and the observations that it would really get."""
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -9,6 +10,7 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import ruleward as rw
+from ruleward._evaluate.normalising import mark_as_raw
 
 UP, RIGHT, DOWN, LEFT = range(4)
 SMALL = {"policy_kwargs": {"net_arch": []}, "seed": 0}
@@ -76,10 +78,80 @@ def test_a_normalised_model_is_certified_only_with_its_statistics(algorithm, tmp
         assert "normalised by frozen statistics" in certificate.assumes[0]
 
 
-def test_loading_into_a_raw_environment_does_not_hide_the_normalising(tmp_path):
-    trained(PPO)[0].save(tmp_path / "model")
-    with pytest.raises(rw.RulewardError, match="VecNormalize"):
-        rw.verify(corridor(), PPO.load(tmp_path / "model", corridor()), 0.9)
+def disguises(model, make, path):
+    """Yield the same network in each form that keeps less of its training than the model does."""
+    algorithm = type(model)
+    model.save(path)
+    yield model.policy
+    yield algorithm.load(path)
+    yield algorithm.load(path, make())
+    yield algorithm.load(path, make(), force_reset=False)
+    yield algorithm.load(path, VecNormalize(DummyVecEnv([make]), norm_obs=False))
+    blank = algorithm("MlpPolicy", make(), **SETTINGS[algorithm])
+    blank.set_parameters(str(path))
+    yield blank
+    model.get_vec_normalize_env().norm_obs = False
+    yield model
+    model.set_env(make())
+    yield model
+
+
+def pole():
+    """Its observations are unbounded, so normalised ones cannot be told by their size."""
+    space = gymnasium.spaces.Box(-np.inf, np.inf, (4,))
+    return gymnasium.wrappers.TransformObservation(gymnasium.make("CartPole-v1"), np.array, space)
+
+
+@pytest.mark.parametrize("algorithm", SETTINGS)
+@pytest.mark.parametrize("make", [corridor, pole])
+def test_no_form_of_a_normalised_model_gets_raw_observations(algorithm, make, tmp_path):
+    model = algorithm("MlpPolicy", make(), **SETTINGS[algorithm]).learn(8)
+    mark_as_raw(model)  # As a run does. Training again must void that.
+    model.set_env(VecNormalize(DummyVecEnv([make])))
+    for policy in disguises(model.learn(128), make, tmp_path / "model"):
+        with pytest.raises(rw.RulewardError, match="VecNormalize"):
+            rw.sampled_check(make(), policy, 0.9, 2)
+
+
+def test_every_call_refuses_a_bare_policy(tmp_path):
+    policy = trained(DQN)[0].policy
+    for call in (
+        lambda: rw.verify(corridor(), policy, 0.9),
+        lambda: rw.export_drn(corridor(), tmp_path / "policy.drn", policy),
+        lambda: rw.draw(corridor(), policy=policy),
+    ):
+        with pytest.raises(rw.RulewardError, match=r"Normalized\(model, None\)"):
+            call()
+
+
+def test_raw_training_can_be_stated_but_not_against_the_evidence(tmp_path):
+    model = DQN("MlpPolicy", corridor(), **SMALL).learn(8)
+    model.save(tmp_path / "model")
+    proof = rw.verify(corridor(), model, 0.9)
+    assert "deterministic=True" in str(proof)
+    assert rw.verify(corridor(), DQN.load(tmp_path / "model"), 0.9) == proof
+    for doubtful in model.policy, DQN.load(tmp_path / "model", corridor()):
+        assert rw.verify(corridor(), rw.sb3.Normalized(doubtful, None), 0.9) == proof
+    with pytest.raises(rw.RulewardError, match="was trained through VecNormalize"):
+        rw.verify(corridor(), rw.sb3.Normalized(trained(DQN)[0], None), 0.9)
+
+
+def test_gymnasiums_normalising_wrapper_is_noticed_too():
+    model = PPO("MlpPolicy", gymnasium.wrappers.NormalizeObservation(corridor()), **SETTINGS[PPO])
+    with pytest.raises(rw.RulewardError, match="normalised"):
+        rw.verify(corridor(), model.learn(32), 0.9)
+
+
+def test_names_from_a_vector_count_in_a_new_environment():
+    def labels(obs):
+        return {"fallen"} if abs(obs[2]) > 0.2 else set()
+
+    options = {"label_fn": labels, "rules": "G !fallen", "obs_type": "box"}
+    model = PPO("MlpPolicy", rw.sb3.make_vec("CartPole-v1", 2, **options), **SETTINGS[PPO])
+    short = rw.make_env("CartPole-v1", max_steps=2, **options)
+    with pytest.raises(rw.RulewardError, match="No step has reported 'fallen'"):
+        rw.sampled_check(short, model, 0.9, 2)
+    assert rw.sampled_check(short, model.learn(128), 0.9, 2).violation.mean == 0
 
 
 def test_the_statistics_are_frozen_and_the_originals_go_on_working():

@@ -103,6 +103,13 @@ class KnownWorld:
 class Modelled(Layer):
     """A wrapper that has the model of everything inside it. `Explored` is the one."""
 
+    _seed: int | None = None
+
+    @property
+    def layout_seed(self) -> int | None:
+        """The seed that fixes what ``reset`` draws, in the model and in real episodes, if any."""
+        return self._seed
+
     def known_world(self, *, rewards: bool) -> KnownWorld:
         """Return that model; with the world's own `rewards`, if asked."""
         raise NotImplementedError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ruleward._cli.columns import columns
 from ruleward._experiments.experiment import Experiment
-from ruleward._sweeps.comparison import comparison, safety_comparison
+from ruleward._sweeps.comparison import cautions, comparison, safety_comparison
 from ruleward._sweeps.ranking import findings
 from ruleward._sweeps.results import Sweep
 
@@ -19,4 +19,5 @@ def summary(sweep: Sweep, experiments: Sequence[Experiment]) -> str:
     for among, verdict, grounds in findings(sweep, experiments):
         heading = f"{among}: {verdict}" if among else verdict
         paragraphs.append([heading, *(f"  {sentence}" for sentence in grounds)])
+    paragraphs.append(cautions(sweep))
     return "".join("\n".join(lines) + "\n\n" for lines in paragraphs if lines)

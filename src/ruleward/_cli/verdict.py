@@ -28,6 +28,7 @@ class Wording(NamedTuple):
     Attributes:
         training: How long it took, and with what seed.
         headline: Sentences on safety, and whether each is bad news.
+        cautions: What the figures hold for, and the run's warnings.
         blocks: Rows of a title and a figure, under their headings. The policy's come first.
         by_task: Such rows for each of several tasks.
         caveats: What limits the figures' meaning.
@@ -37,6 +38,7 @@ class Wording(NamedTuple):
 
     training: str
     headline: list[tuple[str, bool]]
+    cautions: list[str]
     blocks: dict[str, list[tuple[str, str]]]
     by_task: dict[str, list[tuple[str, str]]]
     caveats: list[str]
@@ -52,6 +54,8 @@ def wording(result: Result) -> Wording:
         training += f" Chosen for it: {_settings(result.chosen)}."
     unlimited = " at any time" if result.forever else ""
     when = unlimited if result.max_steps is None else f" within {result.max_steps:,} steps"
+    if result.sample and result.sample.cut_short:
+        when = " before the episode ends or is cut short"
     if result.sample:
         title = f"The learnt policy, sampled over {result.sample.episodes:,} episodes, not proven:"
         blocks = {title: _sampled_rows(result, when)}
@@ -69,14 +73,22 @@ def wording(result: Result) -> Wording:
     if result.partially_observed:
         caveats.append(_PARTIALLY_OBSERVED)
     assumes = result.assumes or []
+    cautions = [printable(each, None) for each in result.cautions]
     return Wording(
-        training, _headline(result), blocks, by_task, caveats, assumes, _conclusion(result)
+        training,
+        _headline(result),
+        cautions,
+        blocks,
+        by_task,
+        caveats,
+        assumes,
+        _conclusion(result),
     )
 
 
 def verdict(result: Result) -> str:
     """Return the lines that ``ruleward run`` prints."""
-    training, headline, headed, by_task, caveats, assumes, conclusion = wording(result)
+    training, headline, cautions, headed, by_task, caveats, assumes, conclusion = wording(result)
     if result.method is None:
         return f"{training}\nThe policy has not been checked.\n"
     blocks = list(headed.items())
@@ -86,6 +98,7 @@ def verdict(result: Result) -> str:
     lines, width = [training], max(len(title) for _, rows in blocks for title, _ in rows)
     if headline:
         lines.append(" ".join(sentence for sentence, _ in headline))
+    lines += cautions
     for heading, rows in blocks:
         lines += [heading, "", *(f"  {title:<{width}}   {figure}" for title, figure in rows), ""]
     lines += caveats

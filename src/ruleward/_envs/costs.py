@@ -7,6 +7,7 @@ from gymnasium.utils import RecordConstructorArgs
 
 from ruleward._envs.adapting import Env, check_order, copied, wrappers_of
 from ruleward._envs.conventions import step_env
+from ruleward._envs.reported import reported_in
 from ruleward._envs.skipped_steps import (
     at_most_steps,
     may_skip,
@@ -37,6 +38,7 @@ class Costs(Layer, RecordConstructorArgs):
         gymnasium.Wrapper.__init__(self, env)
         check_order(env, self.ruleward_layer)
         self.step_cost, self.episode_cost = Cost(cost), 0.0
+        self.reported_labels = reported_in(env)
         self._obs: Any = None
         self._counts_steps = may_skip(env)
         refuse_if_found_skipping(env)
@@ -63,7 +65,9 @@ class Costs(Layer, RecordConstructorArgs):
         elif cost.from_info:
             amount = cost.of_info(info)
         elif "labels" in info or not cost.propositions:
-            amount = cost.of_labels(as_labels(info.get("labels", ()), 'info["labels"]'))
+            labels = as_labels(info.get("labels", ()), 'info["labels"]')
+            self.reported_labels.names.update(labels)
+            amount = cost.of_labels(labels)
         else:
             raise InputError('This world puts no "labels" into info. Give it a label_fn.')
         self.episode_cost += amount

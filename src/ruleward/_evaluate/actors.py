@@ -9,6 +9,7 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
 from ruleward._checks.replay import LONGEST_EPISODE
+from ruleward._envs.reported import Reported, records_of
 from ruleward._errors import InputError
 from ruleward._evaluate.plans import Plan
 from ruleward._evaluate.tabular import TabularPolicy
@@ -33,12 +34,14 @@ class Actor(ABC):
         replay_steps: How many real steps Replay takes with it, at least.
         longest_replay: Where Replay cuts an episode whose time limit is later still.
         assumption: What a certificate assumes of it, unless it is ours.
+        condition: What its figures hold for, if users are likely to run it in another way.
         plan: The policy, if it came from `solve`. That must only be asked where it can get to.
     """
 
     ours = stateless = False
     replay_steps, longest_replay = 5000, LONGEST_EPISODE
     assumption = "The policy depends on the observation alone"
+    condition: str | None = None
     plan: Plan | None = None
 
     def __init__(self, first_action: int) -> None:
@@ -51,6 +54,10 @@ class Actor(ABC):
     def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
         """Return what it does at an observation, at which ``action_masks()`` gives `allowed`."""
         return self._index(self.act(obs, rng), obs, len(allowed))
+
+    def training_records(self) -> list[Reported]:
+        """Return the records of the names that steps reported while it was trained."""
+        return []
 
     def _index(self, action: Any, obs: Any, n_actions: int) -> int:
         first = self.first_action
@@ -73,6 +80,10 @@ class TableActor(Actor):
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
         """Look the action up."""
         return self.policy.predict(obs)
+
+    def training_records(self) -> list[Reported]:
+        """Return those that an agent has kept. A plan has none."""
+        return records_of(self.policy)
 
 
 class FunctionActor(Actor):

@@ -47,6 +47,8 @@ class Certificate:
             formula may hold more often than `success` says.
         by_task: With several tasks, a certificate for each under its name. The figures here are
             then their means, as each episode draws a task uniformly.
+        conditions: A sentence for each way in which the figures are narrower than they look: for
+            one layout, for a network's deterministic actions, or for episodes that were cut short.
     """
 
     value: Bounds
@@ -66,6 +68,7 @@ class Certificate:
     forever: bool = field(default=False, repr=False)
     steered: bool = field(default=False, repr=False)
     by_task: dict[str, "Certificate"] = field(default=None, repr=False, hash=False)  # type: ignore[arg-type]
+    conditions: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         # A default factory would leave the signature without a default that can be written down.
@@ -82,6 +85,8 @@ class Certificate:
 def figures_of(check: Any) -> list[tuple[str, str, str]]:
     """Return the name, the text and the meaning of each figure of a certificate or a sample."""
     within = f"within {check.max_steps:,} steps" if check.max_steps else "with no time limit"
+    if getattr(check, "cut_short", 0):
+        within = "before the episode ends or is cut short"
     shielded = "shielded " if getattr(check, "shielded", False) else ""
     seeing = ALL_SEEING * getattr(check, "partially_observed", False)
     by_rule = getattr(check, "by_rule", {})
@@ -119,7 +124,7 @@ def tabulated(heading: str, check: Any) -> str:
     indent = max(len("violation"), *(len(name) for name, _, _ in lines))
     rows = (f"  {name:<{indent}}  {figure:<{width}}  {meaning}" for name, figure, meaning in lines)
     assumed = [f"  {sentence}" for sentence in getattr(check, "assumes", ())]
-    return "\n".join([heading, *rows, *[ASSUMED] * bool(assumed), *assumed])
+    return "\n".join([heading, *check.conditions, *rows, *[ASSUMED] * bool(assumed), *assumed])
 
 
 def table_of(check: Any) -> str:
@@ -127,6 +132,7 @@ def table_of(check: Any) -> str:
     cell = '<td style="text-align: left">{}</td>'
     rows = ("".join(cell.format(escape(text)) for text in row) for row in figures_of(check))
     body = "".join(f"<tr>{row}</tr>" for row in rows)
-    html = f"<p><b>{escape(str(check).splitlines()[0])}</b></p><table>{body}</table>"
+    conditions = "".join(f"<p>{escape(each)}</p>" for each in check.conditions)
+    html = f"<p><b>{escape(str(check).splitlines()[0])}</b></p>{conditions}<table>{body}</table>"
     assumed = "".join(f"<li>{escape(each)}</li>" for each in getattr(check, "assumes", ()))
     return f"{html}<p>{ASSUMED}</p><ul>{assumed}</ul>" if assumed else html

@@ -45,15 +45,16 @@ def export_drn(env: World, path: PathLike, policy: Any = None) -> None:
             "export_drn cannot write a never-ending task: no label of a state tells acceptance. "
             "Without the task, it writes the world under its rules."
         )
-    weigh = problem.allowed if policy is None else PolicyTable(policy, problem)
+    table = None if policy is None else PolicyTable(policy, problem)
+    weigh = table or problem.allowed
     product = problem.products.whole("A DRN file")
     weights, text = weigh(product), io.BytesIO()
-    text.write(_header(problem, product, weights).encode())
+    text.write(_header(problem, product, weights, table.conditions if table else ()).encode())
     text.writelines(state.encode() for state in _states(product, weights, problem.first_action))
     write_atomically(path, text.getvalue())
 
 
-def _header(problem: Problem, product: Product, weights: Array) -> str:
+def _header(problem: Problem, product: Product, weights: Array, conditions: tuple[str, ...]) -> str:
     chain, drawn = weights.dtype != np.bool_, len(product.start) > 1
     most, least = ("", "") if chain else ("max", "min")
     within = "" if problem.time_limit is None else f"<={problem.time_limit + drawn}"
@@ -63,6 +64,7 @@ def _header(problem: Problem, product: Product, weights: Array) -> str:
         f'// success: P{most}=? [F{within} "success"]',
         f'// violation: P{least}=? [F{within} "violation"]',
         f"// value{' times GAMMA' * drawn}: R{most}=? [Cdiscount=GAMMA]",
+        *(f"// {sentence}" for sentence in conditions),
         f"@type: {'DTMC' if chain else 'MDP'}",
         "@parameters\n",
         "@reward_models\nreward",

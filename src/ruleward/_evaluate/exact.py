@@ -99,6 +99,7 @@ def certify(
         steered=objective.branching > 1,
         shielded=problem.shield is not None,
         assumes=table.assumes,
+        conditions=table.conditions,
         partially_observed=problem.partially_observed,
     )
     return found if brief else _safety(checker, table, found)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from gymnasium.spaces import Box, Dict, Discrete
 from ruleward._arrays import Mask
 from ruleward._envs.adapting import Env
 from ruleward._envs.from_zero import counted_from_start, counted_from_zero, from_zero
+from ruleward._envs.reported import ATTRIBUTE, Reported
 from ruleward._errors import InputError
 from ruleward._evaluate.actors import Actor, Answer
+from ruleward._evaluate.normalising import is_known_normalised, is_known_raw
 from ruleward._problems.problem import Problem
 from ruleward._restorable import Restorable
 
@@ -26,14 +29,17 @@ class Normalized(Restorable):
     Args:
         model: The model.
         statistics: The ``VecNormalize`` that it was trained under, or a wrapper round that. Its
-            statistics are copied, so later training does not change this policy.
+            statistics are copied, so later training does not change this policy. None states
+            that the model was trained on raw observations, where Ruleward cannot tell.
     """
 
     def __init__(self, model: Any, statistics: Any) -> None:
         # A vector wrapper forwards attributes to the one inside it, so ask the class.
         while not hasattr(type(statistics), "normalize_obs") and hasattr(statistics, "venv"):
             statistics = statistics.venv
-        if not is_network(model) or not hasattr(statistics, "normalize_obs"):
+        if not is_network(model) or not (
+            statistics is None or hasattr(statistics, "normalize_obs")
+        ):
             raise InputError(
                 "Normalized takes a Stable-Baselines3 model and its VecNormalize, not "
                 f"{model!r:.60} and {statistics!r:.60}."
@@ -43,12 +49,22 @@ class Normalized(Restorable):
                 "This VecNormalize has seen no observation, so the model was not trained under it. "
                 "Pass the one from training, or restore it with VecNormalize.load."
             )
-        # A copy of a VecNormalize leaves its environments out, as its pickle does.
-        self.model, self._statistics = model, copy.deepcopy(_detached(statistics))
+        self.model = model
+        self._statistics = None
+        if statistics is not None:
+            # A copy of a VecNormalize leaves its environments out, as its pickle does.
+            self._statistics = copy.deepcopy(_detached(statistics))
+
+    @property
+    def scales(self) -> bool:
+        """Whether the model is given anything but the raw observations."""
+        return self._statistics is not None and bool(self._statistics.norm_obs)
 
     def predict(self, observation: Any, *args: Any, **options: Any) -> Any:
         """Normalise a raw `observation`; `args` and `options` go on to the model's ``predict``."""
-        return self.model.predict(self._statistics.normalize_obs(observation), *args, **options)
+        if self._statistics is not None:
+            observation = self._statistics.normalize_obs(observation)
+        return self.model.predict(observation, *args, **options)
 
 
 def _saw_no_data(statistics: Any) -> bool:
@@ -75,6 +91,11 @@ def is_network(policy: object) -> bool:
 class NetworkActor(Actor):
     """A model or its policy, acting deterministically. MaskablePPO gets the environment's masks."""
 
+    condition = (
+        "For the network's deterministic actions only: act by predict(obs, deterministic=True), "
+        "since plain predict(obs) may draw others."
+    )
+
     def __init__(self, policy: Any, problem: Problem) -> None:
         model = policy.model if isinstance(policy, Normalized) else policy
         network, env = getattr(model, "policy", model), problem.env
@@ -82,13 +103,6 @@ class NetworkActor(Actor):
         if hasattr(network, "lstm_actor"):
             raise InputError(
                 "A recurrent policy has a memory, and only policies without one are checked."
-            )
-        if model is policy and _saw_normalized(model):
-            raise InputError(
-                "This model was trained through VecNormalize, so raw observations would mislead "
-                "it. Pass rw.sb3.Normalized(model, vec_normalize), with the statistics that it "
-                "was trained under. If only rewards were normalised, load the model without an "
-                "environment, or with force_reset=False: otherwise loading erases the evidence."
             )
         if from_zero(model.action_space) != model.action_space:
             raise InputError(
@@ -103,6 +117,10 @@ class NetworkActor(Actor):
                 f"The model, made for {model.observation_space} and {model.action_space}, does not "
                 f"fit the environment's {env.observation_space} and {env.action_space}."
             )
+        scaled = isinstance(policy, Normalized) and policy.scales
+        if not scaled:
+            _check_raw(model, env, stated=model is not policy)
+        self._model = model
         self._policy, self._discrete = policy, isinstance(env.action_space, Discrete)
         maskable = "action_masks" in inspect.signature(network.predict).parameters
         self._masks = problem.action_masks if maskable else None
@@ -115,7 +133,7 @@ class NetworkActor(Actor):
         self.replay_steps = 2000
         if self.stateless:
             self.replay_steps, self.longest_replay = 1000, 10_000
-        seen = "as they are" if model is policy else "normalised by frozen statistics"
+        seen = "normalised by frozen statistics" if scaled else "as they are"
         self.assumption = f"The network is given observations {seen}, and depends on them alone"
 
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
@@ -129,6 +147,14 @@ class NetworkActor(Actor):
         """Ask for one observation at a time, as in use: a batch may round a tie another way."""
         return int(self._predict(obs, allowed))
 
+    def training_records(self) -> list[Reported]:
+        """Ask each copy in the model's own environment, if it still has one."""
+        vector = getattr(self._model, "env", None)
+        with suppress(OSError, EOFError):  # The processes of the copies may have been closed.
+            if vector is not None and vector.has_attr(ATTRIBUTE):
+                return list(vector.get_attr(ATTRIBUTE))
+        return []
+
     def _predict(self, obs: Any, allowed: Any) -> Any:
         masks = {"action_masks": allowed} if self._masks else {}
         if self._shifts:
@@ -139,38 +165,20 @@ class NetworkActor(Actor):
             raise InputError(f"The model does not fit this environment: {error}") from None
 
 
-def _saw_normalized(model: Any) -> bool:
-    """Return whether a model shows signs of having been trained on normalised observations.
-
-    Saving drops the ``VecNormalize``, but keeps the last observation as the model saw it and,
-    in another attribute, a raw one.
-    """
-    if (live := getattr(model, "get_vec_normalize_env", lambda: None)()) is not None:
-        return bool(live.norm_obs)
-    seen, raw = (getattr(model, name, None) for name in ("_last_obs", "_last_original_obs"))
-    if raw is None:
-        return False
-    # An on-policy model has `raw` only if it was wrapped.
-    on_policy = not hasattr(model, "replay_buffer")
-    if seen is None:  # Loading into an environment forgets it.
-        return on_policy
-    space = model.observation_space
-    parts = (
-        [(seen[k], raw[k], space[k]) for k in seen]
-        if isinstance(seen, dict)
-        else [(seen, raw, space)]
-    )
-    if on_policy:
-        return not all(np.array_equal(a, b) for a, b, _ in parts)
-    # Off-policy models always have `raw`, from the step before. So the values have to tell.
-    return any(isinstance(box, Box) and _cannot_be_raw(a, b, box) for a, b, box in parts)
-
-
-def _cannot_be_raw(seen: Any, raw: Any, space: Box) -> bool:
-    slack = 1e-3 * (1 + abs(np.asarray(seen, np.float64)))
-    outside = ((seen + slack < space.low) | (seen - slack > space.high)).any()
-    inside = ((raw >= space.low) & (raw <= space.high)).all()
-    return bool(outside and inside)
+def _check_raw(model: Any, env: Env, *, stated: bool) -> None:
+    """Refuse raw observations for a model, unless it is known or `stated` to take them."""
+    remedy = "rw.sb3.Normalized(model, vec_normalize), with the statistics from its training"
+    if is_known_normalised(model):
+        raise InputError(
+            "This model was trained through VecNormalize, so raw observations would mislead it. "
+            f"Pass {remedy}."
+        )
+    if not stated and not is_known_raw(model, env.observation_space):
+        raise InputError(
+            "Nothing shows whether this network was trained on raw observations or on normalised "
+            "ones, as under VecNormalize. If they were raw, say so with "
+            f"rw.sb3.Normalized(model, None). Otherwise pass {remedy}."
+        )
 
 
 def _form(space: Any) -> object:

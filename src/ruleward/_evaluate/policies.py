@@ -26,6 +26,7 @@ from ruleward._evaluate.actors import (
     distributions,
     draw_action,
 )
+from ruleward._evaluate.conditions import conditions_of
 from ruleward._evaluate.networks import NetworkActor, Normalized, is_network
 from ruleward._evaluate.plans import RandomPlan
 from ruleward._evaluate.tabular import TabularPolicy
@@ -127,6 +128,14 @@ class PolicyTable:
         whole = self._longest_episode == self._problem.time_limit
         steps = f"at least {actor.replay_steps:,} real steps" + " of whole episodes" * whole
         return *world.assumes, f"{actor.assumption}, as it did in {steps}."
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """What figures from this table hold for."""
+        problem = self._problem
+        # Such a model ends at the cut, so even a value with no time limit stops there.
+        cuts = [problem.time_limit] if problem.world.cut and problem.time_limit else []
+        return conditions_of(problem, self._actor, cuts)
 
     @property
     def _longest_episode(self) -> int:

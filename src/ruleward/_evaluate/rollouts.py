@@ -1,6 +1,5 @@
 """Playing episodes of a policy, by real steps or on a product's arrays."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,7 +8,6 @@ import numpy as np
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Indices, Integers, Mask, indices, offsets_of
-from ruleward._checks.world import known_propositions
 from ruleward._envs.conventions import reset_env, reward_of, step_env
 from ruleward._envs.costs import costs_in
 from ruleward._errors import LimitError, RulewardError
@@ -18,7 +16,6 @@ from ruleward._evaluate.policies import PolicyTable
 from ruleward._interrupts import uninterrupted
 from ruleward._jit import inlined, kernel
 from ruleward._limits import limits
-from ruleward._logic.labels import as_labels
 from ruleward._mdp import draws
 from ruleward._mdp.sparse import MDP
 from ruleward._problems.problem import Problem
@@ -42,18 +39,22 @@ class Sample(NamedTuple):
         success: (episodes,). Whether it completed the task.
         violated: (episodes, rules). Whether it violated each of `Objective.rules_by_text`.
         costs: (episodes,). Its total cost, or 0 if that is not counted.
+        cuts: (episodes,). The step at which the world cut it short, before any time limit, or 0.
     """
 
     returns: Floats
     success: Mask
     violated: Mask
     costs: Floats
+    cuts: Integers
 
     @classmethod
     def empty(cls, episodes: int, problem: Problem) -> "Sample":
         """Return room for so many episodes."""
         violated = np.zeros((episodes, len(problem.objective.rules_by_text)), np.bool_)
-        return cls(np.zeros(episodes), np.zeros(episodes, np.bool_), violated, np.zeros(episodes))
+        success = np.zeros(episodes, np.bool_)
+        cuts = np.zeros(episodes, np.int64)
+        return cls(np.zeros(episodes), success, violated, np.zeros(episodes), cuts)
 
 
 class Moment(NamedTuple):
@@ -63,6 +64,7 @@ class Moment(NamedTuple):
     obs: Any
     reward: float
     info: dict[str, Any]
+    truncated: bool = False
 
 
 def endless_episode(way_out: str = "Set max_steps, or lower it") -> LimitError:
@@ -97,7 +99,7 @@ def play(
     for _ in range(steps or limits.episode_steps):
         action = actor.act(obs, rng)
         obs, reward, terminated, truncated, info = step_env(problem.env, action)
-        yield Moment(action, obs, reward_of(reward), info)
+        yield Moment(action, obs, reward_of(reward), info, bool(truncated and not terminated))
         if terminated or truncated:
             return
     if steps is None:
@@ -135,7 +137,6 @@ def _play_for_real(
     found, rng = Sample.empty(episodes, problem), np.random.default_rng(seeds[1])
     tracker, costs = problem.tracker, costs_in(problem.env)
     rules = problem.objective.rules_by_text.values()
-    unseen = {name for rule in problem.objective.rules for name in rule.propositions}
     for episode in range(episodes):
         total, gross, weight = 0.0, 0.0, 1.0
         for time, moment in enumerate(
@@ -144,22 +145,14 @@ def _play_for_real(
             if time:
                 gross += abs(weight * moment.reward)
                 total, weight = total + weight * moment.reward, weight * gamma
-            if tracker:
-                # The wrappers' own records take in steps that a wrapper outside them has skipped.
-                if tracker.ever_violated:
-                    found.violated[episode] |= [tracker.has_broken(rule) for rule in rules]
-                if unseen and time:
-                    unseen -= as_labels(tracker.transition.labels)
+            # The wrappers' own records take in steps that a wrapper outside them has skipped.
+            if tracker and tracker.ever_violated:
+                found.violated[episode] |= [tracker.has_broken(rule) for rule in rules]
+            if moment.truncated and time != steps:
+                found.cuts[episode] = time
         total = 0.0 if abs(total) < _CANCELLED * gross else total
         found.returns[episode], found.costs[episode] = total, costs.episode_cost if costs else 0.0
         found.success[episode] = tracker is not None and tracker.succeeded
-    # A misspelt name switches a rule off, and without a model nothing else can tell.
-    if unseen and known_propositions(problem.env, frozenset(unseen)) is None:
-        warnings.warn(
-            f"The rules name {', '.join(map(repr, sorted(unseen)))}, which no sampled step "
-            "reported. Check the spelling; declaring the labels in propositions= silences this.",
-            stacklevel=4,
-        )
     return found
 
 

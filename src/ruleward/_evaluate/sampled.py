@@ -9,9 +9,11 @@ from ruleward._arrays import Floats, Mask
 from ruleward._envs.adapting import World
 from ruleward._errors import InputError
 from ruleward._evaluate.certificate import table_of, tabulated
+from ruleward._evaluate.conditions import conditions_of
 from ruleward._evaluate.policies import actor_for
 from ruleward._evaluate.rollouts import checked_episodes, sample
 from ruleward._evaluate.sampling import mean_and_error
+from ruleward._evaluate.spelling import check_reported
 from ruleward._problems.reading import is_wholly_ours, read_problem, with_model, without_model
 from ruleward._solvers.bounds import rounded, without_noise
 
@@ -38,6 +40,7 @@ class SampledCheck:
 
     `value` is the discounted return of one episode, cut at the time limit. There is no `optimum`.
     A never-ending task has no `success` either, since no finite sample shows acceptance.
+    `cut_short` counts the episodes that the world itself truncated, before any time limit.
     """
 
     value: Estimate
@@ -52,6 +55,8 @@ class SampledCheck:
     safe_success: Estimate | None = None
     by_rule: dict[str, Estimate] = field(default_factory=dict, hash=False)
     cost: Estimate | None = None
+    cut_short: int = 0
+    conditions: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return tabulated(
@@ -91,6 +96,10 @@ def sampled_check(
         seed: The same seed gives the same sample.
         confidence: The confidence level of each interval.
 
+    Raises:
+        RulewardError: There is no model, and the task, a rule or the cost has a name that no step
+            has reported, here or in training, and that is not in `propositions`.
+
     >>> import ruleward as rw
     >>> env = rw.make_env("bridge", rules="G !pit", max_steps=5)
     >>> print(sampled_check(env, lambda obs, rng: 0, 0.9, seed=0).violation)
@@ -105,6 +114,8 @@ def sampled_check(
     wholly_ours = actor.ours and is_wholly_ours(problem)
     problem = with_model(problem) if wholly_ours else without_model(problem)
     found = sample(problem, actor, gamma, episodes, steps, seed)
+    check_reported(problem, actor, problem.objective.propositions)
+    cuts = found.cuts[found.cuts > 0].tolist()
     tail, objective = (1 - confidence) / 2, problem.objective
     violated = found.violated.sum(axis=1) > 0
     finishes = objective.task is not None and objective.forever is None
@@ -122,6 +133,8 @@ def sampled_check(
         max_steps=steps,
         episodes=episodes,
         confidence=confidence,
+        cut_short=len(cuts),
+        conditions=conditions_of(problem, actor, cuts),
     )
 
 

@@ -12,6 +12,9 @@ from ruleward._envs.adapting import World
 from ruleward._errors import RulewardError
 from ruleward._evaluate.policies import actor_for
 from ruleward._evaluate.rollouts import checked_episodes, play, sample
+from ruleward._evaluate.spelling import check_reported
+from ruleward._logic.labels import NO_LABELS, Labels
+from ruleward._memories.objective import Objective
 from ruleward._problems.reading import read_problem, with_model
 
 
@@ -92,7 +95,18 @@ def estimate_return(
     if actor.stateless and not problem.needs_real_steps:
         with suppress(RulewardError):  # Real steps meet the same mistake, if they get to it.
             problem = with_model(problem)
-    return mean_and_error(sample(problem, actor, gamma, episodes, steps, seed).returns)
+    found = sample(problem, actor, gamma, episodes, steps, seed)
+    check_reported(problem, actor, _names_in_return(problem.objective))
+    return mean_and_error(found.returns)
+
+
+def _names_in_return(objective: Objective) -> Labels:
+    """Return the names that a return depends on. A rule that only watches has no effect on it."""
+    names = objective.task.propositions if objective.task else NO_LABELS
+    for rule in objective.rules:
+        if objective.penalty or rule.terminate:
+            names |= rule.propositions
+    return names
 
 
 def mean_and_error(values: Any) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from ruleward._envs.conventions import Conforming
 from ruleward._errors import InputError, RulewardError
+from ruleward._evaluate.normalising import mark_as_raw
 from ruleward._experiments.deep import DeepAgent, learner_class
 from ruleward._interrupts import carrying
 from ruleward._learn.checkpoints import NEVER, Checkpoints, Recorder
@@ -48,6 +49,7 @@ def train_deep(
                 callbacks = [_Progress(agent, recorder, safety, show), *filter(None, [safety])]
                 model.learn(steps, callbacks, **({"use_masking": False} if unmasked else {}))
         finally:
+            mark_as_raw(model)
             agent.violations = (safety and safety.violations) or 0
     return agent
 

@@ -72,8 +72,12 @@ def judge(
     else:
         check = sampled_check(problem, agent, gamma, seed=seed)
         found["sample"] = SampleResult(
-            episodes=check.episodes, confidence=check.confidence, reason=str(problem.model)
+            episodes=check.episodes,
+            confidence=check.confidence,
+            reason=str(problem.model),
+            cut_short=check.cut_short,
         )
+    found["conditions"] = list(check.conditions)
     by_rule = getattr(check, "by_rule", {})
     found["by_rule"] = {rule: _interval(each) for rule, each in by_rule.items()} or None
     found |= {name: getattr(check, name) for name in ("method", "gamma", "max_steps")}

@@ -47,11 +47,15 @@ class ShieldResult(Section):
 
 
 class SampleResult(Section):
-    """How a policy was sampled, and why it could not be checked exactly."""
+    """How a policy was sampled, and why it could not be checked exactly.
+
+    `cut_short` counts the episodes that the world itself truncated.
+    """
 
     episodes: int
     confidence: float
     reason: str
+    cut_short: int | None = None
 
 
 class CurvePoint(Section):
@@ -88,6 +92,7 @@ class Result(Section):
     of ``[learner]`` that ``algorithm = "auto"`` stood for.
     A `deep` run has a Stable-Baselines3 model in place of an agent. In a sweep, a group's first
     run has `frontiers`: against "risk" and "cost", the points with no shield and no penalty.
+    `conditions` is as in a `Certificate`, and `warnings` has those of training and checking.
     """
 
     version: int = VERSION
@@ -124,6 +129,14 @@ class Result(Section):
     chosen: dict[str, Any] | None = None
     deep: bool | None = None
     frontiers: dict[str, list[list[_Bound]]] | None = None
+    conditions: list[str] | None = None
+    warnings: list[str] | None = None
+
+    @property
+    def cautions(self) -> list[str]:
+        """What must be shown beside the headline: the conditions, and then the warnings."""
+        warned = [f"Warning: {text}" for text in self.warnings or ()]
+        return [*(self.conditions or ()), *warned]
 
     @property
     def bounded(self) -> tuple[Interval, float] | None:

@@ -1,7 +1,7 @@
 """Running an experiment: build, train, check. Nothing here prints or writes."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from ruleward._envs.layout import is_numeric
 from ruleward._errors import InputError, RulewardError
 from ruleward._evaluate.certificate import POLICY_FIGURES, Certificate
 from ruleward._evaluate.sampled import SampledCheck
+from ruleward._evaluate.spelling import UnreportedError
 from ruleward._experiments.checkpointing import affordable_checkpoints
 from ruleward._experiments.deep import DeepAgent, network_obs_type
 from ruleward._experiments.experiment import Experiment
@@ -27,6 +28,7 @@ from ruleward._experiments.judging import (
     shield_figures,
 )
 from ruleward._experiments.labelling import labelled
+from ruleward._experiments.noting import noting_warnings
 from ruleward._experiments.result import CurvePoint, Interval, Result
 from ruleward._experiments.sections import (
     LearnerSection,
@@ -215,6 +217,12 @@ def run(
     `curve`, evenly spaced ones that can be compared between runs. With `frontiers`, the result
     holds those. The environment is closed on return, or else by `closer`. It is read only once.
     """
+    with noting_warnings() as noted:
+        done = _run(experiment, curve=curve, frontiers=frontiers, closer=closer)
+    return replace(done, result=done.result.model_copy(update={"warnings": noted}))
+
+
+def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitStack | None) -> Run:
     experiment = experiment.seeded()
     with experiment.limits.applied(), ExitStack() as own:
         unshielded = read_problem((closer or own).enter_context(_unshielded(experiment)))
@@ -278,7 +286,12 @@ def _best_within_bound(experiment: Experiment, unshielded: Problem) -> Interval 
 def _unchecked(
     experiment: Experiment, agent: Agent | DeepAgent, failure: BaseException, why: str
 ) -> Run:
-    return Run(experiment, agent, _result(experiment, agent, error=why), failure)
+    result = _result(experiment, agent, error=why)
+    if isinstance(
+        failure, UnreportedError
+    ):  # A misspelt rule is never violated in training either.
+        result = result.model_copy(update={"violations": None})
+    return Run(experiment, agent, result, failure)
 
 
 def _result(experiment: Experiment, agent: Agent | DeepAgent, **findings: Any) -> Result:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers
 from ruleward._envs.adapting import World
+from ruleward._envs.reported import note_training
 from ruleward._errors import InputError, warn_caller
 from ruleward._evaluate.frontier import check_counted
 from ruleward._evaluate.tabular import TabularPolicy
@@ -76,6 +77,8 @@ class Agent(TabularPolicy):
             recorder = Recorder(checkpoints, problem, self, self.gamma)
         seen = self._knowledge.experience
         earlier = seen.counts() if seen else np.zeros(0)
+        if not problem.is_exact:
+            note_training(self, problem.env)
         with carrying(self):
             training.train(self._knowledge, problem, episodes, steps, recorder)
         if seen and seen.relabelled_since(earlier):

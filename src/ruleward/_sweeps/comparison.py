@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ruleward._evaluate.certificate import ASSUMED
 from ruleward._solvers.bounds import percent, without_noise
 from ruleward._sweeps.measure import spacing
-from ruleward._sweeps.results import Row, Sweep, SweepRun, groups_of
+from ruleward._sweeps.results import Row, Sweep, SweepRun, groups_of, name_of
 from ruleward._text import printable, setting_text
 
 _ERRORS_SHOWN = 5
@@ -72,6 +72,22 @@ def safety_comparison(sweep: Sweep) -> Comparison | None:
     caption += ", and of the training episodes that broke a rule" * ("in training" in used)
     shown = [{title: line[title] for title in used} for line in cells]
     return Comparison(caption, *_table(sweep, shown), notes)
+
+
+def cautions(sweep: Sweep) -> list[str]:
+    """Return each condition and warning of the runs once, with the runs that it is about."""
+    about: dict[str, list[SweepRun]] = {}
+    for run in sweep.runs:
+        for text in run.result.cautions if run.result else ():
+            about.setdefault(text, []).append(run)
+    lines = []
+    for text, runs in about.items():
+        groups = dict.fromkeys(name_of(run.settings) for run in runs)
+        which = f"{len(runs):,} of {len(sweep.runs):,} runs"
+        if len(groups) < len(sweep.table):
+            which += f": {'; '.join(groups)}"
+        lines.append(printable(f"{text} ({which})", None))
+    return lines
 
 
 def failures(sweep: Sweep) -> list[str]:

@@ -34,7 +34,8 @@ def runs_csv(sweep: Sweep) -> str:
         line |= _ends(found, "safe_success") | {"by_rule": found["by_rule"]}
         line |= _ends(found, "cost") | {"assumes": found["assumes"]}
         line |= _ends(found, "best_within_risk", "episode_value", "unpenalised_value")
-        lines.append(line | {name: found[name] for name in ("violations", "by_task", "chosen")})
+        last = ("violations", "by_task", "chosen", "conditions", "warnings")
+        lines.append(line | {name: found[name] for name in last})
     return csv_text(lines)
 
 

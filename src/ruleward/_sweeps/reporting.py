@@ -9,6 +9,7 @@ from ruleward._experiments.experiment import Experiment
 from ruleward._report.curves import AXIS_TITLES
 from ruleward._report.html import filled
 from ruleward._sweeps.comparison import (
+    cautions,
     comparison,
     count_text,
     failures,
@@ -54,6 +55,7 @@ def sweep_page(sweep: Sweep, name: str, experiments: Sequence[Experiment]) -> by
         sampled=any(row.sampled for row in sweep.table),
         about=_about(sweep, experiments),
         findings=findings(sweep, experiments),
+        cautions=cautions(sweep),
         failures=failures(sweep),
         safety=safety_comparison(sweep),
         frontiers=frontier_plots(drawn),
@@ -117,6 +119,7 @@ def _entry(run: SweepRun, experiment: Experiment) -> dict[str, Any]:
         "seed": run.seed,
         "error": run.error,
         "over": bool(run.result and run.result.over_bound),
+        "cautions": run.result.cautions if run.result else [],
         "folder": run.folder and run.folder.name,
         "settings": {
             printable(key): printable(setting_text(value), 1_000)

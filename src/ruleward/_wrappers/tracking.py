@@ -26,6 +26,7 @@ from ruleward._envs.conventions import refuse_other_convention, reward_of
 from ruleward._envs.costs import cost_of
 from ruleward._envs.labelled import changes_nothing, labeller_of
 from ruleward._envs.layout import OutsideSpaceError, layout_for
+from ruleward._envs.reported import reported_in
 from ruleward._envs.skipped_steps import (
     SkippedStepsError,
     at_most_steps,
@@ -145,6 +146,7 @@ class Tracking(Layer):
         if self._counts_steps:
             refuse_if_found_skipping(env)
         self._of_states = (labeller := labeller_of(env)) is None or labeller.of_states
+        self.reported_labels = reported_in(env)
         self._statistics = statistics_for(env, tracker.objective)
         self._known: dict[tuple[Any, ...], _Followed] = {}
         if tracker.objective.branching > 1:  # Otherwise any masks are the world's own.
@@ -272,13 +274,15 @@ class Tracking(Layer):
         return self._read_labels(info) if self._of_states and "labels" in info else None
 
     def _read_labels(self, info: dict[str, Any]) -> Labels:
-        if type(labels := info.get("labels")) is frozenset:
-            return labels
-        if labels is not None:
-            return as_labels(labels, 'info["labels"]')
-        if self.memory_tracker.objective.propositions:
-            raise InputError('This world puts no "labels" into info. Give it a label_fn.')
-        return NO_LABELS
+        labels = info.get("labels")
+        if labels is None:
+            if self.memory_tracker.objective.propositions:
+                raise InputError('This world puts no "labels" into info. Give it a label_fn.')
+            return NO_LABELS
+        if type(labels) is not frozenset:
+            labels = as_labels(labels, 'info["labels"]')
+        self.reported_labels.names.update(labels)
+        return labels
 
     def _rows(self, alternatives: Alternatives, paid: float) -> Rows:
         tracker, rows = self.memory_tracker, []
