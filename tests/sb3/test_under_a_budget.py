@@ -85,3 +85,15 @@ def test_each_replay_has_its_own_next_level_and_forbidden_ones_are_skipped(clock
     assert len(stored) > 50
     for (cell, *config), (action,), after, _ in stored:
         assert after[-1] == table.spend(cell, tuple(config), action)[-1]
+
+
+@pytest.mark.filterwarnings("ignore:At max_risk")
+@pytest.mark.parametrize("obs_type", ["flat", "box", "discrete", "dict"])
+def test_a_model_from_under_a_mask_is_told_to_name_it(obs_type):
+    world = rw.GridWorld(["aS.b", "..LL"], slip=0.1, terminal="L")
+    options = {"task": "F b", "rules": "G !L", "max_risk": 0.06, "obs_type": obs_type}
+    masked = rw.make_env(world, max_steps=6, **options, shield="mask")
+    model = MaskablePPO("MultiInputPolicy" if obs_type == "dict" else "MlpPolicy", masked, **SMALL)
+    for check in (rw.verify, rw.sampled_check):
+        with pytest.raises(rw.RulewardError, match='shield="mask"'):
+            check(rw.make_env(world, max_steps=6, **options), model, 0.9)

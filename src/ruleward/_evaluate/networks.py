@@ -15,6 +15,7 @@ from ruleward._envs.reported import ATTRIBUTE, Reported
 from ruleward._errors import InputError
 from ruleward._evaluate.actors import Actor, Answer
 from ruleward._evaluate.normalising import is_known_normalised, is_known_raw
+from ruleward._evaluate.tabular import MASK_ADVICE, space_under_mask
 from ruleward._problems.problem import Problem
 from ruleward._restorable import Restorable
 
@@ -112,11 +113,7 @@ class NetworkActor(Actor):
         # A model from `sb3.make_vec` or an experiment has seen the spaces counted from 0.
         self._seen_in, self._taken_in = env.observation_space, env.action_space
         self._shifts = _form(model.observation_space) != _form(env.observation_space)
-        if not _same_spaces(model, env):
-            raise InputError(
-                f"The model, made for {model.observation_space} and {model.action_space}, does not "
-                f"fit the environment's {env.observation_space} and {env.action_space}."
-            )
+        _check_spaces(model, problem)
         scaled = isinstance(policy, Normalized) and policy.scales
         if not scaled:
             _check_raw(model, env, stated=model is not policy)
@@ -188,7 +185,19 @@ def _form(space: Any) -> object:
     return sorted(space.shape) if isinstance(space, Box) else space
 
 
-def _same_spaces(model: Any, env: Env) -> bool:
-    same_actions: bool = model.action_space == from_zero(env.action_space)
-    forms = _form(env.observation_space), _form(from_zero(env.observation_space))
-    return same_actions and _form(model.observation_space) in forms
+def _check_spaces(model: Any, problem: Problem) -> None:
+    env = problem.env
+    if model.action_space == from_zero(env.action_space) and _reads(model, env.observation_space):
+        return
+    fault = (
+        f"The model, made for {model.observation_space} and {model.action_space}, does not "
+        f"fit the environment's {env.observation_space} and {env.action_space}."
+    )
+    masked = space_under_mask(problem)
+    if masked is not None and _reads(model, masked):
+        fault += f" {MASK_ADVICE}"
+    raise InputError(fault)
+
+
+def _reads(model: Any, observations: Any) -> bool:
+    return _form(model.observation_space) in (_form(observations), _form(from_zero(observations)))
