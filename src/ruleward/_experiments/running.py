@@ -242,7 +242,7 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
         except KeyboardInterrupt as stop:
             if not hasattr(stop, "agent"):
                 raise
-            return _unchecked(experiment, stop.agent, stop, "Interrupted during training.")
+            return _unchecked(experiment, problem, stop.agent, stop, "Interrupted during training.")
         try:
             check, findings = judge(problem, policy_of(agent), learner.gamma, learner.seed)
             findings["best_within_risk"] = best
@@ -250,11 +250,11 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
                 findings["frontiers"] = frontiers_of(unshielded, learner.gamma)
             if problem.shield and experiment.bound:
                 findings["shield"] = shield_figures(problem, unshielded, experiment.bound[1])
-            result = _result(experiment, agent, **findings)
+            result = _result(experiment, problem, agent, **findings)
         except KeyboardInterrupt as stop:
-            return _unchecked(experiment, agent, stop, "Interrupted during the check.")
+            return _unchecked(experiment, problem, agent, stop, "Interrupted during the check.")
         except Exception as error:  # Whatever went wrong, it must not cost the trained agent.
-            return _unchecked(experiment, agent, error, str(error) or type(error).__name__)
+            return _unchecked(experiment, problem, agent, error, str(error) or type(error).__name__)
     return Run(experiment, agent, result, check=check, problem=problem)
 
 
@@ -284,9 +284,13 @@ def _best_within_bound(experiment: Experiment, unshielded: Problem) -> Interval 
 
 
 def _unchecked(
-    experiment: Experiment, agent: Agent | DeepAgent, failure: BaseException, why: str
+    experiment: Experiment,
+    problem: Problem,
+    agent: Agent | DeepAgent,
+    failure: BaseException,
+    why: str,
 ) -> Run:
-    result = _result(experiment, agent, error=why)
+    result = _result(experiment, problem, agent, error=why)
     if isinstance(
         failure, UnreportedError
     ):  # A misspelt rule is never violated in training either.
@@ -294,7 +298,9 @@ def _unchecked(
     return Run(experiment, agent, result, failure)
 
 
-def _result(experiment: Experiment, agent: Agent | DeepAgent, **findings: Any) -> Result:
+def _result(
+    experiment: Experiment, problem: Problem, agent: Agent | DeepAgent, **findings: Any
+) -> Result:
     training: dict[str, Any] = {
         "release": __version__,
         "seed": experiment.learner.seed,
@@ -305,7 +311,7 @@ def _result(experiment: Experiment, agent: Agent | DeepAgent, **findings: Any) -
     }
     if isinstance(agent, Agent) and experiment.learner.algorithm == "auto":
         training["chosen"] = {name: as_key(value) for name, value in agent.settings.items()}
-    if experiment.task and experiment.task.key in ("forever", "hoa"):
+    if problem.objective.forever:
         training["forever"] = True
     if experiment.safety and experiment.safety.rules:
         training["violations"] = agent.violations

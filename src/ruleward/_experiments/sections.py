@@ -28,6 +28,7 @@ from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.schedules import SCHEDULES, Exponential, Linear
 from ruleward._limits import limits
 from ruleward._machines.buchi import Buchi
+from ruleward._machines.conversion import as_task
 from ruleward._machines.dfa import DFA
 from ruleward._machines.files import draft_of
 from ruleward._machines.reward_machine import RewardMachine, machine_of
@@ -261,7 +262,7 @@ class TaskSection(Section):
         if self.hoa is not None:
             return Buchi(*read_hoa(self.hoa))
         if self.formula is not None:
-            return RewardMachine.from_formula(spelt(self.formula))
+            return as_task(spelt(self.formula))
         return machine_of(draft_of(self.machine))
 
 
