@@ -76,6 +76,42 @@ def test_a_folder_repeats_its_run_after_a_default_has_changed(
     assert again.result == first.result
 
 
+def test_a_folder_repeats_its_sampled_check_after_the_defaults_have_changed(
+    saved, tmp_path, monkeypatch
+):
+    def sample(file):
+        done = run(load(file))
+        return done, (done.result.sample.episodes, done.result.sample.confidence)
+
+    file = saved("""
+        world = { map = ["Sg"], max_steps = 1, wrappers = "FlattenObservation" }
+        learner = { steps = 10, initial_q = 1, seed = 0 }
+        check = { n_episodes = 7 }
+    """)
+    first, settings = sample(file)
+    assert settings == (7, 0.95)
+    folder = Destination(tmp_path / "run").write(first)
+    keyword(rw.sampled_check, "confidence", 0.5)(monkeypatch)
+    assert sample(file)[1] == (7, 0.5)
+    assert sample(folder / "experiment.toml")[1] == (7, 0.95)
+
+
+def test_a_folder_repeats_its_certificate_after_the_tolerance_has_changed(
+    saved, tmp_path, monkeypatch
+):
+    first = run(load(saved(LAKE)))
+    folder = Destination(tmp_path / "run").write(first)
+    keyword(rw.verify, "tolerance", 0.1)(monkeypatch)
+    assert run(load(saved(LAKE))).result.optimum != first.result.optimum
+    assert run(load(folder / "experiment.toml")).result == first.result
+
+
+@pytest.mark.parametrize("key", ["tolerance = 0", "n_episodes = 1", "confidence = 1"])
+def test_a_check_that_cannot_be_made_is_refused_before_training(saved, key):
+    with pytest.raises(rw.RulewardError, match=f"check: {key.split()[0]} must be"):
+        load(saved(f"{GRID}check = {{ {key} }}"))
+
+
 def recorded(file):
     text = with_all_defaults(load(file), None).to_toml()
     file.write_text(text)

@@ -67,3 +67,11 @@ def test_the_hierarchical_learner_asks_for_the_mask():
     with pytest.raises(rw.RulewardError, match='shield="mask"'):
         rw.hierarchical(bridge(max_risk=0.3), 1)
     assert rw.hierarchical(bridge(max_risk=0.3, shield="mask"), 1, seed=0).steps > 0
+
+
+def test_an_array_with_a_row_for_each_observation_under_a_mask_is_told_too():
+    masked = bridge(max_risk=0.3, shield="mask", obs_type="discrete")
+    uniform = [[0.25] * 4] * masked.observation_space.n
+    assert rw.verify(masked, uniform, 0.9).violation <= 0.3
+    with pytest.raises(rw.RulewardError, match='shield="mask"'):
+        rw.verify(bridge(max_risk=0.3, obs_type="discrete"), uniform, 0.9)

@@ -29,7 +29,7 @@ from ruleward._evaluate.actors import (
 from ruleward._evaluate.conditions import conditions_of
 from ruleward._evaluate.networks import NetworkActor, Normalized, is_network
 from ruleward._evaluate.plans import RandomPlan
-from ruleward._evaluate.tabular import TabularPolicy
+from ruleward._evaluate.tabular import MASK_ADVICE, TabularPolicy, space_under_mask
 from ruleward._memories.objective import Config
 from ruleward._ours import is_ours
 from ruleward._problems.problem import Problem
@@ -89,9 +89,13 @@ def _array(policy: Any, problem: Problem) -> Callable[[Any], Floats]:
             "A policy is an object with predict(obs), a callable policy(obs, rng) or, for Discrete "
             f"observations, an array of action probabilities. This is {policy!r:.60}, for {space}."
         )
-    table = distributions(
-        policy, (int(space.n), problem.n_actions("An array policy")), "The policy"
-    )
+    shape = int(space.n), problem.n_actions("An array policy")
+    try:
+        table = distributions(policy, shape, "The policy")
+    except InputError as error:
+        if space_under_mask(problem) is None:
+            raise
+        raise InputError(f"{error} {MASK_ADVICE}") from None
     first, last = int(space.start), int(space.start + space.n) - 1
 
     def row(obs: Any) -> Any:

@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
+from ruleward._evaluate.exact import verify
+from ruleward._evaluate.sampled import sampled_check
 from ruleward._experiments.deep import deep_keys, learner_class
 from ruleward._experiments.experiment import Experiment
-from ruleward._experiments.sections import LearnerSection, WorldSection
+from ruleward._experiments.sections import CheckSection, LearnerSection, WorldSection
 from ruleward._experiments.wrapping import Entry
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._limits import limits
@@ -42,7 +44,10 @@ def with_own_defaults(experiment: Experiment) -> Experiment:
         learner = _filled(learner, {"counterfactual": False})
     else:
         learner = _filled(learner, _defaults_of(ALGORITHMS[learner.algorithm]))
-    return experiment.model_copy(update={"world": world, "safety": safety, "learner": learner})
+    of_checks = _defaults_of(verify) | _defaults_of(sampled_check)
+    check = _filled(experiment.check, {key: of_checks[key] for key in CheckSection.model_fields})
+    tables = {"world": world, "safety": safety, "learner": learner, "check": check}
+    return experiment.model_copy(update=tables)
 
 
 def with_all_defaults(experiment: Experiment, policy: Any) -> Experiment:

@@ -13,6 +13,7 @@ from ruleward._evaluate.frontier import chosen_bound
 from ruleward._experiments.functions import anchored
 from ruleward._experiments.migration import migrated
 from ruleward._experiments.sections import (
+    CheckSection,
     LearnerSection,
     LimitsSection,
     SafetySection,
@@ -41,6 +42,7 @@ class Experiment(Section):
     tasks: dict[str, TaskSection] | None = None
     safety: SafetySection | None = None
     learner: LearnerSection
+    check: CheckSection = CheckSection()
     limits: LimitsSection = LimitsSection()
 
     @model_validator(mode="before")

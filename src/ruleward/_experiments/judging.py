@@ -13,6 +13,7 @@ from ruleward._evaluate.outline import rough_frontier
 from ruleward._evaluate.policies import PolicyTable
 from ruleward._evaluate.sampled import SampledCheck, sampled_check
 from ruleward._experiments.result import Interval, SampleResult, ShieldResult, TaskResult
+from ruleward._experiments.sections import CheckSection
 from ruleward._problems.checker import Checker
 from ruleward._problems.problem import Problem
 from ruleward._problems.products import Products
@@ -51,13 +52,13 @@ def frontiers_of(problem: Problem, gamma: float) -> dict[str, list[list[float]]]
 
 
 def judge(
-    problem: Problem, agent: Any, gamma: float, seed: int | None
+    problem: Problem, agent: Any, gamma: float, seed: int | None, settings: CheckSection
 ) -> tuple[Certificate | SampledCheck, dict[str, Any]]:
     """Return the check of an agent, and what it found under the keys of a `Result`."""
     check: Certificate | SampledCheck
     found: dict[str, Any] = {}
     if problem.is_exact:
-        check = verify(problem, agent, gamma)
+        check = verify(problem, agent, gamma, **settings.arguments(exact=True))
         found["assumes"] = list(check.assumes)
         found["by_task"] = {
             name: TaskResult(**intervals(each, TaskResult.model_fields))
@@ -70,7 +71,7 @@ def judge(
         if problem.objective.penalty and not check.forever:
             found["unpenalised_value"] = _return(_unpenalised(problem), agent, gamma)
     else:
-        check = sampled_check(problem, agent, gamma, seed=seed)
+        check = sampled_check(problem, agent, gamma, seed=seed, **settings.arguments(exact=False))
         found["sample"] = SampleResult(
             episodes=check.episodes,
             confidence=check.confidence,

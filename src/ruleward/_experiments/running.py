@@ -244,7 +244,9 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
                 raise
             return _unchecked(experiment, problem, stop.agent, stop, "Interrupted during training.")
         try:
-            check, findings = judge(problem, policy_of(agent), learner.gamma, learner.seed)
+            check, findings = judge(
+                problem, policy_of(agent), learner.gamma, learner.seed, experiment.check
+            )
             findings["best_within_risk"] = best
             if frontiers:
                 findings["frontiers"] = frontiers_of(unshielded, learner.gamma)

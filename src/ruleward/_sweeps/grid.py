@@ -13,7 +13,7 @@ from ruleward._files import located
 from ruleward._schema import match_keys
 
 MOST_RUNS = 100_000
-_TABLES = ("world", "task", "tasks", "safety", "learner", "limits")
+_TABLES = ("world", "task", "tasks", "safety", "learner", "check", "limits")
 _OWN_KEYS = ("seeds", "variants")
 _DEEPEST = 20  # Far more than any real key has, and far less than the stack holds.
 

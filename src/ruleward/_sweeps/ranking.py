@@ -85,7 +85,9 @@ def _contests(experiments: Sequence[Experiment]) -> list[tuple[Bound | None, lis
 
 def _problem(experiment: Experiment) -> str:
     """Return what is asked of the agent, without the methods by which it is trained."""
-    tables = experiment.model_dump(exclude={"learner": True, "limits": True, **_METHODS})
+    tables = experiment.model_dump(
+        exclude={"learner": True, "check": True, "limits": True, **_METHODS}
+    )
     return json.dumps([tables, experiment.learner.gamma], sort_keys=True, default=str)
 
 
