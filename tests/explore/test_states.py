@@ -87,7 +87,7 @@ def test_a_state_that_grows_is_refused_by_name_until_it_is_ignored(monkeypatch):
 
 @pytest.mark.parametrize("length", [31, 1000])
 def test_an_ignored_log_on_which_a_label_depends_is_refused(length):
-    with pytest.raises(rw.NotExactError, match=r"two different things.*log"):
+    with pytest.raises(rw.NotExactError, match="depends on 'log'"):
         rw.Explored(Logging(lambda env: len(env.log) > length), ignore="log")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask
 from ruleward._envs.specs import Layer
+from ruleward._errors import NotExactError
 from ruleward._machines.edges import RewardFunction
 from ruleward._mdp.sparse import LabelledMDP
 
@@ -32,6 +33,8 @@ class KnownWorld:
             states apart in which it acts; otherwise None.
         cut: The states that count the steps, and are reached as time runs out. In the model the
             episode ends there.
+        unfollowed: The step counters that may matter past the time limit, where they were not
+            explored. If there are any, the model only holds within that limit.
         extend: If users' functions were only asked about what the start can reach, gives the world
             that is known on all that some other states can reach.
         assumes: A sentence for each thing about the model that was tested and not proved.
@@ -51,6 +54,7 @@ class KnownWorld:
     placer: Callable[[int], None] | None = None
     shown: Indices | None = None
     cut: frozenset[int] = frozenset()
+    unfollowed: tuple[str, ...] = ()
     extend: Callable[[Indices], "KnownWorld"] | None = None
     first_action: int = 0
     first_state: int = 0
@@ -98,6 +102,18 @@ class KnownWorld:
         events = model.events
         yield from (*model.mdp, model.action, *model.starts, events.label_sets)
         yield from (events.ended[model.event], events.label[model.event])
+
+
+def past_the_limit(world: KnownWorld, user: str, *, endless: bool = False) -> NotExactError:
+    """Return the refusal of a `user` that needs the world's `unfollowed` counters for ever."""
+    names = list(dict.fromkeys(world.unfollowed))
+    clock = "" if endless else "Pass clock=True, which makes every figure one of a single episode. "
+    return NotExactError(
+        f"{user} goes on past the time limit, where the world may depend on its step counter "
+        f"{' or '.join(map(repr, names))} and has not been explored. {clock}To go past the limit, "
+        "let the counter stop or wrap round, or raise max_steps until every episode ends by "
+        f'itself. If nothing depends on the counter, pass explore={{"ignore": {names}}}'
+    )
 
 
 class Modelled(Layer):

@@ -152,10 +152,17 @@ class Explored(Modelled, RecordConstructorArgs):
             f"were explored{f', and not on {_plain(ignored)}' if ignored else ''}, as they did in "
             "replayed episodes."
         )
+        assumes = [assumed]
+        if found.cut.any() and not found.unfollowed:
+            assumes.append(
+                "The environment counts its steps and ends each episode at step "
+                f"{found.own_limit}, so no figure, not even the value, goes past that step."
+            )
         known = KnownWorld(
             found.model,
             labelled=found.labelled,
-            assumes=(assumed,),
+            assumes=tuple(assumes),
+            unfollowed=found.unfollowed,
             first_action=first_action(self),
         )
         return self._viewed(known, indices(np.arange(found.model.n_states)))

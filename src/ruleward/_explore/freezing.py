@@ -25,7 +25,7 @@ import numpy as np
 
 from ruleward._explore.generators import KINDS, ORDINARY, STAND_INS
 from ruleward._explore.lazy import Lazy
-from ruleward._explore.substitution import SOURCES, Substitute
+from ruleward._explore.substitution import SOURCES, Calendar, Substitute
 
 PLAIN = frozenset({int, float, str, bool, type(None), bytes, np.int64, np.float64, object})
 CODE = (FunctionType, type, ModuleType, property, staticmethod, classmethod)
@@ -85,6 +85,15 @@ def _form(kind: type) -> int | None:
     return _OBJECT if bare else _REDUCED
 
 
+def same_types(one: Any, other: Any) -> bool:
+    """Return whether two equal frozen values hold the same types, as 1 and True do not."""
+    if one is other:
+        return True
+    if type(one) is tuple and type(other) is tuple:
+        return all(map(same_types, one, other))
+    return type(one) is type(other)
+
+
 def layout_of(view: Any) -> tuple[Any, ...]:
     """Return where an array lies in the memory of its `base`, as `view_of` takes it."""
     if not view.base.flags.c_contiguous or view.dtype.hasobject:
@@ -111,6 +120,7 @@ class Freezer:
         shared: Whether one of `objects` was met twice.
         opaque: Whether one of them can change without any list, dict, set or array changing.
         size: About how many entries have been frozen.
+        types: The types of the entries of each container.
     """
 
     def __init__(self, known: dict[int, int], bases: Collection[int] = ()) -> None:
@@ -121,6 +131,7 @@ class Freezer:
         self.random: list[Any] = []
         self.shared = self.opaque = False
         self.size = 0
+        self.types: list[tuple[type, ...]] = []
 
     def freeze(self, value: Any) -> Hashable:
         """Return the frozen form of `value`."""
@@ -141,10 +152,10 @@ class Freezer:
         if id(value) in SOURCES:
             self.opaque = True
             return _GENERATOR, value
+        if kind in (Substitute, Calendar):
+            return self.freeze(value.real)
         if form is None:
             return self._atom(value)
-        if kind is Substitute:
-            return self.freeze(value.real)
         if form in (_EQUAL, _GENERATOR, _METHOD):
             return self._stateless(form, value)
         if isinstance(value, Lazy):
@@ -189,7 +200,9 @@ class Freezer:
     def _all(self, values: Iterable[Any]) -> tuple[Hashable, ...]:
         items = tuple(values)
         self.size += len(items)
-        if PLAIN.issuperset(map(type, items)):
+        types = tuple(map(type, items))
+        self.types.append(types)
+        if PLAIN.issuperset(types):
             return items
         freeze = self.freeze
         return tuple([each if type(each) in PLAIN else freeze(each) for each in items])

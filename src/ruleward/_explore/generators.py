@@ -12,6 +12,7 @@ import numpy as np
 
 from ruleward._explore.branching import Branches, calling_site
 from ruleward._explore.lazy import Uniform, settled
+from ruleward._explore.seeds import Seeds
 
 KINDS = (np.random.Generator, np.random.RandomState, random.Random)
 GLOBALS: dict[type, Any] = {
@@ -30,30 +31,41 @@ class StandIn:
     """What all three stand-ins share."""
 
     branches: Branches
+    seeds: Seeds
 
-    def _fraction(self, shift: float = 0.0, scale: float = 1.0) -> Any:
+    def _fraction(self, shift: float = 0.0, scale: float = 1.0, kind: type = float) -> Any:
         if not scale:
-            return shift
+            return kind(shift)
         site = calling_site(sys._getframe(2))  # noqa: SLF001
-        return Uniform(self.branches, site, [0.0, 1.0], float(shift), float(scale))
+        return Uniform(self.branches, site, [0.0, 1.0], shift, scale, kind)
 
     def seed(self, seed: Any = None, *others: Any, **named: Any) -> None:
-        """Allow a fresh seed, which changes no probability."""
-        if seed is not None or others or named:
+        """Allow a fresh seed, or that of the reset, which change no probability."""
+        fresh = seed is None or self.seeds.takes(seed, STAND_INS[type(self)])
+        if not fresh or others or named:
             self.branches.refuse("it seeds a generator, after which its draws are not random")
 
 
 class _NumPy(StandIn):
     """The methods that a Generator and a RandomState share, with NumPy's own arguments."""
 
-    def random(self, size: Any = None, dtype: Any = None) -> Any:
-        return self._fraction() if size is None else _each(self._fraction, size, object)
+    def random(self, size: Any = None, dtype: Any = np.float64) -> Any:
+        if dtype is not np.float64 and np.dtype(dtype) != np.float64:
+            self.branches.refuse("it draws in single precision. Leave out the dtype")
+        return self._fraction() if size is None else self.uniform(size=size)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        return _each(lambda a, b: self._fraction(a, b - a), size, object, low, high)
+        low, high = settled(low), settled(high)
+        kind = float if size is None and np.ndim(low) == np.ndim(high) == 0 else np.float64
+
+        def draw(low: float, high: float) -> Any:
+            return self._fraction(float(low), float(high) - float(low), kind)
+
+        return _each(draw, size, object, low, high)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         def draw(n: int, p: float) -> int:
+            n, p = int(n), float(p)
             if not 0 <= p <= 1:
                 raise ValueError("p < 0, p > 1 or p is NaN")
             chances = [math.comb(n, k) * p**k * (1 - p) ** (n - k) for k in range(n + 1)]
@@ -96,7 +108,7 @@ class _NumPy(StandIn):
         return shuffled
 
     def _integers(self, low: Any, high: Any, size: Any, dtype: Any, extra: int) -> Any:
-        dtype = dtype if dtype in (np.int64, int, bool) else np.dtype(dtype).type
+        dtype = dtype if dtype is int or dtype is bool else np.dtype(dtype).type
         low, high = (0, low) if high is None else (low, high)
         if size is None and type(low) is type(high) is int:
             return self._integer(dtype, extra, low, high)
@@ -111,14 +123,14 @@ class _NumPy(StandIn):
 def _each(draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
     """Return one draw, or an array of them for a `size` or for arrays of `parameters`."""
     parameters = tuple(map(settled, parameters))
-    if size is None and all(isinstance(each, int | float | np.generic) for each in parameters):
+    if size is None and all(type(each) in (int, float) or not np.ndim(each) for each in parameters):
         return draw(*parameters)
     shape = np.broadcast_shapes(*map(np.shape, parameters)) if size is None else size
     drawn = np.empty(shape, dtype)
     spread = [np.broadcast_to(each, drawn.shape) for each in parameters]
     for at in np.ndindex(drawn.shape):
         drawn[at] = draw(*(each[at].item() for each in spread))
-    return drawn[()] if size is None else drawn
+    return drawn
 
 
 def _weights(p: Any, count: int) -> list[float]:
@@ -194,11 +206,12 @@ ORDINARY = frozenset({*KINDS, *_RETIRED})
 """The classes for which a stand-in can stand. A user's subclass may draw in its own way."""
 
 
-def make_stand_ins(branches: Branches) -> dict[Any, Any]:
+def make_stand_ins(branches: Branches, seeds: Seeds) -> dict[Any, Any]:
     """Return a stand-in for each of `KINDS`."""
     made = _Generator(np.random.PCG64(0)), _RandomState(np.random.MT19937(0)), _Random()
     for each in made:
         each.branches = branches
+        each.seeds = seeds
     return dict(zip(KINDS, made, strict=True))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ruleward._checks.comparison import MismatchError
 from ruleward._errors import LimitError
-from ruleward._explore.freezing import PLAIN, Freezer, Thawer
+from ruleward._explore.freezing import PLAIN, Freezer, Thawer, same_types
 from ruleward._explore.state import InnerState, Values
 from ruleward._limits import limits
 
@@ -35,6 +35,8 @@ class StateNumbers:
         keys: Each state, as the numbers of its values and then of its observation.
         sharing: The states in which two variables hold one object.
         novel: The states that were the first to give some variable its value.
+        variants: Each state that was also met with equal values of other types, such as 1 for True;
+            with those values, and the name of a variable that differs.
     """
 
     def __init__(self, state: InnerState) -> None:
@@ -45,14 +47,29 @@ class StateNumbers:
         self.keys: list[tuple[int, ...]] = []
         self.sharing: set[int] = set()
         self.novel: list[int] = []
+        self.variants: list[tuple[int, Values, str]] = []
+        self._typed: set[int] = set()
         self._n_values = self._n_observations = self._size = 0
 
     def add(self, obs: Any) -> int:
         """Return the number of the state that the environment is in, having shown `obs`."""
         shown, size = (obs, 1) if type(obs) in PLAIN else _frozen(obs)
-        key = tuple(map(operator.getitem, self._columns, (*self.state.read(), shown)))
-        if (number := self._numbers.get(key)) is not None:
-            return number
+        values = self.state.read()
+        key = tuple(map(operator.getitem, self._columns, (*values, shown)))
+        number = self._numbers.get(key)
+        if number is None:
+            number = self._add_key(key, size)
+        typed = hash((number, *map(type, values), *self.state.freezer.types))
+        if typed not in self._typed:
+            self._typed.add(typed)
+            alike = list(map(same_types, values, self.values(number)))
+            if not all(alike):
+                self.variants.append(
+                    (number, values, self.state.variables[alike.index(False)].name)
+                )
+        return number
+
+    def _add_key(self, key: tuple[int, ...], size: int) -> int:
         number = self._numbers[key] = len(self.keys)
         self.keys.append(key)
         if self.state.freezer.shared:

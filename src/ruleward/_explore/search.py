@@ -23,8 +23,8 @@ from ruleward._envs.adapting import (
 )
 from ruleward._envs.conventions import reset_env, step_env
 from ruleward._envs.labelled import labeller_of
-from ruleward._errors import InputError, NotExactError, suggestion
-from ruleward._explore.ignoring import LATEST_STEP, LOG_LENGTHS, Numbers, resize_logs
+from ruleward._errors import InputError, NotExactError, RulewardError, suggestion
+from ruleward._explore.ignoring import LATEST_STEP, Numbers
 from ruleward._explore.numbering import StateNumbers
 from ruleward._explore.seeding import seeded_reset
 from ruleward._explore.state import InnerState
@@ -35,8 +35,8 @@ from ruleward._explore.stepping import (
     RestartError,
     Stepper,
     same,
+    same_but_rewards,
     users_errors,
-    without,
 )
 from ruleward._explore.survey import Survey, bypassed
 from ruleward._logic.labels import NO_LABELS, Labels
@@ -46,6 +46,9 @@ from ruleward._progress import progress_bar
 _TRIAL_EPISODES, _TRIAL_STEPS = 4, 25
 _LARGEST_BATCH = 256  # States between two looks at the process's generators and the progress bar.
 _REPEATED = 100  # So many of the first states, and then one in so many, are explored twice.
+# A state that counts the steps is followed so far past the time limit, in case the count ends.
+# The states allowed there are these, and as many again as lie within the limit.
+_LATE_STEPS, _LATE_STATES = 2000, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,7 @@ class Exploration:
         labelled: Whether the environment reports labels.
         own_limit: The step at which it truncates, if any.
         plan: How it was explored.
+        unfollowed: The step counters on whose account the model only holds within the time limit.
     """
 
     model: LabelledMDP
@@ -71,6 +75,7 @@ class Exploration:
     labelled: bool
     own_limit: int | None
     plan: Plan
+    unfollowed: tuple[str, ...]
 
 
 def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
@@ -116,7 +121,12 @@ def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> N
     def numbers() -> dict[Variable, Any]:
         state.survey.extend()
         values = ((each, each.read()) for each in state.survey.variables)
-        return {each: value for each, value in values if isinstance(value, int | float | np.number)}
+        # A stand-in for True could not pass ``is True``.
+        return {
+            each: value
+            for each, value in values
+            if type(value) in (int, float) or isinstance(value, np.number)
+        }
 
     for _ in range(_TRIAL_EPISODES):
         reset_env(env) if seed is None else seeded_reset(env, seed, state.generators, 0)
@@ -129,13 +139,24 @@ def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> N
     found = Numbers(episodes[0][0])
     for variable, first in found.at_reset.items():
         traces = [[values.get(variable) for values in episode] for episode in episodes]
-        if all(type(each) in (int, np.int64) for trace in traces for each in trace):
+        if {type(each) for trace in traces for each in trace} in ({int}, {np.int64}):
             strides = {after - before for trace in traces for before, after in pairwise(trace)}  # type: ignore[operator]
             if len(strides) == 1 and 0 not in strides:
                 found.strides[variable] = strides.pop()
                 if all(trace[0] == first for trace in traces):
                     found.counters.add(variable)
     return found
+
+
+def _fingerprint(choices: dict[int, Distribution]) -> int:
+    """Return a hash of a state's outcomes. Rewards go in as text, since -1 and -2 hash alike."""
+    return hash(
+        tuple(
+            (action, outcome, outcome.reward.hex(), probability)
+            for action, found in choices.items()
+            for outcome, probability in found.items()
+        )
+    )
 
 
 class _Search:
@@ -146,15 +167,16 @@ class _Search:
         self._stepper = Stepper(env, numbers, plan, n_actions)
         self._depth: dict[int, int] = {}  # The least steps to each state in which episodes go on.
         self._queue: list[int] = []
-        # Ignored numbers are varied on every step. For anything else, every state is repeated.
-        self._unvaried = [
-            each for each in numbers.state.ignored if each not in plan.numbers.at_reset
-        ]
+        # Counters are varied on every step. For what else is ignored, every state is repeated.
+        self._repeats_all = any(each.name in plan.ignored for each in self._stepper.ignored.others)
+        self._late_states = 0  # So many have been expanded that lie past the time limit.
         self._done = 0  # So many states of the queue have been expanded.
+        self._fingerprints: dict[int, int] = {}
         self._repeated: dict[int, dict[int, Distribution]] = {}
         # Where the state counts the steps, each is met at one depth, and the search ends in time.
         self._timed = any(each in plan.numbers.counters for each in numbers.state.variables)
         self._layered, self._cut, self._cut_depths = True, set[int](), set[int]()
+        self._stopped = False  # Whether the search has ended a run that the world did not.
         self._events: dict[tuple[float, bool, Labels | None], int] = {}
         self._choices = array("i")  # The state, the action and the number of outcomes of each.
         self._successor, self._event, self._probability = array("i"), array("i"), array("d")
@@ -162,10 +184,18 @@ class _Search:
     def run(self) -> Exploration:
         """Explore, and check what was found."""
         with closing(self._stepper):
-            return self._run()
+            try:
+                return self._run()
+            except RulewardError:
+                if not self._late_states:
+                    raise
+        self._plan.stops_at_limit = True  # What failed may be nothing that an episode meets.
+        raise RestartError
 
     def _run(self) -> Exploration:
         stepper, novel, starts = self._stepper, self._numbers.novel, self._stepper.starts()
+        if self._plan.seed is None:
+            stepper.check_seeds(starts)
         self._depth = dict.fromkeys((each.state for each in starts), 0)
         self._queue = list(self._depth)
         with progress_bar("Exploring", len(self._queue), "states found") as show:
@@ -175,11 +205,23 @@ class _Search:
                 if stepper.ignored.counters and self._plan.horizon == LATEST_STEP:
                     self._plan.scanned = True
                     raise RestartError
+                if stepper.ignored.has_new_turns():
+                    raise RestartError
                 stepper.check_resets(novel, next(iter(starts)))
                 novel.clear()
                 show(self._done, len(self._queue))
-        for length in LOG_LENGTHS if self._unvaried else LOG_LENGTHS[:1]:
-            self._check_again(length)
+        stepper.watched(self._check_variants)
+        again = stepper.watched(self._with_numpy_actions)
+        if again != self._repeated:
+            self._check_again()
+        if self._repeats_all:
+            stepper.check_ignored(starts, self._repeated)
+        if again and not all(same_but_rewards(self._repeated[each], again[each]) for each in again):
+            raise NotExactError(
+                "its step tells an int from an equal NumPy integer. Begin it with "
+                "action = int(action)"
+            )
+        stepper.check_streams()
         if not self._plan.rewatched and stepper.has_missed_generators():
             self._plan.rewatched = True
             raise RestartError
@@ -190,20 +232,35 @@ class _Search:
         for at in range(first, end):
             if at == len(self._queue):
                 break
-            choices = self._stepper.choices(state := self._queue[at])
+            state = self._queue[at]
+            self._check_lateness(state)
+            choices = self._stepper.choices(state)
             if at == self._done:
                 self._add(state, choices)
                 self._done += 1
-                if at < _REPEATED or at % _REPEATED == 0 or self._unvaried:
+                if at < _REPEATED or at % _REPEATED == 0 or self._repeats_all:
                     self._repeated[state] = choices
 
+    def _check_lateness(self, state: int) -> None:
+        """Begin again if a state that counts the steps goes on and on past the time limit."""
+        limit, depth = self._plan.outer_limit, self._depth[state]
+        if not self._timed or limit is None or depth < limit:
+            return
+        self._late_states += 1
+        timely = self._done - self._late_states
+        if self._late_states > _LATE_STATES + timely or depth > limit + _LATE_STEPS:
+            self._plan.stops_at_limit = True
+            raise RestartError
+
     def _add(self, state: int, choices: dict[int, Distribution]) -> None:
+        self._fingerprints[state] = _fingerprint(choices)
         depth = self._depth[state] + 1
-        last = self._timed and depth == self._plan.outer_limit
+        last = self._timed and self._plan.stops_at_limit and depth == self._plan.outer_limit
         for action, outcomes in choices.items():
             self._choices.extend((state, action, len(outcomes)))
             for (after, labels, ended, truncated, reward), probability in outcomes.items():
                 if not ended and (truncated or last):
+                    self._stopped |= not truncated
                     ended = True
                     self._cut.add(after)
                     self._cut_depths.add(depth)
@@ -217,21 +274,39 @@ class _Search:
                     self._events.setdefault((reward, ended, labels), len(self._events))
                 )
 
-    def _check_again(self, length: int) -> None:
-        """Require the same outcomes in another order, with each ignored list at a `length`."""
+    def _check_variants(self) -> None:
+        """Require that equal values of different types, which share a state, act alike."""
+        for state, values, name in self._numbers.variants:  # Checking one may add others.
+            if state not in self._depth:
+                continue
+            other = self._stepper.choices(state, values)
+            if _fingerprint(other) == self._fingerprints[state]:
+                continue
+            first = self._stepper.choices(state)
+            if first.keys() != other.keys() or not all(same(first[a], other[a]) for a in first):
+                raise NotExactError(
+                    f"its variable {name!r} holds equal values of different types, such as False "
+                    "and np.False_, and steps tell them apart. Keep it to one type"
+                )
+
+    def _with_numpy_actions(self) -> dict[int, dict[int, Distribution]] | None:
+        """Repeat states with NumPy integers for actions, as many policies give them."""
+        self._stepper.action_type = np.int64
+        try:
+            return {state: self._stepper.choices(state) for state in reversed(self._repeated)}
+        except (AssertionError, TypeError):
+            return None  # It rejects them, so no episode has one.
+        finally:
+            self._stepper.action_type = int
+
+    def _check_again(self) -> None:
+        """Require the same outcomes in another order."""
         states, plan, stepper = list(self._repeated)[::-1], self._plan, self._stepper
-
-        def choices(state: int) -> dict[int, Distribution]:
-            resize_logs(self._unvaried, length)
-            return stepper.choices(state)
-
-        found = stepper.watched(lambda: list(map(choices, states)))
+        found = stepper.watched(lambda: list(map(stepper.choices, states)))
         for state, again in zip(states, found, strict=True):
             if (first := self._repeated[state]) == again:
                 continue
-            if first.keys() != again.keys() or not all(
-                same(without(first[a], reward=0.0), without(again[a], reward=0.0)) for a in first
-            ):
+            if not same_but_rewards(first, again):
                 blamed = f"what is ignored, {list(plan.ignored)}, or " if plan.ignored else ""
                 raise NotExactError(
                     f"it did two different things in one state, so it depends on {blamed}something "
@@ -239,6 +314,16 @@ class _Search:
                 )
             if not all(same(first[a], again[a]) for a in first):
                 plan.reward_reads = plan.reward_reads or plan.ignored or ("something outside it",)
+
+    def _unfollowed(self) -> tuple[str, ...]:
+        plan, ignored = self._plan, self._stepper.ignored
+        if self._stopped:
+            counters = [e for e in self._numbers.state.variables if e in plan.numbers.counters]
+        elif self._stepper.matters_late:
+            counters = ignored.counters
+        else:  # Of one that is named in `ignore`, the user has said that it does not matter.
+            counters = [each for each in ignored.irregular() if each.name not in plan.ignored]
+        return tuple(each.name for each in counters)
 
     def _own_limit(self) -> int | None:
         if not self._cut:
@@ -278,6 +363,7 @@ class _Search:
             any(each is not None for each in labels),
             self._own_limit(),
             self._plan,
+            self._unfollowed(),
         )
 
     def _starts(self, starts: Distribution) -> Starts:

@@ -20,6 +20,7 @@ from ruleward._explore.freezing import (
     Thawer,
     UnfreezableError,
     layout_of,
+    same_types,
     view_of,
 )
 from ruleward._explore.generators import GLOBALS, KINDS
@@ -167,7 +168,7 @@ class InnerState:
                 continue
             if type(value) is not tuple:
                 self.variables[at].write(value)
-            elif last is None or last[at] != value:
+            elif last is None or last[at] != value or not same_types(last[at], value):
                 thawer = thawer or Thawer(self._objects, generators)
                 self.variables[at].write(thawer.thaw(value))
 

@@ -5,24 +5,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ruleward import _arguments
 from ruleward._checks.randomness import drawing_frame, generators_alive, run_watched
-from ruleward._checks.variables import Variable
+from ruleward._checks.variables import ABSENT, Variable
 from ruleward._envs.adapting import Env, first_action, masks_of, offered_actions
 from ruleward._envs.conventions import reward_of
 from ruleward._errors import InputError, NotExactError, RulewardError
 from ruleward._explore.branching import Branches, calling_site, described
 from ruleward._explore.generators import KINDS
 from ruleward._explore.ignoring import LATEST_STEP, IgnoredNumbers, Numbers
-from ruleward._explore.lazy import Varied
+from ruleward._explore.lazy import Unknown, Varied
 from ruleward._explore.numbering import StateNumbers
 from ruleward._explore.seeding import seeded_reset
+from ruleward._explore.seeds import SEED_ADVICE, TRIED
 from ruleward._explore.state import Values
-from ruleward._explore.substitution import StandIns
+from ruleward._explore.substitution import BUILT_INS, StandIns
 from ruleward._logic.labels import Labels, as_labels
 
+Result = TypeVar("Result")
+
+_FEW_STARTS = 200
 CUT_SHORT = (
     "it truncates episodes, and not always at the same step. Let it report such an ending as "
     "terminated"
@@ -48,6 +52,7 @@ class Plan:
         scanned: Whether every step up to `LATEST_STEP` has been searched for that one.
         rewatched: Whether it has been explored again, to watch generators that it made late.
         reward_reads: The ignored numbers, if the reward depends on one.
+        stops_at_limit: Whether a state that counts the steps is followed only to `outer_limit`.
     """
 
     seed: int | None
@@ -60,6 +65,7 @@ class Plan:
     scanned: bool = False
     rewatched: bool = False
     reward_reads: tuple[str, ...] = ()
+    stops_at_limit: bool = False
 
     @property
     def guessed(self) -> list[Variable]:
@@ -95,6 +101,10 @@ class Stepper:
         numbers: Numbers its states.
         plan: How to explore.
         n_actions: The number of its actions.
+
+    Attributes:
+        matters_late: Whether a step counter has been seen to matter past the time limit.
+        action_type: The type of the actions that the environment is given.
     """
 
     def __init__(self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int) -> None:
@@ -102,6 +112,8 @@ class Stepper:
         self._masks, self._n_actions = masks_of(env), n_actions
         self._first_action = first_action(env)
         self.ignored = IgnoredNumbers(self._state.ignored, plan.numbers, plan.horizon)
+        self.matters_late = False
+        self.action_type: type = int
         self._branches = Branches()
         self._stand_ins = StandIns(self._branches)
         self._held, self._initial = self._state.held(), self._state.read()
@@ -111,6 +123,55 @@ class Stepper:
         """Return the outcomes of a reset."""
         run = partial(self._reset, self._initial)
         return self._resetting(lambda: self._in_all_cases(run))  # type: ignore[no-any-return]
+
+    def check_seeds(self, starts: Distribution) -> None:
+        """Refuse unless a reset with a seed has the same outcomes as one without."""
+
+        def seeded(seed: int) -> Distribution:
+            return self._in_all_cases(partial(self._reset, self._initial, seed))
+
+        seeds = TRIED if len(starts) < _FEW_STARTS else TRIED[:2]
+        for found in self._resetting(lambda: list(map(seeded, seeds))):
+            if not same(starts, found):
+                other = next(iter(found.keys() - starts.keys() or found))
+                names = self._numbers.differences(next(iter(starts)).state, other.state)
+                raise NotExactError(
+                    f"the seed of reset, or whether it has one, decides "
+                    f"{_listed(names) or 'how an episode starts'}. {SEED_ADVICE}. If no step "
+                    "depends on it, name it in ignore="
+                )
+
+    def check_streams(self) -> None:
+        """Refuse if the generators that have been used are not independent after a seeded reset."""
+        self._stand_ins.seeds.check_streams()
+
+    def check_ignored(
+        self, starts: Distribution, known: dict[int, dict[int, Distribution]]
+    ) -> None:
+        """Require the `starts` and the `known` choices of states, whatever is ignored holds."""
+
+        def check(run: Callable[[], dict[int, Distribution]], due: dict[int, Distribution]) -> None:
+            tried = self.ignored.whatever_they_hold(partial(self._if_possible, run))
+            found = [each for each in list(tried) if each is not None]
+            if not found or not all(same_but_rewards(due, each) for each in found):
+                raise self._refusal(self.ignored.others)
+            if not all(same(due[action], each[action]) for each in found for action in due):
+                self._plan.reward_reads = self._plan.ignored
+
+        reset = partial(self._reset, self._initial)
+        self._resetting(partial(check, lambda: {0: self._in_all_cases(reset)}, {0: starts}))
+        self.watched(lambda: [check(partial(self.choices, s), due) for s, due in known.items()])  # type: ignore[func-returns-value]
+
+    def _if_possible(self, run: Callable[[], Result]) -> Result | None:
+        """Return None if the code rejects the values that were made up for it, as by an assert."""
+        try:
+            return run()
+        except (InputError, TypeError, KeyError, AttributeError) as error:
+            raise self._refusal(self.ignored.others, "may depend") from error
+        except (RulewardError, RestartError):
+            raise
+        except (ArithmeticError, AssertionError, IndexError, RuntimeError, ValueError):
+            return None
 
     def check_resets(self, states: list[int], first: Outcome) -> None:
         """Refuse unless the draws that gave the `first` start also do after each of `states`."""
@@ -134,9 +195,13 @@ class Stepper:
         """Retire the stand-ins."""
         self._stand_ins.retire()
 
-    def choices(self, number: int) -> dict[int, Distribution]:
-        """Return the outcomes of each action that a state offers. Call it only in `watched`."""
-        values, actions = self._numbers.values(number), list(range(self._n_actions))
+    def choices(self, number: int, variant: Values | None = None) -> dict[int, Distribution]:
+        """Return the outcomes of each action that a state, or a `variant` of it, offers.
+
+        Call it only in `watched`.
+        """
+        values = variant or self._numbers.values(number)
+        actions = list(range(self._n_actions))
         if self._masks is not None:
             self._state.write(values, self._stand_ins.sources)
             self.ignored.write()
@@ -149,11 +214,14 @@ class Stepper:
 
     def _step(self, values: Values, unshared: bool, action: int) -> Outcome:
         self._state.write(values, self._stand_ins.sources, unshared)
-        if ignores := self.ignored.names:
+        if ignores := self._state.ignored:
             self.ignored.write()
-        obs, reward, terminated, truncated, info = self._env.step(self._first_action + action)
+        given = self.action_type(self._first_action + action)
+        obs, reward, terminated, truncated, info = self._env.step(given)
         if type(reward) is Varied:
             self._plan.reward_reads, reward = tuple(self.ignored.names), 0.0
+        elif type(reward) is Unknown:
+            self._plan.reward_reads, reward = self._plan.ignored, 0.0
         elif type(reward) is int:
             reward = float(reward)
         elif type(reward) is not float or reward - reward != 0:  # It is not finite then.
@@ -163,18 +231,20 @@ class Stepper:
         state, ended = self._arrive(obs, real=False), bool(terminated)
         return Outcome(state, _labels(info), ended, bool(truncated) and not ended, reward)
 
-    def _reset(self, values: Any) -> Outcome:
+    def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
         seed = self._plan.seed
         if seed is None:
             self._state.write(values, self._stand_ins.sources)
         else:
             self._state.place(values, self._held, self._stand_ins.guards)
         self.ignored.write()
-        obs, info = (
-            self._env.reset()
-            if seed is None
-            else seeded_reset(self._env, seed, self._state.generators, 0)
-        )
+        if seed is not None:
+            obs, info = seeded_reset(self._env, seed, self._state.generators, 0)
+        elif tried_seed is None:
+            obs, info = self._env.reset()
+        else:
+            obs, info = self._env.reset(seed=self._stand_ins.seeds.begin(tried_seed))
+            self._stand_ins.seeds.end()
         if stray := self.ignored.unreset_counter():
             self._plan.numbers.counters.discard(stray)
             self._plan.own_limit = None
@@ -206,19 +276,35 @@ class Stepper:
         if not self.ignored.names:
             return self._distribution(run)
         first = None
-        for found, steps in self.ignored.classes(partial(self._distribution, run)):
+        for found, steps in self.ignored.classes(partial(self._in_one_case, run)):
+            if found is None:
+                continue
             if self.ignored.counters and run.func == self._step:  # type: ignore[attr-defined]
-                self._check_truncation(found, steps)
+                if len(steps):
+                    self._check_truncation(found, steps)
                 found = without(found, truncated=False)
             if (first := first or found) != found:
                 if not same(without(first, reward=0.0), without(found, reward=0.0)):
-                    raise self._dependence()
-                if not same(first, found):
+                    self._note_dependence()
+                elif not same(first, found):
                     self._plan.reward_reads = tuple(self.ignored.names)
         if (unproven := self.ignored.unproven()) and (guessed := unproven & {*self._plan.guessed}):
             self._stop_guessing(guessed)
         assert first is not None
         return first
+
+    def _in_one_case(self, run: Callable[[], Outcome]) -> Distribution | None:
+        """Return the outcomes, or None if the code fails at values that no episode need have."""
+        try:
+            return self._distribution(run)
+        except (RulewardError, RestartError):
+            raise
+        except Exception as error:
+            if self.ignored.is_late:
+                self.matters_late = True
+            elif self.ignored.is_first or not isinstance(error, ArithmeticError):
+                raise
+            return None
 
     def _stop_guessing(self, variables: set[Variable]) -> NoReturn:
         """Begin again, and take `variables` for no step counters."""
@@ -237,17 +323,38 @@ class Stepper:
         if False in flags and steps[-1] + 1 == plan.own_limit:
             raise NotExactError(CUT_SHORT)
 
-    def _dependence(self) -> Exception:
-        if self._plan.guessed:
-            self._plan.guesses, self._plan.own_limit = False, None
-            return RestartError()
+    def _note_dependence(self) -> None:
+        """Act on an outcome that depends on the ignored numbers."""
+        plan = self._plan
+        if self.ignored.is_late:
+            self.matters_late = True
+            if plan.own_limit or not plan.guessed:  # No state could follow it there.
+                return
+        if plan.guessed:
+            plan.guesses, plan.own_limit = False, None
+            raise RestartError
+        raise self._refusal([each for each in self._state.ignored if each in plan.numbers.at_reset])
+
+    def _refusal(self, variables: list[Variable], verb: str = "depends") -> NotExactError:
+        names = _listed([each.name for each in variables], "or")
         return NotExactError(
-            f"what happens depends on {_listed(self.ignored.names, 'or')}, which is ignored. Take "
-            "it out of ignore"
+            f"what happens {verb} on {names}, which is ignored. Take it out of ignore, and keep "
+            "what steps read apart from what they only record"
         )
 
     def _resetting(self, work: Callable[[], Any]) -> Any:
         return self.watched(work, draws=self._plan.seed is None)
+
+    @contextmanager
+    def _built_ins(self) -> Iterator[None]:
+        variables = self._state.survey.built_ins
+        try:
+            for variable in variables:
+                variable.write(BUILT_INS[variable.name])
+            yield
+        finally:
+            for variable in variables:
+                variable.write(ABSENT)
 
     def watched(self, work: Callable[[], Any], *, draws: bool = True) -> Any:
         """Return the result of `work`, unless it draws from a generator that is no stand-in.
@@ -258,7 +365,7 @@ class Stepper:
 
         def attempt() -> Any:
             try:
-                with self._stand_ins.installed(draws=draws), users_errors():
+                with self._stand_ins.installed(draws=draws), self._built_ins(), users_errors():
                     return work()
             except RulewardError as error:  # Such a draw may be the true cause.
                 return error
@@ -299,6 +406,13 @@ def same(one: Distribution, other: Distribution) -> bool:
     """Return whether two distributions differ by no more than the order of a sum."""
     return one.keys() == other.keys() and all(
         math.isclose(probability, other[key], rel_tol=1e-12) for key, probability in one.items()
+    )
+
+
+def same_but_rewards(one: dict[int, Distribution], other: dict[int, Distribution]) -> bool:
+    """Return whether two states have the same actions, with the same outcomes but for rewards."""
+    return one.keys() == other.keys() and all(
+        same(without(one[action], reward=0.0), without(other[action], reward=0.0)) for action in one
     )
 
 

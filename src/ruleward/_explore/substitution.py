@@ -1,5 +1,8 @@
 """Putting stand-ins in the place of the process's sources of chance, and of its clocks."""
 
+import builtins
+import datetime
+import io
 import os
 import random
 import sys
@@ -16,8 +19,16 @@ from gymnasium.utils import seeding
 
 from ruleward._envs.keyed import WORLD_THREAD
 from ruleward._explore.branching import Branches, calling_site, is_library
-from ruleward._explore.generators import DEFAULT_RNG, GLOBALS, KINDS, make_stand_ins, retire
-from ruleward._explore.lazy import ClockReading
+from ruleward._explore.generators import (
+    DEFAULT_RNG,
+    GLOBALS,
+    KINDS,
+    STAND_INS,
+    make_stand_ins,
+    retire,
+)
+from ruleward._explore.lazy import ClockReading, Lazy, Unknown
+from ruleward._explore.seeds import Seed, Seeds
 from ruleward._interrupts import uninterrupted
 
 _CLOCKS = [
@@ -25,8 +36,12 @@ _CLOCKS = [
     for name in ("time", "monotonic", "perf_counter", "process_time")
     for unit in ("", "_ns")
 ]
+_DATES = datetime.date, datetime.datetime
+_TODAYS: dict[Any, int] = {time.localtime: 0, time.gmtime: 0, time.strftime: 1}
+"""Functions that read the clock, unless they get more than so many arguments."""
 _SEED, _URANDOM = np.random.seed, os.urandom
-SOURCES = {id(each): each for each in (DEFAULT_RNG, _SEED, _URANDOM, *_CLOCKS)}
+_NP_RANDOM = seeding.np_random
+SOURCES = {id(each): each for each in (DEFAULT_RNG, _SEED, _URANDOM, *_CLOCKS, *_DATES, *_TODAYS)}
 """Functions, by id, that get a substitute also where code has imported them by name."""
 
 
@@ -49,32 +64,72 @@ class Substitute:
         return (self._ours if self._applies() else self.real)(*arguments, **named)
 
 
+class Calendar(type):
+    """The type of a class that passes for its `real` one of `datetime`."""
+
+    real: type
+
+    def __call__(cls, *arguments: Any, **named: Any) -> Any:
+        """Make a real date, unless this is a subclass."""
+        make = cls.real if "real" in vars(cls) else super().__call__
+        return make(*arguments, **named)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return type.__instancecheck__(vars(cls).get("real", cls), value)
+
+
 class StandIns:
     """The stand-ins of one search.
 
     Attributes:
         guards: The substitutes for the clocks and the system's entropy, by their real functions.
         sources: All of them, as `real_sources` gives ordinary ones.
+        seeds: What becomes of the seed of a reset.
     """
 
     def __init__(self, branches: Branches) -> None:
         self._branches, self._thread, self._installed = branches, threading.current_thread(), False
         self._either = partial(Substitute, self._applies)
-        self.guards = {each: self._either(partial(self._time, each), each) for each in _CLOCKS}
+        self.guards: dict[Any, Any] = {
+            each: self._either(partial(self._time, each), each) for each in _CLOCKS
+        }
         self.guards[_URANDOM] = self._either(self._entropy, _URANDOM)
-        sources: dict[Any, Any] = make_stand_ins(branches) | self.guards
+        for function, count in _TODAYS.items():
+            self.guards[function] = self._either(partial(self._date, function, count), function)
+        for date in _DATES:
+            readers = [name for name in ("now", "today", "utcnow") if hasattr(date, name)]
+            members: dict[str, Any] = {"real": date}
+            for name in readers:
+                reader = getattr(date, name)
+                members[name] = self._either(partial(self._date, reader, 1), reader)
+            self.guards[date] = Calendar(date.__name__, (date,), members)
+        self._files: dict[str, set[bool]] = {}  # Whether each was opened to write, or to read.
+        self.seeds = Seeds(branches)
+        sources: dict[Any, Any] = make_stand_ins(branches, self.seeds) | self.guards
         self.sources = sources
         own = sources[np.random.Generator]
         sources[DEFAULT_RNG] = self._unless_seeded(own, DEFAULT_RNG)
         sources[_SEED] = self._either(sources[np.random.RandomState].seed, _SEED)
 
-        self._clocks = [(time, each.__name__, self.guards[each]) for each in _CLOCKS]
-        getter = self._either(lambda space: own, vars(gymnasium.Space)["np_random"].fget)
+        self._clocks: list[tuple[Any, str, Any]] = [
+            *((time, each.__name__, self.guards[each]) for each in (*_CLOCKS, *_TODAYS)),
+            *((datetime, each.__name__, self.guards[each]) for each in _DATES),
+            *(
+                (each, "open", self._either(partial(self._open, open), open))
+                for each in (builtins, io)
+            ),
+        ]
+        getter = self._either(self._space_generator, vars(gymnasium.Space)["np_random"].fget)
+        held = vars(gymnasium.Env)["np_random"]
         self._draws: list[tuple[Any, str, Any]] = [
             (np.random, "default_rng", sources[DEFAULT_RNG]),
-            (seeding, "np_random", self._unless_seeded((own, 0), seeding.np_random)),
+            (seeding, "np_random", self._either(self._np_random, _NP_RANDOM)),
             (gymnasium.Space, "np_random", property(getter)),
+            (gymnasium.Env, "np_random", held.getter(partial(self._env_generator, held.fget))),
         ]
+        for space in vars(gymnasium.spaces).values():
+            if isinstance(space, type) and "seed" in vars(space):
+                self._draws.append((space, "seed", self._space_seed(space.seed)))  # type: ignore[attr-defined]
         for module, kind in zip((np.random, random), KINDS[1:], strict=True):
             for name, real in list(vars(module).items()):
                 if getattr(real, "__self__", None) is GLOBALS[kind] or name == "seed":
@@ -85,7 +140,7 @@ class StandIns:
 
     @contextmanager
     def installed(self, *, draws: bool) -> Iterator[None]:
-        """Guard the clocks, in this thread alone.
+        """Guard the clocks and files, in this thread alone.
 
         With `draws`, also let the global generators, new unseeded ones and spaces branch.
         """
@@ -116,11 +171,57 @@ class StandIns:
             return clock()
         return ClockReading(self._branches, calling_site(caller))
 
+    def _date(self, real: Callable[..., Any], count: int, *arguments: Any, **named: Any) -> Any:
+        caller = sys._getframe(2)  # noqa: SLF001
+        if len(arguments) > count or is_library(caller):
+            return real(*arguments, **named)
+        reading = ClockReading(self._branches, calling_site(caller))
+        return Unknown(lambda options: reading.settled())  # It may be formatted, for a log.
+
+    def _open(self, real: Any, file: Any, mode: str = "r", *others: Any, **named: Any) -> Any:
+        if isinstance(file, str | os.PathLike):
+            uses = self._files.setdefault(os.path.abspath(file), set())  # noqa: PTH100
+            uses.update((True, False) if "+" in mode else ("r" not in mode,))
+            if len(uses) > 1:
+                self._branches.refuse(
+                    f"it both writes and reads the file {os.fspath(file)!r}, which is no part of "
+                    "its state. Keep what steps read in an attribute"
+                )
+        return real(file, mode, *others, **named)
+
     def _entropy(self, size: int) -> None:
         self._branches.refuse("it calls urandom, which cannot be enumerated. Draw from np_random")
 
     def _unless_seeded(self, stand_in: Any, real: Callable[..., Any]) -> Substitute:
-        return self._either(lambda seed=None: stand_in if seed is None else real(seed), real)
+        def make(seed: Any = None) -> Any:
+            if seed is None or self.seeds.takes(seed, STAND_INS[type(stand_in)]):
+                return stand_in
+            return real(seed)
+
+        return self._either(make, real)
+
+    def _np_random(self, seed: Any = None) -> Any:
+        caller = sys._getframe(2)  # noqa: SLF001
+        owner = caller.f_locals.get("self") if is_library(caller) else None
+        if seed is None or self.seeds.takes(seed, np.random.Generator, owner):
+            return self.sources[np.random.Generator], seed or 0
+        return _NP_RANDOM(seed)
+
+    def _env_generator(self, real: Callable[[Any], Any], env: Any) -> Any:
+        self.seeds.asked.add(id(env))
+        return real(env)
+
+    def _space_generator(self, space: Any) -> Any:
+        self.seeds.asked.add(id(space))
+        return self.sources[np.random.Generator]
+
+    def _space_seed(self, real: Callable[..., Any]) -> Callable[..., Any]:
+        def seed(space: Any, seed: Any = None) -> Any:
+            if self._applies() and self.seeds.takes(seed, np.random.Generator, space):
+                return seed
+            return real(space, seed)
+
+        return seed
 
 
 def _made_by(make: Callable[..., Any], kind: type) -> type:
@@ -135,3 +236,17 @@ def _made_by(make: Callable[..., Any], kind: type) -> type:
 
     passing = Passing(kind.__name__, (kind,), {})
     return passing
+
+
+def _type(*arguments: Any) -> Any:
+    if len(arguments) == 1 and issubclass(type(arguments[0]), Lazy):
+        return arguments[0].__class__
+    return int if len(arguments) == 1 and type(arguments[0]) is Seed else type(*arguments)
+
+
+def _len(value: Any) -> Any:
+    return value if type(value) is Unknown else len(value)
+
+
+BUILT_INS = {"type": _made_by(_type, type), "len": _len}
+"""What the user's code gets for the built-in functions whose result no object can choose."""

@@ -17,7 +17,10 @@ from ruleward._envs.adapting import (
     wrappers_of,
 )
 from ruleward._envs.keyed import KeyedEnv
+from ruleward._errors import NotExactError
 from ruleward._explore.freezing import Surveyor, UnfreezableError
+from ruleward._explore.generators import KINDS
+from ruleward._explore.substitution import BUILT_INS
 from ruleward._mdp.env import Sampler
 from ruleward._wrappers.skipped_steps import possible_skippers
 
@@ -56,6 +59,7 @@ class Survey:
         variables: The variables.
         owners: The environments whose attributes are among them: these layers, and any that they
             hold. They are never copied.
+        built_ins: The globals by which that code would find one of `BUILT_INS`. None is set.
     """
 
     def __init__(self, env: Env) -> None:
@@ -64,6 +68,7 @@ class Survey:
         self._own = {package_of(type(each)) for each in layers} - {"gymnasium"}
         self.variables: list[Variable] = []
         self.owners: list[Any] = []
+        self.built_ins: list[Variable] = []
         self._seen: set[object] = set()
         self._names: list[tuple[dict[str, Any], set[str]]] = []
         self._surveyed = 0
@@ -120,6 +125,27 @@ class Survey:
         if variable.identity not in self._seen and variable.name not in _DRAWING:
             self._seen.add(variable.identity)
             self.variables.append(variable)
+            if type(variable.read()).__module__.startswith("numba."):
+                self._add_compiled(variable)
+
+    def _add_compiled(self, variable: Variable) -> None:
+        """Refuse a function for Numba that draws: nothing can stand in for Numba's generator."""
+        function = getattr(variable.read(), "py_func", None)
+        if not isinstance(function, FunctionType):
+            return
+        names = function.__code__.co_names
+        owners = [getattr(function.__globals__.get(name), "__self__", None) for name in names]
+        modules = [getattr(function.__globals__.get(name), "__name__", "") for name in names]
+        if (
+            "random" in names
+            or "numpy.random" in modules
+            or any(isinstance(e, KINDS) for e in owners)
+        ):
+            raise NotExactError(
+                f"its compiled function {variable.name!r} draws from Numba's generator, which "
+                "cannot be enumerated. Draw from np_random, outside that function"
+            )
+        self._add_code(function)
 
     def _add_code(self, code: Any) -> None:
         if id(code) in self._seen:
@@ -136,7 +162,14 @@ class Survey:
                 self._add_code(base)
         elif isinstance(code, FunctionType) and is_users(code, self._own):
             for variable in (*variables_of(code, self._own), *_enclosed(code)):
-                self._add(variable)
+                if variable.name in BUILT_INS and _is_unset(variable):
+                    self.built_ins.append(variable)
+                else:
+                    self._add(variable)
+
+
+def _is_unset(variable: Variable) -> bool:
+    return variable.read() is ABSENT or variable.read() is BUILT_INS[variable.name]
 
 
 def _is_written_by_hand(variable: Variable) -> bool:

@@ -25,7 +25,10 @@ _Row = tuple[list[float], int, list[Drawn]]
 
 def plain_seed(seed: object) -> int | None:
     """Return a seed as Gymnasium wants it; it refuses NumPy integers."""
-    return None if seed is None else _arguments.integer("seed", seed, 0, 2**128)
+    if seed is None:
+        return None
+    whole = _arguments.integer("seed", seed, 0, 2**128)
+    return seed if isinstance(seed, int) else whole  # Exploring follows a subclass of int.
 
 
 class Sampler:

@@ -75,6 +75,8 @@ class Checker:
         steps: int | None,
         quantity: Quantity = "reward",
     ) -> tuple[Bounds, Indices]:
+        if steps is None:
+            self._products.check_endless("A discounted value")
         precision, choices = Precision(self.tolerance), list[Indices]()
 
         def ask(product: Product, chosen: Array) -> Bounds:

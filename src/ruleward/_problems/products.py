@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ruleward._checks.known_world import KnownWorld
+from ruleward._checks.known_world import KnownWorld, past_the_limit
 from ruleward._errors import LimitError
 from ruleward._limits import limits
 from ruleward._machines.counters import counter_bounds
@@ -97,11 +97,17 @@ class Products:
             met.append(len(np.unique(self.plain.within(counter_range).config)))
             counter_range = min(2 * counter_range, limits.counter_range)
 
+    def check_endless(self, user: str) -> None:
+        """Refuse a `user` that goes past the time limit, if the model does not hold there."""
+        if self.world.unfollowed and not self._objective.clock:
+            raise past_the_limit(self.world, user)
+
     def whole(self, user: str) -> Product:
         """Return a product that leaves no state out, for the `user` that a refusal names.
 
         The world may bound what the task does not.
         """
+        self.check_endless(user)
         products, task = iter(self), self._objective.task
         product = next(products)
         try:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ruleward._arrays import Indices, indices, offsets_of
-from ruleward._checks.known_world import KnownWorld
+from ruleward._checks.known_world import KnownWorld, past_the_limit
 from ruleward._errors import NotExactError
 from ruleward._logic.labels import Labels
 from ruleward._machines.steering import signals
@@ -19,6 +19,8 @@ def steered(world: KnownWorld, branching: int) -> KnownWorld:
 
     Of n actions and m events, copy j has the actions ``a + n * j`` and the events ``e + m * j``.
     """
+    if world.unfollowed:
+        raise past_the_limit(world, "A never-ending task", endless=True)
     if world.cut:
         raise NotExactError(
             "its state counts the steps up to its own time limit, and a never-ending task is about "
