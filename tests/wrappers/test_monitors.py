@@ -16,7 +16,7 @@ LAYERS = {
     "task": {"task": "F(green & F yellow)"},
     "rule": {"rules": RULES[0], "penalty": 0.5},
     "all but shield": {"task": "F(green & F yellow)", "rules": RULES, "terminate": True},
-    "shield": {"rules": RULES[0], "max_risk": 0.05},
+    "shield": {"rules": RULES[0], "max_risk": 0.05, "shield": "mask"},
     "all": {"task": "F(green & F yellow)", "rules": RULES, "penalty": 1, "max_risk": 0.2},
 }
 
