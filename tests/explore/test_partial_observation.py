@@ -165,7 +165,7 @@ def test_the_best_figures_are_those_of_an_agent_that_sees_everything():
     assert float(frontier.value_at(0)) == pytest.approx(0.9)
     for text in str(proof), proof._repr_html_(), repr(frontier):
         assert "sees the whole state" in text
-    for bound in {}, {"max_risk": 0.1, "shield": "mask"}:
+    for bound in {}, {"max_risk": 0.1}:
         with pytest.raises(rw.NotExactError, match="several states share one"):
             rw.solve(doors(clock=True), 0.9, **bound)
 
