@@ -144,3 +144,34 @@ def test_a_learner_counts_a_violation_that_a_wrapper_outside_the_rules_skips():
 
     env = Onwards(rw.make_env(rw.GridWorld("SL.."), rules=on_lava, max_steps=4))
     assert rw.q_learning(env, 5, seed=0).violations == 5
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("wrapper", [Twice, Noops, Direct, Rarely])
+def test_exploring_finds_a_skipped_step_however_unlikely(wrapper, reader):
+    with pytest.raises(rw.RulewardError, match=f"{wrapper.__name__} takes"):
+        rw.make_env(wrapper(Line()), explore=True, max_steps=9, **reader)
+
+
+def test_an_explored_world_may_skip_until_a_rule_reads_its_labels():
+    env = rw.Explored(Twice(Line()))
+    assert float(rw.solve(env, 0.5).value) == pytest.approx(-1.5)
+    with pytest.raises(rw.RulewardError, match="Twice takes"):
+        rw.verify(env, lambda obs, rng: RIGHT, 0.5, rules="G !L")
+
+
+def test_an_explored_wrapper_that_starts_to_skip_is_refused():
+    class Repeat(gymnasium.Wrapper):
+        def step(self, action):
+            return [self.env.step(action) for _ in range(self.times)][-1]
+
+    wrapper = Repeat(Line())
+    wrapper.times = 1
+    env = rw.make_env(wrapper, rules="G !L", explore=True, max_steps=9)
+    assert rw.verify(env, lambda obs, rng: RIGHT, 0.5).violation.low == 1
+    assert rw.sampled_check(copy.deepcopy(env), lambda obs, rng: RIGHT, 0.5, 3).violation.mean == 1
+    wrapper.times = 2
+    with pytest.raises(rw.RulewardError, match="Repeat takes"):
+        rw.verify(env, lambda obs, rng: RIGHT, 0.5)
+    with pytest.raises(rw.RulewardError, match="Repeat takes"):
+        first_step(env)

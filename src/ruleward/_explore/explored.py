@@ -1,5 +1,6 @@
 """The wrapper that gives an ordinary environment an exact model."""
 
+import copy
 import hashlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -25,6 +26,7 @@ from ruleward._envs.adapting import (
     wrappers_of,
 )
 from ruleward._envs.conventions import step_env
+from ruleward._envs.skipped_steps import NoSkipping, SkippedStepsError, may_skip
 from ruleward._errors import InputError, NotExactError
 from ruleward._explore.search import Exploration, explore
 from ruleward._explore.seeding import seeded_reset
@@ -191,7 +193,7 @@ class Explored(Modelled, RecordConstructorArgs):
         if self._found is None:
             plan = Plan(self._seed, self._ignored, self._outer_limit(), self._guesses)
             try:
-                found = explore(self.env, self._n_actions, plan)
+                found = self._explore(plan)
             except NotExactError as error:
                 raise NotExactError(
                     f"This environment cannot be explored: {error}."
@@ -201,6 +203,16 @@ class Explored(Modelled, RecordConstructorArgs):
             self._found = found
             self._digest = hashlib.sha256(b"".join(each.tobytes() for each in arrays)).digest()
         return self._found
+
+    def _explore(self, plan: Plan) -> Exploration:
+        """Explore, and note a skipped step. It is no fault until something must see every step."""
+        self.skipped_steps: str | None = None
+        if may_skip(self.env):
+            try:
+                return explore(NoSkipping(self.env), self._n_actions, copy.deepcopy(plan))
+            except SkippedStepsError as error:
+                self.skipped_steps = str(error)
+        return explore(self.env, self._n_actions, plan)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what refers to this very environment. A copy is explored when it is used."""

@@ -17,12 +17,12 @@ from ruleward._envs.adapting import (
     wrappers_of,
 )
 from ruleward._envs.keyed import KeyedEnv
+from ruleward._envs.skipped_steps import may_repeat
 from ruleward._errors import NotExactError
 from ruleward._explore.freezing import Surveyor, UnfreezableError
 from ruleward._explore.generators import KINDS
 from ruleward._explore.substitution import BUILT_INS
 from ruleward._mdp.env import Sampler
-from ruleward._wrappers.skipped_steps import possible_skippers
 
 # What Gymnasium keeps in every environment or wrapper, and our own spy on `step`.
 _PLUMBING = {
@@ -39,10 +39,10 @@ def bypassed(env: Env) -> list[Env]:
     They are left out while it is explored, and their time limits are those of the result. Beneath
     a wrapper that may skip steps, a time limit counts other steps, so only mere checkers go.
     """
-    skippers, found = [each.wrapper for each in possible_skippers(env)], list[Env]()
+    found: list[Env] = []
     beneath = False
     for wrapper in wrappers_of(env):
-        beneath |= wrapper in skippers
+        beneath |= may_repeat(wrapper)
         if is_bookkeeping(wrapper):
             found += [] if beneath and own_time_limit(wrapper) else [wrapper]
         elif is_recorder(wrapper) and not beneath:
