@@ -38,6 +38,7 @@ def tour(counterfactual=False):
         Plane(),
         task="F(red & F(green & F blue))",
         label_fn=labels,
+        propositions=list(DISCS),
         max_steps=30,
         obs_type="box",
         counterfactual=counterfactual,

@@ -123,3 +123,39 @@ def test_a_run_counts_its_training_and_keeps_its_agent(name, status, tmp_path, m
         assert "Did you mean 'crash'?" in result["error"]
     else:
         assert result["violation"]["low"] == 0 < result["violations"]
+
+
+class Ledge(gymnasium.Env):
+    """Its table has no action 1, so it has a model only under `Masked`."""
+
+    observation_space, action_space = Discrete(2), Discrete(2)
+
+    def __init__(self):
+        self.P = {state: {0: [(1.0, 1, 0.0, True)]} for state in range(2)}
+        self.initial_state_distrib = [1.0, 0.0]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.s = 0
+        return 0, {}
+
+    def step(self, action):
+        self.s = 1
+        return 1, 0.0, True, False, {}
+
+
+class Masked(gymnasium.Wrapper):
+    def action_masks(self):
+        return [True, False]
+
+
+def test_a_model_that_only_an_outer_mask_completes_refuses_a_misspelt_name():
+    def risk(rule, **more):
+        env = rw.make_env(Ledge(), label_fn=lambda obs: {"crash"} if obs else set(), rules=rule)
+        return rw.verify(Masked(env), lambda obs, rng: 0, 0.9, **more).violation
+
+    assert risk("G !crash").low == 1
+    with pytest.raises(rw.RulewardError, match="Did you mean 'crash'"):
+        risk("G !crsh")
+    with pytest.raises(rw.RulewardError, match="Did you mean 'crash'"):
+        risk("G !crash", rules="G !crsh")

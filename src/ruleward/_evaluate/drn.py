@@ -15,6 +15,7 @@ from ruleward._envs.adapting import World
 from ruleward._errors import InputError
 from ruleward._evaluate.policies import PolicyTable
 from ruleward._files import PathLike, write_atomically
+from ruleward._problems.names import check_names
 from ruleward._problems.problem import Problem
 from ruleward._problems.product import Product
 from ruleward._problems.reading import read_problem
@@ -45,6 +46,7 @@ def export_drn(env: World, path: PathLike, policy: Any = None) -> None:
             "export_drn cannot write a never-ending task: no label of a state tells acceptance. "
             "Without the task, it writes the world under its rules."
         )
+    check_names(problem)
     table = None if policy is None else PolicyTable(policy, problem)
     weigh = table or problem.allowed
     product = problem.products.whole("A DRN file")

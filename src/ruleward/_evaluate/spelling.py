@@ -10,6 +10,7 @@ from ruleward._errors import InputError, suggestion
 from ruleward._evaluate.actors import Actor
 from ruleward._logic.labels import NO_LABELS, Labels
 from ruleward._machines.steering import without_signals
+from ruleward._problems.names import check_names
 from ruleward._problems.problem import Problem
 
 
@@ -19,10 +20,13 @@ class UnreportedError(InputError):
 
 def check_reported(problem: Problem, actor: Actor, needed: Labels) -> None:
     """Refuse any `needed` name that is undeclared, and was met neither here nor in training."""
+    if problem.is_exact:
+        check_names(problem)
+        return
     own = reported_in(problem.env)
     reported = set(own.names)
     missing = without_signals(needed) - reported
-    if not missing or problem.is_exact:
+    if not missing:
         return
     for record in actor.training_records():
         if record.source == own.source:

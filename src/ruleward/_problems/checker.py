@@ -6,6 +6,7 @@ from functools import partial
 from ruleward import _arguments
 from ruleward._arrays import Array, Indices
 from ruleward._errors import InputError
+from ruleward._problems.names import check_names
 from ruleward._problems.problem import Problem, Weights
 from ruleward._problems.product import Product
 from ruleward._problems.queries import (
@@ -42,6 +43,7 @@ class Checker:
         self.tolerance = checked_tolerance(tolerance)
         self.problem, self._folded = problem, problem.folded
         self._products = self._folded.products
+        check_names(problem)
         self._reached: Reached | None = None
 
     def value(self, weights: Weights, gamma: float, steps: int | None = None) -> Bounds:

@@ -1,0 +1,21 @@
+"""Refusing a name that a problem's model never reports."""
+
+from ruleward._checks.world import known_propositions
+from ruleward._logic.labels import NO_LABELS, check_known
+from ruleward._machines.steering import without_signals
+from ruleward._problems.problem import Problem
+
+
+def check_names(problem: Problem) -> None:
+    """Refuse a name that is neither in the model nor declared.
+
+    Most are refused when the environment is made. But a wrapper outside the labels, such as one
+    with ``action_masks``, may be what gives the world its model.
+    """
+    model = problem.world.model
+    reported = without_signals(
+        NO_LABELS.union(*model.events.label_sets, *(model.starts.labels or ()))
+    )
+    missing = without_signals(problem.objective.propositions) - reported
+    if missing and known_propositions(problem.env, missing) is None:
+        check_known(missing, reported, "The task, a rule or the cost")
