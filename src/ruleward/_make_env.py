@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 
 from ruleward import _arguments
+from ruleward._checks.trials import under_shield
 from ruleward._checks.world import check_propositions
 from ruleward._envs.adapting import Env, World, as_env, time_limit
 from ruleward._envs.costs import Costs
@@ -103,15 +104,22 @@ def make_env(
         env = Labelled(env, label_fn, propositions)
     if explore is not False:
         env = _explored(env, explore)
-    if cost is not None:
-        env = costs = Costs(env, cost)
-        check_propositions(env, {"The cost": costs.step_cost.propositions})
-    if task is not None:
-        env = CrossProduct(
-            env, task, obs_type=obs_type, world_reward=world_reward, counterfactual=counterfactual
-        )
-    if listed:
-        env = SafetyMonitor(env, listed, obs_type=obs_type, penalty=penalty, terminate=terminate)
+    with under_shield(max_risk is not None):  # Checking the names of labels may take steps.
+        if cost is not None:
+            env = costs = Costs(env, cost)
+            check_propositions(env, {"The cost": costs.step_cost.propositions})
+        if task is not None:
+            env = CrossProduct(
+                env,
+                task,
+                obs_type=obs_type,
+                world_reward=world_reward,
+                counterfactual=counterfactual,
+            )
+        if listed:
+            env = SafetyMonitor(
+                env, listed, obs_type=obs_type, penalty=penalty, terminate=terminate
+            )
     if clock:
         env = Clock(env, None if obs_type == "flat" else obs_type)
     if max_steps is not None and task is None and not listed and not clock:

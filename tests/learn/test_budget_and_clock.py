@@ -146,7 +146,7 @@ def test_replay_updates_each_task_state_and_level_as_its_own_shield_says():
     for _ in range(8):
         before = {key: agent.q_values(key) for key in agent._knowledge.table.rows}
         agent.learn(stepped(env), steps=1)
-        step = env.budget_tracker.transition
+        step = env.own_tracker.transition
         # Standing still would read rows that this very step updates.
         for config in [key[1:] for key in before if key[0] == start != step.next_obs]:
             spent = table.spend(start, config, step.action)

@@ -1,4 +1,4 @@
-"""What a shield does with every action, wherever an episode can get to."""
+"""What a shield does with every action, wherever an episode can get to with no violation."""
 
 from collections import deque
 from functools import partial
@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 from released import settings as s
 from released.pins import digest
+
+import ruleward as rw
 
 # Between them, these draws meet each outcome, in whichever order the outcomes are listed.
 SIDEWAYS = (0.05, 0.15, 0.5, 0.85, 0.95)
@@ -56,7 +58,7 @@ class Loaded(np.random.Generator):
 
 
 def actions_taken(env, draws, wanted=lambda obs: True):
-    """Return, for each reachable observation, the action taken for each action asked for."""
+    """Return, for each observation before a violation, the action taken for each one asked for."""
     rng, actions = Loaded(np.random.PCG64(0)), range(env.action_space.n)
     starts = {tuple(env.reset(seed=seed)[0].tolist()): seed for seed in range(30)}
     queue = deque((obs, seed, ()) for obs, seed in starts.items())
@@ -78,7 +80,7 @@ def actions_taken(env, draws, wanted=lambda obs: True):
                 taken[here][action] = info["shield"]["action"]
                 assert allowed == (taken[here][action] == action) != info["shield"]["replaced"]
                 there = tuple(obs.tolist())
-                if not (ended or cut or there in taken) and wanted(there):
+                if not (ended or cut or info["violated_rules"] or there in taken) and wanted(there):
                     taken[there] = {}
                     queue.append((there, seed, (*path, (action, draw))))
                 if not allowed:
@@ -92,8 +94,10 @@ def masking(name):
     counters = env.observation_space.high > 10**6
     taken = actions_taken(env, draws, lambda obs: (np.array(obs)[counters] <= 3).all())
     changed = [f"{obs} {row}" for obs, row in taken.items() if not "01234".startswith(row)]
-    figures = ("risk", "success_before", "success_after")
-    return {figure: env.get_wrapper_attr(figure) for figure in figures} | {
+    return {figure: env.get_wrapper_attr(figure) for figure in ("risk", "success_before")} | {
+        "safe success": rw.max_success(env, safe=True)
+        if env.get_wrapper_attr("success_before")
+        else None,
         "reachable, restricted": [len(taken), len(changed)],
         "first restricted": changed[:4],
         "digest": digest(list(taken.items())),

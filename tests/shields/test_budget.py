@@ -92,7 +92,7 @@ def test_where_only_the_time_limit_makes_the_bound_possible_the_mask_is_the_one_
         (lambda: lava(shield="budget"), "max_risk"),
         (lambda: rw.make_env("bridge", max_risk=0.1, shield="budget"), "rules"),
         (lambda: lava(max_risk=0.1, shield="budgets"), "mask.*budget"),
-        (lambda: rw.Shield(lava(), 0.1, kind=None), "mask.*budget"),
+        (lambda: rw.Shield(lava(), 0.1, kind=1), "mask.*budget"),
         (lambda: rw.Shield(lava(), float("nan"), kind="budget"), "max_risk"),
         (lambda: rw.Shield(lava("any"), 0.05, kind="budget"), "least that one can promise is 0.0"),
         (lambda: rw.Shield(budgeted(), 0.1, kind="budget"), "Shield"),

@@ -15,6 +15,7 @@ from ruleward._checks.known_world import KnownWorld
 from ruleward._checks.masks import MaskMismatchError, MaskTable
 from ruleward._checks.replay import Replay
 from ruleward._checks.snapshot import restoring
+from ruleward._checks.trials import may_step_freely
 from ruleward._envs.adapting import Env, Masks, first_action
 from ruleward._envs.conventions import reset_env, reward_of, step_env
 from ruleward._errors import InputError, NotExactError
@@ -89,9 +90,13 @@ def _start(world: Env, first: int) -> Any:
 def check_table(world: Env, known: KnownWorld, masks: Masks | None) -> KnownWorld:
     """Refuse a table unless every reachable state and action has been tried, and agreed with it.
 
+    Under a shield nothing is tried here: `replay_shielded` tests the actions that it allows.
+
     Returns:
         The world with only the actions that `masks` offers, and with its `state_attributes`.
     """
+    if not may_step_freely():
+        return _without_steps(world, known, masks)
     check = _TableCheck(world, known, masks)
     try:
         with restoring(world):
@@ -114,6 +119,41 @@ def check_table(world: Env, known: KnownWorld, masks: Masks | None) -> KnownWorl
     )
     attributes, model = check.state_attributes, check.masks.model()
     return replace(known, model=model, state_attributes=attributes, assumes=(assumed,))
+
+
+def _without_steps(world: Env, known: KnownWorld, masks: Masks | None) -> KnownWorld:
+    """Do what `check_table` can do with no step. Masks that cannot be read are taken from P."""
+    assumed = (
+        f"The table P describes {type(world).__name__}. It agreed with whole episodes under the "
+        "shield. Forbidden actions were never tried, so figures about them rest on the table alone."
+    )
+    with restoring(world):
+        known = replace(known, state_attributes=_set_by_reset(world), assumes=(assumed,))
+        if not known.state_attributes:
+            return known
+        table = MaskTable(known, masks)
+        try:
+            table.read_everywhere(partial(known.place, world))
+        except MismatchError:  # The attributes may only mirror the state. Replay will tell.
+            return known
+    return replace(known, model=table.model())
+
+
+class _Marked(int):
+    """An integer that can be told from an equal one."""
+
+
+def _set_by_reset(world: Env) -> list[str]:
+    """Return the attributes that each reset sets to the state."""
+    start, values = reset_env(world)[0], vars(world)
+    names = [name for name, value in values.items() if _equals(value, start)]
+    for _ in range(_TRIAL_PLACINGS):
+        # A constant may happen to equal the start. It keeps its mark, and is left alone.
+        marked = {name: _Marked(values[name]) for name in names}
+        values.update(marked)
+        start = reset_env(world)[0]
+        names = [n for n in names if values[n] is not marked[n] and _equals(values[n], start)]
+    return ["s"] if "s" in names else names
 
 
 class _TableCheck:

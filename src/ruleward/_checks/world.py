@@ -17,6 +17,7 @@ from ruleward._checks.replay import Offered, Replay
 from ruleward._checks.snapshot import restoring, restoring_code
 from ruleward._checks.table_check import check_table, read_table
 from ruleward._checks.tabulation import Order, first_difference, tabulated
+from ruleward._checks.trials import may_step_freely, under_shield
 from ruleward._envs.adapting import (
     Env,
     Masks,
@@ -253,7 +254,9 @@ def known_propositions(env: Env, wanted: Labels) -> Labels | None:
         model = read_world(labelled, unpaid, masks, checked=False).model
         if not wanted <= (reported := known.union(*model.events.label_sets)):
             # Only a refusal needs the model to be trustworthy.
-            checked = read_world(labelled, unpaid, masks)
-            replay_world(labelled, checked, MaskTable(checked, masks).read, None)
+            with under_shield(any(hasattr(each, "shield_table") for each in wrappers_of(env))):
+                checked = read_world(labelled, unpaid, masks)
+                if may_step_freely():
+                    replay_world(labelled, checked, MaskTable(checked, masks).read, None)
         return reported
     return known if declared else None

@@ -135,7 +135,9 @@ def constrained_plan(
         for _, part, own in parts:
             at = product.place_of(part)
             chances[at[at >= 0]] = own[at >= 0]
-    return RandomPlan(value, problem, product, chances)
+    plan = RandomPlan(value, problem, product, chances)
+    plan.allow_for_hidden(Checker(problem, tolerance), gamma)
+    return plan
 
 
 def _planned(
@@ -148,7 +150,8 @@ def _planned(
     mixture = tradeoff.best_within(max(bound * _INSIDE, tradeoff.least))
     value = Bounds(mixture.value.low, max(best.value.high, mixture.value.low))
     chances = mdp.probabilities(mixture)
-    if bound * _INSIDE < tradeoff.least:  # No room is left for rounding, so do as `verify` would.
+    # If no room is left for rounding, or the plan cannot see all, do as `verify` would.
+    if bound * _INSIDE < tradeoff.least or problem.objective.hidden:
         plan = RandomPlan(value, problem, mdp.product, chances)
         checker, table = Checker(problem), PolicyTable(plan, problem, replay=False)
         spent = (

@@ -74,6 +74,21 @@ class Plan(Table):
             chances[missing, allowed[missing].argmax(axis=1)] = 1.0
         return chances
 
+    def allow_for_hidden(self, checker: Checker, gamma: float) -> None:
+        """Widen `value` to hold what the plan earns, if a shield remembers what it cannot see."""
+        problem = checker.problem
+        if not problem.objective.hidden:
+            return
+
+        def weights(product: Product) -> Floats:
+            return problem.weights(product, self.chances_in(problem, product))
+
+        if problem.objective.forever:
+            own = checker.probability("success", weights)
+        else:
+            own = checker.value(weights, gamma)
+        self.value = Bounds(min(own.low, self.value.low), self.value.high)
+
     def _known(self, keys: Sequence[Hashable]) -> Floats:
         """Return the probabilities for each key, or zeros where none have been worked out."""
         raise NotImplementedError
@@ -123,7 +138,9 @@ class Plan(Table):
     @cached_property
     def _by_key(self) -> dict[Hashable, int]:
         states = enumerate(zip(*(column.tolist() for column in self._states), strict=True))
-        found = {self._folded(self._key(s, self._configs[c])): at for at, (s, c) in states}
+        found: dict[Hashable, int] = {}
+        for at, (state, config) in states:  # Of those that look alike, the nearest decides.
+            found.setdefault(self._folded(self._key(state, self._configs[config])), at)
         return found | {None: -1}
 
     def _rows(self, keys: Sequence[Hashable]) -> Integers:
@@ -171,6 +188,7 @@ class OptimalPolicy(Plan, TabularPolicy):
         if problem.shield and (gamma == 1 or problem.objective.forever):
             # Without a discount, solvers skip what only forbidden actions lead to.
             self._actions[~product.reached(problem.folded.allowed(product))] = -1
+        self.allow_for_hidden(checker, gamma)
 
     def actions_at(self, keys: Sequence[Hashable]) -> Integers:
         """Return the action's index for each of `keys`."""

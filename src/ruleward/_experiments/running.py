@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ruleward import __version__, _arguments
+from ruleward._checks.trials import may_step_freely, under_shield
 from ruleward._checks.world import spelt_for
 from ruleward._envs.adapting import Env, first_action, masks_of
 from ruleward._envs.conventions import reset_env, step_env
@@ -76,8 +77,13 @@ def policy_of(agent: Agent | DeepAgent) -> Any:
 
 def build_env(experiment: Experiment) -> Env:
     """Return the experiment's world under its task, its rules and its shield."""
-    env = _unshielded(experiment)
+    with under_shield(_has_shield(experiment)):
+        env = _unshielded(experiment)
     return _shield(read_problem(env, model=False), experiment.safety).env
+
+
+def _has_shield(experiment: Experiment) -> bool:
+    return experiment.safety is not None and experiment.safety.shield_kind is not None
 
 
 def _unshielded(experiment: Experiment) -> Env:
@@ -89,7 +95,8 @@ def _unshielded(experiment: Experiment) -> Env:
         function = experiment.functions().get("safety.cost")
         with located("safety.cost"):
             env = make_env(env, cost=imported(function, "safety.cost") if function else safety.cost)
-            if safety.cost == "info":  # Training on a table would never find it missing.
+            # Training on a table would never find it missing.
+            if safety.cost == "info" and may_step_freely():
                 _first_info(env)
     if experiment.task is not None:
         env = _with_task(env, experiment.task, obs_type, experiment.learner.replayed)
@@ -110,8 +117,12 @@ def _shield(problem: Problem, safety: SafetySection | None) -> Problem:
     if safety is None or safety.max_risk is None or safety.shield_kind is None:
         return problem
     with located("safety"):
-        problem = with_model(problem)
-        return shielded(problem, Shield(problem, safety.max_risk, kind=safety.shield_kind))
+        with under_shield():
+            problem = with_model(problem)
+        shield = Shield(problem, safety.max_risk, kind=safety.shield_kind)
+        if safety.cost == "info":  # The trial step has waited for the shield.
+            _first_info(shield)
+        return shielded(problem, shield)
 
 
 def _labelled_world(experiment: Experiment) -> Env:
@@ -160,7 +171,8 @@ def _first_info(env: Env) -> dict[str, Any]:
 
 
 def _check_labels_itself(env: Env) -> None:
-    if "labels" not in _first_info(env):
+    # A shield refuses a model without labels by itself.
+    if may_step_freely() and "labels" not in _first_info(env):
         raise InputError(
             "world.labels: this world has no labels of its own, and tasks and rules need some. "
             'Give lists of observations, like labels = { goal = [15] }, or "module:function".'
@@ -225,7 +237,8 @@ def run(
 def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitStack | None) -> Run:
     experiment = experiment.seeded()
     with experiment.limits.applied(), ExitStack() as own:
-        unshielded = read_problem((closer or own).enter_context(_unshielded(experiment)))
+        with under_shield(_has_shield(experiment)):
+            unshielded = read_problem((closer or own).enter_context(_unshielded(experiment)))
         problem = _shield(unshielded, experiment.safety)
         if curve and problem.is_exact:
             with located("learner"):

@@ -68,5 +68,6 @@ def _size(space: spaces.Space[object]) -> float:
 
 
 def _n_configs(problem: Problem) -> float:
-    sizes = [size for memory in problem.objective.memories for size in memory.sizes(None)]
+    shown = problem.objective.without_hidden.memories
+    sizes = [size for memory in shown for size in memory.sizes(None)]
     return math.prod(float(size or _COUNTER_VALUES) for size in sizes)

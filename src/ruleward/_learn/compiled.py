@@ -22,6 +22,7 @@ ROWS_PER_STATE = 4
 """Q has a row for every state with every configuration met, reachable or not: allow for that."""
 
 # Ctrl-C waits for the kernel, so each call is kept to a fraction of a second.
+_ROWS_AHEAD = 50_000
 _UPDATES_PER_CALL = 2_000_000
 
 
@@ -48,7 +49,7 @@ class CompiledLoop(Loop):
     """Holds Q as one block of rows for each configuration, and adds blocks as counters rise.
 
     Under a budget shield, each state of a block has a row for each level. States that look
-    alike all use the rows of the first.
+    alike all use the rows of the first, and so do blocks.
     """
 
     compiled = True
@@ -72,7 +73,11 @@ class CompiledLoop(Loop):
         self._alias = self._aliasing.first
         self._owners = np.arange(self._n_states) if self._alias is None else np.unique(self._alias)
         self._replaced: Indices | None = None
-        if problem.shield and self._world.shown is not None:
+        self._pair_alias: Indices | None = None
+        if self._alias is not None or problem.objective.hidden:
+            self._pair_alias = np.zeros(0, np.int32)
+        self._first_alike: dict[Config, int] = {}  # The block whose rows each observation has.
+        if problem.shield and (self._world.shown is not None or problem.objective.hidden):
             self._replaced = np.zeros((0, self._n_levels, self._world.model.n_actions), np.int32)
         self._inherits = bool(knowledge.table.rows)
         self._blocks = 0
@@ -87,6 +92,7 @@ class CompiledLoop(Loop):
         self._task_rng = task_generator(self._world_seed)
         self._episodes = episodes_of(self._table, problem.time_limit, endless=self._endless)
         self._td = knowledge.settings.td_rule()
+        self._meet_violations()
         self._add_blocks()
         self._train(0, 0)  # Compile now, while Ctrl-C still works.
 
@@ -122,7 +128,7 @@ class CompiledLoop(Loop):
             self._budget,
             self._dual,
             td_loop.Forever(table.accepting, table.success, task.branching) if task else None,
-            self._alias,
+            self._pair_alias,
             self._replaced,
             self._episodes,
             self._td,
@@ -169,11 +175,38 @@ class CompiledLoop(Loop):
         self._stored = with_room(self._stored, blocks * size, -1)
         self._group = with_room(self._group, blocks, -1)
         for block in range(self._blocks, blocks):
-            for config, rows in self._rows_of(block):
-                self._start_rows(config, rows)
+            first = self._first_alike.setdefault(self._as_shown(block), block)
+            if first == block:
+                for config, rows in self._rows_of(block):
+                    self._start_rows(self._problem.objective.as_shown(config), rows)
+            self._add_aliases(block, first)
             self._add_levels(block)
             self._add_replacements(block)
             self._blocks = block + 1
+
+    def _meet_violations(self) -> None:
+        """Add the blocks after a violation, if they are few. Learning meets them too seldom.
+
+        Then `predict` keeps to the allowed actions there.
+        """
+        shield, objective = self._problem.shield, self._table.objective
+        if shield is None or shield.afterwards is None or shield.tracked.task is not objective.task:
+            return
+        configs = [each for each in shield.index.pairs()[1] if shield.tracked.violated_rules(each)]
+        if len(configs) * self._n_states * self._n_levels <= _ROWS_AHEAD:
+            for config in configs:
+                self._table.number(objective.completed(config))
+
+    def _as_shown(self, block: int) -> Config:
+        return self._table.objective.as_shown(self._table.configs[block])
+
+    def _add_aliases(self, block: int, first: int) -> None:
+        if self._pair_alias is None:
+            return
+        states = np.arange(self._n_states) if self._alias is None else self._alias
+        end = (block + 1) * self._n_states
+        self._pair_alias = with_room(self._pair_alias, end)
+        self._pair_alias[end - self._n_states : end] = first * self._n_states + states
 
     def _rows_of(self, block: int) -> Iterator[tuple[Config, slice]]:
         """Yield a block's configuration at each level, with the rows of its states."""
@@ -210,7 +243,9 @@ class CompiledLoop(Loop):
         next_level, rows = with_room(budget.next_level, end), with_room(budget.rows, end)
         config = shield.objective.at_level(self._table.configs[block], 0)
         next_level[end - len(states) : end] = shield.next_levels(states, [config])
-        pairs = end - len(states) + (states if self._alias is None else self._alias)
+        pairs = indices(end - len(states) + states)
+        if self._pair_alias is not None:
+            pairs = self._pair_alias[pairs]
         rows[end - len(states) : end] = pairs[:, None] * self._n_levels + np.arange(self._n_levels)
         self._budget = budget._replace(next_level=next_level, rows=rows)
 
@@ -218,7 +253,8 @@ class CompiledLoop(Loop):
         """Copy every row that differs from its initial values into the knowledge's table."""
         super().sync()
         known = self._knowledge.table
-        for config, rows in chain.from_iterable(map(self._rows_of, range(self._blocks))):
+        blocks = [block for block in self._first_alike.values() if block < self._blocks]
+        for config, rows in chain.from_iterable(map(self._rows_of, blocks)):
             q, stored = self._q[rows], self._stored[rows]
             touched = (q != self._initial(config)).any(axis=1)
             if self._moves is not None:

@@ -66,6 +66,11 @@ class _OptionsLoop(Loop):
             [each.size or 0 for each in objective.fields],
             len(objective.task.machine.states),
         )
+        n_shown = len(objective.without_hidden.fields)
+        if all(len(config) == n_shown for config in self._options.configs):
+            # It may have learnt without this shield, and so without what that remembers.
+            numbered = self._options.configs.items()
+            self._options.configs = {objective.completed(config): n for config, n in numbered}
         for config in self._options.configs:
             fits = len(config) == len(sizes) and np.less(config, sizes).all()
             if not fits or objective.task_index(config) >= done:
@@ -174,7 +179,9 @@ class _OptionsLoop(Loop):
             if key is not None:
                 stored[at, config] = table.row(key, initial)
         self._stored[states] = stored
-        table.values[stored[stored >= 0]] = values[stored >= 0]
+        # A shield's hidden memory makes configurations look alike. The first that was met decides.
+        rows, firsts = np.unique(stored[stored >= 0], return_index=True)
+        table.values[rows] = values[stored >= 0][firsts]
         if self._moves is not None:
             table.add_moves(stored, self._moves[states])
 

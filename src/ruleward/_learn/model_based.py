@@ -149,10 +149,13 @@ class ModelBasedLoop(SteppingLoop):
                     key = self._problem.key(obs, config)
                     self._rows[state, number] = -1 if key is None else table.row(key, 0.0)
         rows = np.array([self._rows[pair] for pair in np.ndindex(q.shape[:2])])
-        table.values[rows[rows >= 0]] = q.reshape(len(rows), -1)[rows >= 0]
+        # A shield's hidden memory makes configurations look alike. The first that was met decides.
+        _, firsts = np.unique(rows, return_index=True)
+        firsts = firsts[rows[firsts] >= 0]
+        table.values[rows[firsts]] = q.reshape(len(rows), -1)[firsts]
         if table.moves is not None:  # The counts hold all that was ever seen, so start afresh.
             moves = planning.all_moves(learnt.model, *q.shape[:2])
-            table.moves[rows[rows >= 0]] = moves.reshape(len(rows), -1)[rows >= 0]
+            table.moves[rows[firsts]] = moves.reshape(len(rows), -1)[firsts]
 
     def _planned_values(self) -> Floats:
         learnt, states = self._learnt, len(self._seen.states)

@@ -151,7 +151,8 @@ class TemporalDifferenceLoop(SteppingLoop):
                 unmasked = self._unmasked.setdefault(row, np.full(len(values), initial))
                 np.copyto(unmasked, values, where=values > -np.inf)
                 values[:] = unmasked
-            forbid(values[None], self._allowed(world_obs, [config], offered), initial)
+            shown = self._problem.objective.as_shown(config)
+            forbid(values[None], self._allowed(world_obs, [shown], offered), initial)
             self._prepared[row] = mask
         return row
 

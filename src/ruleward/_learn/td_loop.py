@@ -149,7 +149,8 @@ def train(
         budget: The levels of a budget shield, if any. None compiles a loop without them.
         dual: The Lagrangian learner's multiplier, which is updated. Likewise.
         forever: The accepting steps of a never-ending task. Likewise.
-        alias: (states,). The state whose rows of Q each uses, as they look alike. Likewise.
+        alias: (configurations * states,). The pair whose rows of Q each uses, as they look alike.
+            Likewise.
         replaced: (configurations * states, levels, actions). The action that a shield takes for
             each one asked for, where Q cannot tell what it allows. Likewise.
         episodes: How episodes start and are cut.
@@ -196,8 +197,8 @@ def train(
             break
         if step <= schedules_end:
             alpha, epsilon = rate_at(rule.alpha, step), rate_at(rule.epsilon, step)
-        seen = state if alias is None else alias[index(state)]
-        pair, row = config * n_states + state, config * n_states + seen
+        pair = config * n_states + state
+        row = pair if alias is None else alias[pair]
         if budget is not None:
             row = budget.rows[pair, level]
         if action < 0:
@@ -224,9 +225,8 @@ def train(
         if dual is not None:  # Replays share the rules' states, and so this price too.
             price = charge(dual, 0.0 if dual.on_risk else dual.costs[event], first_violation)
         next_value, next_action, next_level = 0.0, -1, 0
-        next_seen = reached if alias is None else alias[index(reached)]
         next_pair = max(after, 0) * n_states + reached
-        next_row = max(after, 0) * n_states + next_seen
+        next_row = next_pair if alias is None else alias[next_pair]
         if budget is not None:
             next_level = budget.next_level[pair, action, level]
             next_row = budget.rows[next_pair, next_level]
@@ -276,13 +276,14 @@ def train(
                 if budget is None:
                     if replaced is not None and replaced[pair, 0, action] != action:
                         continue
-                    next_value = (
-                        max_q(q, other_after * n_states + next_seen) if other_after >= 0 else 0.0
-                    )
-                    td_update(q, other * n_states + seen, action, paid, next_value, discount, alpha)
+                    next_pair = max(other_after, 0) * n_states + reached
+                    row = pair if alias is None else alias[pair]
+                    next_row = next_pair if alias is None else alias[next_pair]
+                    next_value = max_q(q, next_row) if other_after >= 0 else 0.0
+                    td_update(q, row, action, paid, next_value, discount, alpha)
                     if moves is not None:
-                        stayed = other_after == other and next_seen == seen
-                        note_move(moves, other * n_states + seen, action, stayed and paid == -price)
+                        stayed = other_after >= 0 and next_row == row
+                        note_move(moves, row, action, stayed and paid == -price)
                 else:
                     update_levels(
                         q,

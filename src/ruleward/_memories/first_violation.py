@@ -9,16 +9,16 @@ class FirstViolation(Memory):
     """Follows a rule until it is violated, and then stays. It pays, ends and violates nothing."""
 
     def __init__(self, rule: RuleMemory) -> None:
-        self._rule, self.fields, self.propositions = rule, rule.fields, rule.propositions
+        self.rule, self.fields, self.propositions = rule, rule.fields, rule.propositions
 
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the rule's state at reset."""
-        return self._rule.start(labels)
+        return self.rule.start(labels)
 
     def read(self, state: MemoryState, labels: Labels) -> Update:
         """Step the rule, unless it has been violated."""
-        return Update(state if self.happened(state) else self._rule.read(state, labels).state)
+        return Update(state if self.happened(state) else self.rule.read(state, labels).state)
 
     def happened(self, state: MemoryState) -> bool:
         """Return whether the rule has been violated."""
-        return self._rule.violated(state)
+        return self.rule.violated(state)

@@ -23,11 +23,15 @@ class Field(NamedTuple):
 
 
 class Update(NamedTuple):
-    """What one step does to a memory: its next state, its pay, and whether it ends the episode."""
+    """What one step does to a memory: its next state, its pay, and whether it ends the episode.
+
+    `violates` marks a violation that the next state does not show.
+    """
 
     state: MemoryState
     pay: Reward = 0.0
     ends: bool = False
+    violates: bool = False
 
 
 class Memory(ABC):

@@ -15,8 +15,10 @@ from ruleward._machines.edges import Counters, Reward, RewardFunction
 from ruleward._memories.budget import BudgetMemory
 from ruleward._memories.clock import ClockMemory
 from ruleward._memories.cost import Cost
+from ruleward._memories.first_violation import FirstViolation
 from ruleward._memories.forever import ForeverMemory
 from ruleward._memories.memory import Field, Memory, MemoryState
+from ruleward._memories.restart import Restarting
 from ruleward._memories.rule import RuleMemory
 from ruleward._memories.task import TaskMemory
 
@@ -161,6 +163,54 @@ class Objective:
     def without_budget(self) -> "Objective":
         """The memories that the labels alone drive."""
         return self.without(self.budget) if self.budget else self
+
+    @cached_property
+    def hidden(self) -> list[Restarting | FirstViolation]:
+        """What a shield remembers of the rules after a violation. It comes last, and is unseen."""
+        return [each for each in self.memories if isinstance(each, Restarting | FirstViolation)]
+
+    @cached_property
+    def without_hidden(self) -> "Objective":
+        """The other memories."""
+        return replace(self, memories=tuple(m for m in self.memories if m not in self.hidden))
+
+    def completed(self, shown: Config) -> Config:
+        """Return a configuration that looks like `shown`, which is one of `without_hidden`.
+
+        Before the first violation there is no other.
+        """
+        config = shown
+        for memory in self.hidden:
+            state = self.state_of(memory.rule, shown)
+            if isinstance(memory, Restarting) and memory.rule.violated(state):
+                state = memory.start(None)
+            config += state
+        return config
+
+    def as_shown(self, config: Config) -> Config:
+        """Return the one configuration that stands for all those which look like `config`."""
+        if not self.hidden:
+            return config
+        return self.completed(config[: len(self.without_hidden.fields)])
+
+    def has_violated(self, config: Config) -> bool:
+        """Return whether a rule is violated, or is remembered to have been."""
+        flags = (each for each in self.hidden if isinstance(each, FirstViolation))
+        remembered = any(flag.happened(self.state_of(flag, config)) for flag in flags)
+        return remembered or bool(self.violated_rules(config))
+
+    def restarted(self, config: Config, onto: "Objective") -> Config:
+        """Return `config` as a configuration of an objective whose rules are `Restarting`."""
+        copies = {each.rule: each for each in self.hidden if isinstance(each, Restarting)}
+        found: Config = ()
+        for memory in onto.memories:
+            if not isinstance(memory, Restarting):
+                found += self.state_of(memory, config)
+            elif memory.rule in copies:
+                found += self.state_of(copies[memory.rule], config)
+            else:  # It has no other state.
+                found += memory.start(None)
+        return found
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -313,11 +363,11 @@ class Objective:
         paid: Reward = 0.0
         ended = success = violated = False
         for memory, span in self._spans.items():
-            state, pay, ends = memory.read(config[span], labels)
+            state, pay, ends, violates = memory.read(config[span], labels)
             after, paid, ended = after + state, pay or paid, ended or ends  # Only the task pays.
             success, violated = (
                 success or memory.succeeded(state),
-                violated or memory.violated(state),
+                violated or violates or memory.violated(state),
             )
         return Move(after, paid, ended, success, violated)
 

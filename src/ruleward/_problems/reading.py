@@ -8,6 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ruleward._checks.known_world import KnownWorld
+from ruleward._checks.shielded_replay import replay_shielded
+from ruleward._checks.trials import may_step_freely, under_shield
 from ruleward._checks.world import UnexplorableError, read_world, replay_world, unknown_wrapper
 from ruleward._envs.adapting import (
     Env,
@@ -56,16 +58,27 @@ def with_model(problem: Problem) -> Problem:
     if problem.model is not _UNREAD:
         return problem
     try:
-        # Exploring a changed world again may find another time limit.
-        problem = replace(problem, model=_read_model(problem), time_limit=time_limit(problem.env))
+        with under_shield(problem.shield is not None):
+            model = _read_model(problem)
     except NotExactError as refusal:
         return replace(problem, model=_with_advice(problem, refusal))
+    # Exploring a changed world again may find another time limit.
+    problem = replace(problem, model=model, time_limit=time_limit(problem.env))
     _check_shield(problem)
-    if not is_wholly_ours(problem):
-        try:
+    return replayed(problem)
+
+
+def replayed(problem: Problem) -> Problem:
+    """Return `problem`, without its model if real episodes differ from that."""
+    if is_wholly_ours(problem):
+        return problem
+    try:
+        if problem.shield and problem.tracker:
+            replay_shielded(problem.env, problem.world, problem.offered_now, problem.tracker)
+        elif may_step_freely():
             replay_world(problem.env, problem.world, problem.offered_now, problem.tracker)
-        except NotExactError as refusal:
-            return replace(problem, model=_with_advice(problem, refusal))
+    except NotExactError as refusal:
+        return replace(problem, model=_with_advice(problem, refusal))
     return problem
 
 
@@ -119,6 +132,8 @@ def is_wholly_ours(problem: Problem) -> bool:
 def shielded(problem: Problem, shield: Shielding) -> Problem:
     """Return the Problem of a shield that has just been made from `problem`."""
     outer, plain = _read_wrappers(shield), problem.products
+    if outer.objective.hidden:
+        return replace(outer, model=Products(plain.world, outer.objective, outer.shield))
     if outer.objective.budget is None:
         return replace(outer, model=plain)
     return replace(outer, model=Products(plain.world, outer.objective, outer.shield, plain))
@@ -144,8 +159,8 @@ def _read_wrappers(env: Env) -> Problem:
     if tracker and tracker.inner is not (tracking[1].memory_tracker if tracking[1:] else None):
         unknown.append(tracking[0])  # It does not follow the task that is inside it now.
     shield = next((each for each in wrappers if isinstance(each, Shielding)), None)
-    if shield and shield.budget_tracker:
-        tracker = shield.budget_tracker
+    if shield and shield.own_tracker:
+        tracker = shield.own_tracker
     return Problem(
         env,
         tracker.objective if tracker else Objective(cost=cost_of(env)),

@@ -90,7 +90,7 @@ def _point(frontier: Frontier, problem: Problem, policy: Any) -> Point:
 
 def _measure(problem: Problem, against: str) -> dict[str, Sequence[Array]]:
     """Return all that a policy's point depends on, with the shield and the clock left out."""
-    objective = problem.objective.without_budget.without(problem.objective.clock)
+    objective = problem.objective.without_hidden.without_budget.without(problem.objective.clock)
     product = Products(problem.world, objective).first()
     table = product.table
     counted = table.violated if against == "risk" else table.cost

@@ -13,9 +13,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from ruleward._arrays import Floats, Mask, indices
+from ruleward._arrays import Floats, Integers, Mask, indices
 from ruleward._errors import InputError, LimitError
 from ruleward._limits import limits
+from ruleward._mdp.sparse import MDP
 from ruleward._problems.acceptance import patrol_rewards
 from ruleward._problems.product import Product
 from ruleward._problems.queries import reachability_system
@@ -48,8 +49,7 @@ def widest_mask(
 
     A refusal names the least that can be promised, by a mask or `otherwise`.
     """
-    if steps and (clock := product.objective.clock) and clock.limit <= steps:
-        steps = clock.limit + 1  # Episodes end anyway, and a spare step lets one pass solve all.
+    steps = _steps_ahead(product, steps)
     family = _Family(product, steps)
     least = family.worst_case(family.mask(0))
     if least.high > max_risk:
@@ -72,9 +72,30 @@ def widest_mask(
         allowed, risk = np.ones_like(family.safest), Bounds(least.low, 1.0)
     if not _PRECISION.met_by(risk):  # The search asked only whether it was within the bound.
         risk = min(family.worst_case(allowed), risk, key=lambda found: found.high)
-    safest = np.argmax(product.by_action(allowed & family.safest), axis=1)
-    next_level = np.where(product.by_action(allowed), 0, FORBIDDEN).astype(np.int8)
-    return Permissions(next_level[:, :, None], indices(safest)), risk
+    return family.permissions(allowed), risk
+
+
+def mask_from_each(
+    product: Product, origins: Mask, steps: int | None, max_risk: float
+) -> Permissions:
+    """Return a mask that keeps the bound from each of the `origins` from which one can.
+
+    In any state from which none can, it allows only the safest actions.
+    """
+    steps = _steps_ahead(product, steps)
+    family = _FamilyFromEach(product, steps, origins, max_risk)
+    allowed = family.mask(0)
+    least = family.worst_case(allowed)
+    if least.high <= max_risk and not too_large_to_widen(product, steps):
+        allowed = family.widest(max_risk, least)[0]
+    return family.permissions(allowed & family.permitted)
+
+
+def _steps_ahead(product: Product, steps: int | None) -> int | None:
+    clock = product.objective.clock
+    if steps and clock and clock.limit <= steps:
+        return clock.limit + 1  # Episodes end anyway, and a spare step lets one pass solve all.
+    return steps
 
 
 def too_large_to_widen(product: Product, steps: int | None) -> bool:
@@ -90,6 +111,7 @@ class _Family:
         self._everything = np.ones(product.mdp.n_choices, np.bool_)
         system = reachability_system("violation", product, self._everything)
         least, spare = _least_risks(system, steps)
+        self._least = product.by_action(least, 2.0).min(axis=1)
         self._gap = product.by_choice(
             _gaps(product.by_action(least, 2.0), product.by_action(spare))
         )
@@ -102,6 +124,11 @@ class _Family:
 
     def mask(self, level: int) -> Mask:
         return np.asarray(self._gap <= self._margins[level])
+
+    def permissions(self, allowed: Mask) -> Permissions:
+        safest = np.argmax(self._product.by_action(allowed & self.safest), axis=1)
+        next_level = np.where(self._product.by_action(allowed), 0, FORBIDDEN).astype(np.int8)
+        return Permissions(next_level[:, :, None], indices(safest))
 
     def worst_case(self, allowed: Mask, give_up: float = math.inf) -> Bounds:
         system = reachability_system("violation", self._product, allowed)
@@ -161,6 +188,59 @@ class _Family:
         by_action = product.by_action(worth, -np.inf)
         best = np.arange(by_action.shape[1]) == by_action.argmax(axis=1, keepdims=True)
         return np.asarray(product.by_choice(best) & (worth > 0) & (self._gap > 0))
+
+
+class _FamilyFromEach(_Family):
+    """Its worst case is that of the worst among several origins.
+
+    Attributes:
+        permitted: (choices,). All but the riskier choices of states that cannot keep the bound.
+    """
+
+    def __init__(self, product: Product, steps: int | None, origins: Mask, bound: float) -> None:
+        super().__init__(product, steps)
+        narrowest = reachability_system("violation", product, self.mask(0))
+        risks = self._least
+        if steps:
+            risks = finite_values(narrowest.from_everywhere(), steps, floor=NEGLIGIBLE)
+        lost = risks > bound
+        self.permitted = self.mask(0) | ~lost[product.mdp.choice_states()]
+        # The bound holds again from where the safest actions lead out of such states.
+        mdp, origins = narrowest.mdp, origins.copy()
+        origins[mdp.successor[lost[mdp.choice_states()[mdp.outcome_choices()]]]] = True
+        self._origins = np.flatnonzero(origins & ~lost)
+
+    def worst_case(self, allowed: Mask, give_up: float = math.inf) -> Bounds:
+        if not len(self._origins):
+            return Bounds(0.0, 0.0)
+        system = reachability_system("violation", self._product, allowed & self.permitted)
+        if self._steps:
+            risks = finite_values(system.from_everywhere(), self._steps, floor=NEGLIGIBLE)
+            worst = float(risks[self._origins].max())
+            return Bounds(worst, worst)
+        try:
+            return probability(_choosing(system, self._origins), None, _PRECISION, give_up=give_up)
+        except LimitError:
+            return Bounds(0.0, 1.0)
+
+
+def _choosing(system: System, origins: Integers) -> System:
+    """Return `system` with a new start, whose choices lead to each of `origins`."""
+    mdp, count = system.mdp, len(origins)
+    longer = MDP(
+        indices(np.append(mdp.first_choice, mdp.n_choices + count)),
+        indices(np.append(mdp.first_outcome, len(mdp.successor) + np.arange(1, count + 1))),
+        indices(np.append(mdp.successor, origins)),
+        np.append(mdp.probability, np.ones(count)),
+    )
+    return System(
+        longer,
+        reward=np.append(system.reward, np.zeros(count)),
+        termination=np.append(system.termination, np.zeros(count)),
+        silent=np.append(system.silent, np.ones(count, np.bool_)),
+        start=np.append(np.zeros(system.n_states), 1.0),
+        base=0.0,
+    )
 
 
 def _gaps(least: Floats, spare: Mask) -> Floats:

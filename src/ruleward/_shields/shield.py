@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from ruleward import _arguments
+from ruleward._checks.trials import under_shield
 from ruleward._envs.adapting import World, check_order
 from ruleward._errors import InputError, LimitError
 from ruleward._memories.budget import BudgetMemory
@@ -17,14 +19,20 @@ from ruleward._problems.problem import Problem
 from ruleward._problems.product import Product
 from ruleward._problems.products import Products
 from ruleward._problems.queries import reachability_system
-from ruleward._problems.reading import read_problem, shielded
+from ruleward._problems.reading import read_problem, replayed, shielded
+from ruleward._shields.afterwards import (
+    hidden_memories,
+    outlasts_violation,
+    permissions_afterwards,
+    restarting,
+)
 from ruleward._shields.budget import proven_permissions
 from ruleward._shields.default import default_shield
 from ruleward._shields.harm import harm_to_task, is_quick
 from ruleward._shields.mask import widest_mask
 from ruleward._shields.references import Region
 from ruleward._solvers.bounds import Bounds
-from ruleward._wrappers.shield_table import FORBIDDEN, SHIELDS, Permissions, ShieldTable
+from ruleward._wrappers.shield_table import FORBIDDEN, SHIELDS, Afterwards, Permissions, ShieldTable
 from ruleward._wrappers.shielding import Shielding
 
 _RANGES_TRIED = 3
@@ -59,7 +67,8 @@ class Shield(Shielding, RecordConstructorArgs):
         kind = _arguments.option("kind", kind, SHIELDS)
         # The spec names the kind, so that it makes the same shield whatever the default becomes.
         RecordConstructorArgs.__init__(self, max_risk=max_risk, kind=kind)
-        problem = read_problem(env)
+        with under_shield():
+            problem = read_problem(env)
         check_order(problem.env, self.ruleward_layer)
         if problem.tracker is None or not problem.objective.rules:
             raise InputError("A Shield needs rules. Put a SafetyMonitor inside it, or pass rules=.")
@@ -80,8 +89,11 @@ class Shield(Shielding, RecordConstructorArgs):
             objective = objective.adding(BudgetMemory(n_levels, permissions.first_levels))
         permissions = _without_idle_steering(product, permissions)
         table = ShieldTable(problem.world, limit, objective, tracked, product.index, permissions)
+        if self.risk.high > 0 and max_risk < 1 and outlasts_violation(product):
+            table = _guarding_afterwards(table, problem, product, max_risk)
         super().__init__(problem.env, problem.tracker, table)
-        after = shielded(problem, self)
+        after = replayed(shielded(problem, self))
+        after.products  # noqa: B018  This refuses if allowed steps have differed from the model.
         if tracked.task is not problem.objective.task:  # Left out, it may end episodes sooner.
             self.risk = Bounds(0.0, self.risk.high)
         elif permissions.budgets is not None and is_quick(after):
@@ -95,7 +107,8 @@ class Shield(Shielding, RecordConstructorArgs):
     @cached_property
     def success_before(self) -> Bounds | None:
         """The best chance of completing the task without the shield; None if there is no task."""
-        return best_success(read_problem(self.env))
+        with under_shield():
+            return best_success(read_problem(self.env))
 
     @cached_property
     def success_after(self) -> Bounds | None:
@@ -121,6 +134,35 @@ def _budget(product: Product, steps: int | None, max_risk: float) -> tuple[Permi
         if proven := proven_permissions(product, risks, budgets, max_risk):
             return proven[0], Bounds(0.0, proven[1])
     return widest_mask(product, steps, max_risk, region.least_risk)
+
+
+def _guarding_afterwards(
+    table: ShieldTable, problem: Problem, product: Product, max_risk: float
+) -> ShieldTable:
+    """Return `table`, which was made for `product`, with what it allows after a violation."""
+    of_states = problem.world.model.starts.labels is not None
+    objective = restarting(product.objective, of_states=of_states)
+    products = Products(problem.world, objective)
+    later = _finite_product(replace(problem, objective=objective, model=products))
+    violated_starts = product.table.violated_at_start()[: len(later.start)]
+    second = permissions_afterwards(
+        later, violated_starts, table.time_limit, max_risk, table.n_levels
+    )
+    second = _without_idle_steering(later, second)
+    first = table.permissions
+    both = first._replace(
+        next_level=np.concatenate([first.next_level, second.next_level]),
+        fallback=np.concatenate([first.fallback, second.fallback]),
+    )
+    if first.budgets is not None and second.budgets is not None:
+        both = both._replace(budgets=np.concatenate([first.budgets, second.budgets]))
+    hidden = hidden_memories(problem.objective, of_states=of_states)
+    return replace(
+        table,
+        objective=table.objective.adding(*hidden),
+        permissions=both,
+        afterwards=Afterwards(later.objective, later.index, product.n_states),
+    )
 
 
 def _largest(risks: list[Bounds]) -> Bounds:

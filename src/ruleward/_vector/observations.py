@@ -28,7 +28,7 @@ class Observations:
         self._encoded: list[Any] = []
         self._by_config: Any = None
         self._unshowable: list[int] = []
-        sizes = [field.size for field in problem.objective.fields]
+        sizes = [field.size for field in problem.objective.without_hidden.fields]
         self._tail = sum(size or 1 for size in sizes) if self._kind == "box" else len(sizes)
         self._hot: Array | None = None
         observed = map(world.observe, range(world.model.n_states))

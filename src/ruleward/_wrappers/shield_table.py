@@ -45,6 +45,20 @@ class Permissions(NamedTuple):
     budgets: Floats | None = None
 
 
+class Afterwards(NamedTuple):
+    """The states of the product that decides after a violation.
+
+    Attributes:
+        tracked: Its memories, in which each rule starts again when it is violated.
+        index: Its states.
+        offset: The row of the permissions that its first state has.
+    """
+
+    tracked: Objective
+    index: PairIndex  # type: ignore[assignment]
+    offset: int
+
+
 @dataclass(frozen=True, eq=False)
 class ShieldTable:
     """Looks permissions up by the world's state and a configuration.
@@ -58,7 +72,8 @@ class ShieldTable:
         objective: The memories of the shielded environment, with the budget if there is one.
         tracked: Those among them that the product has.
         index: The product's states.
-        permissions: What is allowed in them.
+        permissions: What is allowed in them, and then in those of `afterwards`.
+        afterwards: What decides after a violation, if an episode can outlast one.
     """
 
     world: KnownWorld
@@ -67,6 +82,7 @@ class ShieldTable:
     tracked: Objective
     index: PairIndex
     permissions: Permissions
+    afterwards: Afterwards | None = None
 
     @property
     def n_levels(self) -> int:
@@ -74,9 +90,18 @@ class ShieldTable:
         return int(self.permissions.next_level.shape[2])
 
     def find(self, states: Any, configs: list[Config], which: Any = 0) -> Integers:
-        """Return the product's state for each of `states` with ``configs[which]``, or -1."""
+        """Return the permissions' row for each of `states` with ``configs[which]``, or -1."""
         own = [self.objective.project(config, self.tracked) for config in configs]
-        return self.index.find(states, own, which)
+        found = self.index.find(states, own, which)
+        if self.afterwards is None:
+            return found
+        violated = np.array([self.objective.has_violated(config) for config in configs])
+        if not violated.any():
+            return found
+        tracked, index, offset = self.afterwards
+        restarted = [self.objective.restarted(config, tracked) for config in configs]
+        later = index.find(states, restarted, which)
+        return np.where(violated[which] & (found >= 0) & (later >= 0), offset + later, found)
 
     def taken(self, states: Any, configs: list[Config], which: Any = 0) -> Indices:
         """Return the action really taken for each action there, as (pairs, actions)."""
@@ -112,17 +137,18 @@ class ShieldTable:
     def budget_left(self, state: int, config: Config) -> float | None:
         """Return the most risk that may still be run, or None with no budget or no next step."""
         budgets, at = self.permissions.budgets, self.find(state, [config])[0]
-        if budgets is None or at < 0:
+        if budgets is None or not 0 <= at < len(budgets):
             return None
         return float(budgets[at, self.objective.level(config)])
 
     def pairs(self) -> tuple[Integers, list[Config], Integers]:
         """Return the product's states at every level, as the arguments of `allowed`.
 
-        The product must have all the other memories.
+        The product must have all the other memories that are shown.
         """
         (states, configs, which), count = self.index.pairs(), self.n_levels
         lifted = [self.objective.at_level(each, k) for each in configs for k in range(count)]
+        lifted = [self.objective.completed(each) for each in lifted]
         return states.repeat(count), lifted, (count * which[:, None] + np.arange(count)).ravel()
 
     def _cached(self, state: int, config: Config) -> tuple[list[int], list[int]]:

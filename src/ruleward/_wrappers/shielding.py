@@ -1,6 +1,6 @@
 """A shield at work: replacing what is not allowed, and watching that its model still holds."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -14,9 +14,12 @@ from ruleward._checks.known_world import KnownWorld
 from ruleward._checks.masks import check_offered
 from ruleward._checks.randomness import global_states
 from ruleward._envs.adapting import Env, first_action, innermost, masks_of, offered_actions
+from ruleward._envs.layout import Layout
 from ruleward._envs.tracker import Tracker
 from ruleward._errors import NotExactError
+from ruleward._logic.labels import NO_LABELS
 from ruleward._mdp.env import EPISODE_OVER, ModelEnv, plain_seed
+from ruleward._memories.objective import Config, Objective
 from ruleward._restorable import Restorable
 from ruleward._wrappers.shield_table import ShieldTable, offered
 from ruleward._wrappers.tracking import Row, Rows
@@ -104,12 +107,34 @@ class Watch(Restorable):
             check_offered(world, state, real, np.flatnonzero(known).tolist())
 
 
+class _Hiding(Layout):
+    """The layout `shown`, for the configurations of an `objective` that has hidden memories too."""
+
+    def __init__(self, shown: Layout, objective: Objective) -> None:
+        super().__init__(shown.world_space, objective)
+        self.space, self.obs_type = shown.space, shown.obs_type
+        self.recurs, self.rounds = shown.recurs, shown.rounds
+        self._shown, self._objective = shown, objective
+        self._n_shown = len(objective.without_hidden.fields)
+
+    @property
+    def parts(self) -> str:
+        return self._shown.parts
+
+    def encode(self, obs: Any, config: Config) -> Any:
+        return self._shown.encode(obs, config[: self._n_shown])
+
+    def split(self, key: Any) -> tuple[Hashable, Config]:
+        seen, config = self._shown.split(key)
+        return seen, self._objective.completed(config)
+
+
 class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Applies a shield's table round the wrapper that has `tracker`.
 
     Attributes:
         shield_table: The table.
-        budget_tracker: The memories with the budget's level, if the observation shows one.
+        own_tracker: The memories with the budget's level and the hidden ones, if there are any.
     """
 
     ruleward_layer = "shield"
@@ -117,10 +142,15 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, tracker: Tracker, table: ShieldTable) -> None:
         super().__init__(env)
         self.shield_table, self._tracker = table, tracker
-        self.budget_tracker = None
-        if table.objective.budget:
-            self.budget_tracker = tracker.adding(table.objective, None, table.time_limit)
-            self.observation_space = self.budget_tracker.layout.space
+        self.own_tracker = None
+        objective, layout = table.objective, tracker.layout
+        if objective.budget:
+            layout = tracker.adding(objective.without_hidden, None, table.time_limit).layout
+            self.observation_space = layout.space
+        if objective.hidden:
+            layout = _Hiding(layout, objective)
+        if objective.budget or objective.hidden:
+            self.own_tracker = Tracker(objective, layout, tracker.alternatives, tracker)
         self._watch = Watch(env, table, tracker)
         self._first = first_action(env)
         self._taken: list[int] = []  # For each action, the index of that which is taken now.
@@ -138,12 +168,12 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._taken, seed = [], plain_seed(seed)
         obs, info = self.env.reset(seed=seed, options=options)
         self._watch.start(info, seed)
-        if self.budget_tracker:
-            objective, task = (
-                self.shield_table.objective,
-                self._tracker.objective.task_in(self._tracker.config),
-            )
-            obs = self._show(self.budget_tracker, objective.level(objective.start(None, task)))
+        if self.own_tracker:
+            task = self._tracker.objective.task_in(self._tracker.config)
+            labels = None
+            if self.shield_table.world.model.starts.labels is not None:
+                labels = info.get("labels", NO_LABELS)
+            obs = self._show(self.own_tracker, self.own_tracker.objective.start(labels, task))
         return obs, self._arrive(info, {"replaced": False, "action": self._first - 1})
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
@@ -159,44 +189,49 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._taken = []  # After a difference, nothing is known to be allowed.
         self._watch.step(over=terminated or truncated)
         table = self.shield_table
-        level = 0
-        if own := self.budget_tracker:
-            level = table.objective.level(own.config)
-            spent = table.spend(table.world.left(left), own.config, taken)
+        if own := self.own_tracker:
             own.previous_config, own.world_step = own.config, self._tracker.world_step
-            obs = self._show(own, table.objective.level(spent))
+            obs = self._show(own, self._moved(table.world.left(left), own.config, taken))
         info = self._arrive(info, {"replaced": taken != asked, "action": first + taken})
         if isinstance(rows := info.get("counterfactual"), Rows):
-            info["counterfactual"] = Rows(tuple(self._replays(rows, level, asked, taken)), action)
+            info["counterfactual"] = Rows(tuple(self._replays(rows, asked, taken)), action)
         return obs, reward, terminated, truncated, info
 
-    def _show(self, own: Tracker, level: int) -> Any:
-        """Follow the wrapper inside, at `level`; return the observation."""
+    def _moved(self, state: int, config: Config, taken: int) -> Config:
+        """Return `config` with the shield's own memories as the latest step leaves them."""
+        table = self.shield_table
+        spent = table.spend(state, config, taken)
+        if not table.objective.hidden:
+            return spent
+        return table.objective.advance(spent, self._tracker.transition.labels).config
+
+    def _show(self, own: Tracker, config: Config) -> Any:
+        """Follow the wrapper inside, with our own memories as in `config`; return what is seen."""
+        inner = self._tracker.config
         own.world_obs = self._tracker.world_obs
-        own.config = own.objective.at_level(self._tracker.config, level)
+        own.config = inner + config[len(inner) :]
         return own.layout.encode(own.world_obs, own.config)
 
-    def _replays(self, rows: Rows, level: int, asked: int, taken: int) -> Iterator[Row]:
+    def _replays(self, rows: Rows, asked: int, taken: int) -> Iterator[Row]:
         """Yield the rows in which the shield would have turned `asked` into the same step."""
         table, step = self.shield_table, self._tracker.transition
-        state, objective = table.world.left(step.obs), table.objective
+        state, own = table.world.left(step.obs), self.own_tracker
         for row in rows.rows:
-            config = objective.at_level(row.config, level)
+            config, n_inner = row.config, len(row.config)
+            if own:
+                config += own.previous_config[n_inner:]
             if table.row(state, config)[asked] != taken:
                 continue
-            if self.budget_tracker:  # Each state of the task has its own next level.
-                spent = objective.level(table.spend(state, config, taken))
-                after, encode = (
-                    objective.at_level(row.next_config, spent),
-                    self.budget_tracker.layout.encode,
-                )
+            if own:  # Each state of the task has its own next level.
+                after = row.next_config + self._moved(state, config, taken)[n_inner:]
+                encode = own.layout.encode
                 shown = encode(step.obs, config), encode(step.next_obs, after)
                 row = Row(config, after, *shown, row.reward, row.terminated)
             yield row
 
     def _arrive(self, info: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
         """Look up what is allowed next; return `info` with the shield's entries."""
-        table, tracker = self.shield_table, self.budget_tracker or self._tracker
+        table, tracker = self.shield_table, self.own_tracker or self._tracker
         self._taken = table.row(table.world.locate(tracker.world_obs), tracker.config)
         info = {**info, "shield": report}
         if np.shape(advice := info.get("action_mask", ())) == (len(self._taken),):
