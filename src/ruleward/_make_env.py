@@ -22,7 +22,7 @@ from ruleward._wrappers.clock import Clock
 from ruleward._wrappers.cross_product import CrossProduct
 from ruleward._wrappers.monitor import SafetyMonitor
 from ruleward._wrappers.shield_table import SHIELDS
-from ruleward._wrappers.statistics import warn_if_cut_short
+from ruleward._wrappers.statistics import refuse_if_cut_short
 
 
 def make_env(
@@ -123,7 +123,7 @@ def make_env(
     if clock:
         env = Clock(env, None if obs_type == "flat" else obs_type)
     if max_steps is not None and task is None and not listed and not clock:
-        warn_if_cut_short(env)
+        refuse_if_cut_short(env)
     if max_risk is None:
         return env
     from ruleward._shields.shield import Shield  # It brings in Numba, which nothing above needs.

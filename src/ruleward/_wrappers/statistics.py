@@ -78,7 +78,7 @@ def statistics_for(env: Env, objective: Objective) -> EpisodeStatistics | None:
     return EpisodeStatistics(recorder)
 
 
-def warn_if_cut_short(env: Env) -> None:
+def refuse_if_cut_short(env: Env) -> None:
     """Refuse a recorder beneath a time limit, in an `env` with no wrapper to correct it."""
     if (recorder := _recorder_in(env)) is not None and _is_cut_short(env, recorder):
         raise InputError(
