@@ -76,6 +76,19 @@ def test_a_name_from_training_counts(options):
         check(lane(**options))
 
 
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        ({"rules": "G !crsh"}, None),
+        ({"rules": "G !crsh", "propositions": ["crsh"]}, 0),
+        ({"rules": "G !(crash & calm)"}, 0),
+        ({"rules": "G !parked"}, 20),
+    ],
+)
+def test_training_counts_no_violations_of_a_rule_that_may_be_misspelt(options, count):
+    assert rw.q_learning(lane(**options), 20, gamma=0.9, epsilon=0.5, seed=0).violations == count
+
+
 def test_names_from_another_label_function_do_not_count():
     right = lane(rules="G !crash", label_fn=lambda obs: {"crash"} if obs else set())
     wrong = lane(rules="G !crash", label_fn=lambda obs: {"crsh"} if obs else set())

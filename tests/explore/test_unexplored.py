@@ -175,6 +175,7 @@ def own_generator(env, seed):
 PICKS = {
     "remainder": lambda env, seed: (seed or 0) % 1000 == 999,
     "comparison": lambda env, seed: seed == 7,
+    "looked up": lambda env, seed: {1: 1, 2: 1}.get(seed, 0),
     "converted": lambda env, seed: int(seed or 0) % 10 == 7,
     "whether there is one": lambda env, seed: seed is None,
     "kept by Gymnasium": lambda env, seed: (env.np_random_seed or 0) % 1000 == 999,

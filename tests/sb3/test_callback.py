@@ -62,6 +62,25 @@ def test_replaced_actions_are_counted_over_several_calls():
     assert (safety.violations, safety.cost) == (0, None)
 
 
+@pytest.mark.parametrize(
+    ("name", "propositions", "figure"),
+    [("uprigt", None, None), ("fallen", ["upright", "fallen"], 0), ("!upright", None, 0)],
+)
+def test_a_name_that_may_be_misspelt_gives_no_figure(name, propositions, figure):
+    env = rw.make_env(
+        "CartPole-v1",
+        label_fn=lambda obs: {"upright"},
+        rules=f"G !({name} & X upright)",
+        cost={name: 1},
+        propositions=propositions,
+        obs_type="box",
+    )
+    model = DQN("MlpPolicy", env, buffer_size=100, seed=0)
+    model.learn(8, safety := rw.sb3.SafetyCallback())
+    assert (safety.violations, safety.cost) == (figure, figure)
+    assert model.logger.name_to_value.get("safety/violations") == figure
+
+
 def test_an_environment_with_nothing_to_log_is_refused():
     model = DQN("MlpPolicy", rw.make_env("bridge"), buffer_size=100)
     with pytest.raises(rw.RulewardError, match="nothing to log"):

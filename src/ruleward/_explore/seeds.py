@@ -27,7 +27,11 @@ class Seed(int):
     """
 
     branches: Branches
-    __hash__ = int.__hash__
+
+    def __hash__(self) -> int:
+        if not is_library(sys._getframe(1)):  # noqa: SLF001
+            self.branches.refuse(f"it looks up the seed of reset in a dict or a set. {SEED_ADVICE}")
+        return int.__hash__(self)
 
     def __deepcopy__(self, memo: object) -> "Seed":
         return self

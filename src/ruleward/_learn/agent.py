@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers
 from ruleward._envs.adapting import World
-from ruleward._envs.reported import note_training
+from ruleward._envs.reported import Reported, note_training, reported_in
 from ruleward._errors import InputError, warn_caller
 from ruleward._evaluate.frontier import check_counted
 from ruleward._evaluate.tabular import TabularPolicy
@@ -20,6 +20,7 @@ from ruleward._learn import storage, td, training
 from ruleward._learn.checkpoints import Checkpoint, Checkpoints, Recorder
 from ruleward._learn.knowledge import MODEL_BASED, Knowledge
 from ruleward._limits import limits
+from ruleward._logic.labels import Labels
 from ruleward._problems.problem import Problem
 from ruleward._problems.reading import read_problem, with_model
 from ruleward._shields.harm import bars_task
@@ -46,6 +47,7 @@ class Agent(TabularPolicy):
 
     def __init__(self, knowledge: Knowledge) -> None:
         self._knowledge, self._spaces = knowledge, knowledge.spaces
+        self._unconfirmed: list[tuple[Reported, Labels]] = []
 
     def learn(
         self,
@@ -79,6 +81,9 @@ class Agent(TabularPolicy):
         earlier = seen.counts() if seen else np.zeros(0)
         if not problem.is_exact:
             note_training(self, problem.env)
+            if problem.objective.rules:
+                names = problem.env.get_wrapper_attr("unconfirmed_names")()["violations"]
+                self._unconfirmed.append((reported_in(problem.env), names))
         with carrying(self):
             training.train(self._knowledge, problem, episodes, steps, recorder)
         if seen and seen.relabelled_since(earlier):
@@ -164,9 +169,16 @@ class Agent(TabularPolicy):
         return self._knowledge.settings.gamma
 
     @property
-    def violations(self) -> int:
-        """The number of training episodes in which a rule was violated."""
-        return self._knowledge.history.violations
+    def violations(self) -> int | None:
+        """The number of training episodes in which a rule was violated.
+
+        With no model, it is None instead of 0 while a rule has a name that no step has reported
+        and that is not in `propositions`, since a misspelt rule is never violated.
+        """
+        count = self._knowledge.history.violations
+        if not count and any(names - record.names for record, names in self._unconfirmed):
+            return None
+        return count
 
     @property
     def multiplier(self) -> float | None:

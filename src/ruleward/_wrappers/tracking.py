@@ -11,6 +11,7 @@ from gymnasium.error import ResetNeeded
 from numpy import ndarray
 
 from ruleward._arrays import Mask
+from ruleward._checks.world import known_propositions
 from ruleward._envs.adapting import (
     Env,
     Masks,
@@ -38,6 +39,7 @@ from ruleward._envs.steering import Steering
 from ruleward._envs.tracker import Tracker
 from ruleward._errors import InputError
 from ruleward._logic.labels import NO_LABELS, Labels, as_labels
+from ruleward._machines.steering import without_signals
 from ruleward._mdp.env import EPISODE_OVER
 from ruleward._memories.counterfactual import Alternatives
 from ruleward._memories.memory import Memory
@@ -156,6 +158,19 @@ class Tracking(Layer):
             if world.has_wrapper_attr("compute_reward"):
                 own = world.get_wrapper_attr("compute_reward")
                 self.compute_reward = partial(penalised_reward, own, penalty)
+
+    def unconfirmed_names(self) -> dict[str, Labels]:
+        """Return the names that may be misspelt, of those that "violations" and "cost" rest on.
+
+        No step has reported them, and neither a model nor `propositions` lists them.
+        """
+        objective = self.memory_tracker.objective
+        in_rules = NO_LABELS.union(*(rule.propositions for rule in objective.rules))
+        in_cost = objective.cost.propositions if objective.cost else NO_LABELS
+        missing = without_signals(in_rules | in_cost) - self.reported_labels.names
+        if missing:
+            missing -= known_propositions(self, missing) or NO_LABELS
+        return {"violations": in_rules & missing, "cost": in_cost & missing}
 
     @property
     def world_masks(self) -> Masks | None:

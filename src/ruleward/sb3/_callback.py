@@ -25,6 +25,8 @@ class SafetyCallback(BaseCallback):
     Pass it to any learner: ``model.learn(10_000, callback=rw.sb3.SafetyCallback())``. It counts in
     all of the model's environments, and goes on counting if it is passed again. A figure that the
     environment does not report is left out of the log and stays None, since 0 would read as safe.
+    So does a 0 that rests on a name which may be misspelt: one that no step has reported, where
+    there is no model and it is not in `propositions`.
 
     Attributes:
         violations: The episodes so far in which a rule was violated, finished or not.
@@ -37,6 +39,8 @@ class SafetyCallback(BaseCallback):
         self.violations: int | None = None
         self.cost: float | None = None
         self.replaced: int | None = None
+        self._totals: dict[str, float] = {}
+        self._unconfirmed: dict[str, frozenset[str]] = {}
         self._running: list[dict[str, float]] = []  # The current episode of each environment.
         self._latest: dict[str, deque[float]] = {name: deque(maxlen=_WINDOW) for name in _KEYS}
 
@@ -44,12 +48,19 @@ class SafetyCallback(BaseCallback):
         count = self.training_env.num_envs
         if self.locals.get("reset_num_timesteps", True) or len(self._running) != count:
             self._running = [{} for _ in range(count)]
+        self._unconfirmed = {}
+        if self.training_env.has_attr("unconfirmed_names"):
+            for of_copy in self.training_env.env_method("unconfirmed_names"):
+                for name, labels in of_copy.items():
+                    self._unconfirmed[name] = labels.union(self._unconfirmed.get(name, ()))
 
     def _on_step(self) -> bool:
         steps = zip(self._running, self.locals["infos"], self.locals["dones"], strict=True)
         for episode, info, done in steps:
+            for name, labels in self._unconfirmed.items():
+                self._unconfirmed[name] = labels.difference(info.get("labels", ()))
             for name, amount in _added(info, episode).items():
-                setattr(self, name, (getattr(self, name) or 0) + amount)
+                self._totals[name] = self._totals.get(name, 0) + amount
                 episode[name] = episode.get(name, 0) + amount
             if done:
                 for name, amount in episode.items():
@@ -60,13 +71,15 @@ class SafetyCallback(BaseCallback):
 
     def _record(self) -> None:
         """Record on every step, since learners write the log out at different times."""
-        totals = {name: total for name in _KEYS if (total := getattr(self, name)) is not None}
-        if not totals:
+        if not self._totals:
             raise InputError(
                 "SafetyCallback found nothing to log in info. Give the environment rules or a "
                 "cost, and let info through."
             )
-        for name, total in totals.items():
+        for name, total in self._totals.items():
+            if not total and self._unconfirmed.get(name):
+                continue
+            setattr(self, name, total)
             total_key, mean_key = _KEYS[name]
             self.logger.record(total_key, total)
             if self._latest[name]:
