@@ -135,7 +135,7 @@ def test_a_shield_ignores_the_time_limit(shield):
 
 @pytest.mark.parametrize("formula", ["G F b", "G F b & F G !c"])
 def test_a_budget_allows_one_crossing(formula):
-    given = {"rules": "G !lava", "max_risk": 0.25, "shield": "mask"}
+    given = {"rules": "G !lava", "max_risk": 0.25}
     best = rw.max_success(forever(formula, **given, shield="budget"), safe=True)
     assert float(best) == pytest.approx(0.8, abs=1e-6)
     within = rw.max_success(forever(formula, rules="G !lava"), max_risk=0.1)
