@@ -170,7 +170,7 @@ def policy_of(model, name):
         return rw.sb3.Normalized(model, model.get_vec_normalize_env())
     if name == "maskable_ppo":
         return model
-    return lambda obs: int(model.predict(obs, deterministic=True)[0])
+    return lambda obs, rng: int(model.predict(obs, deterministic=True)[0])
 
 
 def opening_a_network(name):
