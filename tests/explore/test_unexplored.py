@@ -121,6 +121,9 @@ READS = {
     "index": ({"level": 0}, lambda kept: np.array([0, 0, 0, 1, 0])[kept["level"]]),
     "key": ({"level": "easy"}, lambda kept: {"easy": False, "hard": True}[kept["level"]]),
     "probability": ({"p": 0.0}, lambda kept: random.random() < kept["p"]),
+    "converted": ({"n": 0}, lambda kept: 2000 < int(kept["n"]) < 5000),
+    "converted to a float": ({"n": 0}, lambda kept: 0.6 < float(kept["n"]) < 0.7),
+    "far index": ({"n": 0}, lambda kept: ([False] * 50 + [True, False])[kept["n"]]),
     "number": (0, lambda kept: kept == 1234),
     "flag": (False, lambda kept: kept is True),
     "inner flag": ({"a": SimpleNamespace(hard=False)}, lambda kept: kept["a"].hard is True),
@@ -152,6 +155,9 @@ def test_logs_and_tallies_may_be_kept_in_any_way():
         if env.cell not in env.stats:
             env.stats[env.cell] = 0
         env.log.append(f"{np.mean(env.visits):.2f} at {datetime.datetime.now().isoformat()}")
+        env.log.append("%d, %.1f" % (env.stats["best"], float(env.stats["best"])))  # noqa: UP031
+        assert type(env.cell) is int
+        assert np.zeros(1, dtype=int).dtype.kind == "i"
         while len(env.log) > 100:
             env.log.pop(0)
         return env.np_random.random() < 0.25
@@ -173,6 +179,7 @@ def own_generator(env, seed):
 
 
 PICKS = {
+    "converted": lambda env, seed: seed is not None and int(seed) < 1000,
     "remainder": lambda env, seed: (seed or 0) % 1000 == 999,
     "comparison": lambda env, seed: seed == 7,
     "looked up": lambda env, seed: {1: 1, 2: 1}.get(seed, 0),

@@ -9,6 +9,8 @@ Each gives what the real number would, of the same type, or refuses. So none has
 for types: it applies the code's operator to real numbers, and looks at what comes out.
 """
 
+import dis
+import inspect
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -501,11 +503,25 @@ def _bounded(operation: Operation, *numbers: Any) -> Any:
     return operation(*numbers)
 
 
+def _is_formatting() -> bool:
+    """Return whether the code that uses a stand-in is applying the ``%`` operator.
+
+    A stand-in takes that operator itself unless text is on the left.
+    """
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals is globals():
+        frame = frame.f_back
+    if frame is None:
+        return False
+    instructions = dis.get_instructions(frame.f_code)
+    return any(each.offset == frame.f_lasti and each.argrepr == "%" for each in instructions)
+
+
 class Unknown(Lazy):
     """Any value at all, in place of an ignored one. So is whatever is read or computed from it.
 
-    It can be written to and called, to no effect. Where code needs a real value of it, `ask`
-    chooses among a few: both truth values, or some numbers. It stands for something `like` this.
+    It can be written to and called, to no effect. Where code needs its truth value, `ask` chooses
+    each in turn. It stands for something `like` this.
     """
 
     def __init__(self, ask: Callable[[Sequence[Any]], Any], like: Any = None) -> None:
@@ -527,8 +543,10 @@ class Unknown(Lazy):
         return Unknown
 
     def settled(self) -> Any:
-        """Return one of a few whole numbers."""
-        return self._ask((*range(8), -1, 100_003))
+        """Refuse, since no few numbers could stand for all. One that is only printed is 0."""
+        if _is_formatting():
+            return 0
+        raise TypeError("an ignored value is needed as a plain number")
 
     def apply(self, *operands: Any, **named: Any) -> Any:
         """Return an unknown value."""
@@ -553,9 +571,6 @@ class Unknown(Lazy):
 
     def __contains__(self, item: object) -> bool:
         return bool(self)
-
-    def __float__(self) -> float:
-        return float(self._ask((0, 0.5, 1e12, -1e12)))
 
     def __len__(self) -> int:
         return int(self._ask((0, 2)))

@@ -21,7 +21,7 @@ from ruleward._explore.numbering import StateNumbers
 from ruleward._explore.seeding import seeded_reset
 from ruleward._explore.seeds import SEED_ADVICE, TRIED
 from ruleward._explore.state import Values
-from ruleward._explore.substitution import BUILT_INS, StandIns
+from ruleward._explore.substitution import BUILT_INS, CONVERSIONS, StandIns
 from ruleward._logic.labels import Labels, as_labels
 
 Result = TypeVar("Result")
@@ -128,7 +128,8 @@ class Stepper:
         """Refuse unless a reset with a seed has the same outcomes as one without."""
 
         def seeded(seed: int) -> Distribution:
-            return self._in_all_cases(partial(self._reset, self._initial, seed))
+            with self._built_ins(conversions=True):
+                return self._in_all_cases(partial(self._reset, self._initial, seed))
 
         seeds = TRIED if len(starts) < _FEW_STARTS else TRIED[:2]
         for found in self._resetting(lambda: list(map(seeded, seeds))):
@@ -152,7 +153,8 @@ class Stepper:
 
         def check(run: Callable[[], dict[int, Distribution]], due: dict[int, Distribution]) -> None:
             tried = self.ignored.whatever_they_hold(partial(self._if_possible, run))
-            found = [each for each in list(tried) if each is not None]
+            with self._built_ins(conversions=True):
+                found = [each for each in list(tried) if each is not None]
             if not found or not all(same_but_rewards(due, each) for each in found):
                 raise self._refusal(self.ignored.others)
             if not all(same(due[action], each[action]) for each in found for action in due):
@@ -346,8 +348,10 @@ class Stepper:
         return self.watched(work, draws=self._plan.seed is None)
 
     @contextmanager
-    def _built_ins(self) -> Iterator[None]:
-        variables = self._state.survey.built_ins
+    def _built_ins(self, *, conversions: bool = False) -> Iterator[None]:
+        """Stand in for the `CONVERSIONS`, or else for the other built-in functions."""
+        named = self._state.survey.built_ins
+        variables = [each for each in named if (each.name in CONVERSIONS) == conversions]
         try:
             for variable in variables:
                 variable.write(BUILT_INS[variable.name])

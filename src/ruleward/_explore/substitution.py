@@ -239,14 +239,34 @@ def _made_by(make: Callable[..., Any], kind: type) -> type:
 
 
 def _type(*arguments: Any) -> Any:
-    if len(arguments) == 1 and issubclass(type(arguments[0]), Lazy):
-        return arguments[0].__class__
-    return int if len(arguments) == 1 and type(arguments[0]) is Seed else type(*arguments)
+    kind: type = type(*arguments)
+    if issubclass(kind, Lazy):
+        kind = arguments[0].__class__
+    elif kind is Seed:
+        kind = int
+    if kind in (int, float):  # The caller may know it by one of `CONVERSIONS`.
+        return sys._getframe(2).f_globals.get(kind.__name__, kind)  # noqa: SLF001
+    return kind
+
+
+def _conversion(kind: type) -> type:
+    """Return what passes for `int` or `float`, and leaves a seed or an ignored value marked."""
+
+    def convert(*arguments: Any, **named: Any) -> Any:
+        if arguments and type(arguments[0]) in (Seed, Unknown):
+            return arguments[0]
+        return kind(*arguments, **named)
+
+    passing = _made_by(convert, kind)
+    passing.dtype = np.dtype(kind)  # type: ignore[attr-defined]  # NumPy reads it in `dtype=int`.
+    return passing
 
 
 def _len(value: Any) -> Any:
     return value if type(value) is Unknown else len(value)
 
 
-BUILT_INS = {"type": _made_by(_type, type), "len": _len}
+CONVERSIONS = {"int": _conversion(int), "float": _conversion(float)}
+"""These are slow, and only serve while a seed or the ignored values are tested."""
+BUILT_INS = {"type": _made_by(_type, type), "len": _len} | CONVERSIONS
 """What the user's code gets for the built-in functions whose result no object can choose."""
