@@ -179,7 +179,7 @@ def own_generator(env, seed):
 
 
 PICKS = {
-    "converted": lambda env, seed: seed is not None and int(seed) < 1000,
+    "threshold": lambda env, seed: seed is not None and int(seed) < 1000,
     "remainder": lambda env, seed: (seed or 0) % 1000 == 999,
     "comparison": lambda env, seed: seed == 7,
     "looked up": lambda env, seed: {1: 1, 2: 1}.get(seed, 0),
