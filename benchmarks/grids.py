@@ -10,7 +10,7 @@ from measuring import peak_megabytes, timed
 from scipy import ndimage
 
 import ruleward as rw
-from ruleward._problems.reading import read_problem
+from ruleward._envs.bind import bind
 
 GAMMA, SLIP, PITS = 0.99, 0.2, 0.1
 WARM_UP = 40  # The side of a grid that is solved first, to compile or load the kernels.
@@ -68,7 +68,7 @@ def with_task_and_rule(text: str):
 
 def product_states(env) -> int:
     """Build the product, which the public functions do only on the way to an answer."""
-    return read_problem(env).products.first().n_states
+    return bind(env).products.first().n_states
 
 
 def measure(draw, build, work, n: int) -> Measured:

@@ -1,6 +1,6 @@
 """``python -m ruleward``, the same as the ``ruleward`` command."""
 
-from ruleward._cli import main
+from ruleward._experiments.cli import main
 
 if __name__ == "__main__":
     main()

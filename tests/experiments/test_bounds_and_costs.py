@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 
 import ruleward as rw
-from ruleward._cli.verdict import verdict
+from ruleward._envs import bind as reading
 from ruleward._experiments import bundled
+from ruleward._experiments.cli.verdict import verdict
 from ruleward._experiments.experiment import load
 from ruleward._experiments.result import Result
 from ruleward._experiments.running import build_env, run
-from ruleward._problems import reading
-from ruleward._sweeps.comparison import safety_comparison
-from ruleward._sweeps.plan import read_plan
+from ruleward._experiments.sweeps.medians import safety_comparison
+from ruleward._experiments.sweeps.plan import read_plan
 
 # Straight through L earns 0.9, and the way round 0.9 ** 3. A mixture earns what lies between.
 TEXT = """

@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete
 from typer.testing import CliRunner
 
 import ruleward as rw
-from ruleward._cli.commands import app
+from ruleward._experiments.cli.commands import app
 from ruleward._experiments.experiment import load
 from ruleward._experiments.running import build_env
 

@@ -9,8 +9,8 @@ import pytest
 
 import ruleward as rw
 from ruleward._experiments import experiment, running
-from ruleward._sweeps.sources import gather
-from ruleward._sweeps.work import Job, perform
+from ruleward._experiments.sweeps.sources import gather
+from ruleward._experiments.sweeps.work import Job, perform
 
 ERRAND = """\ufeff0 # the start\r
 [2]\r

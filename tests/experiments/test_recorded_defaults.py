@@ -14,10 +14,10 @@ from ruleward._experiments.defaults import with_all_defaults
 from ruleward._experiments.experiment import load
 from ruleward._experiments.folder import Destination
 from ruleward._experiments.running import build_env, run
+from ruleward._experiments.sweeps.plan import read_plan
+from ruleward._experiments.sweeps.store import claimed, is_stored
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._registry import WORLDS
-from ruleward._sweeps.plan import read_plan
-from ruleward._sweeps.store import claimed, is_stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:At max_risk")
 

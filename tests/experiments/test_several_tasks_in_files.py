@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ruleward as rw
-from ruleward._cli.verdict import verdict
+from ruleward._experiments.cli.verdict import verdict
 from ruleward._experiments.experiment import load
 from ruleward._experiments.result import Result
 from ruleward._experiments.running import run

@@ -10,8 +10,8 @@ import ruleward as rw
 from ruleward._experiments.experiment import load
 from ruleward._experiments.result import Result
 from ruleward._experiments.running import build_env
-from ruleward._sweeps.plan import read_plan
-from ruleward._sweeps.store import claimed, is_stored
+from ruleward._experiments.sweeps.plan import read_plan
+from ruleward._experiments.sweeps.store import claimed, is_stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:At max_risk")
 

@@ -7,8 +7,9 @@ import pytest
 from specimens import stepped
 
 import ruleward as rw
-from ruleward._learn import compiled, training
-from ruleward._learn.stepping import SteppingLoop
+from ruleward._learn import training
+from ruleward._learn.stepping_loop import SteppingLoop
+from ruleward._learn.td import td_compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(can never be taken|shield)")
 
@@ -68,7 +69,7 @@ def test_both_paths_learn_and_go_on_learning_alike(learner, settings, task, opti
 def test_chunking_changes_nothing(monkeypatch):
     env, settings = ledge(**BUDGET), {"steps": 500, "max_cost": 0.1, "seed": 0}
     whole = rw.lagrangian(env, **settings)
-    monkeypatch.setattr(compiled, "_UPDATES_PER_CALL", 7)
+    monkeypatch.setattr(td_compiled, "_UPDATES_PER_CALL", 7)
     monkeypatch.setattr(training, "_CHUNK_SECONDS", 0)
     assert_same(whole, rw.lagrangian(env, **settings))
 
@@ -150,7 +151,7 @@ def test_replay_updates_each_task_state_and_level_as_its_own_shield_says():
         # Standing still would read rows that this very step updates.
         for config in [key[1:] for key in before if key[0] == start != step.next_obs]:
             spent = table.spend(start, config, step.action)
-            reached = step.next_obs, *table.objective.advance(spent, step.labels).config
+            reached = step.next_obs, *table.spec.advance(spent, step.labels).config
             allowed = table.row(start, config)[step.action] == step.action
             target = 0.9 * before.get(reached, np.zeros(1)).max() if allowed else -np.inf
             assert agent.q_values((start, *config))[step.action] == pytest.approx(target)
@@ -170,7 +171,7 @@ def test_the_model_based_plan_backs_up_from_the_level_that_each_action_leaves():
             spent, targets, counts = table.spend(cell, tuple(config), action), [], []
             for state, tried, reached, labels, ended, _, count in records:
                 if (cells[state], tried) == (cell, action):
-                    move = table.objective.advance(spent, frozenset(labels))
+                    move = table.spec.advance(spent, frozenset(labels))
                     later = agent.q_values((cells[reached], *move.config)).max()
                     targets.append(move.pay + 0.9 * later * (not (ended or move.ended)))
                     counts.append(count)

@@ -10,7 +10,8 @@ from gymnasium.wrappers import TimeLimit
 from specimens import doubled, letter_env, random_case, stepped, treadmill
 
 import ruleward as rw
-from ruleward._learn import compiled, training
+from ruleward._learn import training
+from ruleward._learn.td import td_compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*can never be taken")
 LEARNERS = [
@@ -47,7 +48,7 @@ def test_both_paths_learn_and_go_on_learning_alike(learner, options, seed):
 @pytest.mark.parametrize(("learner", "options"), LEARNERS)
 def test_chunking_changes_nothing(learner, options, monkeypatch):
     whole = learner(letter_env(3 if options else 30), steps=4000, seed=0, **options)
-    monkeypatch.setattr(compiled, "_UPDATES_PER_CALL", 7)
+    monkeypatch.setattr(td_compiled, "_UPDATES_PER_CALL", 7)
     monkeypatch.setattr(training, "_CHUNK_SECONDS", 0)
     assert_same(whole, learner(letter_env(3 if options else 30), steps=4000, seed=0, **options))
 

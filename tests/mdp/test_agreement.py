@@ -5,9 +5,9 @@ import pytest
 from specimens import oracle_step, random_case, random_world, stepped
 
 import ruleward as rw
-from ruleward._problems.product import build_product
-from ruleward._problems.reading import read_problem
-from ruleward._problems.transitions import ENDED
+from ruleward._envs.bind import bind
+from ruleward._product.product import build_product
+from ruleward._product.transitions import ENDED
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*can never be taken")
 
@@ -21,7 +21,7 @@ def drawn(mdp, state, action, draw):
 @pytest.mark.parametrize("seed", range(45))
 def test_all_four_agree_step_for_step(seed):
     env, machine, arcs = random_case(seed)
-    table, bare = read_problem(env).products.first().table, random_world(seed)
+    table, bare = bind(env).products.first().table, random_world(seed)
     product, world = build_product(table, 12), table.model
     actions, starts = np.random.default_rng(seed), table.model.starts.states
     index = {name: at for at, name in enumerate([*machine.states, rw.DONE, rw.FAIL])}

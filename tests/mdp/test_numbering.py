@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ruleward._jit import interpreted
-from ruleward._problems import product
+from ruleward._product import product
 
 
 class Counted(list):

@@ -7,8 +7,8 @@ from released.pins import SAMPLES
 from typer.testing import CliRunner
 
 import ruleward as rw
-from ruleward._cli.commands import app
 from ruleward._experiments import experiment
+from ruleward._experiments.cli.commands import app
 from ruleward._experiments.result import Result
 from ruleward._experiments.running import build_env, run
 

@@ -5,7 +5,7 @@ import pytest
 from selenium import webdriver
 from typer.testing import CliRunner
 
-from ruleward._cli.commands import app
+from ruleward._experiments.cli.commands import app
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ruleward as rw
-from ruleward._evaluate.outline import rough_frontier
-from ruleward._problems.reading import read_problem
+from ruleward._envs.bind import bind
+from ruleward._verify.frontier_points import rough_frontier
 
 
 def corridor(**options):
@@ -56,9 +56,9 @@ def test_policies_bring_their_own_shield_or_clock_or_lack_of_rules():
 
 @pytest.mark.parametrize("shield", ["mask", "budget"])
 def test_a_page_ignores_the_shield_and_leaves_out_a_slow_frontier(shield):
-    problem = read_problem(corridor(max_risk=0, shield=shield))
+    problem = bind(corridor(max_risk=0, shield=shield))
     assert rough_frontier(problem, 0.5, "risk").points == [(0, 0.125), (1, 0.5)]
-    assert rough_frontier(read_problem(corridor(max_steps=900_000)), 0.5, "risk") is None
+    assert rough_frontier(bind(corridor(max_steps=900_000)), 0.5, "risk") is None
 
 
 def test_cost_is_the_measure_of_a_frontier_against_cost():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ruleward as rw
-from ruleward._problems.reading import read_problem
+from ruleward._envs.bind import bind
 from ruleward._report.episode import played
 from ruleward._report.moves import move_of
 from ruleward._report.scene import scene_of
@@ -24,14 +24,14 @@ UP, RIGHT, DOWN = 0, 1, 2
     ],
 )
 def test_a_step_is_told_from_the_cells_before_and_after(action, reached, happened, missed):
-    scene = scene_of(read_problem(rw.GridWorld("S..\n...")))
+    scene = scene_of(bind(rw.GridWorld("S..\n...")))
     move = move_of(scene, action, action, scene.board(0), scene.board(reached))
     assert (move.happened, move.missed, move.replaced) == (happened, missed, False)
 
 
 def test_a_replaced_move_is_no_slip():
     env = rw.make_env(rw.GridWorld("SL\n.#"), rules="G !L", max_risk=0, max_steps=1)
-    problem = read_problem(env)
+    problem = bind(env)
     move = played(problem, scene_of(problem), lambda *_: np.int64(RIGHT), 1, 0)[1].move
     assert (move.chosen, move.replaced, move.missed) == ("right", True, None)
     assert move.taken != "right"

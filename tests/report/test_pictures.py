@@ -8,19 +8,19 @@ from matplotlib.patches import PathPatch
 from PIL import Image, ImageSequence
 
 import ruleward as rw
-from ruleward._evaluate.policies import PolicyTable
-from ruleward._problems.reading import read_problem
+from ruleward._envs.bind import bind
 from ruleward._report.boards import legend_of
 from ruleward._report.curves import Curve, median_band
 from ruleward._report.episode import played
 from ruleward._report.policy import panels_of
 from ruleward._report.scene import scene_of
 from ruleward._report.shading import risk_shading, value_shading
+from ruleward._verify.policies import PolicyTable
 from ruleward.worlds._board import HAZARD
 
 
 def panels(env, policy, gamma=None, *, risk=False):
-    problem = read_problem(env)
+    problem = bind(env)
     table = PolicyTable(policy, problem)
     shading = risk_shading(problem, table) if risk else value_shading(problem, table, gamma)
     return panels_of(problem, scene_of(problem), table, shading).shown
@@ -71,7 +71,7 @@ def test_crosses_stand_on_the_side_that_the_shield_forbids():
 
 def test_hazards_are_known_by_name_by_rule_or_by_failing_the_task():
     world = rw.GridWorld("SabcL", labels={"L": "lava"})
-    scene = scene_of(read_problem(rw.make_env(world, task="!a U c", rules="G !b")))
+    scene = scene_of(bind(rw.make_env(world, task="!a U c", rules="G !b")))
     colours = scene.colours(scene.board(0))
     assert {mark for mark, fill in colours.items() if fill == HAZARD} == {"a", "b", "L"}
 
@@ -80,7 +80,7 @@ def test_a_label_function_replaces_the_legend_and_the_hazards():
     world = rw.GridWorld("SLaww", labels={"L": "lava", "w": "water"})
     named = {1: {"carpet"}, 2: {"acid"}, 3: {"wet", "deep"}, 4: {"wet"}}
     env = rw.make_env(world, rules="G !acid", label_fn=lambda obs: named.get(obs, set()))
-    scene = scene_of(read_problem(env))
+    scene = scene_of(bind(env))
     keys = legend_of(scene, [scene.board(0)])
     meanings = {key.mark: key.meaning for key in keys}
     assert meanings == {"S": "start", "L": "carpet", "a": "acid", "w": "wet"}
@@ -175,7 +175,7 @@ def test_a_risk_map_has_the_horizon_that_it_names(options, meaning, risks):
 
 def test_there_is_no_budget_where_no_step_can_follow():
     env = rw.make_env(rw.GridWorld("Sgx"), task="F g", rules="G !x", max_risk=0.1, shield="budget")
-    problem = read_problem(env)
+    problem = bind(env)
     first, last = played(problem, None, rw.solve(env, 0.5), 9, 0)
     assert (first.gauges["Budget left"][-1], last.gauges) == ("%", {"Budget left": ""})
 
@@ -250,5 +250,5 @@ def test_mistakes_are_named(call, message):
 
 def test_a_played_episode_shows_the_user_s_own_states():
     model = rw.Model.from_function("home", 1, lambda state, action: [(1, "work", 0, True)])
-    frames = played(read_problem(rw.make_env(model, max_steps=3)), None, lambda obs, rng: 0, 3, 0)
+    frames = played(bind(rw.make_env(model, max_steps=3)), None, lambda obs, rng: 0, 3, 0)
     assert [frame.seen.strip("'") for frame in frames] == ["home", "work"]

@@ -5,10 +5,10 @@ from matplotlib.text import Text
 from PIL import Image
 
 import ruleward as rw
-from ruleward._cli.playing import Game
-from ruleward._machines.outline import outline
-from ruleward._problems.reading import read_problem
+from ruleward._envs.bind import bind
+from ruleward._experiments.cli.playing import Game
 from ruleward._report.diagram import Diagram
+from ruleward._spec.machines.description import outline
 
 TASKS = {"near": "F a", "far": "F(b & F a)"}
 MEAN = (1 + 0.5**4) / 2  # One step to a; or two to b and three back. Gamma is a half.
@@ -29,7 +29,7 @@ def test_a_policy_map_has_panels_for_each_task(env):
 
 
 def test_a_diagram_has_an_arrow_into_each_start(env):
-    shape = outline(read_problem(env).objective.task.machine)
+    shape = outline(bind(env).spec.task.machine)
     assert [shape.nodes[at].name for at in (shape.start, *shape.other_starts)] == [
         "near: 0",
         "far: 0",

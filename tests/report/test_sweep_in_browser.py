@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 from selenium.webdriver.support.wait import WebDriverWait
 
-from ruleward._sweeps import running
-from ruleward._sweeps.work import perform
+from ruleward._experiments.sweeps import sweep as running
+from ruleward._experiments.sweeps.work import perform
 
 HOSTILE = "</script><img src=a>'$x$"
 # Through the lava the goal is two steps away, and round it four. The frontier joins those two.

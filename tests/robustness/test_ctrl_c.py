@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 import ruleward as rw
 from ruleward import _interrupts
-from ruleward._cli.commands import app
 from ruleward._experiments import running
+from ruleward._experiments.cli.commands import app
 from ruleward._learn import storage, training
 
 pytestmark = pytest.mark.filterwarnings("ignore:The learner saw no reward")

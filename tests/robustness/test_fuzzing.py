@@ -12,12 +12,12 @@ import tomli_w
 
 import ruleward as rw
 from ruleward._experiments import bundled, experiment, running
-from ruleward._sweeps.plan import read_plan
+from ruleward._experiments.sweeps.plan import read_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "200"))
-MACHINES = Path(__file__).parents[1] / "machines"
+MACHINES = Path(__file__).parents[1] / "spec" / "machines"
 
 PIECES = [
     *"()[]{}!~&|/,.:=#\"'\\-+ \n\t\r\0\ufeff\u2028\x85é²٣💣SFGXUWRZa019",

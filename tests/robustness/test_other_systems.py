@@ -9,10 +9,9 @@ import pytest
 from typer.testing import CliRunner
 
 import ruleward as rw
-from ruleward import _cli
-from ruleward._cli.commands import app
-from ruleward._experiments import experiment
-from ruleward._sweeps import running
+from ruleward._experiments import cli, experiment
+from ruleward._experiments.cli.commands import app
+from ruleward._experiments.sweeps import sweep as running
 
 MACHINE = 'edges = [{ from = 0, when = "g", to = "DONE", reward = 1 }]'
 EXPERIMENT = f"""
@@ -42,7 +41,7 @@ def ruleward(*arguments, status=0):
 
 
 def test_a_tilde_is_the_home_folder_in_arguments(home, monkeypatch):
-    monkeypatch.setattr("ruleward._cli.reporting.add_report", lambda *_: False)
+    monkeypatch.setattr("ruleward._experiments.cli.run_page.add_report", lambda *_: False)
     assert "keeps what it held" not in ruleward("run", "~/e.toml", "--out=~/run").output
     rw.load_agent("~/run/agent.npz").save(Path("~/copy.npz"))
     assert rw.load_agent(home / "copy.npz").steps == 500
@@ -69,9 +68,9 @@ def test_a_tilde_is_the_home_folder_in_an_experiments_keys(home, tmp_path):
 def test_a_console_spells_out_what_it_cannot_encode(monkeypatch, encoding):
     monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), encoding))
     monkeypatch.setattr(sys, "argv", ["ruleward", "explain", 'F "目標"'])
-    monkeypatch.setattr(_cli, "gc", Mock())
+    monkeypatch.setattr(cli, "gc", Mock())
     with pytest.raises(SystemExit, match="0"):
-        _cli.main()
+        cli.main()
     assert rb"\u76ee\u6a19" in console.buffer.getvalue()
 
 

@@ -16,7 +16,7 @@ import ruleward as rw
 
 TESTS = Path(__file__).parents[1]
 AGENT = TESTS / "learn" / "agent_v1.npz"
-MACHINE = TESTS / "machines" / "machine_v1.toml"
+MACHINE = TESTS / "spec" / "machines" / "machine_v1.toml"
 RUN = TESTS / "experiments" / "run_v1"
 DAMAGED = r"agent\.npz: this is not a Ruleward agent, or it is damaged"
 

@@ -12,8 +12,8 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO, SAC, TD3
 
 import ruleward as rw
-from ruleward._cli.reporting import add_report
 from ruleward._experiments import experiment, running
+from ruleward._experiments.cli.run_page import add_report
 from ruleward._experiments.folder import Destination
 
 GRID = """
@@ -219,8 +219,8 @@ learner.algorithm = ["q_learning", "dqn"]
 
 def test_torch_is_loaded_only_if_asked_for_and_a_missing_extra_is_named(tmp_path):
     program = (
-        "import sys, ruleward._sweeps.reporting, ruleward._cli.reporting\n"
-        "from ruleward._cli.commands import app\n"
+        "import sys, ruleward._experiments.sweeps.sweep_page, ruleward._experiments.cli.run_page\n"
+        "from ruleward._experiments.cli.commands import app\n"
         "print('torch' in sys.modules); sys.modules['stable_baselines3'] = None; app()"
     )
     command = [sys.executable, "-c", program, "run", written(tmp_path, "ppo", PPO_KEYS)]

@@ -10,7 +10,7 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import ruleward as rw
-from ruleward._evaluate.normalising import mark_as_raw
+from ruleward._verify.normalising import mark_as_raw
 
 UP, RIGHT, DOWN, LEFT = range(4)
 SMALL = {"policy_kwargs": {"net_arch": []}, "seed": 0}

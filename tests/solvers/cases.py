@@ -7,8 +7,8 @@ from fractions import Fraction
 import numpy as np
 
 import ruleward as rw
-from ruleward._problems.checker import Checker
-from ruleward._problems.reading import read_problem
+from ruleward._envs.bind import bind
+from ruleward._product.checker import Checker
 
 _WEIGHTS = [(1,), (1, 1, 2), (1, 2, 3, 7), (1, 1, 1e-3), (1, 1e-9), (1, 1, 1e-5, 1e-9)]
 _REWARDS = [(0, 0, 0, 1), (0, 0, -1), (0, 0, 0, 1, -1), (-1, -2, -0.1), (0, 0.3, -0.7, 2, -3)]
@@ -53,7 +53,7 @@ def reaching(model, goal, max_steps=None):
 
 def least_success(env):
     """Return the least probability of success, over all policies."""
-    return Checker(read_problem(env)).probability("success", least=True)
+    return Checker(bind(env)).probability("success", least=True)
 
 
 def assert_value(bounds, truth, tolerance=1e-6):

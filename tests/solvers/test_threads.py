@@ -6,11 +6,11 @@ import pytest
 
 import ruleward as rw
 from ruleward import _threads
-from ruleward._problems.queries import reward_system
-from ruleward._problems.reading import read_problem
-from ruleward._solvers import tiles
+from ruleward._envs.bind import bind
+from ruleward._experiments.sweeps.work import ONE_THREAD
+from ruleward._product.queries import reward_system
+from ruleward._solvers import sweep_order
 from ruleward._solvers.graph import Graph
-from ruleward._sweeps.work import ONE_THREAD
 
 
 def field(side=60):
@@ -22,7 +22,7 @@ def field(side=60):
 
 @pytest.fixture
 def small_shares(monkeypatch):
-    monkeypatch.setattr(tiles, "_LANE", 10)
+    monkeypatch.setattr(sweep_order, "_LANE", 10)
     monkeypatch.setattr(_threads, "_SPAN", 500)
 
 
@@ -43,10 +43,10 @@ def test_results_do_not_depend_on_the_threads(monkeypatch, request):
 
 
 def test_lanes_hold_every_tile_once_and_read_no_other_lane(small_shares):
-    problem = read_problem(field())
+    problem = bind(field())
     system = reward_system(product := problem.products.first(), problem.allowed(product))
-    order, mdp = tiles.tiles_of(system, Graph(system)), system.mdp
-    lanes, seam = tiles.lanes_of(order, len(order.number), 0)
+    order, mdp = sweep_order.tiles_of(system, Graph(system)), system.mdp
+    lanes, seam = sweep_order.lanes_of(order, len(order.number), 0)
     assert sum(len(lane) > 0 for lane in lanes) >= 4
     assert sorted(np.concatenate([*lanes, seam])) == list(range(len(order.number)))
     lane_of = np.full(system.n_states, -1)

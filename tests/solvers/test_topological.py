@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import ruleward as rw
-from ruleward._problems.queries import reachability_system
-from ruleward._problems.reading import read_problem
+from ruleward._envs.bind import bind
+from ruleward._product.queries import reachability_system
 from ruleward._solvers import reachability, topological
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.graph import Graph
@@ -49,7 +49,7 @@ def exact(table, policy):
 
 def system_of(table):
     model = rw.Model.from_outcomes(table, 0, labels={"goal": [len(table) - 1]})
-    problem = read_problem(rw.make_env(model, rules="G !goal", propositions=["goal"]))
+    problem = bind(rw.make_env(model, rules="G !goal", propositions=["goal"]))
     return reachability_system(
         "violation", product := problem.products.first(), problem.allowed(product)
     )

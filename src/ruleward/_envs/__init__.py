@@ -1,1 +1,1 @@
-"""Any kind of world as a labelled Gymnasium environment, and the forms of its observations."""
+"""The Gymnasium wrappers that run a task, rules and a shield beside a world."""

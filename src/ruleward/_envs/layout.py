@@ -9,12 +9,12 @@ from gymnasium import spaces
 
 from ruleward import _arguments
 from ruleward._arrays import Array
-from ruleward._envs.adapting import copied
-from ruleward._envs.keyed import Keys
-from ruleward._envs.parts import NUMERIC, ends, held_by, leaves, misfit, numbers, too_large
 from ruleward._errors import InputError
+from ruleward._extract.gym.adapting import copied
+from ruleward._extract.gym.keyed import Keys
+from ruleward._extract.gym.parts import NUMERIC, ends, held_by, leaves, misfit, numbers, too_large
 from ruleward._limits import limits
-from ruleward._memories.objective import Config, Objective
+from ruleward._spec.memories.specification import Config, Specification
 
 Space = spaces.Space[Any]
 
@@ -44,9 +44,9 @@ class Layout:
     obs_type: str
     recurs = rounds = False
 
-    def __init__(self, world: Space, objective: Objective) -> None:
-        self.world_space, self._sizes = world, [field.size for field in objective.fields]
-        self._names = [field.key for field in objective.fields]
+    def __init__(self, world: Space, spec: Specification) -> None:
+        self.world_space, self._sizes = world, [field.size for field in spec.fields]
+        self._names = [field.key for field in spec.fields]
 
     @property
     def parts(self) -> str:
@@ -76,23 +76,23 @@ class Layout:
         return key[: -len(self._sizes)], key[-len(self._sizes) :]
 
 
-def layout_for(obs_type: str, world: Space, objective: Objective, max_steps: int | None) -> Layout:
+def layout_for(obs_type: str, world: Space, spec: Specification, max_steps: int | None) -> Layout:
     """Return the layout of that name, or say which one can serve."""
     obs_type = _arguments.option("obs_type", obs_type, ("flat", "box", "discrete", "dict", "goal"))
     if obs_type == "dict":
-        return _Dict(world, objective)
+        return _Dict(world, spec)
     if obs_type == "goal":
-        return _Goal(world, objective)
+        return _Goal(world, spec)
     if isinstance(world, Keys) and obs_type == "flat":
-        return _Keyed(world, objective)
+        return _Keyed(world, spec)
     if not is_numeric(world):
         raise InputError(
             f"obs_type={obs_type!r} needs observations made of numbers, and this world's are "
             f"{world}. Use obs_type='dict'."
         )
     if obs_type == "discrete":
-        return _Discrete(world, objective, max_steps)
-    return _Flat(world, objective) if obs_type == "flat" else _OneHot(world, objective)
+        return _Discrete(world, spec, max_steps)
+    return _Flat(world, spec) if obs_type == "flat" else _OneHot(world, spec)
 
 
 def is_numeric(space: Space) -> bool:
@@ -127,8 +127,8 @@ def _box(low: Array, high: Array, tail: Sequence[int], dtype: Any) -> Space:
 class _Flat(Layout):
     obs_type = "flat"
 
-    def __init__(self, world: Space, objective: Objective) -> None:
-        super().__init__(world, objective)
+    def __init__(self, world: Space, spec: Specification) -> None:
+        super().__init__(world, spec)
         self._dtype = np.int64 if _is_integer(world) else np.float32
         tail = [_UNBOUNDED if size is None else size - 1 for size in self._sizes]
         low, high = _range(world)
@@ -163,8 +163,8 @@ class _Keyed(Layout):
 
     obs_type = "flat"
 
-    def __init__(self, world: Space, objective: Objective) -> None:
-        super().__init__(world, objective)
+    def __init__(self, world: Space, spec: Specification) -> None:
+        super().__init__(world, spec)
         self.space = spaces.Tuple([world, *(spaces.Discrete(n or _UNBOUNDED) for n in self._sizes)])
 
     def encode(self, obs: Any, config: Config) -> Any:
@@ -174,8 +174,8 @@ class _Keyed(Layout):
 class _OneHot(Layout):
     obs_type = "box"
 
-    def __init__(self, world: Space, objective: Objective) -> None:
-        super().__init__(world, objective)
+    def __init__(self, world: Space, spec: Specification) -> None:
+        super().__init__(world, spec)
         flat = spaces.flatten_space(world)
         assert isinstance(flat, spaces.Box)
         if (entries := sum(filter(None, self._sizes))) > limits.product_states:
@@ -238,14 +238,14 @@ class _Discrete(Layout):
 
     obs_type = "discrete"
 
-    def __init__(self, world: Space, objective: Objective, max_steps: int | None) -> None:
-        super().__init__(world, objective)
+    def __init__(self, world: Space, spec: Specification, max_steps: int | None) -> None:
+        super().__init__(world, spec)
         advice = "Use obs_type='flat', 'box' or 'dict'"
         if not _is_integer(world):
             raise InputError(
                 f"obs_type='discrete' cannot number the observations of {world}. {advice}."
             )
-        sizes = [size for memory in objective.memories for size in memory.sizes(max_steps)]
+        sizes = [size for memory in spec.memories for size in memory.sizes(max_steps)]
         if None in sizes:
             raise InputError(
                 f"obs_type='discrete' needs a bound on each counter, and counter "
@@ -297,12 +297,12 @@ class _Discrete(Layout):
 class _Dict(Layout):
     obs_type = "dict"
 
-    def __init__(self, world: Space, objective: Objective) -> None:
-        super().__init__(world, objective)
+    def __init__(self, world: Space, spec: Specification) -> None:
+        super().__init__(world, spec)
         self._keys = list(world.spaces) if isinstance(world, spaces.Dict) else None
         parts: dict[str, Any] = self._original(world)
         self._groups: dict[str, list[int]] = {}  # The places in a configuration of each key.
-        for place, field in enumerate(objective.fields):
+        for place, field in enumerate(spec.fields):
             self._groups.setdefault(field.key, []).append(place)
         for key, places in self._groups.items():
             sizes = [size for place in places if (size := self._sizes[place])]
@@ -344,22 +344,22 @@ class _Goal(_Dict):
 
     obs_type = "goal"
 
-    def __init__(self, world: Space, objective: Objective) -> None:
+    def __init__(self, world: Space, spec: Specification) -> None:
         keys = set(world.spaces) if isinstance(world, spaces.Dict) else set()
         if not keys >= {"achieved_goal", "desired_goal"}:
             raise InputError(
                 "obs_type='goal' needs a Dict with the keys 'achieved_goal' and 'desired_goal', "
                 f"not {world}. Use obs_type='dict'."
             )
-        if objective.task:
+        if spec.task:
             raise InputError(
                 "obs_type='goal' cannot go with a task: hindsight replay pays by the world's "
                 "compute_reward, and would lose the task's reward. Use rules alone, or "
                 "obs_type='dict' with counterfactual=True."
             )
-        for key in sorted(keys & {field.key for field in objective.fields}):
+        for key in sorted(keys & {field.key for field in spec.fields}):
             raise InputError(f"obs_type='goal' adds the key {key!r}, which this world already has.")
-        super().__init__(world, objective)
+        super().__init__(world, spec)
 
     def _original(self, value: Any) -> dict[str, Any]:
         return {key: value[key] for key in self._keys or ()}

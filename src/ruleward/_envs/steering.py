@@ -6,11 +6,11 @@ import gymnasium
 from gymnasium.spaces import Discrete
 
 from ruleward import _arguments
-from ruleward._envs.adapting import Env, first_action
-from ruleward._envs.conventions import step_env
 from ruleward._errors import InputError
-from ruleward._logic.labels import as_labels
-from ruleward._machines.steering import signals
+from ruleward._extract.gym.adapting import Env, first_action
+from ruleward._extract.gym.conventions import step_env
+from ruleward._spec.logic.labels import as_labels
+from ruleward._spec.machines.forks import signals
 
 
 class Steering(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -3,18 +3,18 @@
 from typing import Any
 
 from ruleward._envs.layout import Layout, layout_for
-from ruleward._logic.labels import NO_LABELS
-from ruleward._memories.counterfactual import Alternatives
-from ruleward._memories.objective import Objective, Transition
-from ruleward._memories.rule import RuleMemory
 from ruleward._restorable import Restorable
+from ruleward._spec.logic.labels import NO_LABELS
+from ruleward._spec.memories.counterfactual import Alternatives
+from ruleward._spec.memories.rule import RuleMemory
+from ruleward._spec.memories.specification import Specification, Transition
 
 
 class Tracker(Restorable):
     """What a wrapper follows, and how far it has got. The wrapper writes it, and others read it.
 
     Attributes:
-        objective: The memories.
+        spec: The memories.
         layout: How they are shown beside the world's observation.
         alternatives: The configurations that counterfactual rows are made for, if any.
         inner: The tracker of the first memories, if a wrapper inside has already paid for them.
@@ -28,24 +28,24 @@ class Tracker(Restorable):
 
     def __init__(
         self,
-        objective: Objective,
+        spec: Specification,
         layout: Layout,
         alternatives: Alternatives | None = None,
         inner: "Tracker | None" = None,
     ) -> None:
-        self.objective, self.layout = objective, layout
+        self.spec, self.layout = spec, layout
         self.alternatives, self.inner = alternatives, inner
-        self.config = self.previous_config = objective.start(None)
+        self.config = self.previous_config = spec.start(None)
         self.world_obs: Any = None
         self.unsafe_steps = 0.0
         self.broken_rules = frozenset[RuleMemory]()
         self.world_step: tuple[Any, ...] = None, None, None, 0.0, False, NO_LABELS
 
-    def adding(self, objective: Objective, obs_type: str | None, limit: int | None) -> "Tracker":
-        """Return the tracker of a wrapper outside, whose `objective` has more memories."""
+    def adding(self, spec: Specification, obs_type: str | None, limit: int | None) -> "Tracker":
+        """Return the tracker of a wrapper outside, whose `spec` has more memories."""
         layout = self.layout
-        layout = layout_for(obs_type or layout.obs_type, layout.world_space, objective, limit)
-        return Tracker(objective, layout, self.alternatives, self)
+        layout = layout_for(obs_type or layout.obs_type, layout.world_space, spec, limit)
+        return Tracker(spec, layout, self.alternatives, self)
 
     @property
     def transition(self) -> Transition:
@@ -55,7 +55,7 @@ class Tracker(Restorable):
     @property
     def succeeded(self) -> bool:
         """Whether the episode has completed its task."""
-        return self.objective.succeeded(self.config)
+        return self.spec.succeeded(self.config)
 
     @property
     def ever_violated(self) -> bool:
@@ -69,4 +69,4 @@ class Tracker(Restorable):
     @property
     def violated(self) -> bool:
         """Whether a rule is violated at this step."""
-        return bool(self.objective.violated_rules(self.config))
+        return bool(self.spec.violated_rules(self.config))

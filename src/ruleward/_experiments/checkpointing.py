@@ -1,8 +1,8 @@
 """The checkpoints of a run that asks for none: as many as its page can have without much delay."""
 
 from ruleward import _arguments
+from ruleward._envs.binding import Binding
 from ruleward._errors import RulewardError
-from ruleward._problems.problem import Problem
 
 _MOST, _FEWEST = 40, 3
 _BUDGET = 200_000_000  # In updates of one state. A count and no clock, so that runs repeat.
@@ -10,15 +10,15 @@ _SWEEPS = 300  # Roughly what a value costs, beside the steps of an episode.
 _FIRST = 100
 
 
-def affordable_checkpoints(problem: Problem, steps: object) -> list[int] | None:
+def affordable_checkpoints(binding: Binding, steps: object) -> list[int] | None:
     """Return step counts, closest early on, where most changes. None: too dear, or no model."""
     try:
-        if problem.rules_multiply:
+        if binding.rules_multiply:
             return None
-        states = problem.products.first().n_states
+        states = binding.products.first().n_states
     except RulewardError:
         return None
-    count = min(_BUDGET // (states * (_SWEEPS + (problem.time_limit or _SWEEPS))), _MOST)
+    count = min(_BUDGET // (states * (_SWEEPS + (binding.time_limit or _SWEEPS))), _MOST)
     if count < _FEWEST:
         return None
     if (total := _arguments.optional_count("steps", steps)) is None:  # Its length is unknown.

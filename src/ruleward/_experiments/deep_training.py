@@ -13,14 +13,14 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
 
-from ruleward._envs.conventions import Conforming
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, RulewardError
-from ruleward._evaluate.normalising import mark_as_raw
 from ruleward._experiments.deep import DeepAgent, learner_class
+from ruleward._extract.gym.conventions import Conforming
 from ruleward._interrupts import carrying
 from ruleward._learn.checkpoints import NEVER, Checkpoints, Recorder
-from ruleward._problems.problem import Problem
 from ruleward._progress import progress_bar
+from ruleward._verify.normalising import mark_as_raw
 from ruleward.sb3._buffer import CounterfactualReplayBuffer
 from ruleward.sb3._callback import SafetyCallback
 from ruleward.sb3._from_zero import for_training
@@ -30,20 +30,20 @@ _SHOWN_EVERY = 64  # Steps between redrawings of the progress bar.
 
 
 def train_deep(
-    algorithm: str, problem: Problem, *, steps: int, checkpoints: Checkpoints = None, **given: Any
+    algorithm: str, binding: Binding, *, steps: int, checkpoints: Checkpoints = None, **given: Any
 ) -> DeepAgent:
     """Make a model from the arguments `given`, and train it for at least `steps`.
 
     On Ctrl-C the exception's `agent` holds what was learnt, as with the tabular learners.
     """
     with _one_thread(), _explained(algorithm):
-        agent = DeepAgent(model := _model(algorithm, problem, **given))
+        agent = DeepAgent(model := _model(algorithm, binding, **given))
         recorder = None
         if checkpoints is not None:
-            recorder = Recorder(checkpoints, problem, model, model.gamma)
-        safety = SafetyCallback() if problem.objective.rules or problem.objective.cost else None
+            recorder = Recorder(checkpoints, binding, model, model.gamma)
+        safety = SafetyCallback() if binding.spec.rules or binding.spec.cost else None
         # With no masks it is plain PPO, so that a sweep can vary the shield alone.
-        unmasked = algorithm == "maskable_ppo" and problem.action_masks is None
+        unmasked = algorithm == "maskable_ppo" and binding.action_masks is None
         try:
             with carrying(agent), progress_bar("Learning", steps, "steps") as show:
                 callbacks = [_Progress(agent, recorder, safety, show), *filter(None, [safety])]
@@ -54,8 +54,8 @@ def train_deep(
     return agent
 
 
-def _model(algorithm: str, problem: Problem, counterfactual: object = False, **given: Any) -> Any:
-    env = problem.env if problem.tracker else Conforming(problem.env)
+def _model(algorithm: str, binding: Binding, counterfactual: object = False, **given: Any) -> Any:
+    env = binding.env if binding.tracker else Conforming(binding.env)
     actions: Any = env.action_space
     if not isinstance(actions, needed := _ACTIONS.get(algorithm, spaces.Space)):
         others = '"ppo" or "dqn"' if isinstance(actions, spaces.Discrete) else '"ppo" or "sac"'

@@ -12,8 +12,6 @@ from typing import Any, TypeVar
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from ruleward._evaluate.exact import verify
-from ruleward._evaluate.sampled import sampled_check
 from ruleward._experiments.deep import deep_keys, learner_class
 from ruleward._experiments.experiment import Experiment
 from ruleward._experiments.sections import CheckSection, LearnerSection, WorldSection
@@ -22,6 +20,8 @@ from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._limits import limits
 from ruleward._registry import WORLDS
 from ruleward._schema import Section, match_keys
+from ruleward._verify.exact import verify
+from ruleward._verify.sampled import sampled_check
 
 Table = TypeVar("Table", bound=Section)
 

@@ -9,7 +9,6 @@ from pydantic import model_validator
 
 from ruleward import _arguments
 from ruleward._errors import InputError
-from ruleward._evaluate.frontier import chosen_bound
 from ruleward._experiments.functions import anchored
 from ruleward._experiments.migration import migrated
 from ruleward._experiments.sections import (
@@ -23,10 +22,11 @@ from ruleward._experiments.sections import (
 from ruleward._experiments.world_module import anchored_id
 from ruleward._experiments.wrapping import SKIPPERS, key_of
 from ruleward._files import as_path, check_version, located, parse_toml, read_text
-from ruleward._formats.loading import ModelFile
-from ruleward._machines.icarte import is_icarte
-from ruleward._machines.reward_machine import RewardMachine, machine_text
+from ruleward._mdp.formats.loading import ModelFile
 from ruleward._schema import Section, match_keys
+from ruleward._spec.machines.icarte import is_icarte
+from ruleward._spec.machines.reward_machine import RewardMachine, machine_text
+from ruleward._verify.frontier import chosen_bound
 
 VERSION = 2
 _CHECKPOINTS = 100

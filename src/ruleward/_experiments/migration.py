@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from ruleward._errors import RulewardError
 from ruleward._experiments.sections import SafetySection, TaskSection, WorldSection
-from ruleward._logic.formula import Formula
-from ruleward._logic.labels import Labels, unglued
-from ruleward._logic.misreading import mixes_next, respelt
-from ruleward._logic.parser import parse_formula
-from ruleward._logic.recurrence import LAST_STEP, never_ends
-from ruleward._logic.start_only import start_only_parts, with_explicit_start
+from ruleward._spec.logic.formula import Formula
+from ruleward._spec.logic.labels import Labels, unglued
+from ruleward._spec.logic.misreading import mixes_next, respelt
+from ruleward._spec.logic.parser import parse_formula
+from ruleward._spec.logic.recurrence import LAST_STEP, never_ends
+from ruleward._spec.logic.start_only import start_only_parts, with_explicit_start
 
 if TYPE_CHECKING:
     from ruleward._experiments.experiment import Experiment

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from ruleward import __version__, _arguments
-from ruleward._checks.trials import may_step_freely, under_shield
-from ruleward._checks.world import spelt_for
-from ruleward._envs.adapting import Env, first_action, masks_of
-from ruleward._envs.conventions import reset_env, step_env
+from ruleward._envs.bind import bind, shielded, with_model
+from ruleward._envs.binding import Binding
 from ruleward._envs.layout import is_numeric
+from ruleward._envs.make_env import make_env
+from ruleward._envs.model import Model
+from ruleward._envs.monitor import SafetyMonitor
+from ruleward._envs.shield import Shield
 from ruleward._errors import InputError, RulewardError
-from ruleward._evaluate.certificate import POLICY_FIGURES, Certificate
-from ruleward._evaluate.sampled import SampledCheck
-from ruleward._evaluate.spelling import UnreportedError
 from ruleward._experiments.checkpointing import affordable_checkpoints
 from ruleward._experiments.deep import DeepAgent, network_obs_type
 from ruleward._experiments.experiment import Experiment
@@ -28,7 +27,7 @@ from ruleward._experiments.judging import (
     judge,
     shield_figures,
 )
-from ruleward._experiments.labelling import labelled
+from ruleward._experiments.label_function import labelled
 from ruleward._experiments.noting import noting_warnings
 from ruleward._experiments.result import CurvePoint, Interval, Result
 from ruleward._experiments.sections import (
@@ -40,17 +39,18 @@ from ruleward._experiments.sections import (
 )
 from ruleward._experiments.world_module import registered
 from ruleward._experiments.wrapping import wrapped
+from ruleward._extract.checks.reading import spelt_for
+from ruleward._extract.checks.trials import may_step_freely, under_shield
+from ruleward._extract.gym.adapting import Env, first_action, masks_of
+from ruleward._extract.gym.conventions import reset_env, step_env
 from ruleward._files import located
 from ruleward._learn.agent import Agent
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.checkpoints import Checkpoint
-from ruleward._make_env import make_env
-from ruleward._models.model import Model
-from ruleward._problems.problem import Problem
-from ruleward._problems.reading import read_problem, shielded, with_model
 from ruleward._registry import WORLDS
-from ruleward._shields.shield import Shield
-from ruleward._wrappers.monitor import SafetyMonitor
+from ruleward._verify.certificate import POLICY_FIGURES, Certificate
+from ruleward._verify.sampled import SampledCheck
+from ruleward._verify.spelling import UnreportedError
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Run:
     """An experiment with its seed, the agent that it trained, and what the check found.
 
     `failure` is what cut the run short once there was an agent worth keeping. Whoever stores the
-    run raises it afterwards. `check` and `problem` are what the result was made from, and are not
+    run raises it afterwards. `check` and `binding` are what the result was made from, and are not
     stored.
     """
 
@@ -67,7 +67,7 @@ class Run:
     result: Result
     failure: BaseException | None = None
     check: Certificate | SampledCheck | None = None
-    problem: Problem | None = None
+    binding: Binding | None = None
 
 
 def policy_of(agent: Agent | DeepAgent) -> Any:
@@ -79,7 +79,7 @@ def build_env(experiment: Experiment) -> Env:
     """Return the experiment's world under its task, its rules and its shield."""
     with under_shield(_has_shield(experiment)):
         env = _unshielded(experiment)
-    return _shield(read_problem(env, model=False), experiment.safety).env
+    return _shield(bind(env, model=False), experiment.safety).env
 
 
 def _has_shield(experiment: Experiment) -> bool:
@@ -112,17 +112,17 @@ def _unshielded(experiment: Experiment) -> Env:
         return make_env(env, clock=True, obs_type=obs_type)
 
 
-def _shield(problem: Problem, safety: SafetySection | None) -> Problem:
-    """Return `problem` under the experiment's shield, if it has one."""
+def _shield(binding: Binding, safety: SafetySection | None) -> Binding:
+    """Return `binding` under the experiment's shield, if it has one."""
     if safety is None or safety.max_risk is None or safety.shield_kind is None:
-        return problem
+        return binding
     with located("safety"):
         with under_shield():
-            problem = with_model(problem)
-        shield = Shield(problem, safety.max_risk, kind=safety.shield_kind)
+            binding = with_model(binding)
+        shield = Shield(binding, safety.max_risk, kind=safety.shield_kind)
         if safety.cost == "info":  # The trial step has waited for the shield.
             _first_info(shield)
-        return shielded(problem, shield)
+        return shielded(binding, shield)
 
 
 def _labelled_world(experiment: Experiment) -> Env:
@@ -238,9 +238,9 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
     experiment = experiment.seeded()
     with experiment.limits.applied(), ExitStack() as own:
         with under_shield(_has_shield(experiment)):
-            unshielded = read_problem((closer or own).enter_context(_unshielded(experiment)))
-        problem = _shield(unshielded, experiment.safety)
-        if curve and problem.is_exact:
+            unshielded = bind((closer or own).enter_context(_unshielded(experiment)))
+        binding = _shield(unshielded, experiment.safety)
+        if curve and binding.is_exact:
             with located("learner"):
                 experiment = experiment.with_checkpoints()
         learner, best = experiment.learner, _best_within_bound(experiment, unshielded)
@@ -249,41 +249,41 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
                 arguments = experiment.learner_arguments()
                 if "checkpoints" not in arguments:
                     arguments["checkpoints"] = affordable_checkpoints(
-                        problem, arguments.get("steps")
+                        binding, arguments.get("steps")
                     )
-                agent = _train(learner, problem, arguments)
+                agent = _train(learner, binding, arguments)
         except KeyboardInterrupt as stop:
             if not hasattr(stop, "agent"):
                 raise
-            return _unchecked(experiment, problem, stop.agent, stop, "Interrupted during training.")
+            return _unchecked(experiment, binding, stop.agent, stop, "Interrupted during training.")
         try:
             check, findings = judge(
-                problem, policy_of(agent), learner.gamma, learner.seed, experiment.check
+                binding, policy_of(agent), learner.gamma, learner.seed, experiment.check
             )
             findings["best_within_risk"] = best
             if frontiers:
                 findings["frontiers"] = frontiers_of(unshielded, learner.gamma)
-            if problem.shield and experiment.bound:
-                findings["shield"] = shield_figures(problem, unshielded, experiment.bound[1])
-            result = _result(experiment, problem, agent, **findings)
+            if binding.shield and experiment.bound:
+                findings["shield"] = shield_figures(binding, unshielded, experiment.bound[1])
+            result = _result(experiment, binding, agent, **findings)
         except KeyboardInterrupt as stop:
-            return _unchecked(experiment, problem, agent, stop, "Interrupted during the check.")
+            return _unchecked(experiment, binding, agent, stop, "Interrupted during the check.")
         except Exception as error:  # Whatever went wrong, it must not cost the trained agent.
-            return _unchecked(experiment, problem, agent, error, str(error) or type(error).__name__)
-    return Run(experiment, agent, result, check=check, problem=problem)
+            return _unchecked(experiment, binding, agent, error, str(error) or type(error).__name__)
+    return Run(experiment, agent, result, check=check, binding=binding)
 
 
 def _train(
-    learner: LearnerSection, problem: Problem, arguments: dict[str, Any]
+    learner: LearnerSection, binding: Binding, arguments: dict[str, Any]
 ) -> Agent | DeepAgent:
     if not learner.is_deep:
-        return ALGORITHMS[learner.algorithm](problem, **arguments)
+        return ALGORITHMS[learner.algorithm](binding, **arguments)
     from ruleward._experiments.deep_training import train_deep  # It brings in torch.
 
-    return train_deep(learner.algorithm, problem, **arguments)
+    return train_deep(learner.algorithm, binding, **arguments)
 
 
-def _best_within_bound(experiment: Experiment, unshielded: Problem) -> Interval | None:
+def _best_within_bound(experiment: Experiment, unshielded: Binding) -> Interval | None:
     """Return the constrained optimum. It comes before training, since it may refuse the bound."""
     if experiment.bound is None:
         return None
@@ -300,12 +300,12 @@ def _best_within_bound(experiment: Experiment, unshielded: Problem) -> Interval 
 
 def _unchecked(
     experiment: Experiment,
-    problem: Problem,
+    binding: Binding,
     agent: Agent | DeepAgent,
     failure: BaseException,
     why: str,
 ) -> Run:
-    result = _result(experiment, problem, agent, error=why)
+    result = _result(experiment, binding, agent, error=why)
     if isinstance(
         failure, UnreportedError
     ):  # A misspelt rule is never violated in training either.
@@ -314,7 +314,7 @@ def _unchecked(
 
 
 def _result(
-    experiment: Experiment, problem: Problem, agent: Agent | DeepAgent, **findings: Any
+    experiment: Experiment, binding: Binding, agent: Agent | DeepAgent, **findings: Any
 ) -> Result:
     training: dict[str, Any] = {
         "release": __version__,
@@ -326,7 +326,7 @@ def _result(
     }
     if isinstance(agent, Agent) and experiment.learner.algorithm == "auto":
         training["chosen"] = {name: as_key(value) for name, value in agent.settings.items()}
-    if problem.objective.forever:
+    if binding.spec.forever:
         training["forever"] = True
     if experiment.safety and experiment.safety.rules:
         training["violations"] = agent.violations

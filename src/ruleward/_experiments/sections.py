@@ -17,28 +17,28 @@ from gymnasium.envs.registration import load_env_creator
 from pydantic import AfterValidator, ConfigDict, PrivateAttr, field_validator, model_validator
 
 from ruleward import _arguments
+from ruleward._envs.default_shield import default_shield
 from ruleward._errors import InputError, suggestion
-from ruleward._evaluate.frontier import chosen_bound
 from ruleward._experiments.deep import DEEP, deep_arguments, deep_keys, learner_class
 from ruleward._experiments.functions import split_reference
 from ruleward._experiments.wrapping import checked_entry
 from ruleward._files import located
-from ruleward._formats.loading import ModelFile
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.schedules import SCHEDULES, Exponential, Linear
 from ruleward._limits import limits
-from ruleward._machines.buchi import Buchi
-from ruleward._machines.conversion import as_task
-from ruleward._machines.dfa import DFA
-from ruleward._machines.files import draft_of
-from ruleward._machines.reward_machine import RewardMachine, machine_of
-from ruleward._memories.cost import Cost
-from ruleward._omega.hoa import read_hoa
-from ruleward._problems.checker import checked_tolerance
+from ruleward._mdp.formats.loading import ModelFile
+from ruleward._product.checker import checked_tolerance
+from ruleward._product.shield_table import SHIELDS
 from ruleward._registry import WORLDS
 from ruleward._schema import Section, match_keys
-from ruleward._shields.default import default_shield
-from ruleward._wrappers.shield_table import SHIELDS
+from ruleward._spec.machines.buchi import Buchi
+from ruleward._spec.machines.conversion import as_task
+from ruleward._spec.machines.dfa import DFA
+from ruleward._spec.machines.reward_machine import RewardMachine, machine_of
+from ruleward._spec.machines.toml_file import draft_of
+from ruleward._spec.memories.cost import Cost
+from ruleward._spec.omega.hoa import read_hoa
+from ruleward._verify.frontier import chosen_bound
 
 _MAP_WORLD = "grid_world"
 _NO_SHIELD = "none"

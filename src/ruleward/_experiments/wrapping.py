@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium
 
-from ruleward._envs.adapting import Env, wrappers_of
 from ruleward._errors import InputError, RulewardError, suggestion
 from ruleward._experiments.functions import imported, split_reference
+from ruleward._extract.gym.adapting import Env, wrappers_of
 from ruleward._files import located
 from ruleward._schema import match_keys
 

@@ -9,21 +9,22 @@ from numpy.typing import NDArray
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers
-from ruleward._envs.adapting import World
-from ruleward._envs.reported import Reported, note_training, reported_in
+from ruleward._envs.bind import bind, with_model
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, warn_caller
-from ruleward._evaluate.frontier import check_counted
-from ruleward._evaluate.tabular import TabularPolicy
+from ruleward._extract.gym.adapting import World
+from ruleward._extract.gym.reported import Reported, note_training, reported_in
 from ruleward._files import PathLike
 from ruleward._interrupts import carrying, uninterrupted
-from ruleward._learn import storage, td, training
+from ruleward._learn import storage, training
 from ruleward._learn.checkpoints import Checkpoint, Checkpoints, Recorder
 from ruleward._learn.knowledge import MODEL_BASED, Knowledge
+from ruleward._learn.td import updates
 from ruleward._limits import limits
-from ruleward._logic.labels import Labels
-from ruleward._problems.problem import Problem
-from ruleward._problems.reading import read_problem, with_model
-from ruleward._shields.harm import bars_task
+from ruleward._product.shields.lost_success import bars_task
+from ruleward._spec.logic.labels import Labels
+from ruleward._verify.frontier import check_counted
+from ruleward._verify.tabular import TabularPolicy
 
 Item = TypeVar("Item", bound=np.generic)
 
@@ -69,43 +70,43 @@ class Agent(TabularPolicy):
             This agent.
         """
         episodes, steps = checked_length(episodes, steps)
-        problem = read_problem(env, model=False)
-        self.check_fits(problem)
+        binding = bind(env, model=False)
+        self.check_fits(binding)
         if constraint := self._knowledge.constraint:
-            check_counted(problem, constraint.against)
-        problem = with_model(problem)
+            check_counted(binding, constraint.against)
+        binding = with_model(binding)
         recorder = None
         if checkpoints is not None:
-            recorder = Recorder(checkpoints, problem, self, self.gamma)
+            recorder = Recorder(checkpoints, binding, self, self.gamma)
         seen = self._knowledge.experience
         earlier = seen.counts() if seen else np.zeros(0)
-        if not problem.is_exact:
-            note_training(self, problem.env)
-            if problem.objective.rules:
-                names = problem.env.get_wrapper_attr("unconfirmed_names")()["violations"]
-                self._unconfirmed.append((reported_in(problem.env), names))
+        if not binding.is_exact:
+            note_training(self, binding.env)
+            if binding.spec.rules:
+                names = binding.env.get_wrapper_attr("unconfirmed_names")()["violations"]
+                self._unconfirmed.append((reported_in(binding.env), names))
         with carrying(self):
-            training.train(self._knowledge, problem, episodes, steps, recorder)
+            training.train(self._knowledge, binding, episodes, steps, recorder)
         if seen and seen.relabelled_since(earlier):
             warn_caller(
                 "This world's labels differ from those that the agent counted before, and its plan "
                 "mixes the two. Train a new agent, or report all the tasks' labels from the start."
             )
         if (episodes or steps) and self._knowledge.history.unpaid and not self._found_a_reward():
-            advice = self._advice(problem)
+            advice = self._advice(binding)
             warn_caller(f"The learner saw no reward in {self.steps:,} steps. {advice}")
         return self
 
-    def _advice(self, problem: Problem) -> str:
+    def _advice(self, binding: Binding) -> str:
         """Return what may help a learner that has seen no reward."""
-        if bars_task(problem):
+        if bars_task(binding):
             return (
                 "The shield bars the task: it leaves little or no chance of completing it, so no "
                 "training can help. Raise max_risk, or change the rules."
             )
         if not self._knowledge.chosen:
             return 'rw.learn (in a file, algorithm = "auto") chooses settings that explore more.'
-        if problem.time_limit is None:
+        if binding.time_limit is None:
             return "With no time limit, it may be stuck in a dead end: set max_steps."
         return "Give it more steps; rw.max_success says whether the task can be done."
 
@@ -207,7 +208,9 @@ class Agent(TabularPolicy):
         values = self._values(keys)
         if (moves := self._knowledge.table.moves) is not None:
             rows = self._rows(keys)
-            others = np.where((moves[rows] == td.IDLED) & (rows[:, None] >= 0), -np.inf, values)
+            others = np.where(
+                (moves[rows] == updates.IDLED) & (rows[:, None] >= 0), -np.inf, values
+            )
             values = np.where(np.isfinite(others).any(axis=1, keepdims=True), others, values)
         return np.asarray(values.argmax(axis=1))
 

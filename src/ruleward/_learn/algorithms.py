@@ -6,10 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from ruleward import _arguments
-from ruleward._envs.adapting import World
+from ruleward._envs.bind import bind
 from ruleward._errors import InputError
-from ruleward._evaluate.frontier import chosen_bound
-from ruleward._evaluate.tabular import Spaces
+from ruleward._extract.gym.adapting import World
 from ruleward._learn.agent import Agent, checked_length
 from ruleward._learn.checkpoints import Checkpoints
 from ruleward._learn.choosing import chosen_settings, q_settings
@@ -22,10 +21,11 @@ from ruleward._learn.knowledge import (
     QTable,
     Settings,
 )
-from ruleward._learn.learnt_product import TooManyToPlanError
+from ruleward._learn.model_based.learnt_product import TooManyToPlanError
 from ruleward._learn.schedules import Rate
-from ruleward._memories.counterfactual import Counterfactual
-from ruleward._problems.reading import read_problem
+from ruleward._spec.memories.counterfactual import Counterfactual
+from ruleward._verify.frontier import chosen_bound
+from ruleward._verify.tabular import Spaces
 
 
 def learn(
@@ -58,13 +58,13 @@ def learn(
     ({'algorithm': 'model_based', 'gamma': 0.99}, 1.0)
     """
     episodes, steps = checked_length(episodes, steps)
-    gamma, problem = _arguments.fraction("gamma", gamma), read_problem(env)
+    gamma, binding = _arguments.fraction("gamma", gamma), bind(env)
     given = episodes, steps, seed, checkpoints
-    settings = chosen_settings(problem, gamma, episodes, steps)
+    settings = chosen_settings(binding, gamma, episodes, steps)
     if settings.algorithm == MODEL_BASED:
         with suppress(TooManyToPlanError):  # Counters may rise further than was expected.
-            return _trained(problem, settings, *given, chosen=True)
-    return _trained(problem, q_settings(problem, gamma, episodes, steps), *given, chosen=True)
+            return _trained(binding, settings, *given, chosen=True)
+    return _trained(binding, q_settings(binding, gamma, episodes, steps), *given, chosen=True)
 
 
 def q_learning(
@@ -310,8 +310,8 @@ def _trained(
     *,
     chosen: bool = False,
 ) -> Agent:
-    spaces = Spaces.of(problem := read_problem(env, model=False))
+    spaces = Spaces.of(binding := bind(env, model=False))
     rng = np.random.default_rng(_arguments.draw_seed(_arguments.generator(seed)))
     table = QTable(spaces.n_actions, with_moves=settings.gamma == 1)
     agent = Agent(Knowledge(settings, spaces, rng, table, constraint=constraint, chosen=chosen))
-    return agent.learn(problem, episodes, steps=steps, checkpoints=checkpoints)
+    return agent.learn(binding, episodes, steps=steps, checkpoints=checkpoints)

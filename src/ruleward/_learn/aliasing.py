@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ruleward._arrays import Indices, Mask, indices
-from ruleward._envs.keys import key_of
-from ruleward._memories.objective import Config
-from ruleward._problems.problem import Problem
+from ruleward._envs.binding import Binding
+from ruleward._extract.gym.keys import key_of
+from ruleward._spec.memories.specification import Config
 
 
 class Aliasing:
@@ -23,8 +23,8 @@ class Aliasing:
             the world was not explored, and so its states are its observations.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._world = problem, (problem.shield or problem).world
+    def __init__(self, binding: Binding) -> None:
+        self._binding, self._world = binding, (binding.shield or binding).world
         self.first: Indices | None = None
         self._by_key: dict[Hashable, int] = {}
         if self._world.is_explored:
@@ -50,9 +50,9 @@ class Aliasing:
 
     def allowed(self, states: Any, configs: list[Config], which: Any = 0) -> Mask:
         """Return what may be asked for at the observations of `states` with ``configs[which]``."""
-        problem = self._problem
+        binding = self._binding
         if self.first is None:
-            return problem.allowed_actions(states, configs, which)
+            return binding.allowed_actions(states, configs, which)
         # Each distinct question is put once, to every state that it may be about.
         asked = self.first[states].astype(np.int64) * len(configs) + which
         distinct, back = np.unique(asked, return_inverse=True)
@@ -63,9 +63,9 @@ class Aliasing:
             np.arange(sizes.sum()) + (self._offsets[first] - begins).repeat(sizes)
         ]
         config = config.repeat(sizes)
-        allowed = problem.allowed_actions(alike, configs, config)
+        allowed = binding.allowed_actions(alike, configs, config)
         # A pair in which no step can begin allows everything, and must not count.
-        shield = problem.shield
+        shield = binding.shield
         acts = shield.find(alike, configs, config) >= 0 if shield else self._world.acting[alike]
         found: Mask = np.logical_or.reduceat(allowed & acts[:, None], begins)
         unmet = ~found.any(axis=1)
@@ -75,7 +75,7 @@ class Aliasing:
     @property
     def hides_masks(self) -> bool:
         """Whether only ``action_masks()`` tells the actions, and no shield replaces the others."""
-        if self._problem.shield or self._world.shown is None:
+        if self._binding.shield or self._world.shown is None:
             return False
         acting = np.flatnonzero(self._world.acting)
         return not np.array_equal(self.allowed(acting, [()]), self._world.model.available[acting])

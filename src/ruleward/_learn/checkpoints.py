@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ruleward import _arguments
+from ruleward._envs.binding import Binding
 from ruleward._errors import NotExactError, RulewardError
-from ruleward._evaluate.exact import certify
-from ruleward._evaluate.policies import PolicyTable
-from ruleward._evaluate.tabular import TabularPolicy
-from ruleward._problems.checker import Checker
-from ruleward._problems.problem import Problem
+from ruleward._product.checker import Checker
 from ruleward._solvers.bounds import Bounds
+from ruleward._verify.exact import certify
+from ruleward._verify.policies import PolicyTable
+from ruleward._verify.tabular import TabularPolicy
 
 Checkpoints = int | Iterable[int] | None
 
@@ -37,16 +37,16 @@ class Recorder:
 
     Args:
         checkpoints: A number of steps between checkpoints, or a list of step counts.
-        problem: The environment.
+        binding: The environment.
         policy: The policy to evaluate.
         gamma: The discount.
     """
 
     def __init__(
-        self, checkpoints: Checkpoints, problem: Problem, policy: TabularPolicy, gamma: float
+        self, checkpoints: Checkpoints, binding: Binding, policy: TabularPolicy, gamma: float
     ) -> None:
         try:
-            self._checker = Checker(problem)
+            self._checker = Checker(binding)
         except NotExactError as error:
             raise NotExactError(f"checkpoints are exact, so leave them out here. {error}") from None
         self._policy, self._gamma = policy, gamma

@@ -4,11 +4,11 @@ import math
 
 from gymnasium import spaces
 
-from ruleward._envs.keyed import Keys
+from ruleward._envs.binding import Binding
+from ruleward._extract.gym.keyed import Keys
 from ruleward._learn.knowledge import MODEL_BASED, Settings
 from ruleward._learn.schedules import Exponential
-from ruleward._machines.potential import potentials
-from ruleward._problems.problem import Problem
+from ruleward._spec.machines.potential import potentials
 
 _MOST_PLANNED = 1_000_000  # Pairs of state and configuration. The last plan then takes seconds.
 _COUNTER_VALUES = 20  # What a counter with no bound is expected to take.
@@ -17,21 +17,21 @@ _EPISODE = 100  # The steps that an episode is expected to take, where only epis
 
 
 def chosen_settings(
-    problem: Problem, gamma: float, episodes: int | None, steps: int | None
+    binding: Binding, gamma: float, episodes: int | None, steps: int | None
 ) -> Settings:
     """Return the model-based learner where it applies, as it needs by far the fewest steps.
 
     It needs observations that are the world's whole state, and few enough of them to plan for.
     """
-    plain = not (problem.unknown_wrappers or problem.partially_observed)
-    if plain and _n_states(problem) * _n_configs(problem) <= _MOST_PLANNED:
+    plain = not (binding.unknown_wrappers or binding.partially_observed)
+    if plain and _n_states(binding) * _n_configs(binding) <= _MOST_PLANNED:
         return Settings(MODEL_BASED, gamma)
-    return q_settings(problem, gamma, episodes, steps)
+    return q_settings(binding, gamma, episodes, steps)
 
 
-def q_settings(problem: Problem, gamma: float, episodes: int | None, steps: int | None) -> Settings:
+def q_settings(binding: Binding, gamma: float, episodes: int | None, steps: int | None) -> Settings:
     """Return Q-learning that starts optimistic, replays other task states, and settles down."""
-    task, length = problem.objective.task, max(steps or (episodes or 0) * _EPISODE, 1)
+    task, length = binding.spec.task, max(steps or (episodes or 0) * _EPISODE, 1)
     hope = float(potentials(task.machine, min(gamma, 0.999)).max()) if task else 0.0
     return Settings(
         "q_learning",
@@ -39,15 +39,15 @@ def q_settings(problem: Problem, gamma: float, episodes: int | None, steps: int 
         alpha=Exponential(0.5, 0.02, length),
         epsilon=Exponential(0.3, 0.05, length),
         initial_q=hope or 1.0,
-        counterfactual=task is not None and not problem.unknown_wrappers,
+        counterfactual=task is not None and not binding.unknown_wrappers,
     )
 
 
-def _n_states(problem: Problem) -> float:
-    if problem.is_exact:
-        return problem.world.model.n_states
-    tracker = problem.tracker
-    return _size(tracker.layout.world_space if tracker else problem.env.observation_space)
+def _n_states(binding: Binding) -> float:
+    if binding.is_exact:
+        return binding.world.model.n_states
+    tracker = binding.tracker
+    return _size(tracker.layout.world_space if tracker else binding.env.observation_space)
 
 
 def _size(space: spaces.Space[object]) -> float:
@@ -67,7 +67,7 @@ def _size(space: spaces.Space[object]) -> float:
     return math.inf
 
 
-def _n_configs(problem: Problem) -> float:
-    shown = problem.objective.without_hidden.memories
+def _n_configs(binding: Binding) -> float:
+    shown = binding.spec.without_hidden.memories
     sizes = [size for memory in shown for size in memory.sizes(None)]
     return math.prod(float(size or _COUNTER_VALUES) for size in sizes)

@@ -7,8 +7,8 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Floats
 from ruleward._errors import InputError
-from ruleward._evaluate.frontier import checked_bound
-from ruleward._learn import td
+from ruleward._learn.td import updates
+from ruleward._verify.frontier import checked_bound
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Constraint:
         if self.dual_step == 0:
             raise InputError("dual_step must be above 0, or the bound has no effect.")
 
-    def dual(self) -> td.Dual:
+    def dual(self) -> updates.Dual:
         """Return it as kernels take it, at the start of an episode and with no table of costs."""
         state: Floats = np.array([self.multiplier, 0.0])
-        return td.Dual(self.against == "risk", self.bound, self.dual_step, state, np.zeros(0))
+        return updates.Dual(self.against == "risk", self.bound, self.dual_step, state, np.zeros(0))

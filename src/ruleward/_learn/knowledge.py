@@ -8,23 +8,23 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Array, Floats, Integers, with_room
 from ruleward._errors import InputError
-from ruleward._evaluate.tabular import Spaces
-from ruleward._learn import td
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._learn.constraint import Constraint
-from ruleward._learn.experience import Experience
-from ruleward._learn.options import Options
+from ruleward._learn.hrm.options import Options
+from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.schedules import Rate, checked_rate, schedule_of
-from ruleward._machines.edges import Counters
-from ruleward._memories.counterfactual import Counterfactual, checked_setting
+from ruleward._learn.td import updates
+from ruleward._spec.machines.edges import Counters
+from ruleward._spec.memories.counterfactual import Counterfactual, checked_setting
+from ruleward._verify.tabular import Spaces
 
 MODEL_BASED, LAGRANGIAN, HIERARCHICAL = "model_based", "lagrangian", "hierarchical"
 _RULES = {
-    "q_learning": td.Q_LEARNING,
-    "sarsa": td.SARSA,
-    "expected_sarsa": td.EXPECTED_SARSA,
-    LAGRANGIAN: td.Q_LEARNING,
-    HIERARCHICAL: td.Q_LEARNING,
+    "q_learning": updates.Q_LEARNING,
+    "sarsa": updates.SARSA,
+    "expected_sarsa": updates.EXPECTED_SARSA,
+    LAGRANGIAN: updates.Q_LEARNING,
+    HIERARCHICAL: updates.Q_LEARNING,
 }
 
 
@@ -51,9 +51,9 @@ class Settings:
         if self.alpha == 0:
             raise InputError("alpha must be above 0, or nothing is learnt.")
 
-    def td_rule(self) -> td.TDRule:
+    def td_rule(self) -> updates.TDRule:
         """Return the settings as kernels take them."""
-        return td.TDRule(
+        return updates.TDRule(
             _RULES[self.algorithm], self.gamma, schedule_of(self.alpha), schedule_of(self.epsilon)
         )
 
@@ -69,7 +69,9 @@ class QTable:
     def __init__(self, n_actions: int, *, with_moves: bool = False) -> None:
         self.rows: dict[Hashable, int] = {}
         self.values: Floats = np.zeros((16, n_actions))
-        self.moves: td.Moves | None = np.zeros((16, n_actions), np.uint8) if with_moves else None
+        self.moves: updates.Moves | None = (
+            np.zeros((16, n_actions), np.uint8) if with_moves else None
+        )
 
     def row(self, key: Hashable, initial: float) -> int:
         """Return a key's row, making one of `initial` values if it is new. `values` may move."""
@@ -83,7 +85,7 @@ class QTable:
             self.rows[key] = row
         return row
 
-    def add_moves(self, rows: Array, moves: td.Moves) -> None:
+    def add_moves(self, rows: Array, moves: updates.Moves) -> None:
         """Add what a loop has seen of the actions in each of `rows`, where -1 is no row."""
         assert self.moves is not None
         self.moves[rows[rows >= 0]] |= moves[rows >= 0]
@@ -100,17 +102,17 @@ class History:
     @property
     def steps(self) -> int:
         """The number of steps taken."""
-        return int(self.counts[td.STEPS])
+        return int(self.counts[updates.STEPS])
 
     @property
     def episodes(self) -> int:
         """The number of episodes finished."""
-        return int(self.counts[td.EPISODES])
+        return int(self.counts[updates.EPISODES])
 
     @property
     def violations(self) -> int:
         """The number of episodes in which a rule was violated."""
-        return int(self.counts[td.VIOLATIONS])
+        return int(self.counts[updates.VIOLATIONS])
 
     @property
     def unpaid(self) -> bool:
@@ -127,7 +129,7 @@ class History:
         """Record an episode."""
         self.make_room()
         self.rewards[self.episodes], self.lengths[self.episodes] = total, length
-        self.counts[td.EPISODES] += 1
+        self.counts[updates.EPISODES] += 1
         self.rewards[self.episodes] = 0.0
 
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError
-from ruleward._evaluate.rollouts import COMPILED_FACTOR, endless_episode, never_comes
-from ruleward._learn import td
 from ruleward._learn.aliasing import Aliasing
 from ruleward._learn.knowledge import Knowledge
-from ruleward._machines.edges import NegativeCounterError
-from ruleward._machines.potential import potentials
-from ruleward._memories.counterfactual import Alternatives
-from ruleward._memories.objective import Config
-from ruleward._problems.problem import Problem
+from ruleward._learn.td import updates
+from ruleward._spec.machines.edges import NegativeCounterError
+from ruleward._spec.machines.potential import potentials
+from ruleward._spec.memories.counterfactual import Alternatives
+from ruleward._spec.memories.specification import Config
+from ruleward._verify.rollouts import COMPILED_FACTOR, endless_episode, never_comes
 
 
 def endless_training() -> LimitError:
@@ -37,35 +37,35 @@ class Loop:
 
     Args:
         knowledge: What the loop adds to.
-        problem: The environment.
+        binding: The environment.
         by_episodes: Whether learning lasts a number of episodes, so that each has to end.
     """
 
     compiled = False
 
-    def __init__(self, knowledge: Knowledge, problem: Problem, by_episodes: bool) -> None:
-        self._knowledge, self._problem = knowledge, problem
+    def __init__(self, knowledge: Knowledge, binding: Binding, by_episodes: bool) -> None:
+        self._knowledge, self._binding = knowledge, binding
         factor = COMPILED_FACTOR if self.compiled else 1
-        self._endless = by_episodes and never_comes(problem.time_limit, factor)
+        self._endless = by_episodes and never_comes(binding.time_limit, factor)
         self._world_seed = _arguments.draw_seed(knowledge.rng)
-        if problem.objective.forever and knowledge.settings.gamma == 1:
+        if binding.spec.forever and knowledge.settings.gamma == 1:
             raise InputError("A never-ending task pays for ever, so it needs a gamma below 1.")
         self._alternatives = None
         if setting := knowledge.settings.counterfactual:
             self._check_replayable("Counterfactual learning")
-            self._alternatives = Alternatives(problem.objective, setting, knowledge.met)
+            self._alternatives = Alternatives(binding.spec, setting, knowledge.met)
         self._potentials = None
         if knowledge.settings.shaping:
-            if problem.objective.task is None:
+            if binding.spec.task is None:
                 raise InputError("shaping needs a task, and this environment has none.")
-            self._potentials = potentials(problem.objective.task.machine, knowledge.settings.gamma)
+            self._potentials = potentials(binding.spec.task.machine, knowledge.settings.gamma)
         self._dual = knowledge.constraint.dual() if knowledge.constraint else None
         self._mark_unavailable()
 
     @cached_property
     def _aliasing(self) -> Aliasing:
-        """Only a Problem with a model or a shield has one."""
-        return Aliasing(self._problem)
+        """Only a Binding with a model or a shield has one."""
+        return Aliasing(self._binding)
 
     def _initial(self, config: Config) -> float:
         """Return the value of an untried action.
@@ -73,15 +73,15 @@ class Loop:
         Shaping by a potential that is 0 at every end makes exactly the same choices as adding that
         potential to the initial values (Wiewiora 2003). Done so, rewards and Q stay unshaped.
         """
-        initial, objective = self._knowledge.settings.initial_q, self._problem.objective
-        if objective.lost(config):
+        initial, spec = self._knowledge.settings.initial_q, self._binding.spec
+        if spec.lost(config):
             return 0.0  # Hope here would take very long to wear off, and would lure the agent in.
         if self._potentials is None:
             return initial
-        return float(initial + self._potentials[objective.task_index(config)])
+        return float(initial + self._potentials[spec.task_index(config)])
 
     def _check_replayable(self, purpose: str) -> None:
-        for wrapper in self._problem.unknown_wrappers:
+        for wrapper in self._binding.unknown_wrappers:
             raise InputError(
                 f"{purpose} cannot tell what the wrapper {type(wrapper).__name__} would do in "
                 "other states of the task. Put that wrapper round the world, inside the task."
@@ -92,22 +92,22 @@ class Loop:
 
         Then `predict` keeps to the allowed actions, even in a state that learning never met.
         """
-        problem, table = self._problem, self._knowledge.table
+        binding, table = self._binding, self._knowledge.table
         allowed = self._aliasing.allowed(states, configs, which)
-        observe = (problem.shield or problem).world.observe
+        observe = (binding.shield or binding).world.observe
         for at in np.flatnonzero(~allowed.all(axis=1)).tolist():
             config = configs[which[at]]
-            if (key := problem.key(observe(int(states[at])), config)) is not None:
+            if (key := binding.key(observe(int(states[at])), config)) is not None:
                 row = table.row(key, initial := self._initial(config))
                 forbid(table.values[row], allowed[at], initial)
 
     def _mark_unavailable(self) -> None:
         """Call `_mark_forbidden` on every reachable state, if there are action masks."""
-        problem = self._problem
-        steered = problem.objective.branching > 1
-        if problem.is_exact and (steered or not problem.world.model.has_all_actions):
+        binding = self._binding
+        steered = binding.spec.branching > 1
+        if binding.is_exact and (steered or not binding.world.model.has_all_actions):
             with suppress(LimitError, NegativeCounterError):
-                product = problem.products.first()
+                product = binding.products.first()
                 self._mark_forbidden(product.world_state, product.configs, product.config)
 
     def run(self, last_step: int, last_episode: int) -> None:
@@ -119,4 +119,4 @@ class Loop:
         if self._alternatives is not None:
             self._knowledge.met = list(self._alternatives.counters)
         if self._dual and (constraint := self._knowledge.constraint):
-            constraint.multiplier = float(self._dual.state[td.MULTIPLIER])
+            constraint.multiplier = float(self._dual.state[updates.MULTIPLIER])

@@ -14,18 +14,18 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Array
 from ruleward._errors import InputError, LimitError, RulewardError
-from ruleward._evaluate.tabular import Spaces
 from ruleward._files import PathLike, as_path, check_version, located, write_atomically
-from ruleward._learn import td
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._learn.constraint import Constraint
-from ruleward._learn.experience import Experience
+from ruleward._learn.hrm.options import TABLES, Options
 from ruleward._learn.knowledge import HIERARCHICAL, LAGRANGIAN, History, Knowledge, QTable, Settings
-from ruleward._learn.options import TABLES, Options
+from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.schedules import SCHEDULES
-from ruleward._logic.labels import as_labels
-from ruleward._machines.building import counter_values
+from ruleward._learn.td import updates
 from ruleward._solvers.bounds import Bounds
+from ruleward._spec.logic.labels import as_labels
+from ruleward._spec.machines.building import counter_values
+from ruleward._verify.tabular import Spaces
 
 VERSION = 5
 """Version 2 adds a constraint, 3 options, 4 the moves that are recorded at gamma 1, and 5 the
@@ -262,7 +262,7 @@ def _history(document: dict[str, Any], arrays: Any) -> History:
         raise ValueError
     history.rewards = np.concatenate([rewards, history.rewards], dtype=np.float64)
     history.lengths = np.concatenate([lengths, history.lengths], dtype=np.int64)
-    history.counts[td.STEPS] = _arguments.integer("steps", document["steps"])
-    history.counts[td.EPISODES] = len(rewards)
-    history.counts[td.VIOLATIONS] = _arguments.integer("violations", document["violations"])
+    history.counts[updates.STEPS] = _arguments.integer("steps", document["steps"])
+    history.counts[updates.EPISODES] = len(rewards)
+    history.counts[updates.VIOLATIONS] = _arguments.integer("violations", document["violations"])
     return history

@@ -4,28 +4,28 @@ import math
 import time
 from contextlib import suppress
 
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError, NotExactError
 from ruleward._interrupts import uninterrupted
 from ruleward._learn.aliasing import Aliasing
 from ruleward._learn.checkpoints import NEVER, Recorder
-from ruleward._learn.compiled import ROWS_PER_STATE, CompiledLoop, OutgrownError
-from ruleward._learn.hierarchical import (
+from ruleward._learn.hrm.hierarchical import (
     CompiledHierarchicalLoop,
     HierarchicalLoop,
     check_hierarchical,
 )
 from ruleward._learn.knowledge import HIERARCHICAL, MODEL_BASED, Knowledge
 from ruleward._learn.loop import Loop
-from ruleward._learn.model_based import ModelBasedLoop
-from ruleward._learn.model_based_compiled import CompiledModelBasedLoop
-from ruleward._learn.stepping import TemporalDifferenceLoop
+from ruleward._learn.model_based.planner_compiled import CompiledModelBasedLoop
+from ruleward._learn.model_based.planner_loop import ModelBasedLoop
+from ruleward._learn.stepping_loop import TemporalDifferenceLoop
+from ruleward._learn.td.td_compiled import ROWS_PER_STATE, CompiledLoop, OutgrownError
 from ruleward._limits import limits
-from ruleward._machines.counters import counter_bounds
-from ruleward._machines.edges import NegativeCounterError
-from ruleward._problems.problem import Problem
-from ruleward._problems.queries import reward_system
+from ruleward._product.queries import reward_system
 from ruleward._progress import progress_bar
 from ruleward._solvers.graph import Graph
+from ruleward._spec.machines.counters import counter_bounds
+from ruleward._spec.machines.edges import NegativeCounterError
 
 # A chunk of steps doubles until it takes this long: short enough for a progress bar to move, and
 # long enough that pausing costs little. Where the pauses fall does not change what is learnt.
@@ -34,7 +34,7 @@ _FIRST_CHUNK, _CHUNK_SECONDS = 64, 0.1
 
 def train(
     knowledge: Knowledge,
-    problem: Problem,
+    binding: Binding,
     episodes: int | None,
     steps: int | None,
     recorder: Recorder | None,
@@ -44,7 +44,7 @@ def train(
     first = history.episodes if by_episodes else history.steps
     last_step = NEVER if steps is None else history.steps + steps
     last_episode = NEVER if episodes is None else history.episodes + episodes
-    loop, chunk = _loop_for(knowledge, problem, by_episodes), _FIRST_CHUNK
+    loop, chunk = _loop_for(knowledge, binding, by_episodes), _FIRST_CHUNK
     # Only a new agent can take a checkpoint at step 0.
     due = recorder.after(history.steps or -1) if recorder else NEVER
     bar = progress_bar("Learning", steps or episodes or 0, "episodes" if by_episodes else "steps")
@@ -56,7 +56,7 @@ def train(
                     loop.run(min(last_step, due, history.steps + chunk), last_episode)
                 except OutgrownError:
                     loop.sync()
-                    loop = TemporalDifferenceLoop(knowledge, problem, by_episodes)
+                    loop = TemporalDifferenceLoop(knowledge, binding, by_episodes)
                     chunk = _FIRST_CHUNK
                 if time.perf_counter() - began < _CHUNK_SECONDS:
                     chunk = min(2 * chunk, NEVER)
@@ -70,35 +70,35 @@ def train(
             loop.sync()
 
 
-def _loop_for(knowledge: Knowledge, problem: Problem, by_episodes: bool) -> Loop:
+def _loop_for(knowledge: Knowledge, binding: Binding, by_episodes: bool) -> Loop:
     plans = knowledge.settings.algorithm == MODEL_BASED
     if has_options := knowledge.settings.algorithm == HIERARCHICAL:
-        check_hierarchical(problem)
+        check_hierarchical(binding)
     with suppress(NotExactError, LimitError):  # No table holds cost="info", for one.
-        if by_episodes and problem.time_limit is None:
-            _check_episodes_end(problem)
-        if problem.is_exact and not problem.needs_real_steps and not problem.levels_multiply:
-            if plans and not problem.partially_observed:
-                return CompiledModelBasedLoop(knowledge, problem, by_episodes)
-            if has_options and not problem.partially_observed:
-                return CompiledHierarchicalLoop(knowledge, problem, by_episodes)
+        if by_episodes and binding.time_limit is None:
+            _check_episodes_end(binding)
+        if binding.is_exact and not binding.needs_real_steps and not binding.levels_multiply:
+            if plans and not binding.partially_observed:
+                return CompiledModelBasedLoop(knowledge, binding, by_episodes)
+            if has_options and not binding.partially_observed:
+                return CompiledHierarchicalLoop(knowledge, binding, by_episodes)
             if not (
-                plans or has_options or _too_many_counters(problem) or Aliasing(problem).hides_masks
+                plans or has_options or _too_many_counters(binding) or Aliasing(binding).hides_masks
             ):
-                return CompiledLoop(knowledge, problem, by_episodes)
+                return CompiledLoop(knowledge, binding, by_episodes)
     if has_options:
-        return HierarchicalLoop(knowledge, problem, by_episodes)
-    return (ModelBasedLoop if plans else TemporalDifferenceLoop)(knowledge, problem, by_episodes)
+        return HierarchicalLoop(knowledge, binding, by_episodes)
+    return (ModelBasedLoop if plans else TemporalDifferenceLoop)(knowledge, binding, by_episodes)
 
 
-def _check_episodes_end(problem: Problem) -> None:
+def _check_episodes_end(binding: Binding) -> None:
     """Refuse to count episodes if one can get to where no end is possible."""
-    problem = problem.folded
+    binding = binding.folded
     try:
-        product = problem.products.first()
+        product = binding.products.first()
     except (NegativeCounterError, LimitError):  # Learning may never get there.
         return
-    system = reward_system(product, problem.allowed(product))
+    system = reward_system(product, binding.allowed(product))
     graph = Graph(system)
     can_end = graph.attract(graph.every, system.termination > 0).reached
     if not can_end[graph.reachable(graph.every, system.start > 0)].all():
@@ -108,13 +108,13 @@ def _check_episodes_end(problem: Problem) -> None:
         )
 
 
-def _too_many_counters(problem: Problem) -> bool:
+def _too_many_counters(binding: Binding) -> bool:
     """Return whether three or more free counters would fill a table with rows never visited."""
-    task = problem.objective.task
+    task = binding.spec.task
     if task is None or counter_bounds(task.machine, None).count(None) < 3:
         return False
-    bounds = counter_bounds(task.machine, problem.time_limit)
+    bounds = counter_bounds(task.machine, binding.time_limit)
     configs = len(task.machine.states) * math.prod(
         NEVER if bound is None else bound + 1 for bound in bounds
     )
-    return configs * problem.world.model.n_states > ROWS_PER_STATE * limits.product_states
+    return configs * binding.world.model.n_states > ROWS_PER_STATE * limits.product_states

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Integers, Mask, distinct, indices, offsets_of, ranges
-from ruleward._logic.labels import Labels
+from ruleward._spec.logic.labels import Labels
 
 
 class MDP(NamedTuple):

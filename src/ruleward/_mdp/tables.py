@@ -9,8 +9,8 @@ from ruleward import _arguments
 from ruleward._arrays import Array, Floats, distinct, indices, offsets_of
 from ruleward._errors import InputError
 from ruleward._limits import limits
-from ruleward._logic.labels import NO_LABELS
 from ruleward._mdp.sparse import MDP, Events, LabelledMDP, Starts
+from ruleward._spec.logic.labels import NO_LABELS
 
 SUM_TOLERANCE = 1e-6
 """How far from 1 probabilities may sum. It admits tables held in single precision."""

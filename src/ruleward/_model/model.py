@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ruleward._envs import model
 from ruleward._mdp.sparse import MDP, LabelledMDP
-from ruleward._models import model
 
 
 class Model:

@@ -9,10 +9,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from ruleward import _arguments
-from ruleward._envs.adapting import World
+from ruleward._envs.bind import bind
+from ruleward._extract.gym.adapting import World
 from ruleward._files import PathLike, write_atomically
-from ruleward._memories.objective import Config, Objective
-from ruleward._problems.reading import read_problem
 from ruleward._report.boards import Sheet, extent_of, legend_of, paint
 from ruleward._report.canvas import AMBER, checked_path, styled, width_of
 from ruleward._report.diagram import diagram_or_excuse
@@ -20,6 +19,7 @@ from ruleward._report.episode import Frame, played
 from ruleward._report.machines import machines_of
 from ruleward._report.scene import Scene, required_scene
 from ruleward._report.tiles import centres
+from ruleward._spec.memories.specification import Config, Specification
 from ruleward._text import counters_text, printable
 from ruleward.worlds._board import Board
 
@@ -41,29 +41,29 @@ def save_episode(
         seed: The same seed gives the same episode.
     """
     checked_path(path or "", [".gif"])
-    scene = required_scene(problem := read_problem(env, model=False))
-    frames = played(problem, scene, policy, _arguments.integer("max_steps", max_steps, 1), seed)
+    scene = required_scene(binding := bind(env, model=False))
+    frames = played(binding, scene, policy, _arguments.integer("max_steps", max_steps, 1), seed)
     with styled():
-        first, *rest = _images(scene, problem.objective, frames)
+        first, *rest = _images(scene, binding.spec, frames)
     content, durations = io.BytesIO(), [_STEP_MS] * len(rest) + [_LAST_MS]
     first.save(content, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     write_atomically(path, content.getvalue())
 
 
-def _images(scene: Scene, objective: Objective, frames: list[Frame]) -> Iterator[Image.Image]:
+def _images(scene: Scene, spec: Specification, frames: list[Frame]) -> Iterator[Image.Image]:
     boards = [frame.board for frame in frames if frame.board]
-    captions = [_caption(objective, number, frame) for number, frame in enumerate(frames)]
+    captions = [_caption(spec, number, frame) for number, frame in enumerate(frames)]
     stages: dict[object, _Stage] = {}
     for frame, board, caption in zip(frames, boards, captions, strict=True):
         if board.map not in stages:
-            stages[board.map] = _Stage(scene, objective, board, boards, captions)
+            stages[board.map] = _Stage(scene, spec, board, boards, captions)
         yield stages[board.map].image(board, frame.config, caption)
 
 
-def _caption(objective: Objective, number: int, frame: Frame) -> tuple[str, str]:
+def _caption(spec: Specification, number: int, frame: Frame) -> tuple[str, str]:
     """Return the line above the board, and the line of gauges below it."""
     parts = [f"Step {number}: {frame.move}" if number else "Start"]
-    if counters := objective.counters(frame.config):
+    if counters := spec.counters(frame.config):
         parts.append(counters_text(counters))
     parts += [f"reward {frame.reward:.4g}"] * bool(frame.reward)
     gauges = (f"{name} {reading or '-'}" for name, reading in frame.gauges.items())
@@ -76,13 +76,13 @@ class _Stage:
     def __init__(
         self,
         scene: Scene,
-        objective: Objective,
+        spec: Specification,
         board: Board,
         boards: list[Board],
         captions: list[tuple[str, str]],
     ) -> None:
         diagrams = []
-        for title, shape, node in machines_of(objective):
+        for title, shape, node in machines_of(spec):
             if not isinstance(diagram := diagram_or_excuse(shape), str):
                 diagrams.append((printable(title, 50), diagram, node))
         width, height = extent_of(board)

@@ -14,7 +14,7 @@ from ruleward._errors import InputError
 from ruleward._files import PathLike
 from ruleward._learn.agent import Agent
 from ruleward._learn.checkpoints import Checkpoint
-from ruleward._problems.queries import TOLERANCE
+from ruleward._product.queries import TOLERANCE
 from ruleward._report.canvas import (
     BLUE,
     blank,

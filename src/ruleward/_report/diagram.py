@@ -16,9 +16,9 @@ from matplotlib.path import Path
 
 from ruleward._arrays import Floats
 from ruleward._errors import LimitError, RulewardError, warn_caller
-from ruleward._machines.dot import Link, links_of, shown_states
-from ruleward._machines.outline import Node, Outline
 from ruleward._report.canvas import BLUE, DANGER, MUTED, PALE, finished, styled, surface, width_of
+from ruleward._spec.machines.description import Node, Outline
+from ruleward._spec.machines.dot import Link, links_of, shown_states
 from ruleward._text import printable
 from ruleward.worlds._board import INK, PAPER
 

@@ -6,18 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ruleward import _arguments
-from ruleward._envs.adapting import World
+from ruleward._envs.bind import bind
 from ruleward._errors import InputError
-from ruleward._evaluate.frontier import Frontier
-from ruleward._evaluate.outline import outline_of
-from ruleward._evaluate.policies import PolicyTable
+from ruleward._extract.gym.adapting import World
 from ruleward._files import PathLike
 from ruleward._learn.agent import Agent
-from ruleward._machines.buchi import Buchi
-from ruleward._machines.dfa import DFA
-from ruleward._machines.outline import outline
-from ruleward._machines.reward_machine import RewardMachine
-from ruleward._problems.reading import read_problem
 from ruleward._report.boards import policy_picture, world_picture
 from ruleward._report.canvas import check_axes, checked_path, saved
 from ruleward._report.diagram import Diagram
@@ -25,6 +18,13 @@ from ruleward._report.frontiers import frontier_picture, points_of
 from ruleward._report.policy import panels_of
 from ruleward._report.scene import required_scene
 from ruleward._report.shading import risk_shading, value_shading
+from ruleward._spec.machines.buchi import Buchi
+from ruleward._spec.machines.description import outline
+from ruleward._spec.machines.dfa import DFA
+from ruleward._spec.machines.reward_machine import RewardMachine
+from ruleward._verify.frontier import Frontier
+from ruleward._verify.frontier_points import outline_of
+from ruleward._verify.policies import PolicyTable
 
 
 def draw(
@@ -79,17 +79,17 @@ def draw(
             f"draw takes a machine or an environment, not the text {thing!r:.60}. Make one with "
             "rw.RewardMachine.from_formula, rw.DFA.violations_of or rw.make_env."
         )
-    scene = required_scene(problem := read_problem(thing, model=policy is not None))
+    scene = required_scene(binding := bind(thing, model=policy is not None))
     if policy is None:
         return saved(world_picture(scene, title, ax), path)
     if gamma is not None:
         gamma = _arguments.fraction("gamma", gamma)
     elif isinstance(policy, Agent):
         gamma = policy.gamma
-    elif show == "value" and not problem.objective.forever:
+    elif show == "value" and not binding.spec.forever:
         raise InputError('show="value" needs gamma=, since this policy has no discount of its own.')
-    table = PolicyTable(policy, problem)
+    table = PolicyTable(policy, binding)
     shading = (
-        risk_shading(problem, table) if show == "risk" else value_shading(problem, table, gamma)
+        risk_shading(binding, table) if show == "risk" else value_shading(binding, table, gamma)
     )
-    return saved(policy_picture(scene, panels_of(problem, scene, table, shading), title, ax), path)
+    return saved(policy_picture(scene, panels_of(binding, scene, table, shading), title, ax), path)

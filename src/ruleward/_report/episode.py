@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ruleward import _arguments
-from ruleward._evaluate.policies import actor_for
-from ruleward._evaluate.rollouts import play
-from ruleward._evaluate.violating_run import RunStep
-from ruleward._memories.objective import Config
-from ruleward._problems.problem import Problem
+from ruleward._envs.binding import Binding
 from ruleward._report.gauges import gauges_of
 from ruleward._report.moves import Move, brief, move_of
 from ruleward._report.scene import Scene
 from ruleward._solvers.bounds import without_noise
+from ruleward._spec.memories.specification import Config
 from ruleward._text import printable
+from ruleward._verify.policies import actor_for
+from ruleward._verify.rollouts import play
+from ruleward._verify.violating_run import RunStep
 from ruleward.worlds._board import Board
 
 
@@ -30,38 +30,38 @@ class Frame(NamedTuple):
 
 
 def played(
-    problem: Problem, scene: Scene | None, policy: Any, steps: int, seed: int | None
+    binding: Binding, scene: Scene | None, policy: Any, steps: int, seed: int | None
 ) -> list[Frame]:
     """Play one episode, for at most so many steps."""
-    rng, tracker, frames = _arguments.generator(seed), problem.tracker, list[Frame]()
-    actor, cost = actor_for(policy, problem), 0.0
-    named = problem.is_exact and problem.world.model.names is not None
-    for moment in play(problem, actor, problem.horizon(steps), rng, _arguments.draw_seed(rng)):
+    rng, tracker, frames = _arguments.generator(seed), binding.tracker, list[Frame]()
+    actor, cost = actor_for(policy, binding), 0.0
+    named = binding.is_exact and binding.world.model.names is not None
+    for moment in play(binding, actor, binding.horizon(steps), rng, _arguments.draw_seed(rng)):
         board, move = scene.now() if scene else None, None
         if frames:
-            taken = moment.info["shield"]["action"] if problem.shield else moment.action
+            taken = moment.info["shield"]["action"] if binding.shield else moment.action
             move = move_of(scene, moment.action, taken, frames[-1].board, board)
         world_obs = tracker.world_obs if tracker else moment.obs
-        shown = problem.world.user_state(problem.world.locate(world_obs)) if named else world_obs
+        shown = binding.world.user_state(binding.world.locate(world_obs)) if named else world_obs
         seen = "" if scene else brief(shown)
-        cost += moment.info["cost"] if problem.objective.cost else 0.0
+        cost += moment.info["cost"] if binding.spec.cost else 0.0
         labels = _names(moment.info.get("labels", ()))
         config = tracker.config if tracker else ()
-        gauges = gauges_of(problem, world_obs, config, cost)
+        gauges = gauges_of(binding, world_obs, config, cost)
         frames.append(
             Frame(board, config, gauges, seen, move, labels, without_noise(moment.reward))
         )
     return frames
 
 
-def retraced(run: Sequence[RunStep], problem: Problem, scene: Scene | None) -> list[Frame]:
+def retraced(run: Sequence[RunStep], binding: Binding, scene: Scene | None) -> list[Frame]:
     """Return the frames of a violating run that has at least one step."""
 
-    observe, priced, cost = problem.world.observe, problem.objective.cost, 0.0
+    observe, priced, cost = binding.world.observe, binding.spec.cost, 0.0
 
     def frame(state: int, config: Config) -> Frame:
-        gauges = gauges_of(problem, observe(state), config, cost, state)
-        seen = "" if scene else brief(problem.world.user_state(state))
+        gauges = gauges_of(binding, observe(state), config, cost, state)
+        seen = "" if scene else brief(binding.world.user_state(state))
         return Frame(scene.board_in_model(state) if scene else None, config, gauges, seen)
 
     frames = [frame(*run[0].places[0])]
@@ -73,7 +73,7 @@ def retraced(run: Sequence[RunStep], problem: Problem, scene: Scene | None) -> l
             cost += priced.of_labels(step.labels)
         after = frame(there, config)
         # The run knows only the action taken, which a shield may have put in place of another.
-        chosen = None if problem.shield else step.action
+        chosen = None if binding.shield else step.action
         move = move_of(scene, chosen, step.action, frames[-1].board, after.board)
         frames.append(after._replace(move=move, labels=_names(step.labels), reward=step.reward))
     return frames

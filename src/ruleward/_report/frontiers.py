@@ -11,18 +11,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ruleward._arrays import Array
+from ruleward._envs.bind import bind, with_unseen
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError
-from ruleward._evaluate.certificate import ALL_SEEING
-from ruleward._evaluate.frontier import Frontier, check_counted
-from ruleward._evaluate.outline import Outline
-from ruleward._evaluate.policies import PolicyTable
-from ruleward._problems.checker import Checker
-from ruleward._problems.problem import Problem
-from ruleward._problems.products import Products
-from ruleward._problems.reading import read_problem, with_unseen
+from ruleward._product.checker import Checker
+from ruleward._product.counter_ranges import Products
 from ruleward._report.canvas import DANGER, styled
 from ruleward._report.curves import COLOURS, add_legend, as_percent, plot_area
 from ruleward._solvers.bounds import without_noise
+from ruleward._verify.certificate import ALL_SEEING
+from ruleward._verify.frontier import Frontier, check_counted
+from ruleward._verify.frontier_points import Outline
+from ruleward._verify.policies import PolicyTable
 from ruleward.worlds._board import INK, LINE
 
 Point = tuple[float, float]
@@ -41,9 +41,9 @@ def points_of(frontier: Frontier, policies: Any) -> dict[str, list[Point]]:
     if not isinstance(policies, Mapping):
         listed = _listed(policies)
         policies = {f"policy {n}" if listed[1:] else "policy": p for n, p in enumerate(listed, 1)}
-    problem = read_problem(frontier.env)
+    binding = bind(frontier.env)
     return {
-        str(name): [_point(frontier, problem, each) for each in _listed(group)]
+        str(name): [_point(frontier, binding, each) for each in _listed(group)]
         for name, group in policies.items()
     }
 
@@ -63,21 +63,21 @@ def _listed(given: Any) -> list[Any]:
     return [given] if is_row else list(given)
 
 
-def _point(frontier: Frontier, problem: Problem, policy: Any) -> Point:
+def _point(frontier: Frontier, binding: Binding, policy: Any) -> Point:
     if not _is_pair(policy):
         try:
-            table = PolicyTable(policy, problem)
+            table = PolicyTable(policy, binding)
         except InputError as error:
             raise InputError(f"{error} {_PAIRING}") from None
-        return measured(frontier, problem, table)
-    policy, own = policy[0], read_problem(policy[1])
+        return measured(frontier, binding, table)
+    policy, own = policy[0], bind(policy[1])
     table = PolicyTable(policy, own)
-    if problem.objective.rules and not own.objective.rules:
+    if binding.spec.rules and not own.spec.rules:
         table(own.products.first())  # This replays it, in the environment that really exists.
-        own = with_unseen(own, problem.objective.rules)
+        own = with_unseen(own, binding.spec.rules)
         table = PolicyTable(policy, own, replay=False)
     check_counted(own, frontier.against)
-    ours, theirs = (_measure(each, frontier.against) for each in (problem, own))
+    ours, theirs = (_measure(each, frontier.against) for each in (binding, own))
     for name in ours:
         if not all(map(np.array_equal, ours[name], theirs[name])):
             raise InputError(
@@ -88,21 +88,21 @@ def _point(frontier: Frontier, problem: Problem, policy: Any) -> Point:
     return measured(frontier, own, table)
 
 
-def _measure(problem: Problem, against: str) -> dict[str, Sequence[Array]]:
+def _measure(binding: Binding, against: str) -> dict[str, Sequence[Array]]:
     """Return all that a policy's point depends on, with the shield and the clock left out."""
-    objective = problem.objective.without_hidden.without_budget.without(problem.objective.clock)
-    product = Products(problem.world, objective).first()
+    spec = binding.spec.without_hidden.without_budget.without(binding.spec.clock)
+    product = Products(binding.world, spec).first()
     table = product.table
     counted = table.violated if against == "risk" else table.cost
     return {
-        "time limit": [np.array(problem.time_limit or 0)],
+        "time limit": [np.array(binding.time_limit or 0)],
         "world, task or rules": [*product.mdp, product.start, table.violated_at_start()],
         "rewards or penalty": [table.reward.flat[product.event]],
         "rules" if against == "risk" else "cost": [counted.flat[product.event]],
     }
 
 
-def measured(frontier: Frontier, problem: Problem, table: PolicyTable) -> Point:
+def measured(frontier: Frontier, binding: Binding, table: PolicyTable) -> Point:
     """Return a policy's risk or cost, and the discounted return of one episode.
 
     Of several tasks it is the worst one's risk or cost, since the frontier bounds each by itself.
@@ -112,11 +112,11 @@ def measured(frontier: Frontier, problem: Problem, table: PolicyTable) -> Point:
         is_risk = frontier.against == "risk"
         return float(checker.probability("violation", own) if is_risk else checker.cost(own))
 
-    whole = Checker(problem)
-    earned = without_noise(float(whole.value(table, frontier.gamma, problem.time_limit)))
+    whole = Checker(binding)
+    earned = without_noise(float(whole.value(table, frontier.gamma, binding.time_limit)))
     each_task = [
         spent(Checker(each), PolicyTable(table.policy, each, replay=False))
-        for each in problem.by_task.values()
+        for each in binding.by_task.values()
     ]
     return max(each_task) if each_task else spent(whole, table), earned
 

@@ -2,28 +2,28 @@
 
 from typing import Any
 
-from ruleward._memories.objective import Config
-from ruleward._problems.problem import Problem
+from ruleward._envs.binding import Binding
 from ruleward._solvers.bounds import percent
+from ruleward._spec.memories.specification import Config
 
 
 def gauges_of(
-    problem: Problem, world_obs: Any, config: Config, cost: float, state: int | None = None
+    binding: Binding, world_obs: Any, config: Config, cost: float, state: int | None = None
 ) -> dict[str, str]:
     """Return the reading of each gauge that the environment has, under its name.
 
     The world is in `state`, or by default where the real one is now.
     The budget has no reading once a rule is violated, or where no step can follow.
     """
-    objective, shield, found = problem.objective, problem.shield, {}
+    spec, shield, found = binding.spec, binding.shield, {}
     if shield and shield.permissions.budgets is not None:
         left = shield.budget_left(
             shield.world.locate(world_obs) if state is None else state, config
         )
-        gone = left is None or objective.violated_rules(config)
+        gone = left is None or spec.violated_rules(config)
         found["Budget left"] = "" if gone else percent(min(left or 0.0, 1.0), up=True)
-    if clock := objective.clock:
-        found["Steps left"] = str(clock.steps_left(objective.state_of(clock, config)))
-    if objective.cost:
+    if clock := spec.clock:
+        found["Steps left"] = str(clock.steps_left(spec.state_of(clock, config)))
+    if spec.cost:
         found["Cost so far"] = f"{cost:.6g}"
     return found

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from ruleward._machines.outline import Outline, outline
-from ruleward._memories.objective import Config, Objective
-from ruleward._memories.rule import RuleMemory
-from ruleward._memories.task import TaskMemory
+from ruleward._spec.machines.description import Outline, outline
+from ruleward._spec.memories.rule import RuleMemory
+from ruleward._spec.memories.specification import Config, Specification
+from ruleward._spec.memories.task import TaskMemory
 
 
 class Shown(NamedTuple):
@@ -18,18 +18,18 @@ class Shown(NamedTuple):
     node: Callable[[Config], int]
 
 
-def machines_of(objective: Objective) -> list[Shown]:
+def machines_of(spec: Specification) -> list[Shown]:
     """Return the task, if any, and then each rule."""
 
     def node(memory: TaskMemory | RuleMemory, config: Config) -> int:
-        return memory.index(objective.state_of(memory, config))
+        return memory.index(spec.state_of(memory, config))
 
     found = []
-    if (task := objective.task) is not None:
+    if (task := spec.task) is not None:
         title = f"Task: {task.machine.name}" if task.machine.name else "Task"
         title = "Tasks" if task.machine.entries else title
         found.append(Shown(title, outline(task.machine), partial(node, task)))
-    for rule in objective.rules:
+    for rule in spec.rules:
         found.append(
             Shown(f"Rule: {rule.dfa.name}", outline(rule.dfa, rule=True), partial(node, rule))
         )

@@ -7,14 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError, RulewardError
-from ruleward._evaluate.certificate import POLICY_FIGURES, Certificate
-from ruleward._evaluate.outline import outline_of, rough_frontier
-from ruleward._evaluate.policies import PolicyTable
-from ruleward._evaluate.sampled import SampledCheck
-from ruleward._evaluate.violating_run import RunStep
 from ruleward._learn.checkpoints import Checkpoint
-from ruleward._problems.problem import Problem
 from ruleward._report import boards
 from ruleward._report.curves import (
     RETURNS,
@@ -34,6 +29,11 @@ from ruleward._report.policy import Panels, panels_of
 from ruleward._report.scene import Scene, scene_of
 from ruleward._report.shading import risk_shading, value_shading
 from ruleward._report.tiles import DETAILED
+from ruleward._verify.certificate import POLICY_FIGURES, Certificate
+from ruleward._verify.frontier_points import outline_of, rough_frontier
+from ruleward._verify.policies import PolicyTable
+from ruleward._verify.sampled import SampledCheck
+from ruleward._verify.violating_run import RunStep
 from ruleward.worlds._board import HAZARD
 
 _MOST_STATES = 1_000_000  # Drawing the policy visits each in Python, and a run must not wait long.
@@ -56,7 +56,7 @@ class Recipe(NamedTuple):
 
 
 def run_page(
-    problem: Problem,
+    binding: Binding,
     agent: Any,
     training: Trained,
     check: Certificate | SampledCheck,
@@ -64,16 +64,16 @@ def run_page(
     recipe: Recipe,
 ) -> bytes:
     """Return the page, for which one episode is played. `verdict` holds the words at its top."""
-    scene = scene_of(problem)
-    runs = {"An episode": played(problem, scene, agent, LONGEST_EPISODE, recipe.seed)}
+    scene = scene_of(binding)
+    runs = {"An episode": played(binding, scene, agent, LONGEST_EPISODE, recipe.seed)}
     policy = violation = frontiers = None
     bounds = dict([recipe.bound] if recipe.bound else [])
     if isinstance(check, Certificate):
-        table = PolicyTable(agent, problem, replay=False)
-        policy = scene and _policy(problem, scene, table, check.gamma)
-        frontiers = None if check.forever else _frontiers(problem, table, check.gamma, bounds)
+        table = PolicyTable(agent, binding, replay=False)
+        policy = scene and _policy(binding, scene, table, check.gamma)
+        frontiers = None if check.forever else _frontiers(binding, table, check.gamma, bounds)
         if steps := check.violating_run:
-            frames = retraced(steps[-LONGEST_EPISODE:], problem, scene)
+            frames = retraced(steps[-LONGEST_EPISODE:], binding, scene)
             runs["The likeliest violation"], violation = frames, _violation(steps, frames)
     return filled(
         "run.html",
@@ -81,27 +81,27 @@ def run_page(
         recipe=recipe,
         verdict=verdict,
         check=check,
-        player=player_of(problem, scene, runs),
+        player=player_of(binding, scene, runs),
         longest=LONGEST_EPISODE,
         policy=policy,
         frontiers=frontiers,
-        shielded=problem.shield is not None,
+        shielded=binding.shield is not None,
         curves=_curves(training, check),
         violation=violation,
         hazard=HAZARD,
     )
 
 
-def _policy(problem: Problem, scene: Scene, table: PolicyTable, gamma: float) -> dict[str, Any]:
+def _policy(binding: Binding, scene: Scene, table: PolicyTable, gamma: float) -> dict[str, Any]:
     try:
-        if problem.rules_multiply:
+        if binding.rules_multiply:
             return {"excuse": "Its rules can be broken in too many combinations to draw."}
-        if (states := problem.products.first().n_states) > _MOST_STATES:
+        if (states := binding.products.first().n_states) > _MOST_STATES:
             return {"excuse": f"Its {states:,} states are too many to draw here. rw.draw can."}
-        shadings = [value_shading(problem, table, gamma)]
-        if problem.objective.rules:
-            shadings.append(risk_shading(problem, table))
-        maps = [panels_of(problem, scene, table, shading) for shading in shadings]
+        shadings = [value_shading(binding, table, gamma)]
+        if binding.spec.rules:
+            shadings.append(risk_shading(binding, table))
+        maps = [panels_of(binding, scene, table, shading) for shading in shadings]
     except (InputError, LimitError) as error:
         return {"excuse": str(error)}
     panels, shown = maps[0], maps[0].shown
@@ -125,14 +125,14 @@ def _map(scene: Scene, panels: Panels) -> dict[str, Any]:
 
 
 def _frontiers(
-    problem: Problem, table: PolicyTable, gamma: float, bounds: Mapping[str, float]
+    binding: Binding, table: PolicyTable, gamma: float, bounds: Mapping[str, float]
 ) -> list[dict[str, Any]]:
     """Return the frontier against risk and that against cost, where they apply and are quick."""
     pictures = []
     for against in ("risk", "cost"):
         with suppress(RulewardError):  # There is nothing to bound, or no limit that it needs.
-            if frontier := rough_frontier(problem, gamma, against):
-                points = {"the learnt policy": [measured(frontier, problem, table)]}
+            if frontier := rough_frontier(binding, gamma, against):
+                points = {"the learnt policy": [measured(frontier, binding, table)]}
                 outline = outline_of(frontier)
                 figure = frontier_picture(outline, points, bound=bounds.get(against))
                 data = frontier_data(outline, points)

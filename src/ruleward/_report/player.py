@@ -3,29 +3,29 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ruleward._envs.adapting import innermost
-from ruleward._machines.outline import Outline
-from ruleward._memories.objective import Objective
-from ruleward._problems.problem import Problem
+from ruleward._envs.binding import Binding
+from ruleward._extract.gym.adapting import innermost
 from ruleward._report.boards import bare_picture, legend_of
 from ruleward._report.diagram import diagram_or_excuse
 from ruleward._report.episode import Frame
 from ruleward._report.html import embedded
 from ruleward._report.machines import machines_of
 from ruleward._report.scene import Scene
+from ruleward._spec.machines.description import Outline
+from ruleward._spec.memories.specification import Specification
 from ruleward._text import printable
 
 LONGEST_EPISODE = 2000  # Every frame is stored in the page, which must stay small.
 
 
 def player_of(
-    problem: Problem, scene: Scene | None, runs: Mapping[str, list[Frame]]
+    binding: Binding, scene: Scene | None, runs: Mapping[str, list[Frame]]
 ) -> dict[str, Any]:
     """Return the world's boards, the machines, and each run's frames as plain data."""
     frames = [frame for run in runs.values() for frame in run]
     boards = {frame.board.map: frame.board for frame in frames if frame.board}
     numbers = {grid: number for number, grid in enumerate(boards)}
-    objective, machines = problem.objective, machines_of(problem.objective)
+    spec, machines = binding.spec, machines_of(binding.spec)
 
     def described(frame: Frame) -> dict[str, Any]:
         states = [each.node(frame.config) for each in machines]
@@ -33,9 +33,9 @@ def player_of(
             "at": frame.board and [numbers[frame.board.map], frame.board.agent],
             "states": states,
             "names": [shape.nodes[node(frame.config)].name for _, shape, node in machines],
-            "counters": objective.counters(frame.config),
+            "counters": spec.counters(frame.config),
             "gauges": list(frame.gauges.values()),
-            "status": _status(objective, frame),
+            "status": _status(spec, frame),
             "reward": f"{frame.reward:.6g}",  # JSON has no infinity.
             "seen": frame.seen,
             "labels": frame.labels,
@@ -50,11 +50,11 @@ def player_of(
     return {
         "boards": pictures,
         "legend": legend_of(scene, list(boards.values())) if scene else [],
-        "facts": None if scene else _facts(problem),
+        "facts": None if scene else _facts(binding),
         "machines": [{"title": title} | _diagram(shape) for title, shape, _ in machines],
-        "forever": objective.forever is not None,
-        "steered": objective.branching > 1,
-        "counters": bool(objective.counters(objective.start(None))),
+        "forever": spec.forever is not None,
+        "steered": spec.branching > 1,
+        "counters": bool(spec.counters(spec.start(None))),
         "gauges": list(frames[0].gauges),
         "runs": [{"name": name, "frames": list(map(described, run))} for name, run in runs.items()],
     }
@@ -66,19 +66,19 @@ def _diagram(shape: Outline) -> dict[str, Any]:
     return {"picture": embedded(diagram.picture()), "ordered": shape.ordered}
 
 
-def _status(objective: Objective, frame: Frame) -> str:
-    said = ["A rule is violated."] * bool(objective.violated_rules(frame.config))
-    if objective.succeeded(frame.config):
-        said.append("The run is accepted." if objective.forever else "The task is done.")
-    elif objective.lost(frame.config):
+def _status(spec: Specification, frame: Frame) -> str:
+    said = ["A rule is violated."] * bool(spec.violated_rules(frame.config))
+    if spec.succeeded(frame.config):
+        said.append("The run is accepted." if spec.forever else "The task is done.")
+    elif spec.lost(frame.config):
         said.append("The run is rejected.")
-    elif objective.task and objective.task.failed(objective.state_of(objective.task, frame.config)):
+    elif spec.task and spec.task.failed(spec.state_of(spec.task, frame.config)):
         said.append("The task has failed.")
     return " ".join(said)
 
 
-def _facts(problem: Problem) -> dict[str, str]:
-    world = innermost(problem.env)
+def _facts(binding: Binding) -> dict[str, str]:
+    world = innermost(binding.env)
     return {
         "Name": world.spec.id if world.spec else type(world).__name__,
         "Observations": printable(" ".join(str(world.observation_space).split())),

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask, indices
+from ruleward._envs.binding import Binding, Weights
 from ruleward._errors import InputError
-from ruleward._machines.steering import without_signals
-from ruleward._memories.objective import Config, Objective
-from ruleward._problems.problem import Problem, Weights
-from ruleward._problems.product import Product
-from ruleward._problems.transitions import TransitionTable
+from ruleward._product.product import Product
+from ruleward._product.transitions import TransitionTable
 from ruleward._report.scene import Scene
 from ruleward._report.shading import Shading, visits
+from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.memories.specification import Config, Specification
 from ruleward._text import counters_text
 from ruleward.worlds._board import Board
 from ruleward.worlds._map import Map
@@ -48,21 +48,21 @@ class Panels:
     folded: str
 
 
-def panels_of(problem: Problem, scene: Scene, weights: Weights, shading: Shading) -> Panels:
+def panels_of(binding: Binding, scene: Scene, weights: Weights, shading: Shading) -> Panels:
     """Return the panels in which no rule is violated."""
-    if not scene.shows_whole_state(problem.world):
+    if not scene.shows_whole_state(binding.world):
         raise InputError(
             "This explored world has more to its state than the grid shows, so a cell has no one "
             "move or value to draw. rw.animate can show an episode."
         )
     product, values = shading.product, shading.figures
-    objective = problem.objective.without_budget.without(problem.objective.clock)
+    spec = binding.spec.without_budget.without(binding.spec.clock)
     probabilities = _by_arc(product, product.by_action(weights(product)))
-    forbidden = product.by_action(~problem.allowed(product)).reshape(probabilities.shape)
-    kept, folded = indices(np.arange(product.n_states)), _folded(problem.objective)
-    configs = [problem.objective.project(config, objective) for config in product.configs]
+    forbidden = product.by_action(~binding.allowed(product)).reshape(probabilities.shape)
+    kept, folded = indices(np.arange(product.n_states)), _folded(binding.spec)
+    configs = [binding.spec.project(config, spec) for config in product.configs]
     if folded:
-        kept = _most_visited(product, configs, visits(problem, product, weights(product)))
+        kept = _most_visited(product, configs, visits(binding, product, weights(product)))
     # A fork of a never-ending task has a panel for each arc, with the cells in which it is taken.
     rows, ways = np.nonzero(probabilities[kept].any(axis=2))
     kept = kept[rows]
@@ -71,19 +71,19 @@ def panels_of(problem: Problem, scene: Scene, weights: Weights, shading: Shading
     for number, way, state, config in zip(*(each.tolist() for each in columns), strict=True):
         key = configs[config], way, scene.board_in_model(state).map
         groups.setdefault(key, []).append(number)
-    wanted = [key for key in groups if not objective.violated_rules(key[0])] or list(groups)
-    wanted.sort(key=lambda each: sum(objective.counters(each[0])))
-    most = _MOST_WITH_COUNTERS if objective.counters(objective.start(None)) else _MOST_PANELS
+    wanted = [key for key in groups if not spec.violated_rules(key[0])] or list(groups)
+    wanted.sort(key=lambda each: sum(spec.counters(each[0])))
+    most = _MOST_WITH_COUNTERS if spec.counters(spec.start(None)) else _MOST_PANELS
     shown = []
     for key in sorted(wanted[:most], key=lambda each: each[:2]):
         states = groups[key]
         boards = [scene.board_in_model(state) for state in product.world_state[states].tolist()]
         cells = indices([board.agent for board in boards])
         own = None if values is None else values[states]
-        words = _title(objective, *key[:2]), _note(objective, product.table, key[0])
+        words = _title(spec, *key[:2]), _note(spec, product.table, key[0])
         moves = probabilities[states, key[1]], forbidden[states, key[1]]
         shown.append(Panel(*words, boards[0], cells, *moves, own))
-    is_acceptance = objective.forever is not None and not shading.is_risk
+    is_acceptance = spec.forever is not None and not shading.is_risk
     return Panels(shown, len(wanted), shading.meaning, shading.is_risk, is_acceptance, folded)
 
 
@@ -92,18 +92,18 @@ def _by_arc(product: Product, chances: Floats) -> Floats:
 
     An arc that is not on offer counts as the first.
     """
-    objective, (n_states, n_actions) = product.objective, chances.shape
-    if objective.branching == 1:
+    spec, (n_states, n_actions) = product.spec, chances.shape
+    if spec.branching == 1:
         return chances[:, None]
-    shape = n_states, objective.branching, -1
-    offered = objective.steerable(product.configs, n_actions)[product.config]
+    shape = n_states, spec.branching, -1
+    offered = spec.steerable(product.configs, n_actions)[product.config]
     split = (chances * offered).reshape(shape)
     split[:, 0] += (chances * ~offered).reshape(shape).sum(axis=1)
     return split
 
 
-def _folded(objective: Objective) -> str:
-    parts = ["level of the budget"] * bool(objective.budget) + ["time"] * bool(objective.clock)
+def _folded(spec: Specification) -> str:
+    parts = ["level of the budget"] * bool(spec.budget) + ["time"] * bool(spec.clock)
     if not parts:
         return ""
     return f"Each cell shows the {' and the '.join(parts)} at which the policy is most often there."
@@ -124,42 +124,40 @@ def _most_visited(product: Product, configs: list[Config], often: Floats) -> Ind
     return indices(order[best][np.argsort(first)])
 
 
-def _title(objective: Objective, config: Config, way: int) -> str:
+def _title(spec: Specification, config: Config, way: int) -> str:
     parts = []
-    if objective.task:
-        machine = objective.task.machine  # The states of several tasks begin with their names.
+    if spec.task:
+        machine = spec.task.machine  # The states of several tasks begin with their names.
         kind = "task" if machine.entries else "task state"
-        parts.append(f"{kind} {machine.states[objective.task_index(config)]}")
-    if _is_fork(objective, config):  # Not in the note, which a narrow panel has no room for.
+        parts.append(f"{kind} {machine.states[spec.task_index(config)]}")
+    if _is_fork(spec, config):  # Not in the note, which a narrow panel has no room for.
         parts.append(f"arc {way}")
-    if counters := objective.counters(config):
+    if counters := spec.counters(config):
         parts.append(counters_text(counters))
-    for number, rule in enumerate(objective.rules):
+    for number, rule in enumerate(spec.rules):
         if len(rule.dfa.states) - len(rule.dfa.accepting) > 1:
-            name = f"rule {number + 1}" if len(objective.rules) > 1 else "rule"
-            parts.append(
-                f"{name} state {rule.dfa.states[rule.index(objective.state_of(rule, config))]}"
-            )
+            name = f"rule {number + 1}" if len(spec.rules) > 1 else "rule"
+            parts.append(f"{name} state {rule.dfa.states[rule.index(spec.state_of(rule, config))]}")
     title = ", ".join(parts)
     return title[:1].upper() + title[1:]
 
 
-def _is_fork(objective: Objective, config: Config) -> bool:
-    task = objective.forever
-    return task is not None and task.ways(objective.state_of(task, config)) > 1
+def _is_fork(spec: Specification, config: Config) -> bool:
+    task = spec.forever
+    return task is not None and task.ways(spec.state_of(task, config)) > 1
 
 
-def _note(objective: Objective, table: TransitionTable, config: Config) -> str:
+def _note(spec: Specification, table: TransitionTable, config: Config) -> str:
     """Say which labels move a task without counters on."""
     onward = set()
-    if objective.task is None or objective.task.machine.counters or _is_fork(objective, config):
+    if spec.task is None or spec.task.machine.counters or _is_fork(spec, config):
         return ""
     for labels in map(without_signals, table.model.events.label_sets):
-        move = objective.advance(config, labels)
-        if objective.lost(move.config):
+        move = spec.advance(config, labels)
+        if spec.lost(move.config):
             continue
         if move.success or (
-            objective.task_index(move.config) != objective.task_index(config) and not move.ended
+            spec.task_index(move.config) != spec.task_index(config) and not move.ended
         ):
             onward.add(" & ".join(sorted(labels)))
     return f"until {' or '.join(sorted(onward))}" if onward and all(onward) else ""

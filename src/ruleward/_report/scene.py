@@ -9,17 +9,17 @@ import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 
 from ruleward._arrays import Indices, indices
-from ruleward._checks.known_world import KnownWorld
-from ruleward._checks.snapshot import restoring
-from ruleward._checks.world import read_world
-from ruleward._envs.adapting import Env, innermost, masks_of, wrappers_of
-from ruleward._envs.labelled import Labelled, labeller_of
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, NotExactError
-from ruleward._logic.labels import NO_LABELS, Labels
-from ruleward._machines.edges import NegativeCounterError
-from ruleward._machines.steering import without_signals
-from ruleward._memories.objective import Objective
-from ruleward._problems.problem import Problem
+from ruleward._extract.checks.reading import read_world
+from ruleward._extract.checks.snapshot import restoring
+from ruleward._extract.gym.adapting import Env, innermost, masks_of, wrappers_of
+from ruleward._extract.gym.labelled import Labelled, labeller_of
+from ruleward._extract.source import KnownWorld
+from ruleward._spec.logic.labels import NO_LABELS, Labels
+from ruleward._spec.machines.edges import NegativeCounterError
+from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.memories.specification import Specification
 from ruleward.worlds._board import Board, BoardEnv
 from ruleward.worlds._map import FLOOR, Map
 from ruleward.worlds._moving import LAKE_MOVES
@@ -59,9 +59,9 @@ class Scene:
         return board.colours(self.hazards)
 
 
-def scene_of(problem: Problem) -> Scene | None:
+def scene_of(binding: Binding) -> Scene | None:
     """Return the scene, or None if the world is no grid."""
-    world = innermost(problem.env)
+    world = innermost(binding.env)
     if isinstance(world, FrozenLakeEnv):
         rows = np.asarray(world.desc).astype(str)
         lake = Map(tuple("".join(row).replace("F", FLOOR) for row in rows))
@@ -72,15 +72,13 @@ def scene_of(problem: Problem) -> Scene | None:
         scene = Scene(world.board_at, world.move_names, start, NO_LABELS, world)
     else:
         return None
-    scene = replace(scene, first_action=problem.first_action)
-    if problem.is_exact:
-        scene = replace(scene, _own=_own_states(problem.env, problem.world))
+    scene = replace(scene, first_action=binding.first_action)
+    if binding.is_exact:
+        scene = replace(scene, _own=_own_states(binding.env, binding.world))
     own, legend = scene.board, scene.board(start).legend
-    if labeller_of(problem.env) is not None:
-        legend = _reported(problem, own)
-    hazards = frozenset(
-        mark for mark, labels in legend.items() if _harms(labels, problem.objective)
-    )
+    if labeller_of(binding.env) is not None:
+        legend = _reported(binding, own)
+    hazards = frozenset(mark for mark, labels in legend.items() if _harms(labels, binding.spec))
     return replace(scene, board=lambda s: own(s)._replace(legend=legend), hazards=hazards)
 
 
@@ -96,14 +94,14 @@ def _own_states(env: Env, world: KnownWorld) -> Indices | None:
     return indices(found)
 
 
-def _reported(problem: Problem, board: Callable[[int], Board]) -> dict[str, Labels]:
+def _reported(binding: Binding, board: Callable[[int], Board]) -> dict[str, Labels]:
     """Return for each character the labels that every move onto it reports, if known."""
-    labelled = next(w for w in wrappers_of(problem.env) if isinstance(w, Labelled) and w.labeller)
+    labelled = next(w for w in wrappers_of(binding.env) if isinstance(w, Labelled) and w.labeller)
     try:  # A legend needs no proof, so an unchecked table will do.
         world = (
-            problem.world
-            if problem.is_exact
-            else read_world(labelled, Objective(), masks_of(labelled), checked=False)
+            binding.world
+            if binding.is_exact
+            else read_world(labelled, Specification(), masks_of(labelled), checked=False)
         )
     except NotExactError:
         return {}
@@ -113,7 +111,7 @@ def _reported(problem: Problem, board: Callable[[int], Board]) -> dict[str, Labe
     # One integer for each pair of successor and label set, so that np.unique can find the pairs.
     arrivals = mdp.successor[moves].astype(np.int64) * kinds
     legend: dict[str, Labels] = {}
-    own = _own_states(problem.env, world)
+    own = _own_states(binding.env, world)
     for arrival in np.unique(arrivals + events.label[model.event[moves]]).tolist():
         state, label = divmod(arrival, kinds)
         seen = board(state if own is None else int(own[state]))
@@ -124,23 +122,23 @@ def _reported(problem: Problem, board: Callable[[int], Board]) -> dict[str, Labe
     return legend
 
 
-def required_scene(problem: Problem) -> Scene:
+def required_scene(binding: Binding) -> Scene:
     """Return the scene, or say that the world has none."""
-    if (scene := scene_of(problem)) is None:
+    if (scene := scene_of(binding)) is None:
         raise InputError(
-            f"{type(innermost(problem.env)).__name__} is no grid, so it cannot be drawn. "
+            f"{type(innermost(binding.env)).__name__} is no grid, so it cannot be drawn. "
             "GridWorld, the worlds in rw.worlds and FrozenLake can."
         )
     return scene
 
 
-def _harms(labels: Labels, objective: Objective) -> bool:
+def _harms(labels: Labels, spec: Specification) -> bool:
     """Return whether these labels, unlike none, break a rule or fail the task at once."""
 
     def loses(read: Labels) -> bool:
         with suppress(NegativeCounterError):
-            move = objective.advance(objective.start(None), read)
-            return move.violated or objective.lost(move.config) or (move.ended and not move.success)
+            move = spec.advance(spec.start(None), read)
+            return move.violated or spec.lost(move.config) or (move.ended and not move.success)
         return False
 
     return loses(labels) and not loses(NO_LABELS)

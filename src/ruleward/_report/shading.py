@@ -7,11 +7,11 @@ import numpy as np
 import scipy  # It imports its subpackages on first use.
 
 from ruleward._arrays import Floats
+from ruleward._envs.binding import Binding, Weights
 from ruleward._errors import InputError
-from ruleward._problems.checker import Checker
-from ruleward._problems.problem import Problem, Weights
-from ruleward._problems.product import Product
-from ruleward._problems.queries import reachability_system, reward_system
+from ruleward._product.checker import Checker
+from ruleward._product.product import Product
+from ruleward._product.queries import reachability_system, reward_system
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import finite_values
 from ruleward._solvers.priced import occupancy
@@ -32,17 +32,17 @@ class Shading(NamedTuple):
     is_risk: bool = False
 
 
-def value_shading(problem: Problem, weights: Weights, gamma: float | None) -> Shading:
+def value_shading(binding: Binding, weights: Weights, gamma: float | None) -> Shading:
     """Return each state's value. Without `gamma` there are none, unless the task never ends."""
-    product, clock = problem.products.first(), problem.objective.clock
-    if problem.objective.forever:
+    product, clock = binding.products.first(), binding.spec.clock
+    if binding.spec.forever:
         system = reachability_system("success", product, weights(product)).from_everywhere()
         return Shading(product, _chances_ever(system), "Chance of acceptance")
     if gamma is None:
         return Shading(product)
-    steps = (problem.time_limit or _LONG_RUN) if gamma == 1 or clock else None
+    steps = (binding.time_limit or _LONG_RUN) if gamma == 1 or clock else None
     if product.truncated:  # Track the counters as far as they matter.
-        (checker := Checker(problem)).value(weights, gamma, steps)
+        (checker := Checker(binding)).value(weights, gamma, steps)
         product = checker.product
     system = reward_system(product, weights(product)).from_everywhere()
     if steps is None:
@@ -53,34 +53,34 @@ def value_shading(problem: Problem, weights: Weights, gamma: float | None) -> Sh
             values = _solved(gamma * _moves(system), system.reward)
         return Shading(product, values, "Value under the policy")
     values = finite_values(system, steps, gamma)
-    return Shading(product, values, f"Return {_horizon(problem, steps)}")
+    return Shading(product, values, f"Return {_horizon(binding, steps)}")
 
 
-def risk_shading(problem: Problem, weights: Weights) -> Shading:
+def risk_shading(binding: Binding, weights: Weights) -> Shading:
     """Return each state's probability of a violation, within the time limit if there is one.
 
     Without a clock a state does not show the time, so the whole limit is counted from each.
     """
-    if not problem.objective.rules:
+    if not binding.spec.rules:
         raise InputError('show="risk" needs a rule, and this environment has none. Pass rules=.')
-    product, steps = problem.products.first(), problem.judged_steps
+    product, steps = binding.products.first(), binding.judged_steps
     if product.truncated:
-        (checker := Checker(problem)).probability("violation", weights)
+        (checker := Checker(binding)).probability("violation", weights)
         product = checker.product
     # Where a counter leaves the range tracked, the worst is assumed.
     system = reachability_system("violation", product, weights(product), 1.0).from_everywhere()
     risks = finite_values(system, steps) if steps else _chances_ever(system)
-    return Shading(product, risks, f"Risk {_horizon(problem, steps)}", is_risk=True)
+    return Shading(product, risks, f"Risk {_horizon(binding, steps)}", is_risk=True)
 
 
-def visits(problem: Problem, product: Product, probabilities: Floats) -> Floats:
+def visits(binding: Binding, product: Product, probabilities: Floats) -> Floats:
     """Return how often a policy is expected to be in each state during one episode."""
     system = reward_system(product, probabilities)
-    if problem.objective.clock:
+    if binding.spec.clock:
         return occupancy(system, system.mdp.first_choice[:-1])
     mdp, now, total = system.mdp, system.start, np.zeros(system.n_states)
     source = mdp.outcome_choices()  # A policy's system has one choice for each state.
-    for _ in range(min(problem.time_limit or _LONG_RUN, _LONG_RUN)):
+    for _ in range(min(binding.time_limit or _LONG_RUN, _LONG_RUN)):
         total += now
         now = np.bincount(mdp.successor, now[source] * mdp.probability, len(now)).astype(float)
         if not now.any():
@@ -88,8 +88,8 @@ def visits(problem: Problem, product: Product, probabilities: Floats) -> Floats:
     return total
 
 
-def _horizon(problem: Problem, steps: int | None) -> str:
-    if problem.objective.clock:
+def _horizon(binding: Binding, steps: int | None) -> str:
+    if binding.spec.clock:
         return "in the steps left"
     return f"within {steps:,} step{'s' * (steps > 1)}" if steps else "with no time limit"
 

@@ -21,8 +21,8 @@ from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.elimination import crowded
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.proving import LARGE
+from ruleward._solvers.sweep_order import Tiles, lanes_of, stale, tiles_of, tiles_per_round
 from ruleward._solvers.system import Solution, System
-from ruleward._solvers.tiles import Tiles, lanes_of, stale, tiles_of, tiles_per_round
 from ruleward._solvers.transient import best_transient
 from ruleward._threads import Runner, threads
 

@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ruleward._arrays import Array
+from ruleward._envs.tracking import Row, Rows
 from ruleward._errors import InputError
-from ruleward._wrappers.tracking import Row, Rows
 from ruleward.sb3._extra import needing_the_extra
 
 with needing_the_extra():

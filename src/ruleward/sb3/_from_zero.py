@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from ruleward._arrays import Array
-from ruleward._envs.adapting import Env
-from ruleward._envs.from_zero import counted_from_start, counted_from_zero, from_zero
-from ruleward._wrappers.tracking import Rows
+from ruleward._envs.tracking import Rows
+from ruleward._extract.gym.adapting import Env
+from ruleward._extract.gym.from_zero import counted_from_start, counted_from_zero, from_zero
 from ruleward.sb3._extra import needing_the_extra
 
 with needing_the_extra():

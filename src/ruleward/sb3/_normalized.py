@@ -1,5 +1,5 @@
 """The policy for a model that was trained under ``VecNormalize``."""
 
-from ruleward._evaluate.networks import Normalized
+from ruleward._verify.networks import Normalized
 
 __all__ = ["Normalized"]

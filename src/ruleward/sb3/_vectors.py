@@ -8,13 +8,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from ruleward._arrays import Array, Mask
-from ruleward._envs.adapting import World
+from ruleward._envs.vector import make_vec as making
+from ruleward._envs.vector.batch_step import TERMINATED, TRUNCATED
+from ruleward._envs.vector.compiled_vector import CompiledVectorEnv
+from ruleward._envs.vector.infos import Info, by_copy
+from ruleward._envs.vector.observations import of_copies
 from ruleward._errors import InputError
-from ruleward._vector import making
-from ruleward._vector.env import CompiledVectorEnv
-from ruleward._vector.infos import Info, by_copy
-from ruleward._vector.observations import of_copies
-from ruleward._vector.stepping import TERMINATED, TRUNCATED
+from ruleward._extract.gym.adapting import World
 from ruleward.sb3._extra import needing_the_extra
 from ruleward.sb3._from_zero import numbered_from_zero
 
@@ -145,7 +145,7 @@ class CompiledVecEnv(_WithMasks):
         wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]],
         indices: VecEnvIndices = None,
     ) -> list[bool]:
-        wrapped = is_wrapped(self._vector.problem.env, wrapper_class)
+        wrapped = is_wrapped(self._vector.binding.env, wrapper_class)
         return [wrapped for _ in self._get_indices(indices)]
 
 

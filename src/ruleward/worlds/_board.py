@@ -8,9 +8,9 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Array
 from ruleward._display import Drawable
-from ruleward._logic.labels import Labels
-from ruleward._mdp.env import ModelEnv
+from ruleward._mdp.model_env import ModelEnv
 from ruleward._mdp.sparse import LabelledMDP
+from ruleward._spec.logic.labels import Labels
 from ruleward.worlds._map import FLOOR, START, WALL, Map
 
 _NAMED_COLOURS = {

@@ -10,8 +10,8 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Floats, indices
 from ruleward._errors import InputError
-from ruleward._logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._mdp.sparse import MDP, Events, LabelledMDP, Starts
+from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
 from ruleward.worlds._board import Board, BoardEnv
 from ruleward.worlds._map import FLOOR, START, WALL, Map, read_map
 from ruleward.worlds._moving import COMPASS, checked_actions, moving, slipping

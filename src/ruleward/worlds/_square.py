@@ -1,9 +1,9 @@
 """The textbook square grid."""
 
 from ruleward import _arguments
+from ruleward._envs.model import Model
 from ruleward._errors import InputError
 from ruleward._limits import limits
-from ruleward._models.model import Model
 from ruleward.worlds._grid import GridWorld
 
 

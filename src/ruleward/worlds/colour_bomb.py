@@ -4,9 +4,9 @@ import numpy as np
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, indices, offsets_of
-from ruleward._machines.dfa import DFA
 from ruleward._mdp.sparse import MDP, Starts
 from ruleward._ours import ours
+from ruleward._spec.machines.dfa import DFA
 from ruleward.worlds._grid import GridWorld
 from ruleward.worlds._moving import moving, slipping
 

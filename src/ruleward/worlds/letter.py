@@ -9,16 +9,16 @@ from gymnasium.spaces import MultiDiscrete
 
 from ruleward import _arguments
 from ruleward._arrays import Array, indices
-from ruleward._envs.adapting import Env
-from ruleward._envs.labelled import LabelFunction
+from ruleward._envs.cross_product import CrossProduct
 from ruleward._errors import InputError
-from ruleward._logic.labels import NO_LABELS, Labels
-from ruleward._machines.building import DONE, To
-from ruleward._machines.reward_machine import RewardMachine
+from ruleward._extract.gym.adapting import Env
+from ruleward._extract.gym.labelled import LabelFunction
 from ruleward._mdp.sparse import Events, LabelledMDP
 from ruleward._mdp.tables import from_outcomes
 from ruleward._ours import ours
-from ruleward._wrappers.cross_product import CrossProduct
+from ruleward._spec.logic.labels import NO_LABELS, Labels
+from ruleward._spec.machines.building import DONE, To
+from ruleward._spec.machines.reward_machine import RewardMachine
 from ruleward.worlds._board import Board, BoardEnv
 from ruleward.worlds._map import MOVES, Map
 

@@ -1,0 +1,217 @@
+"""Reading a Binding from a stack of Gymnasium wrappers, so that none of them is ever skipped."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ruleward._envs.binding import Binding
+from ruleward._envs.shielding import Shielding, broken_promise
+from ruleward._envs.steering import Steering
+from ruleward._envs.tracking import Tracking
+from ruleward._errors import NotExactError
+from ruleward._extract.checks.reading import (
+    UnexplorableError,
+    read_world,
+    replay_world,
+    unknown_wrapper,
+)
+from ruleward._extract.checks.shielded_replay import replay_shielded
+from ruleward._extract.checks.trials import may_step_freely, under_shield
+from ruleward._extract.gym.adapting import (
+    Env,
+    as_env,
+    foreign_masks,
+    innermost,
+    is_our_layer,
+    masks_of,
+    modelled_in,
+    time_limit,
+    wrappers_of,
+)
+from ruleward._extract.gym.costs import cost_of
+from ruleward._extract.gym.labelled import changes_nothing, labeller_of
+from ruleward._extract.source import KnownWorld
+from ruleward._mdp.model_env import ModelEnv
+from ruleward._ours import is_ours
+from ruleward._product.counter_ranges import Products
+from ruleward._product.steered import steered
+from ruleward._spec.memories.memory import Memory
+from ruleward._spec.memories.specification import Specification
+
+_UNREAD = NotExactError("it was not asked for")
+
+
+def bind(env: object, *, model: bool = True) -> Binding:
+    """Return the Binding of an environment. Each public call does this once.
+
+    Args:
+        env: Any kind of world, in any wrappers. A Binding is returned as it is, so that one of
+            our public functions can call another without reading twice.
+        model: Whether to make the world's model and check it, which calls users' code.
+    """
+    if isinstance(env, Binding):
+        return env
+    binding = _read_wrappers(as_env(env))
+    return with_model(binding) if model else binding
+
+
+def with_model(binding: Binding) -> Binding:
+    """Return `binding` with its model, or with the reason why it has none."""
+    if binding.model is not _UNREAD:
+        return binding
+    try:
+        with under_shield(binding.shield is not None):
+            model = _read_model(binding)
+    except NotExactError as refusal:
+        return replace(binding, model=_with_advice(binding, refusal))
+    # Exploring a changed world again may find another time limit.
+    binding = replace(binding, model=model, time_limit=time_limit(binding.env))
+    _check_shield(binding)
+    return replayed(binding)
+
+
+def replayed(binding: Binding) -> Binding:
+    """Return `binding`, without its model if real episodes differ from that."""
+    if is_wholly_ours(binding):
+        return binding
+    try:
+        if binding.shield and binding.tracker:
+            replay_shielded(binding.env, binding.world, binding.offered_now, binding.tracker)
+        elif may_step_freely():
+            replay_world(binding.env, binding.world, binding.offered_now, binding.tracker)
+    except NotExactError as refusal:
+        return replace(binding, model=_with_advice(binding, refusal))
+    return binding
+
+
+def _with_advice(binding: Binding, refusal: NotExactError) -> NotExactError:
+    """Return `refusal`, which suggests exploring the world if that could give a model."""
+    world = _inside(binding.env, Tracking)
+    if (
+        isinstance(refusal, UnexplorableError)
+        or binding.unknown_wrappers  # They are outside what would be explored.
+        or modelled_in(world)
+        or not isinstance(world.action_space, spaces.Discrete)
+        or _looks_continuous(world.observation_space)
+    ):
+        return refusal
+    return NotExactError(
+        f"{refusal}. If it has finitely many states, make a model from its code with explore=True "
+        "(in an experiment file, explore = true under [world])"
+    )
+
+
+def _looks_continuous(space: spaces.Space[Any]) -> bool:
+    """Return whether a space holds measurements. Floats between whole bounds often encode cells."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space.spaces
+        return any(map(_looks_continuous, parts))
+    if not isinstance(space, spaces.Box) or space.low.dtype.kind != "f":
+        return False
+    bounds = np.array([space.low, space.high])
+    return not (space.is_bounded() and np.array_equal(bounds, bounds.round()))
+
+
+def without_model(binding: Binding) -> Binding:
+    """Return `binding` for real steps alone."""
+    return replace(binding, model=_UNREAD)
+
+
+def is_wholly_ours(binding: Binding) -> bool:
+    """Return whether a model of this environment would owe nothing to users' code."""
+    labeller, masker = labeller_of(binding.env), masks_of(_inside(binding.env, Shielding))
+    if isinstance(owner := getattr(masker, "__self__", None), Tracking):
+        masker = owner.world_masks
+    foreign = (
+        labeller and not is_ours(labeller.function),
+        binding.spec.user_functions,
+        foreign_masks(masker, innermost(binding.env)),
+    )
+    built_in = isinstance(innermost(binding.env), ModelEnv) and not modelled_in(binding.env)
+    return built_in and not any(foreign) and not _is_masked_outside_shield(binding)
+
+
+def shielded(binding: Binding, shield: Shielding) -> Binding:
+    """Return the Binding of a shield that has just been made from `binding`."""
+    outer, plain = _read_wrappers(shield), binding.products
+    if outer.spec.hidden:
+        return replace(outer, model=Products(plain.world, outer.spec, outer.shield))
+    if outer.spec.budget is None:
+        return replace(outer, model=plain)
+    return replace(outer, model=Products(plain.world, outer.spec, outer.shield, plain))
+
+
+def with_unseen(binding: Binding, memories: Sequence[Memory]) -> Binding:
+    """Return `binding` with more memories, which the agent is not shown. It is only for tables."""
+    spec = binding.spec.adding(*memories)
+    _check_labelled(binding.world, spec)
+    products = Products(binding.world, spec, binding.shield)
+    return replace(binding, spec=spec, model=products)
+
+
+def _read_wrappers(env: Env) -> Binding:
+    wrappers = list(wrappers_of(env))
+    tracking = [each for each in wrappers if isinstance(each, Tracking)]
+    tracker = tracking[0].memory_tracker if tracking else None
+    unknown = [
+        each
+        for each in (wrappers[: wrappers.index(tracking[-1]) + 1] if tracking else ())
+        if not changes_nothing(each) and not is_our_layer(each)
+    ]
+    if tracker and tracker.inner is not (tracking[1].memory_tracker if tracking[1:] else None):
+        unknown.append(tracking[0])  # It does not follow the task that is inside it now.
+    shield = next((each for each in wrappers if isinstance(each, Shielding)), None)
+    if shield and shield.own_tracker:
+        tracker = shield.own_tracker
+    return Binding(
+        env,
+        tracker.spec if tracker else Specification(cost=cost_of(env)),
+        time_limit(env),
+        shield.shield_table if shield else None,
+        tracker,
+        masks_of(env),
+        tuple(unknown),
+        _UNREAD,
+    )
+
+
+def _read_model(binding: Binding) -> Products:
+    for wrapper in binding.unknown_wrappers:
+        raise unknown_wrapper(wrapper)
+    labelled, unshielded = (_inside(binding.env, kind) for kind in (Tracking, Shielding))
+    if isinstance(labelled, Steering):
+        masks = masks_of(labelled.env if labelled.branching > 1 else unshielded)
+        world = steered(read_world(labelled.env, binding.spec, masks), labelled.branching)
+    else:
+        world = read_world(labelled, binding.spec, masks_of(unshielded))
+    _check_labelled(world, binding.spec)
+    return Products(world, binding.spec, binding.shield)
+
+
+def _check_labelled(world: KnownWorld, spec: Specification) -> None:
+    if spec.propositions and not world.labelled:
+        lack = "it reports" if world.is_explored else "its table P holds"
+        raise UnexplorableError(f"{lack} no labels, so it needs a label_fn")
+
+
+def _inside(env: Env, kind: type) -> Env:
+    """Return what is inside all the wrappers of one kind."""
+    return [env, *(each.env for each in wrappers_of(env) if isinstance(each, kind))][-1]
+
+
+def _is_masked_outside_shield(binding: Binding) -> bool:
+    owner = getattr(binding.action_masks, "__self__", None)
+    return binding.shield is not None and not isinstance(owner, Shielding)
+
+
+def _check_shield(binding: Binding) -> None:
+    """Refuse a shield whose world has changed. Compiled loops take no real step for it to watch."""
+    if (shield := binding.shield) is None:
+        return
+    if not shield.world.same_risks(binding.world):
+        raise broken_promise("the world's transitions or labels are not those that were shielded")
+    if shield.time_limit and (binding.time_limit or shield.time_limit + 1) > shield.time_limit:
+        raise broken_promise(f"it counts on a time limit of {shield.time_limit:,} steps")

@@ -1,0 +1,242 @@
+"""The Binding: all that learners, solvers and pictures need to know of an environment."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from ruleward import _arguments
+from ruleward._arrays import Array, Floats, Mask
+from ruleward._envs.layout import OutsideSpaceError
+from ruleward._envs.tracker import Tracker
+from ruleward._errors import InputError, NotExactError
+from ruleward._extract.checks.masks import check_offered
+from ruleward._extract.gym.adapting import (
+    Env,
+    Masks,
+    Wrapper,
+    first_action,
+    is_recorder,
+    offered_actions,
+    wrappers_of,
+)
+from ruleward._extract.gym.keys import key_of
+from ruleward._extract.source import KnownWorld
+from ruleward._files import located
+from ruleward._limits import limits
+from ruleward._product.counter_ranges import Products
+from ruleward._product.product import Product
+from ruleward._product.shield_table import ShieldTable, offered
+from ruleward._spec.memories.specification import Config, Specification
+
+Result = TypeVar("Result")
+Weights = Callable[[Product], Array]
+"""Gives a weight for each choice of a product: a Boolean mask, or a policy's probabilities."""
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """An environment as `bind` found it. One serves a single public call, and no longer.
+
+    Attributes:
+        env: The real environment, for whatever has to take real steps.
+        spec: Its memories.
+        time_limit: The number of steps after which it truncates an episode, if any.
+        shield: The table of its shield, if any.
+        tracker: The state of its memories in the running episode; None if it has none.
+        action_masks: Its outermost ``action_masks`` method, if any, as MaskablePPO would find it.
+        unknown_wrappers: The wrappers from the task or the rules outwards whose effect is unknown.
+        model: Its world and that world's products; or else the reason why there is no model.
+    """
+
+    env: Env
+    spec: Specification
+    time_limit: int | None
+    shield: ShieldTable | None
+    tracker: Tracker | None
+    action_masks: Masks | None
+    unknown_wrappers: tuple[Wrapper, ...]
+    model: Products | NotExactError
+    _keys: dict[Product, list[Hashable]] = field(default_factory=dict, init=False)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether there is a model."""
+        return isinstance(self.model, Products)
+
+    @property
+    def products(self) -> Products:
+        """The products of the world and the memories. This refuses if there is no model."""
+        if isinstance(self.model, NotExactError):
+            raise NotExactError(
+                f"This environment has no exact model: {self.model}. Learners still work on it, "
+                "and rw.sampled_check gives sampled figures."
+            ) from self.model.__cause__
+        return self.model
+
+    @property
+    def world(self) -> KnownWorld:
+        """The world's model. This refuses if there is none."""
+        return self.products.world
+
+    @property
+    def partially_observed(self) -> bool:
+        """Whether the model has states that share an observation. Optima tell them apart."""
+        return self.is_exact and self.world.shown is not None
+
+    @property
+    def needs_real_steps(self) -> bool:
+        """Whether something watches the steps, which a compiled loop would leave it without."""
+        return self.env.render_mode == "human" or any(map(is_recorder, wrappers_of(self.env)))
+
+    @cached_property
+    def by_task(self) -> dict[str, "Binding"]:
+        """The Binding of each of several tasks, under its name. They are only for tables."""
+        if self.spec.only_task is not None:
+            return {}
+        found = {}
+        for task, name in enumerate(self.spec.task_names):
+            spec = replace(self.spec, only_task=task)
+            products = Products(self.world, spec, self.shield)
+            found[name] = replace(self, spec=spec, model=products)
+        return found
+
+    @cached_property
+    def folded(self) -> "Binding":
+        """The Binding for figures that no observation bears on: see `Specification.folded`."""
+        if self.spec.folds or not self.spec.many_rules:
+            return self
+        spec = replace(self.spec, folds=True)
+        return replace(self, spec=spec, model=Products(self.world, spec, self.shield))
+
+    @property
+    def rules_multiply(self) -> bool:
+        """Whether episodes outlast violations of so many rules that the product may not fit.
+
+        Finding out takes many seconds, so work that is optional is better left out.
+        """
+        if 2 ** len(self.spec.many_rules) <= limits.configurations:
+            return False
+        product = self.folded.products.plain.first()
+        met = (product.configs[row] for row in np.unique(product.config))
+        return any(map(product.spec.is_tainted, met))
+
+    @property
+    def levels_multiply(self) -> bool:
+        """Whether a compiled table would hold a budget's levels for each set of violated rules."""
+        return self.spec.budget is not None and self.rules_multiply
+
+    def for_each_task(self, work: Callable[["Binding"], Result]) -> list[Result]:
+        """Return `work` for each of several tasks, or else for this Binding. Errors name it."""
+        found = []
+        for name, binding in self.by_task.items():
+            with located(f"Task {name!r}"):
+                found.append(work(binding))
+        return found or [work(self)]
+
+    @property
+    def judged_steps(self) -> int | None:
+        """The steps that probabilities are about. A never-ending task ignores the time limit."""
+        return None if self.spec.forever else self.time_limit
+
+    def horizon(self, max_steps: int | None) -> int | None:
+        """Return the smaller of `max_steps` and the time limit."""
+        given = _arguments.optional_count("max_steps", max_steps)
+        return min(filter(None, (given, self.time_limit)), default=None)
+
+    def n_actions(self, purpose: str) -> int:
+        """Return the number of actions, which must be Discrete for this `purpose`."""
+        space = self.env.action_space
+        if not isinstance(space, Discrete):
+            raise InputError(
+                f"{purpose} needs Discrete actions, not {space}. For continuous "
+                "actions, train with Stable-Baselines3, for example its SAC."
+            )
+        return int(space.n)
+
+    @cached_property
+    def first_action(self) -> int:
+        """The environment's action that has index 0 in tables and masks."""
+        return first_action(self.env)
+
+    def encode(self, world_obs: Any, config: Config) -> Any:
+        """Return the observation that the agent is shown."""
+        if (tracker := self.tracker) is None:
+            return world_obs
+        # Memories that were only added for judging come last, and are not shown.
+        return tracker.layout.encode(world_obs, config[: len(tracker.spec.fields)])
+
+    def key(self, world_obs: Any, config: Config) -> Hashable:
+        """Return that observation's key in a table, or None if it is outside the space."""
+        if self.tracker and self.tracker.layout.rounds:
+            key_of(world_obs)  # This refuses a fraction, which rounding could make whole.
+        try:
+            return key_of(self.encode(world_obs, config))
+        except OutsideSpaceError:
+            return None
+
+    def observations(self, product: Product) -> Iterator[Any]:
+        """Yield what the agent is shown in each state."""
+        observe = self.world.observe
+        return (self.encode(observe(state), config) for state, config in product.pairs())
+
+    def keys(self, product: Product) -> list[Hashable]:
+        """Return the key of each of those observations."""
+        if product not in self._keys:
+            observe = self.world.observe
+            self._keys[product] = [self.key(observe(s), config) for s, config in product.pairs()]
+        return self._keys[product]
+
+    def allowed_actions(self, states: Any, configs: list[Config], which: Any = 0) -> Mask:
+        """Return the actions that are on offer in `states` with ``configs[which]``."""
+        if self.shield is None:
+            return offered(self.world, self.spec, states, configs, which)
+        return self.shield.allowed(states, configs, which)
+
+    def allowed(self, product: Product) -> Mask:
+        """Return the choices that a policy may make."""
+        if self.shield is None and self.spec.branching == 1:
+            return np.ones(product.mdp.n_choices, np.bool_)
+        allowed = self.allowed_actions(product.world_state, product.configs, product.config)
+        return product.by_choice(allowed)
+
+    def weights(self, product: Product, chances: Floats) -> Floats:
+        """Return the probability of each choice, given a policy's, (states, actions).
+
+        A shield moves the probability of each forbidden action to the one that replaces it.
+        """
+        if self.shield is not None:
+            taken = self.shield.taken(product.world_state, product.configs, product.config)
+            asked, chances = chances, np.zeros_like(chances)
+            np.add.at(chances, (np.arange(len(asked))[:, None], taken), asked)
+        weights = product.by_choice(chances)
+        if self.world.model.has_all_actions:
+            return weights
+        stray = chances * ~self.world.model.available[product.world_state]
+        for state in np.flatnonzero(stray.any(axis=1) & product.reached(weights > 0))[:1]:
+            model, here = self.world.model, int(product.world_state[state])
+            obs = self.encode(self.world.observe(here), product.configs[product.config[state]])
+            at = f"{obs}, in state {model.name(here)}" if model.names else obs
+            action = self.first_action + stray[state].argmax()
+            raise InputError(
+                f"The policy takes action {action} at the observation {at}, where "
+                "action_masks() does not offer it. Keep the policy to the masks, as MaskablePPO "
+                "does, or add a shield, which replaces such an action."
+            )
+        weights[product.mdp.first_choice[:-1]] += stray.sum(axis=1)  # It never gets there.
+        return weights
+
+    def offered_now(self, state: int, config: Config) -> Sequence[int]:
+        """Return the actions that the real environment offers. They must be the tables'."""
+        if self.action_masks is None:
+            return range(self.world.model.n_actions)
+        real = offered_actions(self.action_masks, self.world.model.n_actions)
+        if self.shield is None:
+            known = np.flatnonzero(self.allowed_actions(state, [config])).tolist()
+        else:
+            known = [a for a, taken in enumerate(self.shield.row(state, config)) if a == taken]
+        check_offered(self.world, state, real, known)
+        return real

@@ -1,0 +1,177 @@
+"""Building a whole environment in one call."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import gymnasium
+
+from ruleward import _arguments
+from ruleward._envs.clock_wrapper import Clock
+from ruleward._envs.cross_product import CrossProduct
+from ruleward._envs.monitor import SafetyMonitor
+from ruleward._envs.statistics import refuse_if_cut_short
+from ruleward._errors import InputError, suggestion
+from ruleward._extract.checks.reading import check_propositions
+from ruleward._extract.checks.trials import under_shield
+from ruleward._extract.gym.adapting import Env, World, as_env, time_limit
+from ruleward._extract.gym.costs import Costs
+from ruleward._extract.gym.labelled import LabelFunction, Labelled
+from ruleward._extract.gym.specs import TimeLimit
+from ruleward._product.shield_table import SHIELDS
+from ruleward._registry import WORLDS
+from ruleward._spec.machines.conversion import Rules, Tasks, listed_rules
+from ruleward._spec.machines.dfa import DFA
+from ruleward._spec.memories.cost import CostArgument
+from ruleward._spec.memories.counterfactual import Counterfactual
+
+
+def make_env(
+    world: str | World,
+    constraint: str | None = None,
+    max_steps: int | None = None,
+    *,
+    world_args: Mapping[str, Any] | None = None,
+    label_fn: LabelFunction | None = None,
+    propositions: Iterable[Any] | None = None,
+    task: Tasks | None = None,
+    rules: Rules = (),
+    dfa: DFA | None = None,
+    max_risk: float | None = None,
+    obs_type: str = "flat",
+    world_reward: float = 0.0,
+    counterfactual: Counterfactual = False,
+    penalty: float = 0.0,
+    terminate: bool = False,
+    shield: str | None = None,
+    clock: bool = False,
+    cost: CostArgument | None = None,
+    explore: bool | Mapping[str, Any] = False,
+) -> Env:
+    """Wrap a world in labels, a cost, a task, rules, a clock and a shield, each only if asked for.
+
+    Args:
+        world: A built-in name, a Gymnasium id, or a world that is already built.
+        constraint: None, or "ltl_safety" as in MASA, which insists that there is a rule.
+        max_steps: The time limit. For an id it replaces the registered one, and -1 removes that.
+        world_args: The arguments of a world given by name.
+        label_fn: See `Labelled`.
+        propositions: See `Labelled`.
+        task: A formula, a machine, a DFA or a `Buchi`; or several tasks, as in `CrossProduct`.
+        rules: One rule or a list; each a formula or a DFA.
+        dfa: One more rule, under MASA's name for it.
+        max_risk: If given, a `Shield` keeps the probability of a violation within it.
+        obs_type: "flat", "box", "discrete" or "dict"; or "goal", for hindsight replay.
+        world_reward: See `CrossProduct`.
+        counterfactual: See `CrossProduct`.
+        penalty: See `SafetyMonitor`.
+        terminate: See `SafetyMonitor`.
+        shield: The kind of shield for `max_risk`. A "budget" remembers how much risk is left, and
+            so forbids far less than a "mask". It is the default above 0, and the mask is at 0.
+        clock: Whether the steps left join the observation, and the time limit is a real end.
+        cost: Puts each step's cost, at least 0, into ``info["cost"]``. It is a dict from guards to
+            amounts, summed over those that hold; a function ``(obs, action, next_obs)`` of the
+            world's observations; or "info", for the cost that the world itself reports there.
+        explore: Whether to make the model from the world's own code. A dict gives the arguments of
+            `Explored`: ``{"seed": 0, "ignore": ["log"]}``.
+    """
+    listed: list[Any] = [
+        *listed_rules(() if rules is None else rules),
+        *([] if dfa is None else [dfa]),
+    ]
+    if constraint is not None:
+        _arguments.option("constraint", constraint, ["ltl_safety"])
+    if task is None:
+        _refuse_idle("a task", world_reward=world_reward, counterfactual=counterfactual)
+    clock = _arguments.flag("clock", clock)
+    if shield is not None:
+        shield = _arguments.option("shield", shield, SHIELDS)
+    if shield == "budget" and (max_risk is None or not listed):
+        raise InputError(
+            f"shield={shield!r} needs {'max_risk' if listed else 'rules and max_risk'}."
+        )
+    if not listed:
+        _refuse_idle(
+            "rules",
+            constraint=constraint,
+            max_risk=max_risk is not None,
+            penalty=penalty,
+            terminate=terminate,
+        )
+    if task is None and not listed and not clock:
+        _refuse_idle("a task or rules", obs_type=obs_type != "flat")
+    env = _limited(world, max_steps, world_args)
+    if label_fn is not None or propositions is not None:
+        env = Labelled(env, label_fn, propositions)
+    if explore is not False:
+        env = _explored(env, explore)
+    with under_shield(max_risk is not None):  # Checking the names of labels may take steps.
+        if cost is not None:
+            env = costs = Costs(env, cost)
+            check_propositions(env, {"The cost": costs.step_cost.propositions})
+        if task is not None:
+            env = CrossProduct(
+                env,
+                task,
+                obs_type=obs_type,
+                world_reward=world_reward,
+                counterfactual=counterfactual,
+            )
+        if listed:
+            env = SafetyMonitor(
+                env, listed, obs_type=obs_type, penalty=penalty, terminate=terminate
+            )
+    if clock:
+        env = Clock(env, None if obs_type == "flat" else obs_type)
+    if max_steps is not None and task is None and not listed and not clock:
+        refuse_if_cut_short(env)
+    if max_risk is None:
+        return env
+    from ruleward._envs.shield import Shield  # It brings in Numba, which nothing above needs.
+
+    return Shield(env, max_risk, kind=shield)
+
+
+def _explored(env: Env, explore: object) -> Env:
+    from ruleward._extract.explore.explored import Explored
+
+    if not isinstance(explore, Mapping):
+        return Explored(env) if _arguments.flag("explore", explore) else env
+    for name in explore:
+        _arguments.option("A key of explore", name, ("seed", "ignore"))
+    return Explored(env, **explore)
+
+
+def _refuse_idle(missing: str, **options: object) -> None:
+    for name in (name for name, given in options.items() if given):
+        raise InputError(f"{name} would have no effect without {missing}.")
+
+
+def _limited(world: str | World, max_steps: int | None, arguments: Mapping[str, Any] | None) -> Env:
+    if max_steps is not None and max_steps != -1:
+        max_steps = _arguments.integer("max_steps", max_steps, 1)
+    if isinstance(world, str):
+        return _by_name(world.strip(), max_steps, arguments or {})
+    if arguments:
+        raise InputError("world_args needs a world given by name, and this one is already built.")
+    env = as_env(world)
+    if max_steps == -1 and time_limit(env) is not None:
+        raise InputError("max_steps=-1 cannot remove the limit of a built world. Give it by name.")
+    return env if max_steps is None or max_steps == -1 else TimeLimit(env, max_steps)
+
+
+def _by_name(name: str, max_steps: int | None, arguments: Mapping[str, Any]) -> Env:
+    if built_in := WORLDS.get(name.lower()):
+        name = built_in.id
+    name = next((each for each in gymnasium.registry if each.lower() == name.lower()), name)
+    try:
+        return gymnasium.make(name, max_steps, disable_env_checker=True, **arguments)
+    except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv):
+        hint = suggestion(name, [*WORLDS, *gymnasium.registry])
+        raise InputError(
+            f"There is no world {name!r}.{hint} Built in: {', '.join(WORLDS)}."
+        ) from None
+    except (gymnasium.error.Error, TypeError, LookupError, ImportError) as error:
+        cause = str(error).partition(" was raised from the environment creator")[0]
+        raise InputError(
+            f"The world {name!r} cannot be made with {list(arguments)}: {cause}"
+        ) from None

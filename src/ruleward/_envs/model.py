@@ -1,0 +1,157 @@
+"""The public face of a finite world.
+
+It lies above the data that it holds, since some ways to make one need the layers in between. Those
+are imported when they are called.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from ruleward._arrays import Floats
+from ruleward._extract.gym.adapting import World
+from ruleward._files import PathLike
+from ruleward._mdp import tables
+from ruleward._mdp.finite_world import FiniteWorld
+from ruleward._mdp.state_labels import label_masks
+
+
+class Model(FiniteWorld):
+    """A finite world whose every outcome is known. Build one with any of its class methods.
+
+    Args:
+        arrays: The sparse form of the model, which those methods build.
+        labels: For each name, a Boolean array of the states in which it holds.
+
+    >>> model = Model.from_outcomes([[[(1.0, 1, 5.0, True)]], [[(1.0, 1, 0.0, True)]]])
+    >>> model.step(model.reset(), 0)
+    Step(next_state=1, reward=5.0, done=True)
+    """
+
+    _observations: Sequence[Any] | None = None
+
+    @classmethod
+    def from_function(
+        cls,
+        start: Hashable | Mapping[Any, float],
+        actions: int | Callable[[Any], Iterable[int]],
+        step: Callable[[Any, int], Iterable[tuple[float, Any, float, bool]]],
+        *,
+        labels: Callable[[Any], Iterable[Any]] | None = None,
+    ) -> "Model":
+        """Build a model of all that `start` can reach, from functions on your own states.
+
+        Observations are numbers: ``model.states[i]`` is your state, and `number` goes back.
+
+        Args:
+            start: A hashable state, or ``{state: probability}``.
+            actions: The number of actions, or ``f(state)``, giving the indices available there.
+            step: ``f(state, action)``, giving ``[(probability, next state, reward, ended), ...]``.
+                It is not asked about a state that is only reached as an episode ends.
+            labels: ``f(state)``, giving the names that hold there.
+
+        >>> toss = lambda state, action: [(0.5, "heads", 1, True), (0.5, "tails", 0, False)]
+        >>> Model.from_function("tails", 1, toss).states
+        ('tails', 'heads')
+        """
+        from ruleward._extract.function import from_function
+
+        return cls(from_function(start, actions, step, labels))
+
+    @classmethod
+    def from_env(cls, env: World) -> "Model":
+        """Return the product of an environment's world, task, rules, clock and shield.
+
+        It pays what the environment pays, and has only the actions that a shield allows. Its
+        labels are "success", with a task that can end, and "violation", with rules. A time limit is
+        part of it only with ``clock=True``, and a cost never is.
+
+        Args:
+            env: An environment with an exact model.
+
+        >>> import ruleward as rw
+        >>> env = rw.make_env("bridge", task="F goal")
+        >>> model = Model.from_env(env)
+        >>> bool((model.observations[model.reset()] == env.reset()[0]).all())
+        True
+        """
+        from ruleward._envs.bind import bind
+        from ruleward._envs.product_world import from_problem
+
+        arrays, labels, observations = from_problem(bind(env))
+        model = cls(arrays, labels)
+        model._observations = observations
+        return model
+
+    @property
+    def observations(self) -> Sequence[Any]:
+        """What the environment of `from_env` shows in each state. Otherwise, the state's number."""
+        return self._observations or range(self.n_states)
+
+    def to_arrays(self) -> tuple[list[Any], Floats, Floats]:
+        """Return ``(P, R, start)``, as `from_arrays` takes them.
+
+        ``P[a]`` is a SciPy sparse array of (states, states), whose rows sum to 1. ``R[s, a]`` is
+        the expected reward, or -inf if the state lacks the action, which then leaves it in place.
+        ``start[s]`` is a probability.
+
+        An episode ends in a state that is never left and pays nothing. If the model ends episodes
+        in other states, the arrays have one state more for that, which comes last.
+
+        >>> P, R, start = Model.from_outcomes([[[(1.0, 0, 5.0, True)]]]).to_arrays()
+        >>> P[0].toarray().tolist(), R.tolist(), start.tolist()
+        ([[0.0, 1.0], [0.0, 1.0]], [[5.0], [0.0]], [1.0, 0.0])
+        """
+        return tables.to_arrays(self._arrays)
+
+    @classmethod
+    def from_outcomes(cls, table: Any, start: Any = 0, *, labels: Any = None) -> "Model":
+        """Build a model from a table in the form of Gymnasium's ``P``.
+
+        Args:
+            table: ``table[s][a] = [(probability, next state, reward, ended), ...]``. A state has
+                only the actions that its row lists, so a row may be a dict such as ``{2: [...]}``.
+            start: A state, or the probability of each state as a sequence or a dict.
+            labels: ``{name: the numbers of the states in which it holds, or a Boolean array}``.
+        """
+        arrays = tables.from_outcomes(table, start)
+        return cls(arrays, label_masks(labels, arrays.n_states))
+
+    @classmethod
+    def from_arrays(cls, P: Any, R: Any, start: Any = 0, *, labels: Any = None) -> "Model":  # noqa: N803
+        """Build a model that never ends from transition matrices.
+
+        Args:
+            P: ``P[a][s][s']``, the probabilities. Each action's matrix may be sparse.
+            R: ``R[s][a]``, the rewards; -inf where the state lacks the action. Or else ``R[s]``,
+                paid on leaving s, or ``R[a][s][s']``, as in pymdptoolbox. Matrices may be sparse.
+            start: A state, or the probability of each state as a sequence or a dict.
+            labels: ``{name: the numbers of the states in which it holds, or a Boolean array}``.
+        """
+        arrays = tables.from_arrays(P, R, start)
+        return cls(arrays, label_masks(labels, arrays.n_states))
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        constants: Mapping[str, bool | int | float] | None = None,
+        labels: Mapping[str, str] | None = None,
+        reward: str | None = None,
+        stop: str | None = None,
+    ) -> "Model":
+        """Read a Markov chain or an MDP, with its labels and rewards. It never ends an episode.
+
+        Args:
+            path: A UMB or DRN file or, with the extra ``storm``, a PRISM or JANI file.
+            constants: A value for each constant that a PRISM or JANI file leaves open.
+            labels: ``{name: expression}``, which adds to the file's own labels and may quote them,
+                as in ``{"tie": '"finished" & x = y'}``. UMB and DRN have no variables.
+            reward: The name of a reward model. It is needed only if the file has several.
+            stop: A label whose states are not explored further. Like deadlocks, they loop for ever
+                and pay nothing.
+        """
+        from ruleward._mdp.formats.loading import ModelFile
+
+        file = ModelFile.read(path)
+        return cls(*file.load(constants=constants, labels=labels, reward=reward, stop=stop))

@@ -1,0 +1,240 @@
+"""A shield at work: replacing what is not allowed, and watching that its model still holds."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from ruleward import _arguments
+from ruleward._arrays import Mask
+from ruleward._envs.layout import Layout
+from ruleward._envs.tracker import Tracker
+from ruleward._envs.tracking import Row, Rows
+from ruleward._errors import NotExactError
+from ruleward._extract.checks.comparison import Comparison, MismatchError
+from ruleward._extract.checks.masks import check_offered
+from ruleward._extract.checks.randomness import global_states
+from ruleward._extract.gym.adapting import Env, first_action, innermost, masks_of, offered_actions
+from ruleward._extract.source import KnownWorld
+from ruleward._mdp.model_env import EPISODE_OVER, ModelEnv, plain_seed
+from ruleward._product.shield_table import ShieldTable, offered
+from ruleward._restorable import Restorable
+from ruleward._spec.logic.labels import NO_LABELS
+from ruleward._spec.memories.specification import Config, Specification
+
+_REMEMBERED_SEEDS = 10_000
+_FIRST_RATE_TEST = 256  # In steps. Later tests come each time that the count has grown by half.
+
+
+def broken_promise(difference: object) -> NotExactError:
+    """Return the error for a world that is no longer the one that was shielded."""
+    return NotExactError(
+        f"The shield's promise no longer holds: {difference}. If the world, its labels or its time "
+        "limit have changed, make the environment and its shield anew."
+    )
+
+
+class Watch(Restorable):
+    """Compares every real step under a shield with the model, and raises at the first difference.
+
+    Rewards are not compared, as the promise does not rest on them.
+    """
+
+    def __init__(self, env: Env, table: ShieldTable, tracker: Tracker) -> None:
+        self._table, self._tracker, self._masks = table, tracker, masks_of(env)
+        self._comparison = Comparison(table.world, rewards=False)
+        self._steps, self._counted, self._next_test = 0, 0, _FIRST_RATE_TEST
+        self._seeds: set[int] = set()  # And the states from which a global generator was drawn.
+        self._globals: tuple[int, ...] = ()
+        world = innermost(env)
+        self._built_in = (world, world.labelled_mdp) if isinstance(world, ModelEnv) else None
+
+    def start(self, info: dict[str, Any], seed: int | None) -> None:
+        """Compare a reset, which was given `seed`."""
+        self._steps = 0
+        self._globals = () if self._built_in else global_states()
+        # The same seed, given to reset or to a global generator, repeats the same draws, which
+        # would look like wrong odds.
+        repeated = not self._seeds.isdisjoint((seed, *self._globals))
+        if repeated or len(self._seeds) >= _REMEMBERED_SEEDS:
+            self._seeds.clear()
+            self._comparison.counts.clear()
+            self._counted, self._next_test = 0, _FIRST_RATE_TEST
+        if seed is not None:
+            self._seeds.add(seed)
+        try:
+            self._compare_model()
+            self._comparison.start(self._tracker.world_obs, info.get("labels"))
+            self._compare_masks()
+        except MismatchError as error:
+            raise broken_promise(error) from None
+
+    def step(self, *, over: bool) -> None:
+        """Compare the step that the tracker has just followed. `over` says that it was the last."""
+        self._steps, self._counted = self._steps + 1, self._counted + 1
+        if self._globals and (over or self._counted <= _FIRST_RATE_TEST):
+            # A generator that nobody draws from also starts each episode in the same state.
+            self._seeds.update(set(self._globals).difference(global_states()))
+        try:
+            self._comparison.step(self._tracker.transition)
+            if self._counted >= self._next_test and not self._built_in:
+                self._next_test += self._next_test // 2
+                self._comparison.check_frequencies()
+            if not over:
+                if self._steps == self._table.time_limit:
+                    raise MismatchError("the time limit did not end the episode")
+                self._compare_masks()
+        except MismatchError as error:
+            raise broken_promise(f"at step {self._steps:,} of the episode, {error}") from None
+
+    def _compare_model(self) -> None:
+        """A built-in world draws from its arrays, which change only between episodes."""
+        if self._built_in:
+            world, before = self._built_in
+            if (now := world.labelled_mdp) is not before:
+                if not KnownWorld(before).same_risks(KnownWorld(now)):
+                    raise MismatchError("the world has been rebuilt with other transitions")
+                self._built_in = world, now
+
+    def _compare_masks(self) -> None:
+        if self._masks is not None:
+            world = self._table.world
+            state = world.locate(self._tracker.world_obs)
+            real = offered_actions(self._masks, world.model.n_actions)
+            known = offered(world, self._tracker.spec, state, [self._tracker.config])
+            check_offered(world, state, real, np.flatnonzero(known).tolist())
+
+
+class _Hiding(Layout):
+    """The layout `shown`, for the configurations of a `spec` that has hidden memories too."""
+
+    def __init__(self, shown: Layout, spec: Specification) -> None:
+        super().__init__(shown.world_space, spec)
+        self.space, self.obs_type = shown.space, shown.obs_type
+        self.recurs, self.rounds = shown.recurs, shown.rounds
+        self._shown, self._spec = shown, spec
+        self._n_shown = len(spec.without_hidden.fields)
+
+    @property
+    def parts(self) -> str:
+        return self._shown.parts
+
+    def encode(self, obs: Any, config: Config) -> Any:
+        return self._shown.encode(obs, config[: self._n_shown])
+
+    def split(self, key: Any) -> tuple[Hashable, Config]:
+        seen, config = self._shown.split(key)
+        return seen, self._spec.completed(config)
+
+
+class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Applies a shield's table round the wrapper that has `tracker`.
+
+    Attributes:
+        shield_table: The table.
+        own_tracker: The memories with the budget's level and the hidden ones, if there are any.
+    """
+
+    ruleward_layer = "shield"
+
+    def __init__(self, env: Env, tracker: Tracker, table: ShieldTable) -> None:
+        super().__init__(env)
+        self.shield_table, self._tracker = table, tracker
+        self.own_tracker = None
+        spec, layout = table.spec, tracker.layout
+        if spec.budget:
+            layout = tracker.adding(spec.without_hidden, None, table.time_limit).layout
+            self.observation_space = layout.space
+        if spec.hidden:
+            layout = _Hiding(layout, spec)
+        if spec.budget or spec.hidden:
+            self.own_tracker = Tracker(spec, layout, tracker.alternatives, tracker)
+        self._watch = Watch(env, table, tracker)
+        self._first = first_action(env)
+        self._taken: list[int] = []  # For each action, the index of that which is taken now.
+
+    def action_masks(self) -> Mask:
+        """Return which actions are allowed now."""
+        if not self._taken:
+            raise ResetNeeded(EPISODE_OVER)
+        return np.equal(self._taken, range(len(self._taken)))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode, passing `seed` and `options` on to the world."""
+        self._taken, seed = [], plain_seed(seed)
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._watch.start(info, seed)
+        if self.own_tracker:
+            task = self._tracker.spec.task_in(self._tracker.config)
+            labels = None
+            if self.shield_table.world.model.starts.labels is not None:
+                labels = info.get("labels", NO_LABELS)
+            obs = self._show(self.own_tracker, self.own_tracker.spec.start(labels, task))
+        return obs, self._arrive(info, {"replaced": False, "action": self._first - 1})
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take `action` if it is allowed, and otherwise the allowed action of least risk."""
+        if not self._taken:
+            raise ResetNeeded(EPISODE_OVER)
+        first = self._first
+        if type(action) is not int or not 0 <= action - first < len(self._taken):
+            action = _arguments.integer("action", action, first, first + len(self._taken) - 1)
+        asked = action - first
+        taken, left = self._taken[asked], self._tracker.world_obs
+        obs, reward, terminated, truncated, info = self.env.step(first + taken)
+        self._taken = []  # After a difference, nothing is known to be allowed.
+        self._watch.step(over=terminated or truncated)
+        table = self.shield_table
+        if own := self.own_tracker:
+            own.previous_config, own.world_step = own.config, self._tracker.world_step
+            obs = self._show(own, self._moved(table.world.left(left), own.config, taken))
+        info = self._arrive(info, {"replaced": taken != asked, "action": first + taken})
+        if isinstance(rows := info.get("counterfactual"), Rows):
+            info["counterfactual"] = Rows(tuple(self._replays(rows, asked, taken)), action)
+        return obs, reward, terminated, truncated, info
+
+    def _moved(self, state: int, config: Config, taken: int) -> Config:
+        """Return `config` with the shield's own memories as the latest step leaves them."""
+        table = self.shield_table
+        spent = table.spend(state, config, taken)
+        if not table.spec.hidden:
+            return spent
+        return table.spec.advance(spent, self._tracker.transition.labels).config
+
+    def _show(self, own: Tracker, config: Config) -> Any:
+        """Follow the wrapper inside, with our own memories as in `config`; return what is seen."""
+        inner = self._tracker.config
+        own.world_obs = self._tracker.world_obs
+        own.config = inner + config[len(inner) :]
+        return own.layout.encode(own.world_obs, own.config)
+
+    def _replays(self, rows: Rows, asked: int, taken: int) -> Iterator[Row]:
+        """Yield the rows in which the shield would have turned `asked` into the same step."""
+        table, step = self.shield_table, self._tracker.transition
+        state, own = table.world.left(step.obs), self.own_tracker
+        for row in rows.rows:
+            config, n_inner = row.config, len(row.config)
+            if own:
+                config += own.previous_config[n_inner:]
+            if table.row(state, config)[asked] != taken:
+                continue
+            if own:  # Each state of the task has its own next level.
+                after = row.next_config + self._moved(state, config, taken)[n_inner:]
+                encode = own.layout.encode
+                shown = encode(step.obs, config), encode(step.next_obs, after)
+                row = Row(config, after, *shown, row.reward, row.terminated)
+            yield row
+
+    def _arrive(self, info: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
+        """Look up what is allowed next; return `info` with the shield's entries."""
+        table, tracker = self.shield_table, self.own_tracker or self._tracker
+        self._taken = table.row(table.world.locate(tracker.world_obs), tracker.config)
+        info = {**info, "shield": report}
+        if np.shape(advice := info.get("action_mask", ())) == (len(self._taken),):
+            narrowed = np.asarray(advice) * self.action_masks()  # This keeps its dtype.
+            info["action_mask"] = narrowed if isinstance(advice, np.ndarray) else narrowed.tolist()
+        return info

@@ -1,0 +1,108 @@
+"""Copying an environment that is already built, so that the copies have nothing in common."""
+
+import copy
+import random
+import sys
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils import EzPickle
+
+from ruleward._errors import InputError
+from ruleward._extract.checks.variables import Variable, variables_of
+from ruleward._extract.gym.adapting import Env, wrappers_of
+from ruleward._extract.gym.costs import cost_of
+from ruleward._extract.gym.labelled import labeller_of
+
+
+class Twin:
+    """A deep copy of an environment, in which every generator has a seed of its own.
+
+    Attributes:
+        env: The copy.
+    """
+
+    def __init__(self, original: Env) -> None:
+        copies: dict[int, Any] = {}
+        try:
+            self.env = copy.deepcopy(original, copies)
+        except (TypeError, NotImplementedError) as error:
+            raise InputError(
+                f"This world cannot be copied: {error}. Register it, and give its id."
+            ) from None
+        self.env.unwrapped.np_random = np.random.default_rng()
+        # However deep a generator lies, deepcopy has noted its copy.
+        held = [*copies.values(), self.env.unwrapped.np_random]
+        for each in copies.values():
+            if isinstance(each, EzPickle):  # Its constructor has made it afresh.
+                held += vars(each).values()
+        held += [each.np_random for each in held if isinstance(each, gymnasium.Space)]
+        self._generators = [each for each in held if isinstance(each, _kinds())]
+        self.seed(None)
+
+    def seed(self, seed: int | None) -> None:
+        """Give each generator its own stream, which `seed` fixes unless it is None."""
+        # The key keeps these apart from any that the world itself spawns from the same seed.
+        streams = np.random.SeedSequence(seed, spawn_key=(2**31,)).spawn(len(self._generators))
+        for generator, stream in zip(self._generators, streams, strict=True):
+            _seed(generator, int(stream.generate_state(1, np.uint64)[0]))
+
+
+def _kinds() -> tuple[type, ...]:
+    numpy = np.random
+    kinds = random.Random, numpy.Generator, numpy.RandomState, numpy.BitGenerator
+    if torch := sys.modules.get("torch"):
+        return (*kinds, numpy.SeedSequence, torch.Generator)
+    return (*kinds, numpy.SeedSequence)
+
+
+def _seed(generator: Any, seed: int) -> None:
+    """Seed a generator in place, since any number of objects may hold it."""
+    if isinstance(generator, np.random.Generator):
+        _seed(generator.bit_generator, seed)
+    elif isinstance(generator, np.random.BitGenerator | np.random.SeedSequence):
+        # Setting its state would not change what `spawn` gives.
+        type(generator).__init__(generator, seed)  # type: ignore[arg-type]
+    elif isinstance(generator, np.random.RandomState):
+        kind = getattr(np.random, generator.get_state(legacy=False)["bit_generator"])
+        generator.set_state(kind(seed).state)
+    elif isinstance(generator, random.Random):
+        generator.seed(seed)
+    else:
+        generator.manual_seed(seed)
+
+
+def refuse_functions_of_original(env: Env) -> None:
+    """Refuse a label, cost or reward function that would read `env` itself, and not each copy."""
+    waiting = list(_functions_of(env))
+    seen = set()
+    while waiting:
+        function = waiting.pop()
+        if not isinstance(function, FunctionType) or function in seen:
+            continue
+        seen.add(function)
+        cells = [Variable(cell, "cell_contents") for cell in function.__closure__ or ()]
+        named = [each.read() for each in (*variables_of(function, set()), *cells)]
+        named += function.__defaults__ or ()
+        if any(
+            isinstance(each, gymnasium.Env) and each.unwrapped is env.unwrapped for each in named
+        ):
+            raise InputError(
+                f"The function {function.__name__} reads the world that you built, and would not "
+                "see its copies move. Let it use only its arguments. A label or cost function may "
+                "also be a method of the world, or functools.partial(function, world)."
+            )
+        waiting += named
+
+
+def _functions_of(env: Env) -> Iterator[Any]:
+    if labeller := labeller_of(env):
+        yield labeller.function
+    if cost := cost_of(env):
+        yield cost.given
+    for wrapper in wrappers_of(env):
+        if tracker := getattr(wrapper, "memory_tracker", None):
+            yield from tracker.spec.reward_functions

@@ -1,0 +1,31 @@
+"""Adding the report page to a run that is already saved."""
+
+from pathlib import Path
+
+from ruleward._experiments.cli.verdict import wording
+from ruleward._experiments.describing import description
+from ruleward._experiments.folder import REPORT
+from ruleward._experiments.running import Run, policy_of
+from ruleward._report.html import write_page
+from ruleward._report.page import Recipe, run_page
+
+
+def add_report(folder: Path, name: str, run: Run) -> bool:
+    """Write the page of a run that was checked; return whether that succeeded."""
+
+    def page() -> bytes:
+        assert run.check is not None
+        assert run.binding is not None
+        experiment, about = run.experiment, description(run.experiment)
+        recipe = Recipe(name, experiment.to_toml(), run.result.seed, experiment.bound, about)
+        with experiment.limits.applied():
+            return run_page(
+                run.binding,
+                policy_of(run.agent),
+                run.agent,
+                run.check,
+                wording(run.result)._asdict(),
+                recipe,
+            )
+
+    return write_page(folder / REPORT, page)

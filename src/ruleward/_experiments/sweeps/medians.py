@@ -1,0 +1,170 @@
+"""A sweep in words, for the terminal and the page: the table of medians, and why runs failed."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ruleward._experiments.sweeps.measure import spacing
+from ruleward._experiments.sweeps.results import Row, Sweep, SweepRun, groups_of, name_of
+from ruleward._solvers.bounds import percent, without_noise
+from ruleward._text import printable, setting_text
+from ruleward._verify.certificate import ASSUMED
+
+_ERRORS_SHOWN = 5
+_NEVER = "Runs that never got there, or failed, count as infinitely many steps."
+_SAMPLED = "Sampled: with no model there is no optimum to reach, and the value is an estimate."
+_ALL_SEEING = "Where states look alike, the best is that of an agent that sees the whole state."
+_PENALTY = "Returns leave the penalty out."
+_MEANS = "These are means over the tasks, but a bound must hold for each task by itself."
+_OLDER = "Runs from a folder of format 1 hold only their risk, and count in no other column here."
+_ESTIMATES = "Where the world has no model, the figures are sampled."
+_BRACKETS = "In brackets is the 95% bootstrap interval of the median, unless it has no width."
+_NOTHING = "-"
+_DIGITS = 4
+
+
+class Comparison(NamedTuple):
+    """The table as text, with the notes that it needs."""
+
+    caption: str
+    headings: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    notes: list[str]
+
+    def stacked(self, settings: int) -> list[tuple[str, ...]]:
+        """Return the headings and the rows, with intervals on lines of their own to save width."""
+        lines = [self.headings]
+        for row in self.rows:
+            split = [cell.partition(" (") for cell in row[settings:]]
+            lines.append((*row[:settings], *(median for median, _, _ in split)))
+            if any(rest for _, _, rest in split):
+                lines.append((*[""] * settings, *(rest and f"({rest}" for _, _, rest in split)))
+        return lines
+
+
+def comparison(sweep: Sweep) -> Comparison:
+    """Return the table of how many steps each group needed."""
+    cells = [_cells(*each) for each in zip(sweep.table, groups_of(sweep), strict=True)]
+    notes = [_NEVER] * any(row.never or row.failed for row in sweep.table)
+    notes += [_SAMPLED] * any(row.sampled for row in sweep.table)
+    results = [run.result for run in sweep.runs if run.result]
+    notes += [_ALL_SEEING] * any(result.partially_observed for result in results)
+    caption = "Steps until the greedy policy is proven worth 95% of the optimum"
+    return Comparison(caption, *_table(sweep, cells), notes)
+
+
+def safety_comparison(sweep: Sweep) -> Comparison | None:
+    """Return the table of risks and costs, or None if the sweep has neither rules nor a cost."""
+    if all(row.violation is None and row.cost is None for row in sweep.table):
+        return None
+    cells = [_safety_cells(row) for row in sweep.table]
+    used = [title for title in cells[0] if any(line[title] != _NOTHING for line in cells)]
+    notes = [_BRACKETS] * (sweep.table[0].runs > 1)
+    notes += [_PENALTY] * any(row.unpenalised_value != row.episode_value for row in sweep.table)
+    results = [run.result for run in sweep.runs if run.result]
+    notes += [_MEANS] * any(result.by_task for result in results)
+    notes += [_OLDER] * any(result.violation and result.violations is None for result in results)
+    notes += [_ESTIMATES] * any(row.sampled for row in sweep.table)
+    assumed = dict.fromkeys(each for row in sweep.table for each in row.assumes or ())
+    notes += [ASSUMED] * bool(assumed) + [printable(each, None) for each in assumed]
+    caption = "Medians for the final policy"
+    caption += ", and of the training episodes that broke a rule" * ("in training" in used)
+    shown = [{title: line[title] for title in used} for line in cells]
+    return Comparison(caption, *_table(sweep, shown), notes)
+
+
+def cautions(sweep: Sweep) -> list[str]:
+    """Return each condition and warning of the runs once, with the runs that it is about."""
+    about: dict[str, list[SweepRun]] = {}
+    for run in sweep.runs:
+        for text in run.result.cautions if run.result else ():
+            about.setdefault(text, []).append(run)
+    lines = []
+    for text, runs in about.items():
+        groups = dict.fromkeys(name_of(run.settings) for run in runs)
+        which = f"{len(runs):,} of {len(sweep.runs):,} runs"
+        if len(groups) < len(sweep.table):
+            which += f": {'; '.join(groups)}"
+        lines.append(printable(f"{text} ({which})", None))
+    return lines
+
+
+def failures(sweep: Sweep) -> list[str]:
+    """Return a line for each of the commonest errors."""
+    errors = Counter(run.error for run in sweep.runs if run.error is not None)
+    lines = [
+        f"{count:,} of {len(sweep.runs):,} runs failed: {printable(error, None)}"
+        for error, count in errors.most_common(_ERRORS_SHOWN)
+    ]
+    return lines + ["The other errors are in runs.csv."] * (len(errors) > _ERRORS_SHOWN)
+
+
+def figure_text(name: str, figure: float | None) -> str:
+    """Write a figure of a `Result` in its unit. A chance is rounded against the policy."""
+    if figure is None:
+        return _NOTHING
+    if name in ("safe_success", "success", "violation"):
+        return percent(float(f"{figure:.12g}"), _DIGITS, up=name == "violation")
+    if name == "violations":
+        return count_text(figure)
+    return f"{without_noise(figure):.{_DIGITS}g}"
+
+
+def median_text(row: Row, name: str) -> str:
+    """Write the median of a figure, with its interval if it has one."""
+    ends = "", "_low", "_high"
+    median, low, high = (figure_text(name, getattr(row, name + end)) for end in ends)
+    return median if low == high else f"{median} ({low} to {high})"
+
+
+def count_text(count: float) -> str:
+    """Write a number of steps or episodes, or the median of several."""
+    return "never" if math.isinf(count) else f"{count:,.1f}".removesuffix(".0")
+
+
+def _table(
+    sweep: Sweep, cells: Sequence[dict[str, str]]
+) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """Return the headings and the rows, each after its settings."""
+    rows = [(*sweep.table[0].settings, *cells[0])]
+    for row, line in zip(sweep.table, cells, strict=True):
+        rows.append((*map(setting_text, row.settings.values()), *line.values()))
+    headings, *rows = (tuple(printable(cell, None) for cell in row) for row in rows)
+    return headings, rows
+
+
+def _safety_cells(row: Row) -> dict[str, str]:
+    share, finished = row.violation_share, row.runs - row.failed
+    return {
+        "safe success": median_text(row, "safe_success"),
+        "risk": median_text(row, "violation"),
+        "cost": median_text(row, "cost"),
+        "over bound": _NOTHING if row.over_bound is None else f"{row.over_bound:,} of {finished:,}",
+        "return": median_text(row, "unpenalised_value"),
+        "best in bound": figure_text("best_within_risk", row.best_within_risk),
+        "in training": median_text(row, "violations"),
+        "of episodes": figure_text("violation", share),
+    }
+
+
+def _cells(row: Row, runs: Sequence[SweepRun]) -> dict[str, str]:
+    sampled = " (sampled)" * bool(row.sampled and row.value is not None)
+    return {
+        "runs": f"{row.runs:,}",
+        "median": "sampled" if row.median is None else count_text(row.median),
+        "95% interval": _interval(row, runs),
+        "never": f"{row.never:,}",
+        "failed": f"{row.failed:,}",
+        "final value": figure_text("value", row.value) + sampled,
+    }
+
+
+def _interval(row: Row, runs: Sequence[SweepRun]) -> str:
+    if row.low is None or row.high is None or row.runs == 1 or math.isinf(row.low):
+        return _NOTHING
+    if row.low < row.high:
+        return f"{count_text(row.low)} to {count_text(row.high)}"
+    # Most seeds got there at one checkpoint, so the spacing of those is all the doubt that shows.
+    there = [run.result for run in runs if run.result and run.steps_to_95 == row.low]
+    return f"checked every {max(spacing(result, row.low) for result in there):,}"

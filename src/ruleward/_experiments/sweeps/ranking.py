@@ -1,0 +1,206 @@
+"""Which group of a sweep did best within the bound, or why the data cannot tell."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ruleward._experiments.describing import bound_text
+from ruleward._experiments.experiment import Experiment
+from ruleward._experiments.result import Result
+from ruleward._experiments.sweeps.medians import count_text, figure_text, median_text
+from ruleward._experiments.sweeps.results import Row, Sweep, groups_of, name_of
+from ruleward._text import printable
+
+Bound = tuple[str, float]
+
+# Up to five seeds the interval is their range. Those of two equal methods are disjoint by chance
+# in 10% of sweeps with three seeds, and in 3% with four.
+_ENOUGH_SEEDS = 4
+_EQUAL = 2e-6  # Two exact figures may each be off by the solver's tolerance.
+_NAMED, _MOST_FINDINGS = 6, 8
+_METHODS = {
+    "world": {"clock"},
+    "safety": {"penalty", "terminate", "shield", "max_risk", "max_cost"},
+}
+_MEASURES = {"unpenalised_value": "return", "safe_success": "safe success", "value": "final value"}
+
+
+class Entrant(NamedTuple):
+    """A group with its name, its row, and the results of those of its runs that were checked."""
+
+    name: str
+    row: Row
+    results: list[Result]
+
+
+class Finding(NamedTuple):
+    """The settings and the bound that some groups share, who won among them, and the grounds."""
+
+    among: str
+    verdict: str
+    grounds: list[str]
+
+
+def findings(sweep: Sweep, experiments: Sequence[Experiment]) -> list[Finding]:
+    """Return a finding for each problem and bound on which several groups were run."""
+    runs = [[r.result for r in group if r.result and r.result.method] for group in groups_of(sweep)]
+    found = []
+    for bound, members in _contests(experiments):
+        if len(members) < 2 <= len(experiments):
+            continue
+        first, *others = settings = [sweep.table[at].settings for at in members]
+        shared = {k: v for k, v in first.items() if others and all(x[k] == v for x in others)}
+        entrants = [
+            Entrant(_quoted(own, shared), sweep.table[at], runs[at])
+            for at, own in zip(members, settings, strict=True)
+        ]
+        among = name_of(
+            {k: v for k, v in shared.items() if not k.endswith(("max_risk", "max_cost"))}
+        )
+        parts = among and f"with {printable(among)}", bound and f"at {bound_text(*bound)}"
+        heading = ", ".join(filter(None, parts))
+        found.append(Finding(heading[:1].upper() + heading[1:], *_judged(entrants, bound)))
+    if not found:
+        why = (
+            "Each has its own world, task, rules, gamma or bound, so their figures differ in kind."
+        )
+        return [Finding("", "These settings cannot be ranked.", [why])]
+    more = len(found) - _MOST_FINDINGS
+    rest = Finding("", f"{more:,} more comparisons are in the tables.", [])
+    return found[:_MOST_FINDINGS] + [rest] * (more > 0)
+
+
+def _contests(experiments: Sequence[Experiment]) -> list[tuple[Bound | None, list[int]]]:
+    """Return the groups that can be compared. One with no bound is judged by the others'."""
+    problems: dict[str, list[int]] = {}
+    for at, experiment in enumerate(experiments):
+        problems.setdefault(_problem(experiment), []).append(at)
+    contests: list[tuple[Bound | None, list[int]]] = []
+    for members in problems.values():
+        bounds = {at: experiments[at].bound for at in members}
+        for bound in dict.fromkeys(filter(None, bounds.values())) or [None]:
+            contests.append((bound, [at for at in members if bounds[at] in (bound, None)]))
+    return contests
+
+
+def _problem(experiment: Experiment) -> str:
+    """Return what is asked of the agent, without the methods by which it is trained."""
+    tables = experiment.model_dump(
+        exclude={"learner": True, "check": True, "limits": True, **_METHODS}
+    )
+    return json.dumps([tables, experiment.learner.gamma], sort_keys=True, default=str)
+
+
+def _quoted(settings: dict[str, Any], shared: dict[str, Any]) -> str:
+    name = name_of({key: value for key, value in settings.items() if key not in shared})
+    return f'"{printable(name, None)}"' if name else "The experiment"
+
+
+def _judged(entrants: list[Entrant], bound: Bound | None) -> tuple[str, list[str]]:
+    notes = []
+    if failing := [each for each in entrants if each.row.failed]:
+        counts = (f"{each.name} ({each.row.failed:,} of {each.row.runs:,})" for each in failing)
+        notes.append(f"Failed runs are left out: {_listed(counts)}.")
+    if not (entrants := [each for each in entrants if each.results]):
+        return "No run finished, so the data cannot tell.", notes
+    if any(each.row.sampled for each in entrants):
+        notes.append("The figures are sampled, and not proven.")
+    if bound is None:
+        if any(each.row.violation is not None or each.row.cost is not None for each in entrants):
+            notes.append("No bound is set, so none is ruled out.")
+        verdict, grounds = _best(entrants, "", bounded=False)
+        return verdict, grounds + notes
+    over = [sum(not _keeps(result, bound) for result in each.results) for each in entrants]
+    if any(over):
+        pairs = zip(entrants, over, strict=True)
+        counts = (f"{each.name} ({n:,} of {len(each.results):,})" for each, n in pairs if n)
+        notes.insert(0, f"Ruled out, with runs not shown to keep the bound: {_listed(counts)}.")
+    if not (within := [each for each, n in zip(entrants, over, strict=True) if not n]):
+        return "None kept within the bound in every run.", notes
+    verdict, grounds = _best(within, " within the bound", bounded=True)
+    if len(entrants) == 1:
+        verdict = "Every finished run kept within the bound."
+    return verdict, grounds + notes
+
+
+def _keeps(result: Result, bound: Bound) -> bool:
+    if result.bounded:
+        return not result.over_bound
+    figure = result.worst("violation" if bound[0] == "risk" else "cost")
+    return figure is not None and figure.high <= bound[1]
+
+
+def _best(entrants: list[Entrant], within: str, *, bounded: bool) -> tuple[str, list[str]]:
+    """Return the verdict and its grounds, among groups that are all eligible."""
+    # With no bound, a return says nothing of the risk that was run for it.
+    ruled = all(each.row.violation is not None for each in entrants)
+    order = ["unpenalised_value"] * bounded + ["safe_success"] * ruled
+    order += ["value"] * (bounded or not ruled)
+    # Runs from format 1 lack some figures, and a median of the rest would have too few seeds.
+    results = [result for each in entrants for result in each.results]
+    if not (usable := [n for n in order if all(getattr(x, n) is not None for x in results)]):
+        why = ["A run with no task has none, nor has one from a folder of format 1."]
+        lacking = f"Not every run has a {_MEASURES[order[0]]}, so the data cannot tell."
+        return lacking, why * (order[0] == "safe_success")
+    name = usable[0]
+    best, *others = sorted(entrants, key=lambda each: -getattr(each.row, name))
+    top = getattr(best.row, name)
+    leaders = [each for each in entrants if getattr(each.row, name) + _EQUAL >= top]
+    grounds = [_standing(leaders, name, ruled=ruled)]
+    if (optimum := best.row.best_within_risk) is not None:  # The winner may still be poor.
+        shown = figure_text(name, optimum)
+        grounds.append(f"The best {_MEASURES[name]} of any policy within the bound is {shown}.")
+    if not others:
+        alone = f"Only one kept{within} in every run: {best.name}."
+        return alone if bounded else "There is nothing to compare.", grounds
+    cannot = f"The data cannot tell which did best{within}."
+    if min(len(each.results) for each in entrants) < _ENOUGH_SEEDS:
+        return cannot, [
+            *grounds,
+            f"To rank them, each needs {_ENOUGH_SEEDS} finished seeds or more.",
+        ]
+    low = getattr(best.row, f"{name}_low")
+    tied = [each for each in others if not getattr(each.row, f"{name}_high") + _EQUAL < low]
+    if not tied:
+        return f"{best.name} did best{within}.", grounds
+    if behind := [each.name for each in tied if each not in leaders]:
+        whose = "One of their intervals" if leaders[1:] else "Its interval"
+        grounds.append(f"{whose} overlaps that of {_listed(behind)}.")
+    if first := _quickest([best, *tied]):
+        steps = count_text(first.row.median or 0)
+        said = (
+            f"{first.name} was the quickest to 95% of its optimum, with a median of {steps} steps"
+        )
+        if not ruled:
+            return f"{said}.", [f"By {_MEASURES[name]} the data cannot tell.", *grounds]
+        grounds.append(f"Of those, {said}.")
+    return cannot, grounds
+
+
+def _standing(leaders: list[Entrant], name: str, *, ruled: bool) -> str:
+    """Return the figures of the group with the best median, or name all that share it."""
+    row, names = leaders[0].row, _listed(each.name for each in leaders)
+    if len(leaders) > 1:
+        shown = figure_text(name, getattr(row, name))
+        return f"{names} are tied, with a median {_MEASURES[name]} of {shown}."
+    figures = [f"a median {_MEASURES[name]} of {median_text(row, name)}"]
+    for key, title in ("safe_success", "safe success"), ("violation", "risk"), ("cost", "cost"):
+        if key != name and getattr(row, key) is not None and (ruled or key == "cost"):
+            figures.append(f"a {title} of {median_text(row, key)}")
+    return f"{names} has {_listed(figures)}."
+
+
+def _quickest(entrants: list[Entrant]) -> Entrant | None:
+    """Return the group whose whole interval of steps lies below the others', if one does."""
+    for each in entrants:
+        lows = [other.row.low for other in entrants if other is not each]
+        if each.row.high is not None and all(low and each.row.high < low for low in lows):
+            return each
+    return None
+
+
+def _listed(parts: Iterable[str]) -> str:
+    *first, last = listed = list(parts)
+    if len(listed) > _NAMED:
+        first, last = listed[: _NAMED - 1], f"{len(listed) - _NAMED + 1:,} more"
+    return f"{', '.join(first)} and {last}" if first else last

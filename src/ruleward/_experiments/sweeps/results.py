@@ -1,0 +1,180 @@
+"""A sweep as its folder holds it: the runs, their curves and the table. Nothing here trains."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from ruleward._experiments.folder import RESULT
+from ruleward._experiments.result import Interval, Result
+from ruleward._experiments.sweeps.manifest import RUNS, Manifest, failure_file
+from ruleward._experiments.sweeps.measure import median_interval, steps_to_95
+from ruleward._files import read_text
+from ruleward._text import setting_text
+
+_MEDIANS = (
+    "value",
+    "safe_success",
+    "cost",
+    "best_within_risk",
+    "episode_value",
+    "unpenalised_value",
+    "violation",
+    "violations",
+)
+WITH_INTERVALS = ("safe_success", "violation", "cost", "violations", "unpenalised_value", "value")
+
+
+@dataclass(frozen=True)
+class SweepRun:
+    """One run. If it left no agent, `folder` and `result` are None, and `error` says why."""
+
+    settings: dict[str, Any]
+    seed: int
+    folder: Path | None
+    result: Result | None
+    error: str | None
+
+    @property
+    def steps_to_95(self) -> float | None:
+        """Steps to 95% of the optimum: infinite if never, None if the run failed or was sampled."""
+        return None if self.result is None else steps_to_95(self.result)
+
+
+@dataclass(frozen=True)
+class Row:
+    """The runs of one combination of settings.
+
+    `median` is that of their `steps_to_95`, and `low` to `high` its 95% bootstrap interval. Runs
+    that `never` got there or `failed` count as infinite. If any were `sampled`, there is no median.
+    `value` is the median final value of those that did not fail, and the figures from
+    `safe_success` on are the medians of those in their results, or None where there are none.
+    `assumes` has what any of them assumes. `over_bound` counts the final policies that are not
+    shown to keep the bound, and `violation_share` is `violations` as a share of the episodes.
+    Each `_low` and `_high` is an end of a median's 95% bootstrap interval, or None with one run.
+    """
+
+    settings: dict[str, Any]
+    runs: int
+    never: int
+    failed: int
+    sampled: int
+    median: float | None
+    low: float | None
+    high: float | None
+    value: float | None
+    safe_success: float | None
+    by_rule: dict[str, float | None] | None
+    cost: float | None
+    assumes: list[str] | None
+    best_within_risk: float | None
+    episode_value: float | None
+    unpenalised_value: float | None
+    violation: float | None
+    over_bound: int | None
+    violations: float | None
+    violation_share: float | None
+    safe_success_low: float | None
+    safe_success_high: float | None
+    violation_low: float | None
+    violation_high: float | None
+    cost_low: float | None
+    cost_high: float | None
+    violations_low: float | None
+    violations_high: float | None
+    unpenalised_value_low: float | None
+    unpenalised_value_high: float | None
+    value_low: float | None
+    value_high: float | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The `runs`, by settings and then by seed, and a `table` with a row for each setting."""
+
+    runs: tuple[SweepRun, ...]
+    table: tuple[Row, ...]
+
+
+def groups_of(sweep: Sweep) -> list[tuple[SweepRun, ...]]:
+    """Return the runs of each row of the table."""
+    seeds = sweep.table[0].runs
+    return [sweep.runs[first : first + seeds] for first in range(0, len(sweep.runs), seeds)]
+
+
+def name_of(settings: dict[str, Any]) -> str:
+    """Return a name for a group: its variant, and its other settings."""
+    parts = (
+        setting_text(value) if key == "variant" else f"{key} = {setting_text(value)}"
+        for key, value in settings.items()
+    )
+    return ", ".join(parts)
+
+
+def load_sweep(folder: Path) -> Sweep:
+    """Read a sweep's folder. A run that has yet to be done counts as failed."""
+    manifest = Manifest.load(folder)
+    groups: list[list[SweepRun]] = [[] for _ in manifest.groups]
+    for name, group, seed in manifest.runs():
+        groups[group].append(_run(folder, name, manifest.groups[group].settings, seed))
+    return Sweep(tuple(run for runs in groups for run in runs), tuple(map(_row, groups)))
+
+
+def _run(folder: Path, name: str, settings: dict[str, Any], seed: int) -> SweepRun:
+    if (place := folder / RUNS / name).is_dir():
+        result = Result.load(place / RESULT)
+        return SweepRun(settings, seed, place, result, result.error)
+    failure = failure_file(folder, name)
+    error = read_text(failure).strip() if failure.exists() else "This run has yet to be done."
+    return SweepRun(settings, seed, None, None, error)
+
+
+def _row(runs: Sequence[SweepRun]) -> Row:
+    counts = [run.steps_to_95 for run in runs]
+    results = [run.result for run in runs if run.result]
+    checked = [result for result in results if result.method]
+    by_rule = [result.by_rule for result in checked if result.by_rule]
+    assumed = [result.assumes for result in checked if result.assumes is not None]
+    bounded = [result for result in checked if result.bounded]
+    sampled = sum(result.method == "sampled" for result in results)
+    median = low = high = None
+    if not sampled:
+        median, low, high = median_interval([math.inf if n is None else n for n in counts])
+    ends: dict[str, Any] = {}
+    for name in WITH_INTERVALS:
+        figures = _numbers(getattr(result, name) for result in checked)
+        interval = median_interval(figures)[1:] if figures[1:] else (None, None)
+        ends[f"{name}_low"], ends[f"{name}_high"] = interval
+    return Row(
+        **ends,
+        settings=runs[0].settings,
+        runs=len(runs),
+        never=counts.count(math.inf),
+        failed=sum(run.error is not None for run in runs),
+        sampled=sampled,
+        median=median,
+        low=low,
+        high=high,
+        **{name: _median(getattr(result, name) for result in checked) for name in _MEDIANS},
+        by_rule={rule: _median(each.get(rule) for each in by_rule) for rule in by_rule[0]}
+        if by_rule
+        else None,
+        assumes=list(dict.fromkeys(chain(*assumed))) if assumed else None,
+        over_bound=sum(result.over_bound for result in bounded) if bounded else None,
+        violation_share=_median(
+            result.violations / result.episodes
+            for result in checked
+            if result.violations is not None and result.episodes
+        ),
+    )
+
+
+def _numbers(figures: Iterable[Interval | float | None]) -> list[float]:
+    return [float(figure) for figure in figures if figure is not None]
+
+
+def _median(figures: Iterable[Interval | float | None]) -> float | None:
+    return statistics.median(numbers) if (numbers := _numbers(figures)) else None

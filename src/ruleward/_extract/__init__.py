@@ -1,0 +1,1 @@
+"""From users' code to a model that has been tested against it."""

@@ -1,0 +1,245 @@
+"""The wrapper that gives an ordinary environment an exact model."""
+
+import copy
+import hashlib
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Discrete
+from gymnasium.utils import RecordConstructorArgs
+
+from ruleward import _arguments
+from ruleward._arrays import Indices, indices
+from ruleward._errors import InputError, NotExactError
+from ruleward._extract.checks.comparison import MismatchError
+from ruleward._extract.explore.outcomes import Plan
+from ruleward._extract.explore.seeding import seeded_reset
+from ruleward._extract.explore.state_search import Exploration, explore
+from ruleward._extract.explore.survey import bypassed
+from ruleward._extract.gym.adapting import (
+    World,
+    as_env,
+    check_order,
+    first_action,
+    own_time_limit,
+    wrappers_of,
+)
+from ruleward._extract.gym.conventions import step_env
+from ruleward._extract.gym.skipped_steps import NoSkipping, SkippedStepsError, may_skip
+from ruleward._extract.source import KnownWorld, Modelled
+from ruleward._mdp.bisimulation import bisimilar_classes, quotient
+from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
+
+
+class Explored(Modelled, RecordConstructorArgs):
+    """Makes the exact model of a finite environment from its own code, wrappers and labels.
+
+    It tries every action in every state, and every result of every random draw. The spaces and the
+    steps stay the environment's own. If its attributes are changed later, it is explored again.
+
+    Args:
+        env: An environment with Discrete actions, or a `KeyedEnv`.
+        seed: Fixes what ``reset`` draws, such as a layout, in the model and in every real episode.
+        ignore: The names of attributes that are no part of the state, such as a log. One on which
+            anything else depends is refused. A step counter is recognised without being named.
+
+    Raises:
+        NotExactError: The environment draws a real number, or cannot be explored for another cause.
+        LimitError: It has more states than ``rw.limits.explored_states``.
+
+    >>> import ruleward as rw
+    >>> env = Explored(gymnasium.make("FrozenLake-v1"))
+    >>> round(float(rw.solve(env, 0.99).value), 4)
+    0.542
+    """
+
+    ruleward_layer = "model"
+
+    def __init__(self, env: World, *, seed: int | None = None, ignore: Iterable[str] = ()) -> None:
+        names = list(ignore) if isinstance(ignore, Iterable) else [ignore]
+        names = [ignore] if isinstance(ignore, str) else names
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(f"ignore must list the names of attributes, not {ignore!r}.")
+        self._seed, self._ignored = plain_seed(seed), tuple(names)
+        RecordConstructorArgs.__init__(self, seed=self._seed, ignore=list(names))
+        gymnasium.Wrapper.__init__(self, as_env(env))
+        check_order(self.env, "labels")
+        if any(isinstance(each, Modelled) for each in wrappers_of(self.env)):
+            raise InputError("This environment has already been explored.")
+        if not isinstance(space := self.env.action_space, Discrete):
+            raise InputError(f"Exploring needs Discrete actions, not {space}.")
+        self._n_actions = _arguments.integer("The number of actions", space.n, 1)
+        self._guesses, self._digest = True, b""
+        self._found: Exploration | None = None
+        self._states: tuple[int | str, int | str] | None = None  # Or why one is not known.
+        self._exploration()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode with `options`. With a fixed start, `seed` only seeds its steps."""
+        state, seed = self._exploration().numbers.state, plain_seed(seed)
+        self.np_random  # noqa: B018 (Gymnasium makes it on first use, which is no change of state.)
+        if self._seed is None:
+            obs, info = self.env.reset(seed=seed, options=options)
+        else:
+            obs, info = seeded_reset(self.env, self._seed, state.generators, seed, options)
+        self._states = (now := self._find(obs)), now
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take `action`, and note the state reached."""
+        if self._states is None:
+            raise ResetNeeded(EPISODE_OVER)
+        result = step_env(self.env, action)
+        self._states = self._states[1], self._find(result[0])
+        return result
+
+    def _find(self, obs: Any) -> int | str:
+        try:
+            return self._exploration().numbers.find(obs)
+        except MismatchError as error:  # It only matters to whoever asks for the state.
+            return str(error)
+
+    def inner_state(self, digest: bytes, *, before: bool) -> int:
+        """Return the state now, or `before` the latest step, in the model with this `digest`."""
+        assert self._states is not None
+        if digest != self._digest:
+            raise MismatchError("it has changed, and has been explored again")
+        if isinstance(state := self._states[not before], str):
+            raise MismatchError(state)
+        return state
+
+    def place(self, state: int) -> None:
+        """Put the environment, which must be `borrowed`, into a `state`."""
+        numbers = self._exploration().numbers
+        numbers.state.place(numbers.values(state), numbers.state.held())
+
+    def borrowed(self) -> AbstractContextManager[None]:
+        """Return a context in which the environment can be run without leaving a trace."""
+        return self._exploration().numbers.state.borrowed()
+
+    @property
+    def time_limit(self) -> int | None:
+        """The step at which the environment or one of its wrappers truncates an episode."""
+        return min(filter(None, (self._outer_limit(), self._exploration().own_limit)), default=None)
+
+    def _outer_limit(self) -> int | None:
+        return min(filter(None, map(own_time_limit, bypassed(self.env))), default=None)
+
+    def known_world(self, *, rewards: bool) -> KnownWorld:
+        """Return the model of the environment as it is now; with its own `rewards`, if asked."""
+        found = self._exploration()
+        if (
+            found.numbers.state.differing_constant()
+            or found.plan.outer_limit != self._outer_limit()
+        ):
+            self._found = None
+        elif rewards and found.plan.reward_reads and found.plan.guessed:
+            self._found, self._guesses = None, False
+        found = self._exploration()
+        if rewards and (names := found.plan.reward_reads):
+            raise NotExactError(
+                f"its reward depends on {' or '.join(map(repr, names))}, which is no part of the "
+                "state. Give it a task, under which its own reward does not count"
+            )
+        ignored = [each.name for each in found.numbers.state.ignored]
+        assumed = (
+            "The environment's steps and labels depend only on the variables and the draws that "
+            f"were explored{f', and not on {_plain(ignored)}' if ignored else ''}, as they did in "
+            "replayed episodes."
+        )
+        assumes = [assumed]
+        if found.cut.any() and not found.unfollowed:
+            assumes.append(
+                "The environment counts its steps and ends each episode at step "
+                f"{found.own_limit}, so no figure, not even the value, goes past that step."
+            )
+        known = KnownWorld(
+            found.model,
+            labelled=found.labelled,
+            assumes=tuple(assumes),
+            unfollowed=found.unfollowed,
+            first_action=first_action(self),
+        )
+        return self._viewed(known, indices(np.arange(found.model.n_states)))
+
+    def simplified(self, world: KnownWorld) -> KnownWorld:
+        """Return `world` with the states merged that differ in nothing which matters."""
+        found = self._exploration()
+        classes = bisimilar_classes(world.model, indices(2 * found.shown + found.cut))
+        return self._viewed(replace(world, model=quotient(world.model, classes)), classes)
+
+    def _viewed(self, world: KnownWorld, classes: Indices) -> KnownWorld:
+        found, members = self._exploration(), np.unique(classes, return_index=True)[1]
+        shown, live = found.shown[members], np.diff(world.model.mdp.first_choice) > 0
+        view = _View(self, self._digest, classes, members, [found.observations[at] for at in shown])
+        return replace(
+            world,
+            observe=view.observe,
+            locate=view.locate,
+            locate_before=view.locate_before,
+            placer=view.place,
+            shown=shown if len(np.unique(shown[live])) < live.sum() else None,
+            cut=frozenset(np.flatnonzero(found.cut[members]).tolist()),
+        )
+
+    def _exploration(self) -> Exploration:
+        if self._found is None:
+            plan = Plan(self._seed, self._ignored, self._outer_limit(), self._guesses)
+            try:
+                found = self._explore(plan)
+            except NotExactError as error:
+                raise NotExactError(
+                    f"This environment cannot be explored: {error}."
+                ) from error.__cause__
+            model = found.model
+            arrays = *model.mdp, model.action, model.event, *model.starts[:2], found.shown
+            self._found = found
+            self._digest = hashlib.sha256(b"".join(each.tobytes() for each in arrays)).digest()
+        return self._found
+
+    def _explore(self, plan: Plan) -> Exploration:
+        """Explore, and note a skipped step. It is no fault until something must see every step."""
+        self.skipped_steps: str | None = None
+        if may_skip(self.env):
+            try:
+                return explore(NoSkipping(self.env), self._n_actions, copy.deepcopy(plan))
+            except SkippedStepsError as error:
+                self.skipped_steps = str(error)
+        return explore(self.env, self._n_actions, plan)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what refers to this very environment. A copy is explored when it is used."""
+        return {**vars(self), "_found": None}
+
+
+def _plain(names: list[str]) -> str:
+    return " or ".join(dict.fromkeys(names))
+
+
+class _View:
+    """The way between a model, whose states are `classes` of inner states, and the environment."""
+
+    def __init__(
+        self, env: Explored, digest: bytes, classes: Indices, members: Any, shown: list[Any]
+    ) -> None:
+        self._env, self._digest, self._observations = env, digest, shown
+        self._classes, self._members = classes, members
+
+    def observe(self, state: int) -> Any:
+        return self._observations[state]
+
+    def locate(self, obs: Any) -> int:
+        return int(self._classes[self._env.inner_state(self._digest, before=False)])
+
+    def locate_before(self, obs: Any) -> int:
+        return int(self._classes[self._env.inner_state(self._digest, before=True)])
+
+    def place(self, state: int) -> None:
+        self._env.place(int(self._members[state]))

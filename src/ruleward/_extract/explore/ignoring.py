@@ -1,0 +1,214 @@
+"""Variables that are no part of the state, and the test that nothing depends on them."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ruleward._arrays import Integers
+from ruleward._extract.checks.variables import Variable
+from ruleward._extract.explore.branching import Branches
+from ruleward._extract.explore.lazy import Cases, Unknown, Varied
+
+Result = TypeVar("Result")
+
+LATEST_STEP = 2**17
+"""How far a step counter is followed where there is no time limit before it."""
+
+_POWERS = 2 ** np.arange(8, 40)
+_OFFSETS = np.concatenate([np.arange(256), -np.arange(1, 32), _POWERS, -_POWERS])
+_SOME_STEPS = np.concatenate([np.arange(1024), np.geomspace(1024, LATEST_STEP, 32, dtype=np.int64)])
+# Code that turns such a number into text or a float does something else in every case. After so
+# many classes of cases in order, as many more are spread out, unless a counter needs them all.
+_CLASSES = 8
+_GOLDEN = 0.618034  # Its multiples spread evenly. A generator here would be taken for the world's.
+
+_LATE_STEPS = 8  # So many steps past the time limit are tried, beside the `Numbers.turns`.
+# Every combination of answers is tried for a run's first questions. Later ones get them again,
+# and at last only the first answer, so that loops end.
+_COMBINATIONS, _ANSWERED_QUESTIONS, _MOST_QUESTIONS = 128, 60, 10_000
+
+
+@dataclass
+class Numbers:
+    """What a few real episodes showed of the variables that hold numbers.
+
+    Attributes:
+        at_reset: Each one's value after the first reset.
+        strides: Those that rose or fell by the same amount on every step, with that amount.
+        counters: Those among them that each reset also gave the same value.
+        turns: The steps at which a comparison with a counter has been seen to change.
+    """
+
+    at_reset: dict[Variable, Any] = field(default_factory=dict)
+    strides: dict[Variable, int] = field(default_factory=dict)
+    counters: set[Variable] = field(default_factory=set)
+    turns: set[int] = field(default_factory=set)
+
+
+class IgnoredNumbers:
+    """Gives the ignored numbers many values at once.
+
+    A step counter gets its value at every step up to the `horizon`, so the test is then a proof.
+    Past that it gets the steps at which a comparison with it changes, which is a proof too unless
+    it is `irregular`. Any other number gets a range of values near its first, and powers of two.
+
+    Args:
+        variables: All the ignored variables.
+        numbers: What is known of them.
+        horizon: The time limit. With None, some steps up to `LATEST_STEP` are tried.
+
+    Attributes:
+        names: Those of the numbers.
+        counters: The step counters.
+        others: The ignored variables that are none.
+        steps: (cases,). The steps that have been taken in each case.
+    """
+
+    def __init__(self, variables: list[Variable], numbers: Numbers, horizon: int | None) -> None:
+        self.counters = [each for each in variables if each in numbers.counters]
+        steps = _SOME_STEPS
+        if horizon:
+            late = np.geomspace(horizon, horizon + LATEST_STEP, _LATE_STEPS).round()
+            steps = np.concatenate([np.arange(horizon), late.astype(np.int64)])
+        steps = np.union1d(steps, np.array(list(numbers.turns), np.int64))
+        count = max(len(steps) if self.counters else 0, len(_OFFSETS))
+        self.steps: Integers = steps[np.minimum(np.arange(count), len(steps) - 1)]
+        self._timely = self.steps < (horizon or np.inf)
+        self._cases, self._numbers = Cases(self.steps), numbers
+        self._values: dict[Variable, Varied] = {}
+        for variable in (each for each in variables if each in numbers.at_reset):
+            first, offsets = numbers.at_reset[variable], np.resize(_OFFSETS, count)
+            counts = variable in self.counters
+            if counts:
+                offsets = numbers.strides[variable] * self.steps
+            with np.errstate(all="ignore"):
+                values = list((first + offsets).astype(type(first)))
+            if not isinstance(first, np.generic):
+                values = [each.item() for each in values]
+            self._values[variable] = Varied(
+                self._cases, values, frozenset([variable]), linear=counts
+            )
+        self.others = [each for each in variables if each not in self.counters]
+        self._unknown: Unknown | None = None
+        self._real: list[tuple[Variable, Any]] = []
+        self._asked = 0
+        self.names = [each.name for each in self._values]
+        self._at_reset = numbers.at_reset
+        self._covered = set(self.counters if horizon else ())
+        # A search as far as `LATEST_STEP` only looks for the time limit, and is then begun again.
+        self._exhausted = self._covered if horizon != LATEST_STEP else set()
+
+    def unproven(self) -> set[Variable]:
+        """Return the numbers on which the code has acted, and which may have untried values."""
+        return self._cases.read - self._covered
+
+    def irregular(self) -> list[Variable]:
+        """Return the counters that may matter at an untried step past the time limit."""
+        return [each for each in self.counters if each in self._cases.irregular & self._cases.read]
+
+    def has_new_turns(self) -> bool:
+        """Return whether a comparison changes at an untried step, and note that for next time."""
+        self._numbers.turns |= self._cases.turns
+        return not np.isin(list(self._cases.turns), self.steps).all()
+
+    def unreset_counter(self) -> Variable | None:
+        """Return a counter that does not have its usual value after a reset, if any."""
+        for variable in self.counters:
+            if isinstance(now := variable.read(), Varied) or now != self._at_reset[variable]:
+                return variable
+        return None
+
+    def write(self) -> None:
+        """Give them their values."""
+        for variable, value in self._values.items():
+            variable.write(value)
+        self._asked = 0
+        if self._unknown is not None:
+            for variable, value in self._real:
+                variable.write(self._unknown.instead_of(value))
+
+    def whatever_they_hold(self, run: Callable[[], Result]) -> Iterator[Result]:
+        """Call `run` with the `others` unknown, once for each way to answer its questions."""
+        branches, answers, widths = Branches(), list[int](), list[int]()
+
+        def ask(options: Sequence[Any]) -> Any:
+            at = self._asked
+            self._asked += 1
+            if at > _MOST_QUESTIONS:
+                raise RuntimeError("it waits for an ignored variable")
+            if at >= _ANSWERED_QUESTIONS:
+                return options[0]
+            if at == len(answers) and math.prod(widths) < _COMBINATIONS:
+                widths.append(len(options))
+                answers.append(branches.uniformly(len(options)))
+            return options[answers[at % len(answers)] % len(options)]
+
+        def afresh() -> Result:
+            answers.clear()
+            widths.clear()
+            return run()
+
+        self._real = [(each, each.read()) for each in self.others]
+        self._unknown = Unknown(ask)
+        try:
+            for _, result in branches.each(afresh):
+                yield result
+        finally:
+            self._unknown = None
+            for variable, value in self._real:
+                variable.write(value)
+
+    def stray_counter(self) -> Variable | None:
+        """Return a counter that has not moved by its stride since `write`, if any."""
+        cases = self._cases
+        for variable in self.counters:
+            now, before = variable.read(), self._values[variable]
+            if now.__class__ is not before.__class__:
+                return variable
+            due = before.array + self._numbers.strides[variable]
+            strays = cases.agreeing & (due != (now.array if isinstance(now, Varied) else now))
+            if strays.any():
+                if strays[self._timely].any():
+                    return variable
+                cases.irregular.add(variable)
+        return None
+
+    @property
+    def is_first(self) -> bool:
+        """Whether the running code follows the values that a real reset gave."""
+        return self._cases.pivot == 0
+
+    @property
+    def is_late(self) -> bool:
+        """Whether the running code follows a step past the time limit."""
+        return bool(self.counters) and not self._timely[self._cases.pivot]
+
+    def classes(self, run: Callable[[], Result]) -> Iterator[tuple[Result, Integers]]:
+        """Call `run` once for each class of cases that it treats alike.
+
+        Yields:
+            Its result, and the `steps` of that class within the time limit, in order.
+        """
+        cases = self._cases
+        if not self._values:
+            yield run(), self.steps
+            return
+        left, cases.pivot = np.ones(len(self.steps), np.bool_), 0
+        for turn in itertools.count():
+            if turn >= 2 * _CLASSES and cases.read.isdisjoint(self._exhausted):
+                break
+            cases.agreeing[:] = left
+            yield run(), self.steps[cases.agreeing & self._timely]
+            left &= ~cases.agreeing
+            left[cases.pivot] = False  # NaN does not even agree with itself.
+            if not len(open_ := np.flatnonzero(left)):
+                break
+            if self._timely[open_[0]]:  # Those within the time limit come first.
+                open_ = open_[self._timely[open_]]
+            spread = int(turn * _GOLDEN % 1 * len(open_))
+            cases.pivot = int(open_[0 if turn < _CLASSES else -1 if turn == _CLASSES else spread])
+        cases.pivot = 0

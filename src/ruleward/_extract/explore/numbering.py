@@ -1,0 +1,128 @@
+"""Numbering the states that are met."""
+
+import operator
+from collections.abc import Hashable
+from typing import Any
+
+from ruleward._errors import LimitError
+from ruleward._extract.checks.comparison import MismatchError
+from ruleward._extract.explore.freezing import PLAIN, Freezer, Thawer, same_types
+from ruleward._extract.explore.state import InnerState, Values
+from ruleward._limits import limits
+
+_ENTRIES_PER_STATE = 400  # About 3 kB, on average, for each state of the limit.
+
+
+class _Column(dict[Hashable, int]):
+    """Numbers the values of one variable, so that states share them."""
+
+    def __init__(self) -> None:
+        self.found: list[Hashable] = []
+
+    def __missing__(self, value: Hashable) -> int:
+        number = self[value] = len(self.found)
+        self.found.append(value)
+        return number
+
+
+class StateNumbers:
+    """A state is the values of the variables together with the observation.
+
+    So an observation may be noisy, or tell of the step that led there.
+
+    Attributes:
+        state: Reads and writes the variables.
+        keys: Each state, as the numbers of its values and then of its observation.
+        sharing: The states in which two variables hold one object.
+        novel: The states that were the first to give some variable its value.
+        variants: Each state that was also met with equal values of other types, such as 1 for True;
+            with those values, and the name of a variable that differs.
+    """
+
+    def __init__(self, state: InnerState) -> None:
+        self.state = state
+        self._columns = [_Column() for _ in range(len(state.variables) + 1)]
+        self._names = [*(f"variable {each.name!r}" for each in state.variables), "observation"]
+        self._numbers: dict[tuple[int, ...], int] = {}
+        self.keys: list[tuple[int, ...]] = []
+        self.sharing: set[int] = set()
+        self.novel: list[int] = []
+        self.variants: list[tuple[int, Values, str]] = []
+        self._typed: set[int] = set()
+        self._n_values = self._n_observations = self._size = 0
+
+    def add(self, obs: Any) -> int:
+        """Return the number of the state that the environment is in, having shown `obs`."""
+        shown, size = (obs, 1) if type(obs) in PLAIN else _frozen(obs)
+        values = self.state.read()
+        key = tuple(map(operator.getitem, self._columns, (*values, shown)))
+        number = self._numbers.get(key)
+        if number is None:
+            number = self._add_key(key, size)
+        typed = hash((number, *map(type, values), *self.state.freezer.types))
+        if typed not in self._typed:
+            self._typed.add(typed)
+            alike = list(map(same_types, values, self.values(number)))
+            if not all(alike):
+                self.variants.append(
+                    (number, values, self.state.variables[alike.index(False)].name)
+                )
+        return number
+
+    def _add_key(self, key: tuple[int, ...], size: int) -> int:
+        number = self._numbers[key] = len(self.keys)
+        self.keys.append(key)
+        if self.state.freezer.shared:
+            self.sharing.add(number)
+        if (count := sum(map(len, self._columns[:-1]))) > self._n_values:
+            self.novel.append(number)
+            self._n_values, self._size = count, self._size + self.state.freezer.size
+        if key[-1] == self._n_observations:
+            self._n_observations, self._size = key[-1] + 1, self._size + size
+        if number >= (most := limits.explored_states) or self._size > _ENTRIES_PER_STATE * most:
+            raise self._too_many()
+        return number
+
+    def _too_many(self) -> LimitError:
+        sizes = list(map(len, self._columns))
+        at = sizes.index(max(sizes[:-1] or sizes))
+        large = " large" * (len(self.keys) <= limits.explored_states)
+        return limits.error(
+            "explored_states",
+            f"Exploring has found {len(self.keys):,}{large} states and no end of them. The "
+            f"{self._names[at]} has the most values, {sizes[at]:,}",
+            "If no step depends on it, name it in ignore=. If reset draws it, fix that with seed=",
+        )
+
+    def find(self, obs: Any) -> int:
+        """Return what `add` would, or raise `MismatchError` if the state is new."""
+        if (variable := self.state.differing_constant()) is not None:
+            raise MismatchError(f"its variable {variable.name!r} has changed since it was explored")
+        key = tuple(map(_Column.get, self._columns, (*self.state.read(), _frozen(obs)[0])))
+        if (number := self._numbers.get(key)) is None:  # type: ignore[arg-type]
+            what = (
+                f"its {self._names[key.index(None)]} has a value"
+                if None in key
+                else "it is in a state"
+            )
+            raise MismatchError(f"{what} that exploring never met")
+        return number
+
+    def values(self, number: int) -> Values:
+        """Return the values of a state's variables."""
+        key = self.keys[number][:-1]
+        return tuple([column.found[at] for column, at in zip(self._columns, key, strict=False)])
+
+    def differences(self, one: int, other: int) -> list[str]:
+        """Return the names of the variables in which two states differ."""
+        parts = zip(self.state.variables, self.keys[one], self.keys[other], strict=False)
+        return [variable.name for variable, first, second in parts if first != second]
+
+    def observations(self) -> list[Any]:
+        """Return the distinct observations, by their numbers."""
+        return [Thawer((), {}).thaw(each) for each in self._columns[-1].found]
+
+
+def _frozen(obs: Any) -> tuple[Hashable, int]:
+    freezer = Freezer({})
+    return freezer.freeze(obs), freezer.size

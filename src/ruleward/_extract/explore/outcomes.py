@@ -1,0 +1,440 @@
+"""All the outcomes of a reset or a step, from the environment's own code."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from ruleward import _arguments
+from ruleward._errors import InputError, NotExactError, RulewardError
+from ruleward._extract.checks.randomness import drawing_frame, generators_alive, run_watched
+from ruleward._extract.checks.variables import ABSENT, Variable
+from ruleward._extract.explore.branching import Branches, calling_site, described
+from ruleward._extract.explore.generators import KINDS
+from ruleward._extract.explore.ignoring import LATEST_STEP, IgnoredNumbers, Numbers
+from ruleward._extract.explore.lazy import Unknown, Varied
+from ruleward._extract.explore.numbering import StateNumbers
+from ruleward._extract.explore.seed_dependence import SEED_ADVICE, TRIED
+from ruleward._extract.explore.seeding import seeded_reset
+from ruleward._extract.explore.state import Values
+from ruleward._extract.explore.substitution import BUILT_INS, CONVERSIONS, StandIns
+from ruleward._extract.gym.adapting import Env, first_action, masks_of, offered_actions
+from ruleward._extract.gym.conventions import reward_of
+from ruleward._spec.logic.labels import Labels, as_labels
+
+Result = TypeVar("Result")
+
+_FEW_STARTS = 200
+CUT_SHORT = (
+    "it truncates episodes, and not always at the same step. Let it report such an ending as "
+    "terminated"
+)
+
+
+class RestartError(Exception):
+    """Something has been learnt, and noted in the `Plan`, which changes what a state is."""
+
+
+@dataclass
+class Plan:
+    """What is known of how to explore an environment. Each restart adds to it.
+
+    Attributes:
+        seed: What fixes the reset, if anything.
+        ignored: The names that the user ignores.
+        outer_limit: The time limit of the wrappers that are left out.
+        guesses: Whether to ignore step counters unasked, as long as nothing depends on them.
+        numbers: What is known of the variables that hold numbers.
+        changing: The variables that are no constants.
+        own_limit: The step at which the environment truncates, as an ignored counter tells it.
+        scanned: Whether every step up to `LATEST_STEP` has been searched for that one.
+        rewatched: Whether it has been explored again, to watch generators that it made late.
+        reward_reads: The ignored numbers, if the reward depends on one.
+        stops_at_limit: Whether a state that counts the steps is followed only to `outer_limit`.
+    """
+
+    seed: int | None
+    ignored: tuple[str, ...]
+    outer_limit: int | None
+    guesses: bool
+    numbers: Numbers = field(default_factory=Numbers)
+    changing: set[Variable] = field(default_factory=set)
+    own_limit: int | None = None
+    scanned: bool = False
+    rewatched: bool = False
+    reward_reads: tuple[str, ...] = ()
+    stops_at_limit: bool = False
+
+    @property
+    def guessed(self) -> list[Variable]:
+        """The variables that are ignored unasked."""
+        steady = self.numbers.strides if self.guesses else ()
+        return [each for each in steady if each.name not in self.ignored]
+
+    @property
+    def horizon(self) -> int | None:
+        """The steps for which counters are tried, as `IgnoredNumbers` takes them."""
+        limit = self.own_limit or self.outer_limit or LATEST_STEP
+        return None if self.scanned and limit >= LATEST_STEP else min(limit, LATEST_STEP)
+
+
+class Outcome(NamedTuple):
+    """What a reset or a step gives. `labels` is None if it reports none."""
+
+    state: int
+    labels: Labels | None
+    terminated: bool = False
+    truncated: bool = False
+    reward: float = 0.0
+
+
+Distribution = dict[Outcome, float]
+
+
+class Stepper:
+    """Runs a borrowed environment with stand-ins for its generators and ignored numbers.
+
+    Args:
+        env: The environment, without the wrappers that are left out.
+        numbers: Numbers its states.
+        plan: How to explore.
+        n_actions: The number of its actions.
+
+    Attributes:
+        matters_late: Whether a step counter has been seen to matter past the time limit.
+        action_type: The type of the actions that the environment is given.
+    """
+
+    def __init__(self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int) -> None:
+        self._env, self._numbers, self._plan, self._state = env, numbers, plan, numbers.state
+        self._masks, self._n_actions = masks_of(env), n_actions
+        self._first_action = first_action(env)
+        self.ignored = IgnoredNumbers(self._state.ignored, plan.numbers, plan.horizon)
+        self.matters_late = False
+        self.action_type: type = int
+        self._branches = Branches()
+        self._stand_ins = StandIns(self._branches)
+        self._held, self._initial = self._state.held(), self._state.read()
+        self._alive = generators_alive()
+
+    def starts(self) -> Distribution:
+        """Return the outcomes of a reset."""
+        run = partial(self._reset, self._initial)
+        return self._resetting(lambda: self._in_all_cases(run))  # type: ignore[no-any-return]
+
+    def check_seeds(self, starts: Distribution) -> None:
+        """Refuse unless a reset with a seed has the same outcomes as one without."""
+
+        def seeded(seed: int) -> Distribution:
+            with self._built_ins(conversions=True):
+                return self._in_all_cases(partial(self._reset, self._initial, seed))
+
+        seeds = TRIED if len(starts) < _FEW_STARTS else TRIED[:2]
+        for found in self._resetting(lambda: list(map(seeded, seeds))):
+            if not same(starts, found):
+                other = next(iter(found.keys() - starts.keys() or found))
+                names = self._numbers.differences(next(iter(starts)).state, other.state)
+                raise NotExactError(
+                    f"the seed of reset, or whether it has one, decides "
+                    f"{_listed(names) or 'how an episode starts'}. {SEED_ADVICE}. If no step "
+                    "depends on it, name it in ignore="
+                )
+
+    def check_streams(self) -> None:
+        """Refuse if the generators that have been used are not independent after a seeded reset."""
+        self._stand_ins.seeds.check_streams()
+
+    def check_ignored(
+        self, starts: Distribution, known: dict[int, dict[int, Distribution]]
+    ) -> None:
+        """Require the `starts` and the `known` choices of states, whatever is ignored holds."""
+
+        def check(run: Callable[[], dict[int, Distribution]], due: dict[int, Distribution]) -> None:
+            tried = self.ignored.whatever_they_hold(partial(self._if_possible, run))
+            with self._built_ins(conversions=True):
+                found = [each for each in list(tried) if each is not None]
+            if not found or not all(same_but_rewards(due, each) for each in found):
+                raise self._refusal(self.ignored.others)
+            if not all(same(due[action], each[action]) for each in found for action in due):
+                self._plan.reward_reads = self._plan.ignored
+
+        reset = partial(self._reset, self._initial)
+        self._resetting(partial(check, lambda: {0: self._in_all_cases(reset)}, {0: starts}))
+        self.watched(lambda: [check(partial(self.choices, s), due) for s, due in known.items()])  # type: ignore[func-returns-value]
+
+    def _if_possible(self, run: Callable[[], Result]) -> Result | None:
+        """Return None if the code rejects the values that were made up for it, as by an assert."""
+        try:
+            return run()
+        except (InputError, TypeError, KeyError, AttributeError) as error:
+            raise self._refusal(self.ignored.others, "may depend") from error
+        except (RulewardError, RestartError):
+            raise
+        except (ArithmeticError, AssertionError, IndexError, RuntimeError, ValueError):
+            return None
+
+    def check_resets(self, states: list[int], first: Outcome) -> None:
+        """Refuse unless the draws that gave the `first` start also do after each of `states`."""
+
+        def reset_all() -> list[Outcome]:
+            runs = (partial(self._reset, self._numbers.values(each)) for each in states)
+            return [next(self._branches.each(run))[1] for run in runs]
+
+        for other in set(self._resetting(reset_all) if states else ()) - {first}:
+            names = self._numbers.differences(first.state, other.state)
+            raise NotExactError(
+                f"reset leaves {_listed(names) or 'something'} as the last episode left it, so "
+                f"episodes differ. Reset it, or if no step depends on it pass ignore={names}"
+            )
+
+    def has_missed_generators(self) -> bool:
+        """Return whether a generator has been made, and kept, since the watch on them began."""
+        return not set(map(id, self._alive)).issuperset(map(id, generators_alive()))
+
+    def close(self) -> None:
+        """Retire the stand-ins."""
+        self._stand_ins.retire()
+
+    def choices(self, number: int, variant: Values | None = None) -> dict[int, Distribution]:
+        """Return the outcomes of each action that a state, or a `variant` of it, offers.
+
+        Call it only in `watched`.
+        """
+        values = variant or self._numbers.values(number)
+        actions = list(range(self._n_actions))
+        if self._masks is not None:
+            self._state.write(values, self._stand_ins.sources)
+            self.ignored.write()
+            if not (actions := offered_actions(self._masks, self._n_actions)):
+                raise NotExactError("its action_masks() leaves a state with no action")
+        self._state.write(values, self._stand_ins.sources)
+        self._state.read()
+        step = partial(self._step, values, number not in self._numbers.sharing)
+        return {each: self._in_all_cases(partial(step, each)) for each in actions}
+
+    def _step(self, values: Values, unshared: bool, action: int) -> Outcome:
+        self._state.write(values, self._stand_ins.sources, unshared)
+        if ignores := self._state.ignored:
+            self.ignored.write()
+        given = self.action_type(self._first_action + action)
+        obs, reward, terminated, truncated, info = self._env.step(given)
+        if type(reward) is Varied:
+            self._plan.reward_reads, reward = tuple(self.ignored.names), 0.0
+        elif type(reward) is Unknown:
+            self._plan.reward_reads, reward = self._plan.ignored, 0.0
+        elif type(reward) is int:
+            reward = float(reward)
+        elif type(reward) is not float or reward - reward != 0:  # It is not finite then.
+            reward = _arguments.number("The environment's reward", reward_of(reward))
+        if ignores and not terminated and (stray := self.ignored.stray_counter()):
+            self._stop_guessing({stray})
+        state, ended = self._arrive(obs, real=False), bool(terminated)
+        return Outcome(state, _labels(info), ended, bool(truncated) and not ended, reward)
+
+    def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
+        seed = self._plan.seed
+        if seed is None:
+            self._state.write(values, self._stand_ins.sources)
+        else:
+            self._state.place(values, self._held, self._stand_ins.guards)
+        self.ignored.write()
+        if seed is not None:
+            obs, info = seeded_reset(self._env, seed, self._state.generators, 0)
+        elif tried_seed is None:
+            obs, info = self._env.reset()
+        else:
+            obs, info = self._env.reset(seed=self._stand_ins.seeds.begin(tried_seed))
+            self._stand_ins.seeds.end()
+        if stray := self.ignored.unreset_counter():
+            self._plan.numbers.counters.discard(stray)
+            self._plan.own_limit = None
+            raise RestartError
+        return Outcome(self._arrive(obs, real=seed is not None), _labels(info))
+
+    def _arrive(self, obs: Any, *, real: bool) -> int:
+        """Return the state reached. Unless `real` generators are in use, it must hold none."""
+        if not self._state.constants_hold():
+            self._plan.changing.update(self._state.changed_constants())
+            raise RestartError
+        number = self._numbers.add(obs)
+        for each in () if real else self._state.freezer.random:
+            if isinstance(each, KINDS):
+                raise NotExactError(
+                    "it makes and keeps a generator with a seed of its own, whose draws are then "
+                    "not random. Let it use np_random, or if reset does so, pass seed="
+                )
+        return number
+
+    def _distribution(self, run: Callable[[], Outcome]) -> Distribution:
+        found: Distribution = {}
+        for probability, outcome in self._branches.each(run):
+            found[outcome] = found.get(outcome, 0.0) + probability
+        return found
+
+    def _in_all_cases(self, run: Callable[[], Outcome]) -> Distribution:
+        """Return the outcomes of `run`, which must not depend on the ignored numbers."""
+        if not self.ignored.names:
+            return self._distribution(run)
+        first = None
+        for found, steps in self.ignored.classes(partial(self._in_one_case, run)):
+            if found is None:
+                continue
+            if self.ignored.counters and run.func == self._step:  # type: ignore[attr-defined]
+                if len(steps):
+                    self._check_truncation(found, steps)
+                found = without(found, truncated=False)
+            if (first := first or found) != found:
+                if not same(without(first, reward=0.0), without(found, reward=0.0)):
+                    self._note_dependence()
+                elif not same(first, found):
+                    self._plan.reward_reads = tuple(self.ignored.names)
+        if (unproven := self.ignored.unproven()) and (guessed := unproven & {*self._plan.guessed}):
+            self._stop_guessing(guessed)
+        assert first is not None
+        return first
+
+    def _in_one_case(self, run: Callable[[], Outcome]) -> Distribution | None:
+        """Return the outcomes, or None if the code fails at values that no episode need have."""
+        try:
+            return self._distribution(run)
+        except (RulewardError, RestartError):
+            raise
+        except Exception as error:
+            if self.ignored.is_late:
+                self.matters_late = True
+            elif self.ignored.is_first or not isinstance(error, ArithmeticError):
+                raise
+            return None
+
+    def _stop_guessing(self, variables: set[Variable]) -> NoReturn:
+        """Begin again, and take `variables` for no step counters."""
+        for variable in variables:
+            self._plan.numbers.counters.discard(variable)
+            del self._plan.numbers.strides[variable]
+        self._plan.own_limit = None
+        raise RestartError
+
+    def _check_truncation(self, found: Distribution, steps: Any) -> None:
+        """Require that a step truncates exactly if it is the last within `Plan.own_limit`."""
+        plan, flags = self._plan, {each.truncated for each in found if not each.terminated}
+        if True in flags and (plan.own_limit is None or steps[0] + 1 < plan.own_limit):
+            plan.own_limit = int(steps[0]) + 1
+            raise RestartError
+        if False in flags and steps[-1] + 1 == plan.own_limit:
+            raise NotExactError(CUT_SHORT)
+
+    def _note_dependence(self) -> None:
+        """Act on an outcome that depends on the ignored numbers."""
+        plan = self._plan
+        if self.ignored.is_late:
+            self.matters_late = True
+            if plan.own_limit or not plan.guessed:  # No state could follow it there.
+                return
+        if plan.guessed:
+            plan.guesses, plan.own_limit = False, None
+            raise RestartError
+        raise self._refusal([each for each in self._state.ignored if each in plan.numbers.at_reset])
+
+    def _refusal(self, variables: list[Variable], verb: str = "depends") -> NotExactError:
+        names = _listed([each.name for each in variables], "or")
+        return NotExactError(
+            f"what happens {verb} on {names}, which is ignored. Take it out of ignore, and keep "
+            "what steps read apart from what they only record"
+        )
+
+    def _resetting(self, work: Callable[[], Any]) -> Any:
+        return self.watched(work, draws=self._plan.seed is None)
+
+    @contextmanager
+    def _built_ins(self, *, conversions: bool = False) -> Iterator[None]:
+        """Stand in for the `CONVERSIONS`, or else for the other built-in functions."""
+        named = self._state.survey.built_ins
+        variables = [each for each in named if (each.name in CONVERSIONS) == conversions]
+        try:
+            for variable in variables:
+                variable.write(BUILT_INS[variable.name])
+            yield
+        finally:
+            for variable in variables:
+                variable.write(ABSENT)
+
+    def watched(self, work: Callable[[], Any], *, draws: bool = True) -> Any:
+        """Return the result of `work`, unless it draws from a generator that is no stand-in.
+
+        It may be called again, and must then do the same. Without `draws`, it may use ordinary
+        generators, as long as it puts them back.
+        """
+
+        def attempt() -> Any:
+            try:
+                with self._stand_ins.installed(draws=draws), self._built_ins(), users_errors():
+                    return work()
+            except RulewardError as error:  # Such a draw may be the true cause.
+                return error
+
+        result, strays = run_watched(attempt, self._alive)
+        if strays:
+            site = drawing_frame(attempt, self._alive, calling_site)
+            raise NotExactError(
+                f"{f'at {described(site)}, ' if site else ''}it draws from a generator that cannot "
+                "be enumerated. Draw from np_random"
+            )
+        if isinstance(result, RulewardError):
+            raise result
+        return result
+
+
+@contextmanager
+def users_errors() -> Iterator[None]:
+    """Turn an error in the environment's code into a refusal."""
+    try:
+        yield
+    except (RulewardError, RestartError):
+        raise
+    except Exception as error:
+        raise NotExactError(f"its code raised {error!r}") from error
+
+
+def without(found: Distribution, **fixed: Any) -> Distribution:
+    """Return a distribution with some fields of its outcomes set to `fixed` values."""
+    merged: Distribution = {}
+    for outcome, probability in found.items():
+        key = outcome._replace(**fixed)
+        merged[key] = merged.get(key, 0.0) + probability
+    return merged
+
+
+def same(one: Distribution, other: Distribution) -> bool:
+    """Return whether two distributions differ by no more than the order of a sum."""
+    return one.keys() == other.keys() and all(
+        math.isclose(probability, other[key], rel_tol=1e-12) for key, probability in one.items()
+    )
+
+
+def same_but_rewards(one: dict[int, Distribution], other: dict[int, Distribution]) -> bool:
+    """Return whether two states have the same actions, with the same outcomes but for rewards."""
+    return one.keys() == other.keys() and all(
+        same(without(one[action], reward=0.0), without(other[action], reward=0.0)) for action in one
+    )
+
+
+def _labels(info: Any) -> Labels | None:
+    if not isinstance(info, dict):
+        raise InputError(f"info must be a dict, not {info!r:.60}.")
+    labels = info.get("labels")
+    if type(labels) in (set, frozenset):
+        return _checked_once(frozenset(labels))  # type: ignore[arg-type]
+    return labels if labels is None else _checked(labels)
+
+
+def _checked(labels: Any) -> Labels:
+    return as_labels(labels, 'info["labels"]')
+
+
+_checked_once = lru_cache(4096)(_checked)
+
+
+def _listed(names: list[str], joint: str = "and") -> str:
+    return f" {joint} ".join(map(repr, names))

@@ -1,0 +1,379 @@
+"""Breadth-first search of an environment's states."""
+
+import random
+from array import array
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ruleward._arrays import Indices, Mask, indices, offsets_of
+from ruleward._errors import InputError, NotExactError, RulewardError, suggestion
+from ruleward._extract.checks.variables import ABSENT, Variable
+from ruleward._extract.explore.ignoring import LATEST_STEP, Numbers
+from ruleward._extract.explore.numbering import StateNumbers
+from ruleward._extract.explore.outcomes import (
+    CUT_SHORT,
+    Distribution,
+    Plan,
+    RestartError,
+    Stepper,
+    same,
+    same_but_rewards,
+    users_errors,
+)
+from ruleward._extract.explore.seeding import seeded_reset
+from ruleward._extract.explore.state import InnerState
+from ruleward._extract.explore.survey import Survey, bypassed
+from ruleward._extract.gym.adapting import (
+    Env,
+    first_action,
+    innermost,
+    masks_of,
+    offered_actions,
+    wrappers_of,
+)
+from ruleward._extract.gym.conventions import reset_env, step_env
+from ruleward._extract.gym.labelled import labeller_of
+from ruleward._mdp.sparse import MDP, Events, LabelledMDP, Starts
+from ruleward._progress import progress_bar
+from ruleward._spec.logic.labels import NO_LABELS, Labels
+
+_TRIAL_EPISODES, _TRIAL_STEPS = 4, 25
+_LARGEST_BATCH = 256  # States between two looks at the process's generators and the progress bar.
+_REPEATED = 100  # So many of the first states, and then one in so many, are explored twice.
+# A state that counts the steps is followed so far past the time limit, in case the count ends.
+# The states allowed there are these, and as many again as lie within the limit.
+_LATE_STEPS, _LATE_STATES = 2000, 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Exploration:
+    """The model of an environment.
+
+    Attributes:
+        model: The model. A state that is only reached as an episode ends has no choices.
+        numbers: The way between its states and the environment's variables.
+        observations: The distinct observations.
+        shown: (states,). Each state's observation, as an index into those.
+        cut: (states,). The states that are reached as time runs out, if they count the steps.
+        labelled: Whether the environment reports labels.
+        own_limit: The step at which it truncates, if any.
+        plan: How it was explored.
+        unfollowed: The step counters on whose account the model only holds within the time limit.
+    """
+
+    model: LabelledMDP
+    numbers: StateNumbers
+    observations: list[Any]
+    shown: Indices
+    cut: Mask
+    labelled: bool
+    own_limit: int | None
+    plan: Plan
+    unfollowed: tuple[str, ...]
+
+
+def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
+    """Return the model of `env`, which is left as it was; or raise `NotExactError`."""
+    survey = Survey(env)
+    plan.changing.update(each for each in survey.variables if each.name == "_np_random")
+    state = InnerState(survey, plan.changing, plan.ignored)
+    count = len(survey.variables)
+    with _borrowed(env, state) as bare, users_errors():
+        plan.numbers = _try_out(bare, state, n_actions, plan.seed)
+        plan.changing.update(state.changed_constants())
+    # Those that only a reset or a step has set. Learning that later would cost a restart.
+    plan.changing.update(each for each in survey.variables[count:] if each.read() is ABSENT)
+    while True:
+        state = InnerState(survey, plan.changing, [*plan.ignored, *plan.guessed])
+        with suppress(RestartError), _borrowed(env, state) as bare:
+            found = _Search(bare, StateNumbers(state), plan, n_actions).run()
+            break
+    names = [each.name for each in survey.variables]
+    for name in (each for each in plan.ignored if each not in names):
+        raise InputError(f"There is no attribute {name!r} to ignore.{suggestion(name, names)}")
+    return found
+
+
+@contextmanager
+def _borrowed(env: Env, state: InnerState) -> Iterator[Env]:
+    """Yield the environment without the wrappers that are left out, and then put it back."""
+    world, left_out = innermost(env), bypassed(env)
+    layers = [*(each for each in wrappers_of(env) if each not in left_out), world]
+    with state.borrowed():
+        for wrapper, inner in pairwise(layers):
+            vars(wrapper)["env"] = inner
+        if world.render_mode == "human":
+            vars(world)["render_mode"] = None
+        vars(world)["_np_random"] = vars(world).get("_np_random") or np.random.default_rng(0)
+        yield layers[0]
+
+
+def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> Numbers:
+    """Play a little for real, to find most of the variables that change, and the step counters."""
+    rng, masks, episodes = random.Random(0), masks_of(env), list[list[dict[Variable, Any]]]()
+
+    def numbers() -> dict[Variable, Any]:
+        state.survey.extend()
+        values = ((each, each.read()) for each in state.survey.variables)
+        # A stand-in for True could not pass ``is True``.
+        return {
+            each: value
+            for each, value in values
+            if type(value) in (int, float) or isinstance(value, np.number)
+        }
+
+    for _ in range(_TRIAL_EPISODES):
+        reset_env(env) if seed is None else seeded_reset(env, seed, state.generators, 0)
+        episodes.append([numbers()])
+        for _ in range(_TRIAL_STEPS):
+            offered = offered_actions(masks, n_actions) if masks else range(n_actions)
+            if not offered or any(step_env(env, first_action(env) + rng.choice(offered))[2:4]):
+                break
+            episodes[-1].append(numbers())
+    found = Numbers(episodes[0][0])
+    for variable, first in found.at_reset.items():
+        traces = [[values.get(variable) for values in episode] for episode in episodes]
+        if {type(each) for trace in traces for each in trace} in ({int}, {np.int64}):
+            strides = {after - before for trace in traces for before, after in pairwise(trace)}  # type: ignore[operator]
+            if len(strides) == 1 and 0 not in strides:
+                found.strides[variable] = strides.pop()
+                if all(trace[0] == first for trace in traces):
+                    found.counters.add(variable)
+    return found
+
+
+def _fingerprint(choices: dict[int, Distribution]) -> int:
+    """Return a hash of a state's outcomes. Rewards go in as text, since -1 and -2 hash alike."""
+    return hash(
+        tuple(
+            (action, outcome, outcome.reward.hex(), probability)
+            for action, found in choices.items()
+            for outcome, probability in found.items()
+        )
+    )
+
+
+class _Search:
+    """One attempt, which ends with `RestartError` if the plan changes."""
+
+    def __init__(self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int) -> None:
+        self._env, self._numbers, self._plan, self._n_actions = env, numbers, plan, n_actions
+        self._stepper = Stepper(env, numbers, plan, n_actions)
+        self._depth: dict[int, int] = {}  # The least steps to each state in which episodes go on.
+        self._queue: list[int] = []
+        # Counters are varied on every step. For what else is ignored, every state is repeated.
+        self._repeats_all = any(each.name in plan.ignored for each in self._stepper.ignored.others)
+        self._late_states = 0  # So many have been expanded that lie past the time limit.
+        self._done = 0  # So many states of the queue have been expanded.
+        self._fingerprints: dict[int, int] = {}
+        self._repeated: dict[int, dict[int, Distribution]] = {}
+        # Where the state counts the steps, each is met at one depth, and the search ends in time.
+        self._timed = any(each in plan.numbers.counters for each in numbers.state.variables)
+        self._layered, self._cut, self._cut_depths = True, set[int](), set[int]()
+        self._stopped = False  # Whether the search has ended a run that the world did not.
+        self._events: dict[tuple[float, bool, Labels | None], int] = {}
+        self._choices = array("i")  # The state, the action and the number of outcomes of each.
+        self._successor, self._event, self._probability = array("i"), array("i"), array("d")
+
+    def run(self) -> Exploration:
+        """Explore, and check what was found."""
+        with closing(self._stepper):
+            try:
+                return self._run()
+            except RulewardError:
+                if not self._late_states:
+                    raise
+        self._plan.stops_at_limit = True  # What failed may be nothing that an episode meets.
+        raise RestartError
+
+    def _run(self) -> Exploration:
+        stepper, novel, starts = self._stepper, self._numbers.novel, self._stepper.starts()
+        if self._plan.seed is None:
+            stepper.check_seeds(starts)
+        self._depth = dict.fromkeys((each.state for each in starts), 0)
+        self._queue = list(self._depth)
+        with progress_bar("Exploring", len(self._queue), "states found") as show:
+            while (done := self._done) < len(self._queue):
+                size = min(3 * done + 1, _LARGEST_BATCH)
+                stepper.watched(partial(self._expand, done, done + size))
+                if stepper.ignored.counters and self._plan.horizon == LATEST_STEP:
+                    self._plan.scanned = True
+                    raise RestartError
+                if stepper.ignored.has_new_turns():
+                    raise RestartError
+                stepper.check_resets(novel, next(iter(starts)))
+                novel.clear()
+                show(self._done, len(self._queue))
+        stepper.watched(self._check_variants)
+        again = stepper.watched(self._with_numpy_actions)
+        if again != self._repeated:
+            self._check_again()
+        if self._repeats_all:
+            stepper.check_ignored(starts, self._repeated)
+        if again and not all(same_but_rewards(self._repeated[each], again[each]) for each in again):
+            raise NotExactError(
+                "its step tells an int from an equal NumPy integer. Begin it with "
+                "action = int(action)"
+            )
+        stepper.check_streams()
+        if not self._plan.rewatched and stepper.has_missed_generators():
+            self._plan.rewatched = True
+            raise RestartError
+        return self._result(starts)
+
+    def _expand(self, first: int, end: int) -> None:
+        """Try the actions of the queue's states from `first` to `end`. Each is only added once."""
+        for at in range(first, end):
+            if at == len(self._queue):
+                break
+            state = self._queue[at]
+            self._check_lateness(state)
+            choices = self._stepper.choices(state)
+            if at == self._done:
+                self._add(state, choices)
+                self._done += 1
+                if at < _REPEATED or at % _REPEATED == 0 or self._repeats_all:
+                    self._repeated[state] = choices
+
+    def _check_lateness(self, state: int) -> None:
+        """Begin again if a state that counts the steps goes on and on past the time limit."""
+        limit, depth = self._plan.outer_limit, self._depth[state]
+        if not self._timed or limit is None or depth < limit:
+            return
+        self._late_states += 1
+        timely = self._done - self._late_states
+        if self._late_states > _LATE_STATES + timely or depth > limit + _LATE_STEPS:
+            self._plan.stops_at_limit = True
+            raise RestartError
+
+    def _add(self, state: int, choices: dict[int, Distribution]) -> None:
+        self._fingerprints[state] = _fingerprint(choices)
+        depth = self._depth[state] + 1
+        last = self._timed and self._plan.stops_at_limit and depth == self._plan.outer_limit
+        for action, outcomes in choices.items():
+            self._choices.extend((state, action, len(outcomes)))
+            for (after, labels, ended, truncated, reward), probability in outcomes.items():
+                if not ended and (truncated or last):
+                    self._stopped |= not truncated
+                    ended = True
+                    self._cut.add(after)
+                    self._cut_depths.add(depth)
+                if not ended:
+                    if after not in self._depth:
+                        self._queue.append(after)
+                    self._layered &= self._depth.setdefault(after, depth) == depth
+                self._successor.append(after)
+                self._probability.append(probability or 5e-324)  # It may have underflowed.
+                self._event.append(
+                    self._events.setdefault((reward, ended, labels), len(self._events))
+                )
+
+    def _check_variants(self) -> None:
+        """Require that equal values of different types, which share a state, act alike."""
+        for state, values, name in self._numbers.variants:  # Checking one may add others.
+            if state not in self._depth:
+                continue
+            other = self._stepper.choices(state, values)
+            if _fingerprint(other) == self._fingerprints[state]:
+                continue
+            first = self._stepper.choices(state)
+            if first.keys() != other.keys() or not all(same(first[a], other[a]) for a in first):
+                raise NotExactError(
+                    f"its variable {name!r} holds equal values of different types, such as False "
+                    "and np.False_, and steps tell them apart. Keep it to one type"
+                )
+
+    def _with_numpy_actions(self) -> dict[int, dict[int, Distribution]] | None:
+        """Repeat states with NumPy integers for actions, as many policies give them."""
+        self._stepper.action_type = np.int64
+        try:
+            return {state: self._stepper.choices(state) for state in reversed(self._repeated)}
+        except (AssertionError, TypeError):
+            return None  # It rejects them, so no episode has one.
+        finally:
+            self._stepper.action_type = int
+
+    def _check_again(self) -> None:
+        """Require the same outcomes in another order."""
+        states, plan, stepper = list(self._repeated)[::-1], self._plan, self._stepper
+        found = stepper.watched(lambda: list(map(stepper.choices, states)))
+        for state, again in zip(states, found, strict=True):
+            if (first := self._repeated[state]) == again:
+                continue
+            if not same_but_rewards(first, again):
+                blamed = f"what is ignored, {list(plan.ignored)}, or " if plan.ignored else ""
+                raise NotExactError(
+                    f"it did two different things in one state, so it depends on {blamed}something "
+                    "outside its variables, such as the time or a file"
+                )
+            if not all(same(first[a], again[a]) for a in first):
+                plan.reward_reads = plan.reward_reads or plan.ignored or ("something outside it",)
+
+    def _unfollowed(self) -> tuple[str, ...]:
+        plan, ignored = self._plan, self._stepper.ignored
+        if self._stopped:
+            counters = [e for e in self._numbers.state.variables if e in plan.numbers.counters]
+        elif self._stepper.matters_late:
+            counters = ignored.counters
+        else:  # Of one that is named in `ignore`, the user has said that it does not matter.
+            counters = [each for each in ignored.irregular() if each.name not in plan.ignored]
+        return tuple(each.name for each in counters)
+
+    def _own_limit(self) -> int | None:
+        if not self._cut:
+            return self._plan.own_limit
+        depth = self._cut_depths.pop()
+        if self._cut_depths or not self._layered or max(self._depth.values()) >= depth:
+            raise NotExactError(CUT_SHORT)
+        if not self._cut.isdisjoint(self._depth):
+            raise NotExactError(CUT_SHORT)
+        return depth
+
+    def _result(self, starts: Distribution) -> Exploration:
+        count = len(self._numbers.keys)
+        state, action, size = np.array(self._choices, np.int32).reshape(-1, 3).T
+        # A state may be numbered as an episode ends, and only explored later.
+        found = MDP(offsets_of([len(size)]), offsets_of(size), indices([]), np.zeros(0))
+        order = np.argsort(state, kind="stable")
+        outcomes = found.outcomes_of(order)
+        mdp = MDP(
+            offsets_of(np.bincount(state, minlength=count)),
+            offsets_of(size[order]),
+            indices(self._successor)[outcomes],
+            np.array(self._probability)[outcomes],
+        )
+        rewards, ends, labels = zip(*self._events, strict=True)
+        label_sets = tuple(dict.fromkeys(each or NO_LABELS for each in labels))
+        places = {each: at for at, each in enumerate(label_sets)}
+        label = indices([places[each or NO_LABELS] for each in labels])
+        events = Events(np.array(rewards), np.array(ends), label, label_sets)
+        event = indices(self._event)[outcomes]
+        return Exploration(
+            LabelledMDP(mdp, self._n_actions, action[order], event, events, self._starts(starts)),
+            self._numbers,
+            self._numbers.observations(),
+            indices([key[-1] for key in self._numbers.keys]),
+            np.isin(np.arange(count), list(self._cut)),
+            any(each is not None for each in labels),
+            self._own_limit(),
+            self._plan,
+            self._unfollowed(),
+        )
+
+    def _starts(self, starts: Distribution) -> Starts:
+        listed, labeller = sorted(starts, key=lambda each: each.state), labeller_of(self._env)
+        states, chances = (
+            indices([each.state for each in listed]),
+            [starts[each] for each in listed],
+        )
+        if len(set(states.tolist())) < len(states):
+            raise NotExactError("reset gives one state different labels at random")
+        if (labeller and not labeller.of_states) or all(each.labels is None for each in listed):
+            return Starts(states, np.array(chances), None)
+        return Starts(states, np.array(chances), tuple(each.labels or NO_LABELS for each in listed))

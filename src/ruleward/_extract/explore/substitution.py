@@ -1,0 +1,272 @@
+"""Putting stand-ins in the place of the process's sources of chance, and of its clocks."""
+
+import builtins
+import datetime
+import io
+import os
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils import seeding
+
+from ruleward._extract.explore.branching import Branches, calling_site, is_library
+from ruleward._extract.explore.generators import (
+    DEFAULT_RNG,
+    GLOBALS,
+    KINDS,
+    STAND_INS,
+    make_stand_ins,
+    retire,
+)
+from ruleward._extract.explore.lazy import ClockReading, Lazy, Unknown
+from ruleward._extract.explore.seed_dependence import Seed, Seeds
+from ruleward._extract.gym.keyed import WORLD_THREAD
+from ruleward._interrupts import uninterrupted
+
+_CLOCKS = [
+    getattr(time, name + unit)
+    for name in ("time", "monotonic", "perf_counter", "process_time")
+    for unit in ("", "_ns")
+]
+_DATES = datetime.date, datetime.datetime
+_TODAYS: dict[Any, int] = {time.localtime: 0, time.gmtime: 0, time.strftime: 1}
+"""Functions that read the clock, unless they get more than so many arguments."""
+_SEED, _URANDOM = np.random.seed, os.urandom
+_NP_RANDOM = seeding.np_random
+SOURCES = {id(each): each for each in (DEFAULT_RNG, _SEED, _URANDOM, *_CLOCKS, *_DATES, *_TODAYS)}
+"""Functions, by id, that get a substitute also where code has imported them by name."""
+
+
+def real_sources() -> dict[Any, Any]:
+    """Return an ordinary generator of each kind, seeded with 0; and each of `SOURCES` as itself."""
+    made = DEFAULT_RNG(0), np.random.RandomState(0), random.Random(0)
+    return dict(zip(KINDS, made, strict=True)) | {each: each for each in SOURCES.values()}
+
+
+class Substitute:
+    """A function that is `ours` whenever `applies` says so, and otherwise the `real` one."""
+
+    def __init__(
+        self, applies: Callable[[], bool], ours: Callable[..., Any], real: Callable[..., Any]
+    ) -> None:
+        self._applies, self._ours, self.real = applies, ours, real
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        """Call one of the two."""
+        return (self._ours if self._applies() else self.real)(*arguments, **named)
+
+
+class Calendar(type):
+    """The type of a class that passes for its `real` one of `datetime`."""
+
+    real: type
+
+    def __call__(cls, *arguments: Any, **named: Any) -> Any:
+        """Make a real date, unless this is a subclass."""
+        make = cls.real if "real" in vars(cls) else super().__call__
+        return make(*arguments, **named)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return type.__instancecheck__(vars(cls).get("real", cls), value)
+
+
+class StandIns:
+    """The stand-ins of one search.
+
+    Attributes:
+        guards: The substitutes for the clocks and the system's entropy, by their real functions.
+        sources: All of them, as `real_sources` gives ordinary ones.
+        seeds: What becomes of the seed of a reset.
+    """
+
+    def __init__(self, branches: Branches) -> None:
+        self._branches, self._thread, self._installed = branches, threading.current_thread(), False
+        self._either = partial(Substitute, self._applies)
+        self.guards: dict[Any, Any] = {
+            each: self._either(partial(self._time, each), each) for each in _CLOCKS
+        }
+        self.guards[_URANDOM] = self._either(self._entropy, _URANDOM)
+        for function, count in _TODAYS.items():
+            self.guards[function] = self._either(partial(self._date, function, count), function)
+        for date in _DATES:
+            readers = [name for name in ("now", "today", "utcnow") if hasattr(date, name)]
+            members: dict[str, Any] = {"real": date}
+            for name in readers:
+                reader = getattr(date, name)
+                members[name] = self._either(partial(self._date, reader, 1), reader)
+            self.guards[date] = Calendar(date.__name__, (date,), members)
+        self._files: dict[str, set[bool]] = {}  # Whether each was opened to write, or to read.
+        self.seeds = Seeds(branches)
+        sources: dict[Any, Any] = make_stand_ins(branches, self.seeds) | self.guards
+        self.sources = sources
+        own = sources[np.random.Generator]
+        sources[DEFAULT_RNG] = self._unless_seeded(own, DEFAULT_RNG)
+        sources[_SEED] = self._either(sources[np.random.RandomState].seed, _SEED)
+
+        self._clocks: list[tuple[Any, str, Any]] = [
+            *((time, each.__name__, self.guards[each]) for each in (*_CLOCKS, *_TODAYS)),
+            *((datetime, each.__name__, self.guards[each]) for each in _DATES),
+            *(
+                (each, "open", self._either(partial(self._open, open), open))
+                for each in (builtins, io)
+            ),
+        ]
+        getter = self._either(self._space_generator, vars(gymnasium.Space)["np_random"].fget)
+        held = vars(gymnasium.Env)["np_random"]
+        self._draws: list[tuple[Any, str, Any]] = [
+            (np.random, "default_rng", sources[DEFAULT_RNG]),
+            (seeding, "np_random", self._either(self._np_random, _NP_RANDOM)),
+            (gymnasium.Space, "np_random", property(getter)),
+            (gymnasium.Env, "np_random", held.getter(partial(self._env_generator, held.fget))),
+        ]
+        for space in vars(gymnasium.spaces).values():
+            if isinstance(space, type) and "seed" in vars(space):
+                self._draws.append((space, "seed", self._space_seed(space.seed)))  # type: ignore[attr-defined]
+        for module, kind in zip((np.random, random), KINDS[1:], strict=True):
+            for name, real in list(vars(module).items()):
+                if getattr(real, "__self__", None) is GLOBALS[kind] or name == "seed":
+                    ours = getattr(sources[kind], name)
+                    self._draws.append((module, name, self._either(ours, real)))
+            maker = _made_by(self._unless_seeded(sources[kind], kind), kind)
+            self._draws.append((module, kind.__name__, maker))
+
+    @contextmanager
+    def installed(self, *, draws: bool) -> Iterator[None]:
+        """Guard the clocks and files, in this thread alone.
+
+        With `draws`, also let the global generators, new unseeded ones and spaces branch.
+        """
+        places = self._clocks + self._draws * draws
+        before = [vars(owner)[name] for owner, name, _ in places]
+        try:
+            self._installed = True
+            for owner, name, value in places:
+                setattr(owner, name, value)
+            yield
+        finally:
+            with uninterrupted():
+                self._installed = False
+                for (owner, name, _), value in zip(places, before, strict=True):
+                    setattr(owner, name, value)
+
+    def retire(self) -> None:
+        """End the search. Any stand-in that is still held draws as an ordinary generator does."""
+        retire(self.sources)
+
+    def _applies(self) -> bool:
+        thread = threading.current_thread()
+        return self._installed and (thread is self._thread or thread.name == WORLD_THREAD)
+
+    def _time(self, clock: Callable[[], Any]) -> Any:
+        # Logging and event loops read the time for their own ends.
+        if is_library(caller := sys._getframe(2)):  # noqa: SLF001
+            return clock()
+        return ClockReading(self._branches, calling_site(caller))
+
+    def _date(self, real: Callable[..., Any], count: int, *arguments: Any, **named: Any) -> Any:
+        caller = sys._getframe(2)  # noqa: SLF001
+        if len(arguments) > count or is_library(caller):
+            return real(*arguments, **named)
+        reading = ClockReading(self._branches, calling_site(caller))
+        return Unknown(lambda options: reading.settled())  # It may be formatted, for a log.
+
+    def _open(self, real: Any, file: Any, mode: str = "r", *others: Any, **named: Any) -> Any:
+        if isinstance(file, str | os.PathLike):
+            uses = self._files.setdefault(os.path.abspath(file), set())  # noqa: PTH100
+            uses.update((True, False) if "+" in mode else ("r" not in mode,))
+            if len(uses) > 1:
+                self._branches.refuse(
+                    f"it both writes and reads the file {os.fspath(file)!r}, which is no part of "
+                    "its state. Keep what steps read in an attribute"
+                )
+        return real(file, mode, *others, **named)
+
+    def _entropy(self, size: int) -> None:
+        self._branches.refuse("it calls urandom, which cannot be enumerated. Draw from np_random")
+
+    def _unless_seeded(self, stand_in: Any, real: Callable[..., Any]) -> Substitute:
+        def make(seed: Any = None) -> Any:
+            if seed is None or self.seeds.takes(seed, STAND_INS[type(stand_in)]):
+                return stand_in
+            return real(seed)
+
+        return self._either(make, real)
+
+    def _np_random(self, seed: Any = None) -> Any:
+        caller = sys._getframe(2)  # noqa: SLF001
+        owner = caller.f_locals.get("self") if is_library(caller) else None
+        if seed is None or self.seeds.takes(seed, np.random.Generator, owner):
+            return self.sources[np.random.Generator], seed or 0
+        return _NP_RANDOM(seed)
+
+    def _env_generator(self, real: Callable[[Any], Any], env: Any) -> Any:
+        self.seeds.asked.add(id(env))
+        return real(env)
+
+    def _space_generator(self, space: Any) -> Any:
+        self.seeds.asked.add(id(space))
+        return self.sources[np.random.Generator]
+
+    def _space_seed(self, real: Callable[..., Any]) -> Callable[..., Any]:
+        def seed(space: Any, seed: Any = None) -> Any:
+            if self._applies() and self.seeds.takes(seed, np.random.Generator, space):
+                return seed
+            return real(space, seed)
+
+        return seed
+
+
+def _made_by(make: Callable[..., Any], kind: type) -> type:
+    """Return a class that passes for `kind`, and whose instances come from `make`."""
+
+    class Passing(type):
+        def __call__(cls, *arguments: Any, **named: Any) -> Any:
+            return (make if cls is passing else super().__call__)(*arguments, **named)
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, kind) if cls is passing else super().__instancecheck__(value)
+
+    passing = Passing(kind.__name__, (kind,), {})
+    return passing
+
+
+def _type(*arguments: Any) -> Any:
+    kind: type = type(*arguments)
+    if issubclass(kind, Lazy):
+        kind = arguments[0].__class__
+    elif kind is Seed:
+        kind = int
+    if kind in (int, float):  # The caller may know it by one of `CONVERSIONS`.
+        return sys._getframe(2).f_globals.get(kind.__name__, kind)  # noqa: SLF001
+    return kind
+
+
+def _conversion(kind: type) -> type:
+    """Return what passes for `int` or `float`, and leaves a seed or an ignored value marked."""
+
+    def convert(*arguments: Any, **named: Any) -> Any:
+        if arguments and type(arguments[0]) in (Seed, Unknown):
+            return arguments[0]
+        return kind(*arguments, **named)
+
+    passing = _made_by(convert, kind)
+    passing.dtype = np.dtype(kind)  # type: ignore[attr-defined]  # NumPy reads it in `dtype=int`.
+    return passing
+
+
+def _len(value: Any) -> Any:
+    return value if type(value) is Unknown else len(value)
+
+
+CONVERSIONS = {"int": _conversion(int), "float": _conversion(float)}
+"""These are slow, and only serve while a seed or the ignored values are tested."""
+BUILT_INS = {"type": _made_by(_type, type), "len": _len} | CONVERSIONS
+"""What the user's code gets for the built-in functions whose result no object can choose."""

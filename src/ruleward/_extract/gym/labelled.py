@@ -1,0 +1,137 @@
+"""The wrapper that reports which propositions hold."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, SupportsFloat
+
+import gymnasium
+from gymnasium.utils import RecordConstructorArgs
+
+from ruleward._errors import InputError
+from ruleward._extract.gym.adapting import (
+    Env,
+    World,
+    Wrapper,
+    as_env,
+    behaves_as,
+    check_order,
+    copied,
+    is_bookkeeping,
+    is_masker,
+    is_recorder,
+    wrappers_of,
+)
+from ruleward._extract.gym.conventions import reset_env, step_env
+from ruleward._extract.gym.costs import Costs
+from ruleward._extract.gym.specs import Layer
+from ruleward._mdp.model_env import plain_seed
+from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
+
+LabelFunction = Callable[..., Iterable[Any]]
+
+_FORMS = "(obs), (obs, action, next_obs) or (obs, action, next_obs, reward)"
+
+
+class Labeller(NamedTuple):
+    """A user's label function, and how many arguments it is given."""
+
+    function: LabelFunction
+    arity: int
+
+    @property
+    def of_states(self) -> bool:
+        """Whether it labels states, and not steps."""
+        return self.arity == 1
+
+    def labels(self, obs: Any, action: Any, next_obs: Any, reward: SupportsFloat) -> Labels:
+        """Return the labels of a step."""
+        given = (next_obs,) if self.arity == 1 else (obs, action, next_obs, reward)[: self.arity]
+        return as_labels(self.function(*given), "The result of label_fn")
+
+
+class Labelled(Layer, RecordConstructorArgs):
+    """Puts the set of propositions that hold into ``info["labels"]``.
+
+    Args:
+        env: The world.
+        label_fn: Takes ``(obs)``, and labels the state reached, or takes
+            ``(obs, action, next_obs)`` or ``(obs, action, next_obs, reward)``, and labels the
+            step. None keeps the world's own labels.
+        propositions: Names that tasks and rules may use, though the world may never report them.
+    """
+
+    ruleward_layer = "labels"
+
+    def __init__(
+        self, env: World, label_fn: LabelFunction | None, propositions: Iterable[Any] | None = None
+    ) -> None:
+        declared = None if propositions is None else as_labels(propositions, "propositions")
+        listed = None if declared is None else sorted(declared)  # JSON has no sets.
+        RecordConstructorArgs.__init__(
+            self, label_fn=label_fn, propositions=listed, _disable_deepcopy=True
+        )
+        gymnasium.Wrapper.__init__(self, as_env(env))
+        check_order(self.env, self.ruleward_layer)
+        self.labeller = None if label_fn is None else Labeller(label_fn, _arity(label_fn))
+        self.declared_labels = declared
+        self._obs: Any = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode with `seed` and `options`. Only state labels apply to its start."""
+        obs, info = reset_env(self.env, seed=plain_seed(seed), options=options)
+        if labeller := self.labeller:
+            labels = labeller.labels(None, None, obs, 0.0) if labeller.of_states else NO_LABELS
+            info = {**info, "labels": labels}
+        self._keep(obs)
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take `action`, and label the step."""
+        obs, reward, terminated, truncated, info = step_env(self.env, action)
+        if labeller := self.labeller:
+            info = {**info, "labels": labeller.labels(self._obs, action, obs, reward)}
+        self._keep(obs)
+        return obs, reward, bool(terminated), bool(truncated), info
+
+    def _keep(self, obs: Any) -> None:
+        """Keep an observation for the next step's label, whatever the world then does to it."""
+        if self.labeller and self.labeller.arity > 1:
+            self._obs = copied(obs)
+
+
+def labeller_of(env: Env) -> Labeller | None:
+    """Return the label function that is outermost, and so overrides any other, or None."""
+    labelled = (each for each in wrappers_of(env) if isinstance(each, Labelled))
+    return next((each.labeller for each in labelled if each.labeller), None)
+
+
+def changes_nothing(wrapper: Wrapper) -> bool:
+    """Return whether a wrapper is known to leave observations, actions and rewards alone."""
+    checks = is_bookkeeping, is_recorder, is_masker
+    ours = behaves_as(wrapper, Labelled) or behaves_as(wrapper, Costs)
+    return ours or any(check(wrapper) for check in checks)
+
+
+def _arity(function: object) -> int:
+    """Return the number of arguments to pass.
+
+    That is the fewest that will do, since defaults often just bind variables, unless an optional
+    parameter is named as one of ours.
+    """
+    if not callable(function):
+        raise InputError(f"label_fn must be a function of {_FORMS}, not {function!r}.")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in methods have none. They can only be look-ups.
+        return 1
+    names = list(signature.parameters)
+    least = 4 if "reward" in names[3:4] else 3 if "next_obs" in names[2:3] else 1
+    for count in (form for form in (1, 3, 4) if form >= least):
+        try:
+            signature.bind(*[None] * count)
+        except TypeError:
+            continue
+        return count
+    raise InputError(f"label_fn must take {_FORMS}, not {signature}.")

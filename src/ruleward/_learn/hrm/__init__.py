@@ -1,0 +1,1 @@
+"""Hierarchical learning for reward machines."""

@@ -1,0 +1,1 @@
+"""Learning a model from counts, and planning in it."""

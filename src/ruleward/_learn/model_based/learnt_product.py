@@ -1,0 +1,239 @@
+"""Keeping the `EmpiricalModel` up to date as states, label sets and counter values turn up."""
+
+import math
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ruleward._arrays import Floats, Integers, Mask, with_room
+from ruleward._envs.binding import Binding
+from ruleward._errors import LimitError
+from ruleward._extract.gym.keys import observation_of
+from ruleward._learn.model_based.experience import Experience
+from ruleward._learn.model_based.planning import EmpiricalModel
+from ruleward._limits import limits
+from ruleward._spec.logic.labels import Labels
+from ruleward._spec.machines.edges import NegativeCounterError
+from ruleward._spec.machines.potential import potentials
+from ruleward._spec.memories.specification import Config, call_reward
+
+_COUNTER_SLACK = 4  # The least distance from a counter to its ceiling, when that is raised.
+_PLANNED = 10  # Combinations of counter values planned for, for each that may be replayed.
+_LARGEST_GAMMA = 0.9999  # At 1, walking into a wall for ever would tie with reaching the goal.
+
+Allowed = Callable[[int, Any, list[Config]], Mask | None]
+"""Gives what is allowed at a state's number, its observation and configurations; None is all."""
+LevelsAfter = Callable[[Any, list[Config]], Integers]
+"""Gives a budget's next level at an observation and configurations, (configurations, actions)."""
+
+
+class TooManyToPlanError(LimitError):
+    """The task's states, counters and rules combine with the world's in too many ways."""
+
+
+def _too_many(limit: str, cause: str = "There are too many to plan for") -> LimitError:
+    return TooManyToPlanError(*limits.error(limit, cause, "Use q_learning").args)
+
+
+class LearntProduct:
+    """The task and the rules tabulated on the label sets seen so far.
+
+    Plans look a little past the counter values met, and treat any higher value as that ceiling.
+
+    Attributes:
+        model: The arrays for the planner, as of the latest `update`.
+        upper_bound: (configurations,). A value that no action is expected to exceed.
+        accepting: (configurations, label sets). Whether the task pays, as a never-ending one does
+            to accept.
+        won: Likewise, whether the step completes the task.
+    """
+
+    model: EmpiricalModel
+    upper_bound: Floats
+
+    def __init__(
+        self, seen: Experience, binding: Binding, gamma: float, allowed: Allowed, after: LevelsAfter
+    ) -> None:
+        self._allowed_at, self._levels_after = allowed, after
+        self._seen, self._binding, self._spec = seen, binding, binding.spec
+        self._gamma = min(gamma, _LARGEST_GAMMA)
+        self._space = (
+            binding.tracker.layout.world_space if binding.tracker else binding.env.observation_space
+        )
+        task = self._spec.task
+        self._potentials = potentials(task.machine, self._gamma) if task else None
+        self._functions = list(self._spec.reward_functions)
+        self._ceilings = [0] * len(task.machine.counters) if task else []
+        self.configs: list[Config] = []
+        self.observations: list[Any] = []
+        self._numbers: dict[Config, int] = {}
+        self._payments = np.zeros((16, 1 + len(self._functions)))
+        self._allowed = np.ones((0, 0, seen.head.shape[1]), np.bool_)
+        self._spent = np.zeros(self._allowed.shape, np.int32)
+        self._n_outcomes = self._n_label_sets = 0  # How many the arrays cover.
+        self._stale = True
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The room for states, and the number of configurations."""
+        return len(self._seen.head), len(self.configs)
+
+    def meet(self, config: Config) -> int:
+        """Return the number of a configuration that an episode is really in."""
+        for index, value in enumerate(self._spec.counters(config)):
+            # Each new ceiling means tabulating again, so ceilings grow geometrically.
+            if value + _COUNTER_SLACK // 2 > self._ceilings[index]:
+                self._ceilings[index], self._stale = value + max(_COUNTER_SLACK, value // 2), True
+                self._check_counters()
+        self._stale |= config not in self._numbers
+        return self._number(config)
+
+    def _check_counters(self) -> None:
+        """Refuse when several counters have risen so far that each new plan would take seconds."""
+        if (
+            math.prod(ceiling + 1 for ceiling in self._ceilings)
+            > _PLANNED * limits.counterfactual_counters
+        ):
+            raise _too_many(
+                "counterfactual_counters", "The counters combine in too many ways to plan for"
+            )
+
+    def _number(self, config: Config) -> int:
+        """Return a configuration's number. The levels of a budget have consecutive ones."""
+        if config not in self._numbers:
+            spec = self._spec
+            levels = range(spec.n_levels)
+            if len(self.configs) + len(levels) > limits.configurations:
+                raise _too_many("configurations")
+            plain = spec.project(config, spec.without_budget)
+            for each in (spec.at_level(plain, level) for level in levels):
+                self._numbers[each] = len(self.configs)
+                self.configs.append(each)
+        return self._numbers[config]
+
+    def update(self) -> bool:
+        """Take in whatever is new; return whether anything was."""
+        seen = self._seen
+        stale = self._stale or self._n_label_sets < len(seen.label_sets)
+        grown = self._n_outcomes != len(seen.outcomes) or len(self.observations) != len(seen.states)
+        if not (stale or grown):
+            return False
+        if stale:
+            self._tabulate(list(seen.label_sets))
+        self._add_states()
+        self._add_outcomes()
+        self.model = EmpiricalModel(
+            seen.head,
+            seen.link,
+            seen.successor,
+            seen.label,
+            seen.ended,
+            seen.count,
+            seen.reward_sum,
+            self._payments,
+            self._next_config,
+            self._task_reward,
+            self._function,
+            self._allowed,
+            self._spent,
+            self._spec.world_reward,
+            self._gamma,
+        )
+        self.upper_bound = self._machine_values + self._world_return_bound(1.0)
+        return True
+
+    def lower_bound(self) -> Floats:
+        """Return, for each configuration, a value below that of any action that has been tried."""
+        least = min(self._task_reward.min(initial=0.0), 0.0) / (1 - self._gamma)
+        least -= self._world_return_bound(-1.0)
+        return np.full(len(self.configs), least - 1e-9)  # Strictly below, so that it never ties.
+
+    def _world_return_bound(self, sign: float) -> float:
+        """Bound what the world and the reward functions add: gains if `sign` is 1, losses if -1."""
+        seen, weight, known = self._seen, self._spec.world_reward, self._n_outcomes
+        if not weight and not self._functions:
+            return 0.0
+        paid = sign * weight * seen.reward_sum[:known] / seen.count[:known]
+        paid += (sign * self._payments[:known]).max(axis=1)
+        # A reward that ends the episode is paid once. Any other may be paid at every step. The 1
+        # keeps untried actions attractive before any reward has been seen.
+        repeatable = paid[~seen.ended[:known]].max(initial=0.0)
+        return float(1 + paid.max(initial=0.0) + repeatable / (1 - self._gamma))
+
+    def _tabulate(self, label_sets: list[Labels]) -> None:
+        cells = [[self._cell(config, labels) for labels in label_sets] for config in self.configs]
+        table = np.array(cells).reshape(len(self.configs), len(label_sets), 5)
+        self._next_config = table[..., 0].astype(np.int32)
+        self._function = table[..., 2].astype(np.int32)
+        self._task_reward = np.ascontiguousarray(table[..., 1])
+        self.accepting, self.won = table[..., 3] > 0, table[..., 4] > 0
+        values = self._potentials
+        self._machine_values = np.array(
+            [0.0 if values is None else values[self._spec.task_index(c)] for c in self.configs]
+        )
+        self._n_label_sets, self._stale = len(label_sets), False
+
+    def _cell(self, config: Config, labels: Labels) -> tuple[int, float, int, bool, bool]:
+        """Return an entry of `next_config`, `task_reward`, `function`, `accepting` and `won`."""
+        spec = self._spec
+        try:
+            move = spec.advance(config, labels)
+        except NegativeCounterError:
+            return -1, 0.0, 0, False, False
+        pay, function = (
+            (0.0, 1 + self._functions.index(move.pay)) if callable(move.pay) else (move.pay, 0)
+        )
+        after = move.config
+        if spec.task:
+            capped = map(min, spec.counters(after), self._ceilings)
+            after = spec.replacing(after, spec.task, (spec.task_index(after), *capped))
+        return (
+            -1 if move.ended else self._number(after),
+            spec.total(pay, 0.0, move.violated),
+            function,
+            bool(pay),
+            move.success,
+        )
+
+    def _add_states(self) -> None:
+        first = len(self.observations)
+        # A dict keeps its order, so the new states are the last, and the old need not be read.
+        fresh = islice(reversed(self._seen.states), len(self._seen.states) - first)
+        self.observations += [observation_of(key, self._space) for key in fresh][::-1]
+        if self._allowed.shape[:2] != self.shape:
+            if len(self.observations) * len(self.configs) > limits.product_states:
+                raise _too_many("product_states")
+            self._allowed, first = np.ones((*self.shape, self._allowed.shape[2]), np.bool_), 0
+            self._spent = np.empty(self._allowed.shape, np.int32)
+            self._spent[:] = np.arange(len(self.configs))[:, None]
+        for state in range(first, len(self.observations)) if self._binding.action_masks else ():
+            self.refresh_allowed(state)
+
+    def refresh_allowed(self, state: int) -> None:
+        """Ask again which actions a state allows. One that is still new is asked by `update`."""
+        if state >= len(self.observations):
+            return
+        obs, configs = self.observations[state], self.configs[: self._allowed.shape[1]]
+        allowed = self._allowed_at(state, obs, configs)
+        self._allowed[state] = True if allowed is None else allowed
+        if (shield := self._binding.shield) and self._spec.budget:
+            numbers = np.arange(len(configs))
+            lowest = numbers - numbers % shield.n_levels
+            self._spent[state] = lowest[:, None] + self._levels_after(obs, configs)
+
+    def _add_outcomes(self) -> None:
+        """Call the task's reward functions, once for each new outcome."""
+        seen, first, self._n_outcomes = self._seen, self._n_outcomes, len(self._seen.outcomes)
+        self._payments = with_room(self._payments, self._n_outcomes)
+        label_sets = list(seen.label_sets)
+        for outcome in islice(
+            reversed(seen.outcomes), self._n_outcomes - first if self._functions else 0
+        ):
+            state, action, successor, label, _ = outcome
+            action += self._binding.first_action
+            step = self.observations[state], action, self.observations[successor]
+            for function in self._spec.functions_paying(label_sets[label]):
+                column = 1 + self._functions.index(function)
+                self._payments[seen.outcomes[outcome], column] = call_reward(function, *step)

@@ -1,0 +1,1 @@
+"""Temporal-difference learning: Q-learning, SARSA and their kin."""

@@ -1,0 +1,285 @@
+"""PRISM and JANI models, which Storm builds. No other module imports stormpy."""
+
+import re
+import tarfile
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import stormpy
+from stormpy import developer
+
+from ruleward._arrays import Indices, indices
+from ruleward._errors import InputError, suggestion
+from ruleward._files import located
+from ruleward._limits import limits
+from ruleward._mdp.formats.explicit import Explicit, check_kind, in_order
+from ruleward._mdp.formats.expressions import respelt_prism
+from ruleward._mdp.formats.jani import PLACE, prepared, without_guesses
+from ruleward._mdp.formats.label_expressions import QUOTED, check_new, is_boolean, unknown_label
+from ruleward._mdp.formats.umb import read_umb
+
+_COMMENT = re.compile(r"//.*")
+_PRISM_LABEL = re.compile(r'\blabel\s*"([^"]*)"\s*=([^;]*);')
+# Storm cannot parse all of these, and its message would not say why.
+_PRISM_KIND = re.compile(r"^\s*(ctmc|ctmdp|pomdp|pta|popta|smg|csg|lts)\s*$", re.MULTILINE)
+_PRISM_REWARDS = re.compile(r'"[^"]*"|\brewards\b(\s*"[^"]*")?')
+_BUILT_IN = ("init", "deadlock")
+_OUT_OF_BOUNDS = "out_of_bounds"
+
+
+class _Atom(NamedTuple):
+    """An atomic formula as it is written in a property, and the label that Storm makes of it."""
+
+    text: str
+    label: str
+
+
+def build(
+    text: str,
+    *,
+    jani: bool,
+    constants: Mapping[str, Any],
+    labels: Mapping[str, str],
+    stop: str | None,
+) -> tuple[Explicit, dict[str, str]]:
+    """Build the model in the text of a PRISM or JANI file.
+
+    Returns:
+        The model, which has those of `labels` that mention its variables, and the other `labels`.
+    """
+    with tempfile.TemporaryDirectory(prefix="ruleward-") as scratch, _storm_errors():
+        copy = Path(scratch, "model")
+        program, definitions = _jani(text) if jani else _prism(text, copy)
+        program = _instantiated(program, constants)
+        atoms = _atoms(program, definitions, labels, stop)
+        if atoms and not jani:  # As the program's own labels, they do not keep Storm from stopping.
+            names = {name: f"ruleward_label_{at}" for at, name in enumerate(atoms)}
+            text += "".join(f'\nlabel "{names[name]}" = {atoms[name].text};' for name in atoms)
+            program = _instantiated(_prism(text, copy)[0], constants)
+            atoms = {name: _Atom(f'"{label}"', label) for name, label in names.items()}
+        target = None if stop is None else atoms.get(stop)
+        if stop in definitions:
+            target = _Atom(f'"{stop}"', str(stop))
+        archive = Path(scratch, "model.umb")
+        model = _explored(program, definitions, atoms.values(), target)
+        _export(model, archive)
+        with archive.open("rb") as file:
+            explicit = read_umb(file)
+        if model.has_choice_origins():
+            explicit = in_order(explicit, _places(model.choice_origins, archive))
+    if jani:
+        explicit = without_guesses(explicit, text, list(definitions))
+    own = [name for name in (*definitions, *_BUILT_IN) if name in explicit.labels]
+    found = {name: explicit.labels[name] for name in own}
+    found |= {name: explicit.labels[atom.label] for name, atom in atoms.items()}
+    others = {name: each for name, each in labels.items() if name not in atoms}
+    return explicit._replace(labels=found), others
+
+
+@contextmanager
+def _storm_errors() -> Iterator[None]:
+    """Raise Storm's errors as ours, and keep it from printing them as well."""
+    level = developer.get_log_level()
+    developer.set_log_level(developer.LogLevel.OFF)
+    try:
+        yield
+    except (RuntimeError, stormpy.exceptions.StormError) as error:
+        message = re.sub(r"^\w+Exception: ", "", str(error)).strip()
+        raise InputError(f"Storm says: {message:.1000}") from None
+    finally:
+        developer.set_log_level(level)
+
+
+def _prism(text: str, copy: Path) -> tuple[Any, dict[str, str]]:
+    """Return the program, and the expression of each of its labels."""
+    code = _COMMENT.sub("", text)
+    if kind := _PRISM_KIND.search(code):
+        check_kind(kind[1])
+    code = _with_rewards_named(code)
+    program = _parsed(code, copy)  # First as it is, so that an error quotes the user's own text.
+    check_kind(program.model_type.name)
+    return _parsed(respelt_prism(code), copy), dict(_PRISM_LABEL.findall(code))
+
+
+def _parsed(code: str, copy: Path) -> Any:
+    copy.write_text(code + "\n", encoding="utf-8")
+    # Simplifying would remove variables that never change, and a label may name them.
+    return stormpy.parse_prism_program(copy, prism_compatibility=True, simplify=False)
+
+
+def _with_rewards_named(code: str) -> str:
+    """Name reward structures by their places, if Storm would take several for its "default"."""
+    heads = [each for each in _PRISM_REWARDS.finditer(code) if each[0].startswith("rewards")]
+    names = [(each[1] or '"default"').strip() for each in heads]
+    if names.count('"default"') > 1:
+        for place, head in reversed(list(enumerate(heads, 1))):
+            if head[1] is None:
+                code = f'{code[: head.end()]} "rewards_{place}"{code[head.end() :]}'
+    return code
+
+
+def _jani(text: str) -> tuple[Any, dict[str, str]]:
+    """Return the model, and its labels: in JANI these are the transient Boolean variables."""
+    model, _ = stormpy.parse_jani_model_from_string(text, property_filter=[])
+    check_kind(model.model_type.name)
+    model, _ = stormpy.parse_jani_model_from_string(prepared(text), property_filter=[])
+    transient = (each for each in model.global_variables if each.is_transient)
+    return model, {each.name: each.name for each in transient if str(each.type) == "bool"}
+
+
+def _instantiated(program: Any, constants: Mapping[str, Any]) -> Any:
+    """Return the program with a value for each of its open constants."""
+    declared = {each.name: each for each in program.constants}
+    kinds = {name: str(each.type) for name, each in declared.items() if not each.defined}
+    for name in constants:
+        if name in declared and name not in kinds:
+            raise InputError(f"the constant {name!r} has its value in the file, and cannot be set.")
+        if name not in kinds:
+            raise InputError(f"there is no constant {name!r}.{suggestion(name, kinds)}")
+    if missing := [name for name in kinds if name not in constants]:
+        raise InputError(
+            f"give a value in `constants` for: {', '.join(missing)}. The file leaves "
+            f"{'it' if len(missing) == 1 else 'them'} open."
+        )
+    values = {name: _constant(name, kind, constants[name]) for name, kind in kinds.items()}
+    return stormpy.instantiate_constants(program, values)[0]
+
+
+def _constant(name: str, kind: str, value: Any) -> bool | int | float:
+    plain = value.item() if isinstance(value, np.generic) else value
+    if kind == "bool":
+        expected, fits = "true or false", type(plain) is bool
+    elif kind == "int":
+        expected, fits = "a whole number of 64 bits", type(plain) is int and abs(plain) < 2**63
+    else:
+        expected, fits = "a finite number", type(plain) in (int, float) and abs(plain) < 1e308
+    if not fits:
+        raise InputError(f"the constant {name!r} must be {expected}, not {value!r:.60}.")
+    return plain if kind in ("bool", "int") else float(plain)
+
+
+def _atoms(
+    program: Any, definitions: Mapping[str, str], labels: Mapping[str, str], stop: str | None
+) -> dict[str, _Atom]:
+    """Return those of `labels` that Storm must evaluate, each with its quotes written out."""
+    texts, atoms = dict(definitions), {}
+
+    def definition(quoted: re.Match[str]) -> str:
+        if quoted[1] not in texts and quoted[1] not in _BUILT_IN:
+            raise unknown_label(quoted[1], [*texts, *_BUILT_IN])
+        return f"({texts[quoted[1]]})" if quoted[1] in texts else quoted[0]
+
+    for name, expression in labels.items():
+        with located(f"the label {name!r}"):
+            check_new(name, [*definitions, *_BUILT_IN])
+            text = texts[name] = " ".join(QUOTED.sub(definition, expression).split())
+            if len(text) > limits.formula_length:
+                raise limits.error("formula_length", "it is too long, with the labels it quotes")
+            if not is_boolean(expression) or (name == stop and '"' not in text):
+                atoms[name] = _atom(program, text)
+    if stop is not None and stop not in (*texts, *_BUILT_IN):
+        with located("stop"):
+            raise unknown_label(stop, [*texts, *_BUILT_IN])
+    return atoms
+
+
+def _atom(program: Any, expression: str) -> _Atom:
+    if '"' in expression:
+        raise InputError(
+            'it cannot mix "init" or "deadlock" with variables. '
+            "Give the variables' part a label of its own, and quote that."
+        )
+    # Storm names an expression's label by its text. In this form, that is no other label's name.
+    text = f"1 = (({expression}) ? 1 : 0)"
+    try:
+        stormpy.parse_property(text, program)
+        text = respelt_prism(text)
+        return _Atom(text, str(stormpy.parse_property(text, program).get_raw_formula()))
+    except (RuntimeError, stormpy.exceptions.StormError):
+        raise InputError(
+            f"{expression!r:.200} is no Boolean expression over the model's variables and "
+            "constants. The name of a label goes in double quotes."
+        ) from None
+
+
+def _explored(
+    program: Any, own: Collection[str], atoms: Collection[_Atom], target: _Atom | None
+) -> Any:
+    """Return Storm's sparse model with a label for each atom, explored up to `target` if it can."""
+    # Storm labels each expression in the properties, and stops at a target only if there is one.
+    expressions = [atom.text for atom in atoms if atom != target and '"' not in atom.text]
+    goals = [*expressions, "false"] if expressions or target is None else []
+    goals += [target.text] if target else []
+    wanted = [stormpy.parse_property(f"Pmax=? [F {goal}]", program) for goal in goals]
+    description = developer.SymbolicModelDescription(program)
+    options = stormpy.BuilderOptions(wanted, description)
+    options.set_build_all_labels()
+    options.set_build_all_reward_models()
+    options.set_build_choice_origins(_is_reordered(program))
+    # Unwatched, a variable that leaves its range wraps in silence. A state for that is the better
+    # watch, if its label is free: the checks also refuse ten probabilities of 0.1 for rounding.
+    taken = _OUT_OF_BOUNDS in own
+    options.set_add_out_of_bounds_state(not taken)
+    options.set_exploration_checks(taken)
+    exploration = developer.ExplicitModelBuilderOptions[float]()
+    exploration.fix_deadlocks = True
+    exploration.exploration_state_limit = limits.product_states + 1
+    model = developer.build_sparse_model[float](description, options, exploration)
+    if not taken and model.labeling.contains_label(_OUT_OF_BOUNDS):
+        raise InputError("an update takes a variable out of the range that is declared for it.")
+    if model.nr_states > limits.product_states:
+        raise limits.error(
+            "product_states", "the model has too many states", "Give smaller constants or `stop`"
+        )
+    return model
+
+
+def _is_reordered(program: Any) -> bool:
+    """Return whether Storm's choices may leave the file's order. Tracing them back takes time."""
+    if program.model_type.name != "MDP":
+        return False
+    if not hasattr(program, "modules"):
+        return True  # It sorts the edges of a JANI model.
+    actions = program.get_synchronizing_action_indices()
+    return any(len(program.get_module_indices_by_action_index(each)) > 1 for each in actions)
+
+
+def _export(model: Any, path: Path) -> None:
+    """Write Storm's model as UMB, the only way to get its arrays without a loop in Python."""
+    options = stormpy.io.UmbExportOptions()
+    options.compression = stormpy.io.CompressionMode.NO_COMPRESSION
+    options.allow_choice_origins_as_actions = True
+    stormpy.io.export_to_umb(model, path, options=options)
+
+
+def _places(origins: Any, archive: Path) -> Indices:
+    """Return (choices,): numbers that rise with the place in the file of each choice's commands.
+
+    An *origin* is the set of commands, or of JANI's edges, that make a choice together.
+    """
+    with tarfile.open(archive) as files:
+        content = files.extractfile("actions/choices/values.bin").read()  # type: ignore[union-attr]
+    _, examples, origin = np.unique(
+        np.frombuffer(content, "<u4"), return_index=True, return_inverse=True
+    )
+    commands = [_commands(origins, choice) for choice in examples.tolist()]
+    in_file_order = sorted(range(len(commands)), key=commands.__getitem__)
+    return indices(np.argsort(in_file_order)[origin])
+
+
+def _commands(origins: Any, choice: int) -> list[Any]:
+    if origins.is_prism_choice_origins():
+        return sorted(origins.get_command_set(choice))
+    places = []
+    for code in origins.get_edge_index_set(choice):
+        automaton, index = origins.model.decode_automaton_and_edge_index(code)
+        edge = origins.model.automata[automaton].edges[index]
+        # Storm may have moved the edge's assignments to its destinations.
+        for each in (*edge.template_edge.assignments, *edge.destinations[0].assignments):
+            if each.variable.name == PLACE:
+                places.append((automaton, each.expression.evaluate_as_int()))
+    return sorted(places)

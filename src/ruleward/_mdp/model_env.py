@@ -1,0 +1,135 @@
+"""A finite world as a Gymnasium environment. Every built-in world steps through this one class."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Discrete
+
+from ruleward import _arguments
+from ruleward._arrays import Mask
+from ruleward._errors import InputError
+from ruleward._mdp.draws import draw, draw_start
+from ruleward._mdp.sparse import LabelledMDP
+from ruleward._spec.logic.labels import NO_LABELS, Labels
+
+EPISODE_OVER = "The episode has ended or has not begun. Call reset() first."
+
+_CACHED_CHOICES = 200_000
+
+Drawn = tuple[int, float, bool, Labels]
+"""An outcome: the next state, the reward, whether the episode ends, and the labels."""
+_Row = tuple[list[float], int, list[Drawn]]
+
+
+def plain_seed(seed: object) -> int | None:
+    """Return a seed as Gymnasium wants it; it refuses NumPy integers."""
+    if seed is None:
+        return None
+    whole = _arguments.integer("seed", seed, 0, 2**128)
+    return seed if isinstance(seed, int) else whole  # Exploring follows a subclass of int.
+
+
+class Sampler:
+    """Draws from a world in Python. It keeps the choices met as lists, for speed."""
+
+    def __init__(self, model: LabelledMDP) -> None:
+        self._model, self._thresholds = model, model.starts.thresholds()
+        self._rows: dict[int, dict[int, _Row]] = {}
+
+    def start(self, rng: np.random.Generator) -> tuple[int, Labels]:
+        """Return a start state and its labels."""
+        starts = self._model.starts
+        at = draw_start(len(starts.states), self._thresholds, rng)
+        return int(starts.states[at]), starts.labels[at] if starts.labels else NO_LABELS
+
+    def step(self, state: int, action: Any, uniform: float) -> Drawn:
+        """Return the outcome of `action` in `state` that a `uniform` number picks."""
+        try:
+            probability, last, outcomes = self._rows[state][action]
+        except (KeyError, TypeError):
+            probability, last, outcomes = self._row(state, action)
+        at: int = last and draw(probability, 0, last, uniform)
+        return outcomes[at]
+
+    def _row(self, state: int, action: Any) -> _Row:
+        model = self._model
+        action = action.item() if isinstance(action, np.generic) else action
+        action = int(action) if isinstance(action, bool) else action  # Whatever matches a key.
+        action = _arguments.integer("action", action, 0, model.n_actions - 1)
+        if len(self._rows) * model.n_actions >= _CACHED_CHOICES:
+            self._rows.clear()
+        known = self._rows.setdefault(state, {})
+        if action not in known:
+            if (choice := model.choice(state, action)) is None:
+                offered = model.action[slice(*model.mdp.first_choice[state : state + 2])].tolist()
+                raise InputError(
+                    f"State {model.name(state)} has no action {action}. Its actions are {offered}: "
+                    "keep to action_masks(), or add a shield, which replaces any other."
+                )
+            span, events = slice(*model.mdp.first_outcome[choice : choice + 2]), model.events
+            outcomes = [
+                (after, float(events.reward[at]), bool(events.ended[at]), events.labels(at))
+                for after, at in zip(
+                    model.mdp.successor[span].tolist(), model.event[span], strict=True
+                )
+            ]
+            known[action] = model.mdp.probability[span].tolist(), len(outcomes) - 1, outcomes
+        return known[action]
+
+
+class ModelEnv(gymnasium.Env[Any, Any]):
+    """Samples a model. As in Gymnasium's tabular worlds, `s` is the current state."""
+
+    def __init__(self, model: LabelledMDP) -> None:
+        self._model, self._sampler = model, Sampler(model)
+        self.observation_space = Discrete(model.n_states)
+        self.action_space = Discrete(model.n_actions)
+        self.propositions: Labels = NO_LABELS.union(*model.events.label_sets)
+        self.s = int(model.starts.states[0])
+        self._running = False
+        self.render_mode = None  # Each step reads it, which is quicker here than on the class.
+
+    @property
+    def labelled_mdp(self) -> LabelledMDP:
+        """The arrays by which it steps."""
+        return self._model
+
+    def observation_of(self, state: int) -> Any:
+        """Return the observation of `state`."""
+        return state
+
+    def state_shown_by(self, obs: Any) -> int:
+        """Return the state that the observation `obs` shows."""
+        return int(obs)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode. A `seed` reseeds `np_random`, and `options` are ignored."""
+        super().reset(seed=plain_seed(seed))
+        (self.s, labels), self._running = self._sampler.start(self.np_random), True
+        if self.render_mode == "human":
+            self.render()
+        return self.observation_of(self.s), {"labels": labels}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take `action`, with one draw from `np_random`."""
+        if not self._running:
+            raise ResetNeeded(EPISODE_OVER)
+        uniform = (self._np_random or self.np_random).random()  # The property is slow to call.
+        self.s, reward, ended, labels = self._sampler.step(self.s, action, uniform)
+        self._running = not ended
+        if self.render_mode == "human":
+            self.render()
+        return self.observation_of(self.s), reward, ended, False, {"labels": labels}
+
+
+class MaskedModelEnv(ModelEnv):
+    """Samples a model whose states have their own actions."""
+
+    def action_masks(self) -> Mask:
+        """Return which actions the current state offers."""
+        offered: Mask = self._model.available[self.s].copy()
+        return offered

@@ -1,1 +1,0 @@
-"""The public `Model`, and each way to make one that needs more than a table."""

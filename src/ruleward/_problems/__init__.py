@@ -1,1 +1,0 @@
-"""The Problem that is read from a stack of wrappers, its product MDP, and queries about that."""

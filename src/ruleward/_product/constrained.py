@@ -1,0 +1,120 @@
+"""A Binding as a constrained MDP: the return of one episode against its risk or its cost."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ruleward._arrays import Floats, Mask
+from ruleward._envs.bind import with_unseen
+from ruleward._envs.binding import Binding
+from ruleward._errors import InputError
+from ruleward._limits import limits
+from ruleward._product.acceptance import accepting_components
+from ruleward._product.product import Product
+from ruleward._product.queries import reachability_system, reward_system
+from ruleward._solvers.bounds import NEGLIGIBLE, Precision
+from ruleward._solvers.horizon import finite_values
+from ruleward._solvers.priced import best_ever, best_within_time, occupancy
+from ruleward._solvers.system import Payoff, System, system_of
+from ruleward._solvers.tradeoff import Mixture, Tradeoff
+from ruleward._spec.memories.first_violation import FirstViolation
+
+
+class ConstrainedMDP(NamedTuple):
+    """A product, its allowed choices, and two systems that have just those choices."""
+
+    product: Product
+    allowed: Mask
+    rewards: System
+    costs: System
+
+    def tradeoff(self, gamma: float, steps: int | None, tolerance: float, name: str) -> Tradeoff:
+        """Return the search for the best return at each bound, which the user calls `name`."""
+        systems = self.rewards, self.costs
+        if steps is None:
+            precision = Precision(tolerance / 8)
+            return Tradeoff(partial(best_ever, *systems, precision=precision), tolerance, name)
+        if steps > limits.episode_steps:
+            cause = "A constrained optimum is worked out for every step of an episode"
+            raise limits.error("episode_steps", cause, "Lower max_steps")
+        clocked = self.product.spec.clock is not None
+        best_at = partial(best_within_time, *systems, gamma=gamma, steps=steps, clocked=clocked)
+        return Tradeoff(best_at, tolerance, name)
+
+    def probabilities(self, mixture: Mixture) -> Floats:
+        """Return a mixture as one random policy, (states, actions). States must show the time.
+
+        In each state, each of the two policies is weighted by its chance of being there. That
+        gives the mixture's occupancy, and so its return and its cost (Derman and Strauch 1966).
+        """
+        _, safer, riskier, share = mixture
+        there = (1 - share) * occupancy(self.rewards, safer.choice)
+        bold = share * occupancy(self.rewards, riskier.choice)
+        bold = np.divide(bold, bold + there, out=np.zeros_like(bold), where=bold > 0)
+        weights, original = np.zeros(len(self.allowed)), np.flatnonzero(self.allowed)
+        weights[original[safer.choice]] += 1 - bold
+        weights[original[riskier.choice]] += bold
+        return self.product.by_action(weights)
+
+
+def against_cost(problem: Binding) -> ConstrainedMDP:
+    """Return the rewards against the costs."""
+    product, allowed = _whole_product(problem)
+    costs = reward_system(product, allowed, quantity="cost")
+    return ConstrainedMDP(product, allowed, reward_system(product, allowed), costs)
+
+
+def against_risk(problem: Binding) -> ConstrainedMDP:
+    """Return the rewards against a cost of 1 at the first violation. Rewards go on after it."""
+    flags = [FirstViolation(rule) for rule in problem.spec.rules if rule.can_recover]
+    product, allowed = _whole_product(with_unseen(problem, flags) if flags else problem)
+    spec, violated = product.spec, product.table.violated.ravel()
+    by_config = [
+        bool(spec.violated_rules(config))
+        or any(flag.happened(spec.state_of(flag, config)) for flag in flags)
+        for config in product.configs
+    ]
+    already = np.array(by_config)[product.config]
+    at_start = float(product.start[already[: len(product.start)]].sum())
+    payoff = Payoff(violated.astype(np.float64), np.zeros_like(violated), 0.0)
+    costs = system_of(product.mdp, product.event, payoff, allowed, product.start, at_start)
+    repeated = already[costs.mdp.choice_states()]
+    costs = costs._replace(reward=costs.reward * ~repeated, silent=costs.silent | repeated)
+    return ConstrainedMDP(product, allowed, reward_system(product, allowed), costs)
+
+
+def safe_success_tradeoff(problem: Binding, tolerance: float) -> Tradeoff:
+    """Return the search for the best safe success at each bound on risk."""
+    product, allowed = _whole_product(problem)
+    # A task's end ends the episode, so both systems stop at the same outcomes.
+    systems = (
+        reachability_system(each, product, allowed) for each in ("safe_success", "violation")
+    )
+    successes, risks = systems
+    if problem.spec.forever:  # Where it can be patrolled safely, no more risk need be run.
+        risks = accepting_components(product, allowed, safe=True).settled(risks, 0.0)
+    found = ConstrainedMDP(product, allowed, successes, risks)
+    return found.tradeoff(1.0, problem.judged_steps, tolerance, "max_risk")
+
+
+def check_horizon(problem: Binding, gamma: float) -> None:
+    """Refuse a discount with no time limit. The best policy would then need an endless clock."""
+    if problem.time_limit is None and gamma < 1:
+        raise InputError(
+            "A constrained optimum needs a time limit, or else gamma 1. Pass max_steps."
+        )
+
+
+def _whole_product(problem: Binding) -> tuple[Product, Mask]:
+    """Return a product beyond whose counters no episode can get, and its allowed choices."""
+    for product in problem.folded.products:
+        allowed, steps = problem.allowed(product), problem.time_limit
+        if not product.truncated:
+            break
+        nothing = np.zeros(product.table.reward.size)
+        payoff = Payoff(nothing, nothing > 0, 1.0)
+        leaving = system_of(product.mdp, product.event, payoff, allowed, product.start, 0.0)
+        if steps and not leaving.figure(finite_values(leaving, steps, floor=NEGLIGIBLE) > 0):
+            break
+    return product, allowed

@@ -1,0 +1,78 @@
+"""Counterexamples: the single most likely way in which a policy violates a rule."""
+
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from ruleward._arrays import Floats, Integers
+from ruleward._product.product import Product
+
+
+class Path(NamedTuple):
+    """A start, and the outcomes that follow it, as indices into a product."""
+
+    start: int
+    outcomes: list[int]
+
+
+def likeliest_violation(product: Product, weights: Floats, steps: int | None) -> Path | None:
+    """Return the likeliest run that ends in its first violation within `steps`, if there is one.
+
+    This is Viterbi's search. A state is extended only when it is reached more likely than it was in
+    fewer steps, and more likely than the best violation so far.
+    """
+    violated = product.table.violated.ravel()
+    best = np.full(product.n_states, -np.inf)
+    states, logs = np.arange(len(product.start)), np.log(product.start)
+    broken = product.table.violated_at_start()
+    record, found = -np.inf, None
+    if broken.any():
+        start = int(np.argmax(np.where(broken, logs, -np.inf)))
+        record, found = logs[start], Path(start, [])
+    starts, logs = states[~broken], logs[~broken]
+    states, rounds = starts, list[tuple[Integers, Integers]]()
+    for _ in count() if steps is None else range(steps):
+        best[states] = logs
+        parent, outcome, chance = _extend(product, weights, states)
+        with np.errstate(divide="ignore"):  # A chance may underflow to 0.
+            logs = logs[parent] + np.log(chance)
+        hits = violated[product.event[outcome]]
+        if hits.any() and logs[last := np.argmax(np.where(hits, logs, -np.inf))] > record:
+            record, found = logs[last], _traced(starts, rounds, parent[last], outcome[last])
+        target = product.mdp.successor[outcome]
+        open_ = np.flatnonzero(
+            ~hits & (target >= 0) & (logs > np.maximum(best[np.maximum(target, 0)], record))
+        )
+        open_ = open_[np.argsort(-logs[open_], kind="stable")]
+        states, firsts = np.unique(target[open_], return_index=True)
+        if not len(states):
+            break
+        rounds.append((parent[open_[firsts]], outcome[open_[firsts]]))
+        logs = logs[open_[firsts]]
+    return found
+
+
+def _extend(
+    product: Product, weights: Floats, states: Integers
+) -> tuple[Integers, Integers, Floats]:
+    """Return every outcome of the policy in `states`: whose it is, its index and its chance."""
+    mdp, choice = product.mdp, product.mdp.choices_of(states)
+    parent = np.repeat(
+        np.arange(len(states)), mdp.first_choice[states + 1] - mdp.first_choice[states]
+    )
+    parent, choice = parent[weights[choice] > 0], choice[weights[choice] > 0]
+    sizes, outcome = (
+        mdp.first_outcome[choice + 1] - mdp.first_outcome[choice],
+        mdp.outcomes_of(choice),
+    )
+    chance = np.repeat(weights[choice], sizes) * mdp.probability[outcome]
+    return np.repeat(parent, sizes), outcome, chance
+
+
+def _traced(starts: Integers, rounds: list[tuple[Integers, Integers]], at: int, last: int) -> Path:
+    backwards = [int(last)]
+    for parent, outcome in reversed(rounds):
+        backwards.append(int(outcome[at]))
+        at = parent[at]
+    return Path(int(starts[at]), backwards[::-1])

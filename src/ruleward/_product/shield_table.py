@@ -1,0 +1,172 @@
+"""What a shield allows, as arrays over the states of a product."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ruleward._arrays import Floats, Indices, Integers, Levels, Mask
+from ruleward._extract.source import KnownWorld
+from ruleward._mdp.pairs import PairIndex
+from ruleward._spec.memories.specification import Config, Specification
+
+SHIELDS = ("mask", "budget")
+FORBIDDEN = -1
+"""In place of a next level. Kernels know it as the only negative one."""
+
+_CACHED_ROWS = 200_000
+
+
+def offered(
+    world: KnownWorld, spec: Specification, states: Any, configs: list[Config], which: Any = 0
+) -> Mask:
+    """Return the actions on offer in `states` with ``configs[which]``, as (pairs, actions)."""
+    available: Mask = np.atleast_2d(world.model.available[states])
+    if spec.branching == 1:
+        return available
+    steerable: Mask = spec.steerable(configs, world.model.n_actions)[which]
+    return available & steerable
+
+
+class Permissions(NamedTuple):
+    """What synthesis finds. A mask is a shield with one level.
+
+    Attributes:
+        next_level: (states, actions, levels). The level after an action, or `FORBIDDEN`.
+        fallback: (states,). The action that replaces a forbidden one. Every level allows it.
+        first_levels: The level at which an episode starts: one for all tasks, or one for each.
+        budgets: (states, levels). The most risk that may still be run; None for a mask.
+    """
+
+    next_level: Levels
+    fallback: Indices
+    first_levels: tuple[int, ...] = (0,)
+    budgets: Floats | None = None
+
+
+class Afterwards(NamedTuple):
+    """The states of the product that decides after a violation.
+
+    Attributes:
+        tracked: Its memories, in which each rule starts again when it is violated.
+        index: Its states.
+        offset: The row of the permissions that its first state has.
+    """
+
+    tracked: Specification
+    index: PairIndex  # type: ignore[assignment]
+    offset: int
+
+
+@dataclass(frozen=True, eq=False)
+class ShieldTable:
+    """Looks permissions up by the world's state and a configuration.
+
+    A pair outside the product cannot be reached. Counterfactual learning visits such pairs all
+    the same, and there nothing is replaced and the level stays.
+
+    Attributes:
+        world: The world for which the promise was proved.
+        time_limit: The time limit that it counts on.
+        spec: The memories of the shielded environment, with the budget if there is one.
+        tracked: Those among them that the product has.
+        index: The product's states.
+        permissions: What is allowed in them, and then in those of `afterwards`.
+        afterwards: What decides after a violation, if an episode can outlast one.
+    """
+
+    world: KnownWorld
+    time_limit: int | None
+    spec: Specification
+    tracked: Specification
+    index: PairIndex
+    permissions: Permissions
+    afterwards: Afterwards | None = None
+
+    @property
+    def n_levels(self) -> int:
+        """The number of levels."""
+        return int(self.permissions.next_level.shape[2])
+
+    def find(self, states: Any, configs: list[Config], which: Any = 0) -> Integers:
+        """Return the permissions' row for each of `states` with ``configs[which]``, or -1."""
+        own = [self.spec.project(config, self.tracked) for config in configs]
+        found = self.index.find(states, own, which)
+        if self.afterwards is None:
+            return found
+        violated = np.array([self.spec.has_violated(config) for config in configs])
+        if not violated.any():
+            return found
+        tracked, index, offset = self.afterwards
+        restarted = [self.spec.restarted(config, tracked) for config in configs]
+        later = index.find(states, restarted, which)
+        return np.where(violated[which] & (found >= 0) & (later >= 0), offset + later, found)
+
+    def taken(self, states: Any, configs: list[Config], which: Any = 0) -> Indices:
+        """Return the action really taken for each action there, as (pairs, actions)."""
+        at, (next_level, fallback, _, _) = self.find(states, configs, which), self.permissions
+        level = np.array([self.spec.level(config) for config in configs])[which]
+        kept = (next_level[at, :, level] != FORBIDDEN) | (at[:, None] < 0)
+        return np.where(kept, self._unchanged, fallback[at, None])
+
+    def allowed(self, states: Any, configs: list[Config], which: Any = 0) -> Mask:
+        """Return which actions are allowed there."""
+        kept: Mask = self.taken(states, configs, which) == self._unchanged
+        return kept & offered(self.world, self.spec, states, configs, which)
+
+    def next_levels(self, states: Any, configs: list[Config], which: Any = 0) -> Levels:
+        """Return `Permissions.next_level` there. The configurations' own levels are not read."""
+        at = self.find(states, configs, which)
+        found = self.permissions.next_level[at]
+        found[at < 0] = np.arange(self.n_levels)
+        found[~offered(self.world, self.spec, states, configs, which)] = FORBIDDEN
+        return found
+
+    def row(self, state: int, config: Config) -> list[int]:
+        """Return `taken` for one pair."""
+        return self._cached(state, config)[0]
+
+    def spend(self, state: int, config: Config, action: int) -> Config:
+        """Return `config` with the level that follows `action`, or the action that replaces it."""
+        if (budget := self.spec.budget) is None:
+            return config
+        taken, levels = self._cached(state, config)
+        return self.spec.replacing(config, budget, (levels[taken[action]],))
+
+    def budget_left(self, state: int, config: Config) -> float | None:
+        """Return the most risk that may still be run, or None with no budget or no next step."""
+        budgets, at = self.permissions.budgets, self.find(state, [config])[0]
+        if budgets is None or not 0 <= at < len(budgets):
+            return None
+        return float(budgets[at, self.spec.level(config)])
+
+    def pairs(self) -> tuple[Integers, list[Config], Integers]:
+        """Return the product's states at every level, as the arguments of `allowed`.
+
+        The product must have all the other memories that are shown.
+        """
+        (states, configs, which), count = self.index.pairs(), self.n_levels
+        lifted = [self.spec.at_level(each, k) for each in configs for k in range(count)]
+        lifted = [self.spec.completed(each) for each in lifted]
+        return states.repeat(count), lifted, (count * which[:, None] + np.arange(count)).ravel()
+
+    def _cached(self, state: int, config: Config) -> tuple[list[int], list[int]]:
+        """Return, for each action, the one taken and the next level. Lists are quick to index."""
+        if (found := self._rows.get((state, config))) is None:
+            if len(self._rows) >= _CACHED_ROWS:
+                self._rows.clear()
+            levels: list[int] = []
+            if self.spec.budget:
+                level = self.spec.level(config)
+                levels = self.next_levels(state, [config])[0, :, level].tolist()
+            found = self._rows[state, config] = self.taken(state, [config])[0].tolist(), levels
+        return found
+
+    @cached_property
+    def _rows(self) -> dict[tuple[int, Config], tuple[list[int], list[int]]]:
+        return {}
+
+    @cached_property
+    def _unchanged(self) -> Indices:
+        return np.arange(self.permissions.next_level.shape[1], dtype=np.int32)

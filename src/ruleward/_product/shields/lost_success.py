@@ -1,0 +1,117 @@
+"""What a shield costs the task, where that is quick to find, and what to do about it."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from ruleward._envs.binding import Binding
+from ruleward._errors import RulewardError
+from ruleward._product.checker import Checker
+from ruleward._product.constrained import safe_success_tradeoff
+from ruleward._product.queries import reachability_system
+from ruleward._product.shields.mask import too_large_to_widen
+from ruleward._product.shields.references import Region
+from ruleward._solvers.bounds import Precision
+from ruleward._solvers.graph import Graph
+from ruleward._solvers.reachability import probability
+
+_QUICK = 10**8  # Outcomes times steps: a backward induction of a tenth of a second.
+_SMALL = 20_000  # With no time limit, the outcomes that are solved about as quickly.
+_LEVELLED = 5 * 10**6  # Outcomes times levels, past which even building that product is slow.
+_RUINED = 0.01
+_TIMID_MASK, _TIMID_BUDGET = 0.9, 0.5  # The shares of safe success under which each warns.
+_DIGITS = 1e-3
+BARRED = 0.01
+"""A shield that leaves under this share of the best chance of success bars the task."""
+
+
+def is_quick(problem: Binding) -> bool:
+    """Return whether a probability under the shield takes a fraction of a second."""
+    product = problem.folded.products.plain.first()
+    size = len(product.event) * (problem.shield.n_levels if problem.shield else 1)
+    if product.truncated:
+        return False
+    if problem.spec.clock:
+        return size <= _LEVELLED
+    return size * problem.judged_steps <= _QUICK if problem.judged_steps else size <= 4 * _SMALL
+
+
+def bars_task(problem: Binding) -> bool:
+    """Return whether a shield is known to be what keeps the task from being completed."""
+    if problem.shield is None or problem.spec.task is None:
+        return False
+    with suppress(RulewardError):  # It only serves advice, which is not worth an error.
+        spec = problem.spec.without_budget
+        free = replace(problem, spec=spec, shield=None, model=problem.products.plain)
+        if not _can_succeed(problem):
+            return _can_succeed(free)
+        if is_quick(problem):
+            left, whole = (Checker(each).probability("success") for each in (problem, free))
+            return left.high < BARRED * whole.low
+    return False
+
+
+def harm_to_task(before: Binding, after: Binding, max_risk: float) -> str | None:
+    """Return a warning if the shield of `after` takes much from the task of `before`."""
+    assert after.shield is not None
+    harms, advice = [], "Allow more risk."
+    product, steps = before.folded.products.first(), before.judged_steps
+    if after.shield.n_levels > 1 and len(product.event) * after.shield.n_levels > _LEVELLED:
+        return None
+    if not _can_succeed(after):
+        if not _can_succeed(before):
+            return None
+        harms.append("makes the task impossible, which it is not without the shield")
+    elif steps and is_quick(after):
+        left, whole = (Checker(each).probability("success").high for each in (after, before))
+        if left < _RUINED * whole:
+            harms.append(f"cuts the best chance of success from {whole:.2g} to {left:.2g}")
+    if is_quick(after) and (shortfall := _shortfall(before, after, max_risk)):
+        harms.append(
+            "keeps a safe success of {:.3g}, where the bound permits {:.3g}".format(*shortfall)
+        )
+        advice = _way_out(before, after, max_risk)
+    if too_large_to_widen(product, steps) and not after.spec.budget:
+        advice = (
+            "A product this large gets the narrowest mask unless max_steps is set. "
+            'Set it, or pass shield="budget".'
+        )
+    return f"At max_risk={max_risk:g} the shield {'. It '.join(harms)}. {advice}" if harms else None
+
+
+def _can_succeed(problem: Binding) -> bool:
+    """Return whether some allowed run may complete the task in time."""
+    product, steps = problem.folded.products.first(), problem.judged_steps
+    system = reachability_system("success", product, problem.allowed(product), beyond=1.0)
+    graph = Graph(system)
+    if not graph.attract(graph.every, system.reward > 0).reached[system.start > 0].any():
+        return False
+    return steps is None or probability(system, steps, Precision(_DIGITS), give_up=0.0).high > 0
+
+
+def _shortfall(before: Binding, after: Binding, max_risk: float) -> tuple[float, float] | None:
+    """Return the best safe success under the shield and within the bound, if they are far apart."""
+    assert after.shield is not None
+    share = _TIMID_MASK if after.shield.permissions.budgets is None else _TIMID_BUDGET
+    with suppress(RulewardError):  # A figure that cannot be had must not cost the shield.
+        kept = Checker(after).probability("safe_success").high
+        most = Checker(before).probability("safe_success").low
+        if kept < share * most:
+            permitted = safe_success_tradeoff(before, _DIGITS * most / 10).best_within(max_risk)
+            if kept < share * permitted.value.low:
+                return kept, float(permitted.value)
+    return None
+
+
+def _way_out(before: Binding, after: Binding, max_risk: float) -> str:
+    could_watch = before.judged_steps is not None and before.spec.clock is None
+    if after.spec.budget:
+        return (
+            "Pass clock=True, so that the shield can count on the time left."
+            if could_watch
+            else "Allow more risk."
+        )
+    product = before.folded.products.first()
+    risks = reachability_system("violation", product, before.allowed(product))
+    if could_watch and Region(product, risks, before.judged_steps).least_risk > max_risk:
+        return 'Only the time limit makes this bound possible: pass shield="budget" and clock=True.'
+    return 'Pass shield="budget", which remembers how much risk is left.'

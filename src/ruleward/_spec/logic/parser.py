@@ -1,0 +1,263 @@
+"""The grammars of formulas and of guards.
+
+Every spelling is reduced here to the few operators of `Formula`, so no translator knows of them.
+"""
+
+# ruff: noqa: RUF001 (the signs of logic are meant, though some look like letters)
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+
+from ruleward._errors import InputError
+from ruleward._limits import limits
+from ruleward._spec.logic.formula import FALSE, TRUE, Atom, Formula, join
+
+# XOR and LETTER_INFIX are operators only after an operand, where no name can stand. Elsewhere they
+# are names, as they were before they became operators. xor binds as in Spot, C and Python.
+_BOOLEAN = r"""
+?iff: implies | iff _IFF implies
+?implies: any | any _IMPLIES implies
+?any: xor (_OR xor)*
+?xor: all | xor (XOR | XOR_SIGN) all
+?all: binary (_AND binary)*
+?primary: (NAME | XOR) -> name | QUOTED -> quoted | BARRED -> barred
+    | TRUE -> true | FALSE -> false | _OPEN iff _CLOSE
+negation: _NOT unary
+
+_IFF.2: /<--?>|<=>|[↔⟷⇔⟺]/
+_IMPLIES.2: /--?>|=>|[→⟶⇒⟹]/
+_OR.2: /\|\|?|\\\/|∨|(?i:or)\b/
+XOR.2: /(?i:xor)\b/
+XOR_SIGN: /[⊕⊻^]/
+_AND.2: /&&?|\/\\|∧|(?i:and)\b/
+_NOT.2: /[!~¬]|(?i:not)\b/
+TRUE.2: /(?:1|(?i:true))\b|⊤/
+FALSE.2: /(?:0|(?i:false))\b|⊥/
+BARRED.3: /[^\W\d]\u0305/
+_OPEN: "("
+_CLOSE: ")"
+NAME: /[^\W\d]\w*/
+QUOTED: /"(?:[^"\\]|\\[\s\S])+"/
+%ignore /[\s\ufeff]+/
+"""
+
+# Glued operators are looked for only so far ahead, or a long run would take quadratic time.
+_FORMULA = r"""
+?start: iff
+?binary: unary | unary (INFIX | LETTER_INFIX) binary
+?unary: primary | LETTER_INFIX -> name | negation | (PREFIX | SIGN) [WINDOW] unary -> prefixed
+
+PREFIX.2: /X\[!\]|(?:WX|[FGX])(?=(?:WX|[FGX]){0,999}\b)|(?i:next|eventually|always)\b/
+SIGN: /\[\]|<>|[□◻☐◇◊⋄♢○◯Ⓧ]/
+INFIX.2: /(?:[UWR]|(?i:until))\b/
+LETTER_INFIX.2: /[MV]\b/
+WINDOW: /\[\s*[0-9]{1,18}\s*(?:(?:\.\.|:)\s*[0-9]{1,18}\s*|!\s*)?\]|(?:<=?|≤)\s*[0-9]{1,18}\b/
+"""
+
+_GUARD = r"""
+start: [iff] [tests]
+tests: "/" _OPEN (test ("," test)* ","?)? _CLOSE
+test: NAME | DASH
+?binary: unary
+?unary: primary | negation
+
+DASH: "-"
+"""
+
+_SPELLINGS = {
+    "X": ("X[!]", "next", "○", "◯", "Ⓧ"),
+    "F": ("eventually", "<>", "◇", "◊", "⋄", "♢"),
+    "G": ("always", "[]", "□", "◻", "☐"),
+    "U": ("until",),
+    "R": ("V",),
+}
+_WORDS = {word.lower(): op for op, words in _SPELLINGS.items() for word in words}
+_TESTS = ("Z", "NZ", "-")
+_SHOWN = 60  # The characters quoted on each side of a syntax error.
+
+_BOUNDS_HINT = "Bounds are written F[1..10], G[0..3], F<=10 or X[2], on F, G and X only."
+_PAST_HINT = (
+    "There are no past operators. Say it forwards: 'a only once b has held' is '!a W b', and "
+    "'a only just after b' is 'G[0..0] !a & G(X a -> b)'. Or keep the memory in a DFA or a "
+    "RewardMachine."
+)
+_COMPARISON_HINT = (
+    "Propositions are labels, and cannot compare values. Have the label function report a name, "
+    "such as 'high', whenever {!r} holds, and use that name."
+)
+_PAST_PREFIX = re.compile(r"\b(?:[FGX]*[YZHOP]|(?i:once|historically|yesterday|previous(ly)?))\s*$")
+_PAST_INFIX = re.compile(r"(?:[ST]|(?i:since))\b")
+_COMPARISON = re.compile(r"([\w.\[\]]+)\s*(?:[<>=!]=|<>|[<>=≤≥≠])\s*-?[\w.]+")
+
+
+class Guard(NamedTuple):
+    """What an edge asks of the labels and, if `tests` is not None, of each counter."""
+
+    formula: Formula
+    tests: tuple[str, ...] | None
+
+
+class _MisplacedError(Exception):
+    """A token that the grammar admits and the language does not; holds it and the reason."""
+
+
+class _Builder(Transformer[Token, Any]):
+    """Builds the syntax tree. Lark calls the method that is named after each rule."""
+
+    def name(self, parts: list[Token]) -> Formula:
+        return Atom(parts[0].value)
+
+    def quoted(self, parts: list[Token]) -> Formula:
+        return Atom(re.sub(r"\\([\s\S])", r"\1", parts[0][1:-1]))
+
+    def barred(self, parts: list[Token]) -> Formula:
+        return ~Atom(parts[0][0])  # Spot's UTF-8 style negates a letter with an overline.
+
+    def true(self, _: list[Token]) -> Formula:
+        return TRUE
+
+    def false(self, _: list[Token]) -> Formula:
+        return FALSE
+
+    def negation(self, parts: list[Formula]) -> Formula:
+        return ~parts[0]
+
+    def all(self, parts: list[Formula]) -> Formula:
+        return join("&", parts)
+
+    def any(self, parts: list[Formula]) -> Formula:
+        return join("|", parts)
+
+    def xor(self, parts: list[Any]) -> Formula:
+        return ~Formula("<->", (parts[0], parts[2]))
+
+    def implies(self, parts: list[Formula]) -> Formula:
+        return Formula("->", tuple(parts))
+
+    def iff(self, parts: list[Formula]) -> Formula:
+        return Formula("<->", tuple(parts))
+
+    def binary(self, parts: list[Any]) -> Formula:
+        left, op, right = parts
+        if op == "M":  # Not "b U (a & b)", which would double in size with each nesting.
+            return ~Formula("W", (~left, ~right))
+        return Formula(_WORDS.get(op.lower(), op.value), (left, right))
+
+    def prefixed(self, parts: list[Any]) -> Formula:
+        token, window, operand = parts
+        op = _WORDS.get(token.lower(), token.value)
+        if window is None:
+            return Formula(op, (operand,))
+        bounds = [int(bound) for bound in re.findall("[0-9]+", window)]
+        if op in ("X", "WX"):
+            if len(bounds) > 1 or window[0] != "[":
+                raise _MisplacedError(window, "only F and G take bounds; X takes a count, X[2]")
+            repeated: Formula = operand
+            for _ in range(bounds[0]):  # The limit on depth ends a long run.
+                repeated = Formula("X" if "!" in window else op, (repeated,))
+            return repeated
+        if "!" in window:
+            raise _MisplacedError(window, "only X takes a '!'")
+        first, last = bounds[0] if window[0] == "[" else 0, bounds[-1]
+        if window[0] == "<" and "=" not in window:
+            last -= 1
+        if first > last:
+            raise _MisplacedError(window, "the first bound is above the second")
+        return Formula(op, (operand,), window=(first, last))
+
+    def test(self, parts: list[Token]) -> str:
+        if parts[0].upper() not in _TESTS:
+            raise _MisplacedError(parts[0], "a counter's test is Z, NZ or -")
+        return parts[0].upper()
+
+    def tests(self, parts: list[str]) -> tuple[str, ...]:
+        return tuple(parts)
+
+    def start(self, parts: list[Any]) -> Guard:
+        return Guard(TRUE if parts[0] is None else parts[0], parts[1])
+
+
+@cache
+def _parser(grammar: str) -> Lark:
+    # The basic lexer keeps a keyword a keyword wherever it stands.
+    return Lark(grammar + _BOOLEAN, parser="lalr", lexer="basic", transformer=_Builder())
+
+
+def parse_formula(text: str) -> Formula:
+    """Return the temporal formula that `text` spells.
+
+    >>> print(parse_formula("always (not a or XF[1:3] b)"))
+    G(!a | X F[1..3] b)
+    """
+    hint = 'A proposition spelt like an operator goes in quotes: F "G".'
+    formula: Formula = _parse(_FORMULA, text, "formula", hint)
+    return formula
+
+
+def tokens_of(text: str) -> list[Token]:
+    """Return the tokens of a formula that `parse_formula` accepts. Bare names have type NAME."""
+    return _parser(_FORMULA).parse_interactive(text).exhaust_lexer()
+
+
+def parse_guard(text: str) -> Guard:
+    """Return the guard that `text` spells: ``FORMULA / (TESTS)``, where both are optional."""
+    hint = "A guard is like 'a & !b' or 'a / (Z, NZ, -)', and has no temporal operators."
+    guard: Guard = _parse(_GUARD, text, "guard", hint)
+    return guard
+
+
+def _parse(grammar: str, text: object, kind: str, hint: str) -> Any:
+    if not isinstance(text, str):
+        raise InputError(f"A {kind} must be text, not {text!r}.")
+    if len(text) > limits.formula_length:
+        raise limits.error("formula_length", f"The {kind} has {len(text):,} characters", "Split it")
+    try:
+        return _parser(grammar).parse(text)
+    except _MisplacedError as error:
+        place, problem, hint = error.args[0].start_pos, error.args[1], ""
+    except UnexpectedInput as error:
+        place, problem = _diagnose(error, text)
+        if unsupported := _unsupported(text, place, temporal=kind == "formula"):
+            hint = unsupported
+        elif kind == "formula" and not re.search(r"\b[FGXUWR]\s*($|[)&|])|^\s*[UWR]\b", text):
+            hint = ""
+    raise InputError(f"Cannot read the {kind} {_point_at(text, place, problem)}\n{hint}".rstrip())
+
+
+def _unsupported(text: str, place: int, *, temporal: bool) -> str:
+    """Say what to do if the error at `place` is a comparison, a bound or a past operator."""
+    first = max(0, place - _SHOWN)
+    for found in _COMPARISON.finditer(text, first, place + _SHOWN):
+        if found.start() <= place < found.end():
+            bound = temporal and re.fullmatch("[FGXUWRM]+", found[1])
+            return _BOUNDS_HINT if bound else _COMPARISON_HINT.format(found[0])
+    if not temporal:
+        return ""
+    operand_follows = re.match(r'[\w("!~¬\[]', text[place : place + 1])
+    if _PAST_INFIX.match(text, place) or (
+        operand_follows and _PAST_PREFIX.search(text, first, place)
+    ):
+        return _PAST_HINT
+    return _BOUNDS_HINT if text.startswith("[", place) else ""
+
+
+def _diagnose(error: UnexpectedInput, text: str) -> tuple[int, str]:
+    place = error.pos_in_stream or 0
+    if isinstance(error, UnexpectedCharacters):
+        return place, f"unexpected {text[place]!r}"
+    assert isinstance(error, UnexpectedToken)
+    if error.token.type != "$END":
+        return place, f"unexpected {error.token.value!r}"
+    unclosed = text.count("(") > text.count(")") and "NAME" not in error.expected
+    return len(text.rstrip()), "a ')' is missing" if unclosed else "it ends too early"
+
+
+def _point_at(text: str, place: int, problem: str) -> str:
+    line, column = text.count("\n", 0, place) + 1, place - text.rfind("\n", 0, place)
+    where = f"line {line}, column {column}" if line > 1 else f"column {column}"
+    first = max(0, place - _SHOWN)
+    shown = "".join(c if c.isprintable() else " " for c in text[first : place + _SHOWN])
+    return f"at {where}: {problem}.\n    {shown}\n    {' ' * (place - first)}^"

@@ -1,0 +1,24 @@
+"""The time limit as a memory, which makes it a real end (Pardo et al. 2018)."""
+
+from ruleward._spec.logic.labels import Labels
+from ruleward._spec.memories.memory import Field, Memory, MemoryState, Update
+
+
+class ClockMemory(Memory):
+    """Its state is the number of steps left, from `limit` down to 0."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.fields = limit, (Field("steps_left", limit + 1),)
+
+    def start(self, labels: Labels | None) -> MemoryState:
+        """Return the whole limit."""
+        return (self.limit,)
+
+    def read(self, state: MemoryState, labels: Labels) -> Update:
+        """Count one step."""
+        left = self.steps_left(state) - 1
+        return Update((left,), ends=left <= 0)
+
+    def steps_left(self, state: MemoryState) -> int:
+        """Return the number of steps left."""
+        return state[0]

@@ -1,0 +1,145 @@
+"""Every kind of policy behind one face, which can act and can be asked about any observation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._arrays import Floats, Mask
+from ruleward._envs.binding import Binding
+from ruleward._errors import InputError
+from ruleward._extract.checks.replay import LONGEST_EPISODE
+from ruleward._extract.gym.reported import Reported, records_of
+from ruleward._mdp.draws import draw
+from ruleward._mdp.tables import SUM_TOLERANCE
+from ruleward._ours import is_ours
+from ruleward._verify.plans import Plan
+from ruleward._verify.tabular import TabularPolicy
+
+Answer = int | list[float]
+"""An action's index, or the probability of each action."""
+
+
+class Actor(ABC):
+    """A policy in one environment.
+
+    Args:
+        first_action: The environment's action that has index 0.
+
+    Attributes:
+        ours: Whether it is our own code or plain data, so that its table is beyond doubt.
+        stateless: Whether it is known to have no memory, so that extra calls cannot change it.
+        replay_steps: How many real steps Replay takes with it, at least.
+        longest_replay: Where Replay cuts an episode whose time limit is later still.
+        assumption: What a certificate assumes of it, unless it is ours.
+        condition: What its figures hold for, if users are likely to run it in another way.
+        plan: The policy, if it came from `solve`. That must only be asked where it can get to.
+    """
+
+    ours = stateless = False
+    replay_steps, longest_replay = 5000, LONGEST_EPISODE
+    assumption = "The policy depends on the observation alone"
+    condition: str | None = None
+    plan: Plan | None = None
+
+    def __init__(self, first_action: int) -> None:
+        self.first_action = first_action
+
+    @abstractmethod
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        """Return an action for the real environment as it stands."""
+
+    def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
+        """Return what it does at an observation, at which ``action_masks()`` gives `allowed`."""
+        return self._index(self.act(obs, rng), obs, len(allowed))
+
+    def training_records(self) -> list[Reported]:
+        """Return the records of the names that steps reported while it was trained."""
+        return []
+
+    def _index(self, action: Any, obs: Any, n_actions: int) -> int:
+        first = self.first_action
+        if type(action) is int and 0 <= action - first < n_actions:
+            return action - first
+        subject = f"The policy's action for the observation {obs}"
+        return _arguments.integer(subject, action, first, first + n_actions - 1) - first
+
+
+class TableActor(Actor):
+    """One of our agents or plans."""
+
+    ours = stateless = True
+    replay_steps = 2000
+
+    def __init__(self, policy: TabularPolicy, first_action: int) -> None:
+        super().__init__(first_action)
+        self.policy, self.plan = policy, policy if isinstance(policy, Plan) else None
+
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        """Look the action up."""
+        return self.policy.predict(obs)
+
+    def training_records(self) -> list[Reported]:
+        """Return those that an agent has kept. A plan has none."""
+        return records_of(self.policy)
+
+
+class FunctionActor(Actor):
+    """A function of ``(obs, rng)``."""
+
+    def __init__(self, call: Callable[[Any, np.random.Generator], Any], first_action: int) -> None:
+        super().__init__(first_action)
+        self._call = call
+        self.ours = self.stateless = is_ours(call)
+
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        """Call the function."""
+        return self._call(obs, rng)
+
+
+class RandomActor(Actor):
+    """A policy that gives the `chances` of the actions at each observation."""
+
+    def __init__(self, chances: Callable[[Any], Any], binding: Binding, *, ours: bool) -> None:
+        super().__init__(binding.first_action)
+        self._chances, self._n_actions = chances, binding.n_actions("A stochastic policy")
+        self.ours = self.stateless = ours
+
+    def act(self, obs: Any, rng: np.random.Generator) -> Any:
+        """Draw an action."""
+        chances = distributions(self._chances(obs), (self._n_actions,), "action_probabilities")
+        return self.first_action + draw_action(chances, rng)
+
+    def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
+        """Return the chances as a new list, since the policy may refill its own array."""
+        chances = _numbers(self._chances(obs), (self._n_actions,), "action_probabilities")
+        return chances.tolist()  # type: ignore[no-any-return]
+
+
+def draw_action(chances: Floats, rng: np.random.Generator) -> int:
+    """Draw an index from the probabilities of the actions."""
+    return int(draw(chances, 0, int(np.flatnonzero(chances)[-1]), rng.random()))
+
+
+def distributions(given: Any, shape: tuple[int, ...], subject: str) -> Floats:
+    """Return `given` as an array of that shape whose rows sum to 1, or blame `subject`."""
+    rows = np.atleast_2d(table := _numbers(given, shape, subject))
+    wrong = ~(rows >= 0).all(axis=1) | ~(abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE)
+    for row in np.flatnonzero(wrong)[:1]:
+        where = f", row {row}" if table.ndim > 1 else ""
+        raise InputError(f"{subject}{where}: {rows[row]} are not probabilities that sum to 1.")
+    return np.asarray(table / table.sum(axis=-1, keepdims=True))
+
+
+def _numbers(given: Any, shape: tuple[int, ...], subject: str) -> Floats:
+    try:
+        table = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{subject} must be an array of numbers of shape {shape}.") from None
+    if table.shape != shape:
+        raise InputError(
+            f"{subject} must have shape {shape}, a probability an action: {table.shape}."
+        )
+    return table

@@ -1,0 +1,34 @@
+"""The conditions of a check: each way in which its figures are narrower than they look.
+
+Certificates, sampled checks, results and pages all show these sentences as they are.
+"""
+
+from collections.abc import Collection
+
+from ruleward._envs.binding import Binding
+from ruleward._extract.gym.adapting import modelled_in
+from ruleward._verify.actors import Actor
+
+
+def conditions_of(binding: Binding, actor: Actor, cuts: Collection[int] = ()) -> tuple[str, ...]:
+    """Return a sentence for each condition.
+
+    Args:
+        binding: Where the policy was checked.
+        actor: The policy.
+        cuts: The numbers of steps after which the world itself cut episodes short.
+    """
+    conditions = []
+    modelled = modelled_in(binding.env)
+    if modelled and modelled.layout_seed is not None:
+        conditions.append(
+            f"For one layout only: the one that reset draws with seed {modelled.layout_seed}."
+        )
+    if actor.condition:
+        conditions.append(actor.condition)
+    if cuts:
+        when = f" after {min(cuts):,} steps" if len(set(cuts)) == 1 else ""
+        conditions.append(
+            f"For episodes that the world cut short{when}: no figure counts what would come later."
+        )
+    return tuple(conditions)

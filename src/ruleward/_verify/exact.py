@@ -1,0 +1,250 @@
+"""Exact figures: each is an interval that contains the true value."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from ruleward import _arguments
+from ruleward._envs.bind import bind, with_unseen
+from ruleward._envs.binding import Binding
+from ruleward._errors import InputError, NotExactError
+from ruleward._extract.checks.reading import check_propositions, spelt_for
+from ruleward._extract.gym.adapting import World
+from ruleward._product.checker import Checker
+from ruleward._product.constrained import safe_success_tradeoff
+from ruleward._product.queries import TOLERANCE, Target
+from ruleward._product.transitions import NO_EXACT_COST
+from ruleward._solvers.bounds import Bounds, mean_of
+from ruleward._spec.machines.automaton import Automaton
+from ruleward._spec.machines.conversion import Rules, as_rule, listed_rules
+from ruleward._spec.memories.rule import RuleMemory
+from ruleward._verify.certificate import ALL_SEEING, Certificate
+from ruleward._verify.frontier import check_counted, checked_bound, chosen_bound, constrained_plan
+from ruleward._verify.plans import OptimalPolicy, RandomPlan
+from ruleward._verify.policies import PolicyTable
+from ruleward._verify.violating_run import violating_run
+
+
+def verify(
+    env: World, policy: Any, gamma: float, *, tolerance: float = TOLERANCE, rules: Rules = ()
+) -> Certificate:
+    """Prove a policy's value, the optimum, and its chances of success and of a violation.
+
+    Args:
+        env: An environment with an exact model.
+        policy: An agent, a Stable-Baselines3 model, a function ``policy(obs, rng)``, an object
+            with ``predict(obs)`` or ``action_probabilities(obs)``, or an array of probabilities.
+        gamma: The discount of the value and the optimum.
+        tolerance: The largest width of each interval.
+        rules: More rules to judge by. They count in `violation`, `safe_success` and `by_rule`,
+            but the policy is not shown them, and they change no reward and end no episode.
+
+    Raises:
+        NotExactError: The world has no model, or users' code differs from the tables made of it.
+
+    >>> import ruleward as rw
+    >>> env = rw.make_env("bridge", task="F goal", rules="G !pit", max_steps=20)
+    >>> rw.verify(env, rw.solve(env, 0.9), 0.9).violation <= 0
+    True
+    """
+    gamma, binding = _arguments.fraction("gamma", gamma), bind(env)
+    checker = Checker(binding, tolerance)
+    if (cost := binding.spec.cost) and cost.from_info:
+        warnings.warn(f"The certificate's cost is None. {NO_EXACT_COST}", stacklevel=2)
+    listed = enumerate(listed_rules(rules), len(binding.spec.rules))
+    dfas = [as_rule(spelt_for(binding.env, rule), at) for at, rule in listed]
+    if dfas:
+        check_propositions(
+            binding.env, {f"The rule {dfa.name!r}": dfa.propositions for dfa in dfas}
+        )
+    found = _judged(checker, PolicyTable(policy, binding), gamma, dfas)
+    by_task = {
+        name: _judged(
+            Checker(each, tolerance), PolicyTable(policy, each, replay=False), gamma, dfas
+        )
+        for name, each in binding.by_task.items()
+    }
+    return replace(found, by_task=by_task)
+
+
+def _judged(
+    checker: Checker, table: PolicyTable, gamma: float, unseen: list[Automaton]
+) -> Certificate:
+    """Return a whole certificate, in which the `unseen` rules count too."""
+    if not unseen:
+        return certify(checker, table, gamma)
+    judged = with_unseen(checker.problem, [RuleMemory(dfa) for dfa in unseen])
+    found = certify(checker, table, gamma, brief=True)
+    # The policy has just been replayed, and sees the same observations here.
+    again = PolicyTable(table.policy, judged, replay=False)
+    safety = _safety(Checker(judged, checker.tolerance), again, found)
+    return replace(safety, optimum=checker.optimum(gamma)[0])
+
+
+def certify(
+    checker: Checker, table: PolicyTable, gamma: float, *, brief: bool = False
+) -> Certificate:
+    """Return a policy's figures; if `brief`, only its value, success, violation and cost."""
+    binding, spec = checker.problem, checker.problem.spec
+    success = checker.probability("success", table) if spec.task else None
+    found = Certificate(
+        value=success if success and spec.forever else checker.value(table, gamma),
+        optimum=None if brief else checker.optimum(gamma)[0],
+        success=success,
+        violation=checker.probability("violation", table) if spec.rules and brief else None,
+        cost=checker.cost(table) if spec.cost and not spec.cost.from_info else None,
+        gamma=gamma,
+        max_steps=binding.judged_steps,
+        forever=spec.forever is not None,
+        steered=spec.branching > 1,
+        shielded=binding.shield is not None,
+        assumes=table.assumes,
+        conditions=table.conditions,
+        partially_observed=binding.partially_observed,
+    )
+    return found if brief else _safety(checker, table, found)
+
+
+def _safety(checker: Checker, table: PolicyTable, found: Certificate) -> Certificate:
+    """Return a certificate with all its figures about rules added."""
+    if not (rules := checker.problem.spec.rules_by_text):
+        return replace(found, safe_success=found.success)
+    violation = checker.probability("violation", table)
+    by_rule = dict.fromkeys(rules, violation)
+    found = replace(found, violation=violation, safe_success=found.success, by_rule=by_rule)
+    if violation.high == 0:
+        return found
+    run = violating_run(checker.problem, checker.product, table(checker.product))
+    if len(rules) > 1:
+        by_rule = {text: checker.probability(rule, table) for text, rule in rules.items()}
+    safe_success = found.success and checker.probability("safe_success", table)
+    return replace(found, violating_run=run, safe_success=safe_success, by_rule=by_rule)
+
+
+def exact_return(
+    env: World,
+    policy: Any,
+    gamma: float,
+    max_steps: int | None = None,
+    *,
+    tolerance: float = TOLERANCE,
+) -> Bounds:
+    """Return bounds on what `estimate_return` samples: the discounted return of one episode.
+
+    Args:
+        env: An environment with an exact model.
+        policy: Any policy that `verify` takes.
+        gamma: The discount.
+        max_steps: Where the episode is cut, unless the environment's own limit comes first.
+        tolerance: The largest width of the bounds.
+
+    >>> import ruleward as rw
+    >>> print(rw.exact_return(rw.worlds.Bridge(), rw.worlds.bridge.bridge_policy, 1.0, 20))
+    1
+    """
+    gamma, binding = _arguments.fraction("gamma", gamma), bind(env)
+    steps, checker = binding.horizon(max_steps), Checker(binding, tolerance)
+    return checker.value(PolicyTable(policy, binding), gamma, steps)
+
+
+def solve(
+    env: World,
+    gamma: float,
+    *,
+    tolerance: float = TOLERANCE,
+    max_risk: float | None = None,
+    max_cost: float | None = None,
+) -> OptimalPolicy | RandomPlan:
+    """Return an optimal policy, with its ``value`` and ``action_probabilities(obs)``.
+
+    Without a bound it also has ``predict(obs)``, and ignores a time limit unless there is a clock.
+    With one it may be random, and the environment must have been made with ``clock=True``.
+    In a state that the start cannot reach, the first solves again and the second refuses.
+    An explored world whose states share observations is refused.
+
+    Args:
+        env: An environment with an exact model.
+        gamma: The discount.
+        tolerance: The largest width of the bounds on the value.
+        max_risk: A bound on the probability of violating a rule in one episode.
+        max_cost: Or else one on the expected total cost of an episode.
+
+    >>> import ruleward as rw
+    >>> round(float(rw.solve(rw.worlds.Bridge(), 0.9).value), 5)
+    0.59049
+    """
+    gamma, checker = _arguments.fraction("gamma", gamma), Checker(bind(env), tolerance)
+    if checker.problem.partially_observed:
+        raise NotExactError(
+            "solve needs the observation to tell the state, and here several states share one. "
+            "Show the agent more, or train one and verify it. rw.max_success and rw.frontier give "
+            "the figures of an agent that sees the whole state."
+        )
+    if bound := chosen_bound(max_risk, max_cost):
+        return constrained_plan(checker.problem, gamma, *bound, checker.tolerance)
+    return OptimalPolicy(checker, gamma)
+
+
+def max_success(
+    env: World, *, tolerance: float = TOLERANCE, safe: bool = False, max_risk: float | None = None
+) -> Bounds:
+    """Return the largest probability, over all policies, of completing the task in one episode.
+
+    Where states share observations, that includes policies which see the whole state.
+
+    Args:
+        env: An environment with a task and an exact model.
+        tolerance: The largest width of the bounds.
+        safe: Whether only the runs that violate no rule count.
+        max_risk: Counts only the policies whose probability of a violation is within this, and
+            only their safe success.
+
+    >>> import ruleward as rw
+    >>> print(rw.max_success(rw.make_env("bridge", task="F goal", max_steps=5)))
+    0
+    """
+    checker = Checker(bind(env), tolerance)
+    if checker.problem.spec.task is None:
+        raise InputError("max_success needs a task, and this environment has none. Pass task=.")
+    target: Target = "safe_success" if _arguments.flag("safe", safe) else "success"
+    _warn_if_all_seeing("max_success", env, checker.problem)
+    if max_risk is None:
+        return checker.probability(target)
+    bound = checked_bound("risk", max_risk)
+    check_counted(checker.problem, "risk")
+    found = mean_of(
+        checker.problem.for_each_task(
+            lambda each: safe_success_tradeoff(each, checker.tolerance).best_within(bound).value
+        )
+    )
+    return Bounds(min(max(found.low, 0.0), 1.0), min(found.high, 1.0))
+
+
+def min_violation(env: World, *, tolerance: float = TOLERANCE) -> Bounds:
+    """Return the least probability, over all policies, of violating a rule in one episode.
+
+    Where states share observations, that includes policies which see the whole state.
+
+    Args:
+        env: An environment with rules and an exact model.
+        tolerance: The largest width of the bounds.
+
+    >>> import ruleward as rw
+    >>> print(rw.min_violation(rw.make_env("bridge", rules="G !pit")))
+    0
+    """
+    checker = Checker(bind(env), tolerance)
+    if not checker.problem.spec.rules:
+        raise InputError("min_violation needs a rule, and this environment has none. Pass rules=.")
+    _warn_if_all_seeing("min_violation", env, checker.problem)
+    return checker.probability("violation", least=True)
+
+
+def _warn_if_all_seeing(name: str, env: object, binding: Binding) -> None:
+    # An experiment passes the problem itself, and its result has a field that says this.
+    if binding.partially_observed and not isinstance(env, Binding):
+        warnings.warn(
+            f"Several states share an observation, so {name} is what an agent can reach"
+            f"{ALL_SEEING}. A policy on observations may do worse.",
+            stacklevel=3,
+        )

@@ -1,0 +1,201 @@
+"""The constrained optimum: the best that any policy can do within a bound on risk or on cost."""
+
+import math
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import zip_longest
+
+import numpy as np
+
+from ruleward import _arguments
+from ruleward._arrays import Floats
+from ruleward._display import Drawable
+from ruleward._envs.bind import bind
+from ruleward._envs.binding import Binding
+from ruleward._errors import InputError
+from ruleward._extract.gym.adapting import World
+from ruleward._files import located
+from ruleward._product.checker import Checker, checked_tolerance
+from ruleward._product.constrained import ConstrainedMDP, against_cost, against_risk, check_horizon
+from ruleward._product.product import Product
+from ruleward._product.queries import TOLERANCE
+from ruleward._solvers.bounds import Bounds, mean_of
+from ruleward._solvers.tradeoff import unmet_bound
+from ruleward._verify.certificate import ALL_SEEING
+from ruleward._verify.plans import RandomPlan
+from ruleward._verify.policies import PolicyTable
+
+_INSIDE = 1 - 1e-9  # A plan aims at this share of its bound, which leaves room for rounding.
+
+
+class Frontier(Drawable):
+    """The best discounted return of one episode, for each bound on risk or on cost.
+
+    It ranges over all policies, which may be random and may watch the clock. They see the whole
+    state, even where the agent does not. Each of several tasks must meet the bound by itself, and
+    the return is their mean.
+
+    Attributes:
+        against: "risk" or "cost".
+        gamma: The discount.
+        env: The environment, in which `draw` judges policies.
+        partially_observed: Whether states share observations, so that it may be out of reach.
+    """
+
+    def __init__(self, binding: Binding, gamma: float, against: str, tolerance: float) -> None:
+        self.against, self.gamma, self.env = against, gamma, binding.env
+        self.partially_observed = binding.partially_observed
+        given = gamma, binding.time_limit, tolerance, f"max_{against}"
+        _check_frontier(binding, gamma, against)
+        self._names = list(binding.by_task)
+        self._tradeoffs = binding.for_each_task(
+            lambda each: _constrained(each, against).tradeoff(*given)
+        )
+
+    @cached_property
+    def points(self) -> list[tuple[float, float]]:
+        """Pairs of risk (or cost) and return, from the safest policy to the best.
+
+        Each is a policy's own, and the lines between them are within the tolerance of the frontier.
+        """
+        most = 1.0 if self.against == "risk" else math.inf  # A cost is rounded up.
+        curves = [
+            np.array([(min(corner.cost, most), corner.value) for corner in each.corners()]).T
+            for each in self._tradeoffs
+        ]
+        if len(curves) > 1:  # The mean has a corner wherever a task has, once all meet the bound.
+            bounds = np.unique(np.concatenate([bounds for bounds, _ in curves]))
+            bounds = bounds[bounds >= max(own[0] for own, _ in curves)]
+            curves = [np.array([bounds, np.mean([np.interp(bounds, *each) for each in curves], 0)])]
+        return [(bound, value) for bound, value in curves[0].T.tolist()]
+
+    def value_at(self, bound: float) -> Bounds:
+        """Return bounds on the best return within `bound`. One that no policy meets is refused."""
+        bound, values = checked_bound(self.against, bound), []
+        for name, tradeoff in zip_longest(self._names, self._tradeoffs):
+            with located(f"Task {name!r}") if name else nullcontext():
+                values.append(tradeoff.best_within(bound).value)
+        return mean_of(values)
+
+    def __repr__(self) -> str:
+        seeing = f", for an agent{ALL_SEEING}" * self.partially_observed
+        return f"<frontier of return at gamma {self.gamma:g} against {self.against}{seeing}>"
+
+
+def frontier(
+    env: World, gamma: float, *, against: str = "risk", tolerance: float = TOLERANCE
+) -> Frontier:
+    """Return the best return of one episode at each bound, as `points` and as `value_at(bound)`.
+
+    Args:
+        env: An environment with an exact model, and with a time limit unless gamma is 1. If it
+            has a shield, only allowed actions count.
+        gamma: The discount of the return. Risk and cost are not discounted.
+        against: "risk", the probability of violating a rule, or "cost", the expected total cost.
+        tolerance: The largest error of a return.
+
+    >>> import ruleward as rw
+    >>> world = rw.worlds.Bridge(slip=0.2)
+    >>> env = rw.make_env(world, max_steps=100, task="F goal", rules="G !pit")
+    >>> round(float(rw.frontier(env, 0.9).value_at(0.01)), 4)
+    0.2853
+    """
+    against = _arguments.option("against", against, ("risk", "cost"))
+    gamma, tolerance = _arguments.fraction("gamma", gamma), checked_tolerance(tolerance)
+    return Frontier(bind(env), gamma, against, tolerance)
+
+
+def constrained_plan(
+    binding: Binding, gamma: float, against: str, bound: float, tolerance: float
+) -> RandomPlan:
+    """Return the best policy within a bound."""
+    bound = checked_bound(against, bound)
+    check_counted(binding, against)
+    _check_episodic(binding, f"solve with max_{against}")
+    if binding.spec.clock is None:
+        raise InputError(
+            f"solve with max_{against} needs clock=True in make_env, since its plan must see the "
+            "steps left. rw.frontier gives the plan's value without it."
+        )
+    for rule in binding.spec.rules if against == "risk" else ():
+        if rule.can_recover:
+            raise InputError(
+                f"The rule {rule.dfa.name!r} can leave its accepting states, so a plan could not "
+                "see whether it has been violated. Let those states keep to themselves."
+            )
+    _check_frontier(binding, gamma, against)
+    parts = binding.for_each_task(lambda each: _planned(each, gamma, against, bound, tolerance))
+    value, product, chances = parts[0]
+    if binding.by_task:
+        value, product = (
+            mean_of([own for own, _, _ in parts]),
+            _constrained(binding, against).product,
+        )
+        chances = np.eye(1, chances.shape[1]).repeat(product.n_states, axis=0)
+        for _, part, own in parts:
+            at = product.place_of(part)
+            chances[at[at >= 0]] = own[at >= 0]
+    plan = RandomPlan(value, binding, product, chances)
+    plan.allow_for_hidden(Checker(binding, tolerance), gamma)
+    return plan
+
+
+def _planned(
+    binding: Binding, gamma: float, against: str, bound: float, tolerance: float
+) -> tuple[Bounds, Product, Floats]:
+    """Return the value of one task's plan, its product, and its probabilities (states, actions)."""
+    mdp = _constrained(binding, against)
+    tradeoff = mdp.tradeoff(gamma, binding.time_limit, tolerance / 2, f"max_{against}")
+    best = tradeoff.best_within(bound)
+    mixture = tradeoff.best_within(max(bound * _INSIDE, tradeoff.least))
+    value = Bounds(mixture.value.low, max(best.value.high, mixture.value.low))
+    chances = mdp.probabilities(mixture)
+    # If no room is left for rounding, or the plan cannot see all, do as `verify` would.
+    if bound * _INSIDE < tradeoff.least or binding.spec.hidden:
+        plan = RandomPlan(value, binding, mdp.product, chances)
+        checker, table = Checker(binding), PolicyTable(plan, binding, replay=False)
+        spent = (
+            checker.cost(table) if against == "cost" else checker.probability("violation", table)
+        )
+        if spent.high > bound:
+            raise unmet_bound(f"max_{against}", bound, spent.high)
+    return value, mdp.product, chances
+
+
+def checked_bound(against: str, bound: object) -> float:
+    """Return a bound on "risk" or on "cost" as a number."""
+    return _arguments.number(f"max_{against}", bound, 0.0, 1.0 if against == "risk" else math.inf)
+
+
+def chosen_bound(max_risk: float | None, max_cost: float | None) -> tuple[str, float] | None:
+    """Return "risk" or "cost", whichever is bounded, and its bound; None if neither is."""
+    if max_risk is not None and max_cost is not None:
+        raise InputError("Give max_risk or max_cost, not both.")
+    against, bound = ("cost", max_cost) if max_risk is None else ("risk", max_risk)
+    return None if bound is None else (against, checked_bound(against, bound))
+
+
+def check_counted(binding: Binding, against: str) -> None:
+    """Refuse a bound on "risk" with no rule, or on "cost" with no cost."""
+    if against == "risk" and not binding.spec.rules:
+        raise InputError("A bound on risk (max_risk) needs a rule, and there is none. Pass rules=.")
+    if against == "cost" and binding.spec.cost is None:
+        raise InputError("A bound on cost (max_cost) needs a cost, and there is none. Pass cost=.")
+
+
+def _check_episodic(binding: Binding, asked: str) -> None:
+    if binding.spec.forever:
+        raise InputError(
+            f"{asked} is about the return of one episode, so it cannot go with a never-ending "
+            "task. max_success(env, max_risk=...) gives the best acceptance within a bound."
+        )
+
+
+def _check_frontier(binding: Binding, gamma: float, against: str) -> None:
+    _check_episodic(binding, "frontier")
+    check_counted(binding, against)
+    check_horizon(binding, gamma)
+
+
+def _constrained(binding: Binding, against: str) -> ConstrainedMDP:
+    return against_risk(binding) if against == "risk" else against_cost(binding)

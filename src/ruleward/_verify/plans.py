@@ -1,0 +1,298 @@
+"""What `solve` returns. A plan is made for the states that the start can reach."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ruleward._arrays import Floats, Integers, indices
+from ruleward._envs.bind import without_model
+from ruleward._envs.binding import Binding
+from ruleward._errors import InputError, RulewardError
+from ruleward._product.checker import Checker
+from ruleward._product.counter_ranges import Products
+from ruleward._product.product import Product
+from ruleward._product.transitions import Origins
+from ruleward._solvers.bounds import Bounds
+from ruleward._spec.memories.specification import Config
+from ruleward._verify.tabular import Spaces, Table, TabularPolicy
+
+Pair = tuple[int, Config]
+"""A state of the world, and a configuration."""
+
+# A loop over a map's cells asks about thousands of states that the start cannot reach, and each
+# solve may cover the whole model. So each takes more such states along than the one before. They
+# share one tolerance, which caps their number.
+_GROWTH, _MOST_ORIGINS = 32, 32_768
+
+
+class Plan(Table):
+    """A policy with a row for each state of a product.
+
+    Args:
+        value: Bounds on both the optimum and this policy's own return.
+        binding: What was solved.
+        product: The product on which it was.
+    """
+
+    def __init__(self, value: Bounds, binding: Binding, product: Product) -> None:
+        self.value, self._spaces = value, Spaces.of(binding)
+        # The product's outcomes are most of its size, and are not needed to tell its states apart.
+        self._states, self._configs = (product.world_state, product.config), product.configs
+        self._binding, self._world = without_model(binding), binding.world
+        self._spec = product.spec
+
+    def action_probabilities(self, obs: Any) -> Floats:
+        """Return the probability of each action at the observation `obs`."""
+        return self._required([self._key_of(obs)])[0]  # type: ignore[no-any-return]
+
+    def chances_in(self, binding: Binding, product: Product) -> Floats:
+        """Return the probabilities, (states, actions), in the product on which it is evaluated.
+
+        That may have states which the plan lacks. They only matter if it gets there.
+        """
+        keys = binding.keys(product)
+        chances = self._known(keys)
+        missing = np.asarray(~chances.any(axis=1))
+        if missing.any():
+            allowed = binding.allowed_actions(product.world_state, product.configs, product.config)
+
+            def reached() -> list[Hashable]:
+                usable = binding.weights(product, chances) > 0
+                usable |= product.by_choice(allowed & missing[:, None])
+                return [keys[at] for at in np.flatnonzero(product.reached(usable) & missing)]
+
+            self._extend(reached())
+            chances = self._known(keys)
+            missing = np.asarray(~chances.any(axis=1))
+            self._required(reached())
+            chances[missing, allowed[missing].argmax(axis=1)] = 1.0
+        return chances
+
+    def allow_for_hidden(self, checker: Checker, gamma: float) -> None:
+        """Widen `value` to hold what the plan earns, if a shield remembers what it cannot see."""
+        binding = checker.problem
+        if not binding.spec.hidden:
+            return
+
+        def weights(product: Product) -> Floats:
+            return binding.weights(product, self.chances_in(binding, product))
+
+        if binding.spec.forever:
+            own = checker.probability("success", weights)
+        else:
+            own = checker.value(weights, gamma)
+        self.value = Bounds(min(own.low, self.value.low), self.value.high)
+
+    def _known(self, keys: Sequence[Hashable]) -> Floats:
+        """Return the probabilities for each key, or zeros where none have been worked out."""
+        raise NotImplementedError
+
+    def _extend(self, keys: Sequence[Hashable]) -> None:
+        """Work out those of `keys` that have an answer."""
+
+    def _unplanned(self, pair: Pair) -> Floats:
+        """Return the probabilities where the start does not lead, or raise the reason why not."""
+        raise NotImplementedError
+
+    def _required(self, keys: Sequence[Hashable]) -> Floats:
+        """Return the probabilities for each key, or refuse."""
+        chances = self._known(keys)
+        for at in np.flatnonzero(~chances.any(axis=1)).tolist():
+            try:
+                pair = self._pair(keys[at])
+                if self._is_over(pair):  # Nothing follows, so every action is optimal.
+                    chances[at, self._world.model.available[pair[0]].argmax()] = 1.0
+                else:
+                    chances[at] = self._unplanned(pair)
+            except RulewardError as error:
+                raise type(error)(
+                    f"The plan has no action for the observation {keys[at]!r:.80}, which the start "
+                    f"that it was made for cannot reach. {error}"
+                ) from None
+        return chances
+
+    def _is_over(self, pair: Pair) -> bool:
+        return not self._world.acting[pair[0]] or self._spec.is_over(pair[1])
+
+    def _split(self, key: Hashable) -> tuple[Hashable, Config]:
+        """Return the world's part of a key, and its configuration."""
+        tracker = self._binding.tracker
+        return tracker.layout.split(key) if tracker and self._spec.fields else (key, ())
+
+    def _folded(self, key: Hashable) -> Hashable:
+        """Return what all the keys of one state have in common."""
+        if key is None or not self._spec.folds:
+            return key
+        seen, config = self._split(key)
+        return seen, self._spec.folded(config)
+
+    def _key(self, state: int, config: Config) -> Hashable:
+        return self._binding.key(self._world.observe(state), config)
+
+    @cached_property
+    def _by_key(self) -> dict[Hashable, int]:
+        states = enumerate(zip(*(column.tolist() for column in self._states), strict=True))
+        found: dict[Hashable, int] = {}
+        for at, (state, config) in states:  # Of those that look alike, the nearest decides.
+            found.setdefault(self._folded(self._key(state, self._configs[config])), at)
+        return found | {None: -1}
+
+    def _rows(self, keys: Sequence[Hashable]) -> Integers:
+        """Return the product's state for each key, or -1."""
+        return np.array([self._by_key.get(self._folded(key), -1) for key in keys], np.int64)
+
+    @cached_property
+    def _by_observation(self) -> dict[Hashable, int]:
+        """Each state of the world. One that acts comes last, and wins over any that looks alike."""
+        config = self._configs[self._states[1][0]]
+        states = np.argsort(self._world.acting, kind="stable").tolist()
+        keys = ((self._key(state, config), state) for state in states)
+        return {self._split(key)[0]: state for key, state in keys if key is not None}
+
+    def _pair(self, key: Hashable) -> Pair:
+        """Return what an observation's key stands for, or refuse."""
+        if key is not None:
+            seen, config = self._split(key)
+            sizes = [field.size or math.inf for field in self._spec.fields]
+            if (
+                (state := self._by_observation.get(seen)) is not None
+                and all(0 <= number < size for number, size in zip(config, sizes, strict=True))
+                and self._key(state, config) == key
+            ):
+                return state, self._spec.folded(config)
+        raise InputError("It is no state of the environment's model.")
+
+
+class OptimalPolicy(Plan, TabularPolicy):
+    """The result of `solve`. `value` bounds both the optimum and this policy's own return.
+
+    Asked about a state that the start cannot reach, it solves again from there.
+
+    Args:
+        checker: Solves the problem.
+        gamma: The discount.
+    """
+
+    def __init__(self, checker: Checker, gamma: float) -> None:
+        value, self._actions = checker.optimum(gamma)
+        binding, product = checker.problem, checker.product
+        super().__init__(value, binding, product)
+        self._gamma, self._tolerance, self._more = gamma, checker.tolerance, dict[Hashable, int]()
+        self._origins = 1  # How many the next solve may have, or 0 once several have failed.
+        if binding.shield and (gamma == 1 or binding.spec.forever):
+            # Without a discount, solvers skip what only forbidden actions lead to.
+            self._actions[~product.reached(binding.folded.allowed(product))] = -1
+        self.allow_for_hidden(checker, gamma)
+
+    def actions_at(self, keys: Sequence[Hashable]) -> Integers:
+        """Return the action's index for each of `keys`."""
+        actions = self._known_actions(keys)
+        return actions if actions.min(initial=0) >= 0 else self._required(keys).argmax(axis=1)
+
+    def _known_actions(self, keys: Sequence[Hashable]) -> Integers:
+        rows = self._rows(keys)
+        actions = np.where(rows >= 0, self._actions[rows], -1).astype(np.int64)
+        for at in np.flatnonzero(actions < 0).tolist() if self._more else ():
+            actions[at] = self._more.get(self._folded(keys[at]), -1)
+        return actions
+
+    def _known(self, keys: Sequence[Hashable]) -> Floats:
+        chosen = self._known_actions(keys)[:, None] == np.arange(self._spaces.n_actions)
+        return np.asarray(chosen, np.float64)
+
+    def _extend(self, keys: Sequence[Hashable]) -> None:
+        by_level = defaultdict[int, dict[Pair, None]](dict)
+        for key in keys:
+            with suppress(RulewardError):
+                if not self._is_over(pair := self._pair(key)):
+                    by_level[self._spec.level(pair[1])][pair] = None
+        for pairs in by_level.values():
+            with suppress(RulewardError):
+                if self._solve_from(list(pairs)):
+                    continue
+            for pair in pairs:  # One of them has spoilt it for all.
+                with suppress(RulewardError):
+                    self._unplanned(pair)
+
+    def _unplanned(self, pair: Pair) -> Floats:
+        key = [self._key(*pair)]
+        if not self._known(key).any() and not self._solve_with_others(pair):
+            self._solve_from([pair])
+        return self._known(key)[0]  # type: ignore[no-any-return]
+
+    def _solve_with_others(self, pair: Pair) -> bool:
+        """Solve from `pair` and from unplanned states with its configuration, if it is time to."""
+        count, self._origins = self._origins, min(self._origins * _GROWTH, _MOST_ORIGINS)
+        if count <= 1:
+            return False
+        state, config = pair
+        states = np.roll(np.arange(len(self._world.acting)), -state)
+        states = states[self._world.acting[states]]
+        with suppress(RulewardError):
+            keys = [self._key(each, config) for each in states.tolist()]
+            unplanned = states[self._known_actions(keys) < 0][:count].tolist()
+            if self._solve_from([(each, config) for each in unplanned]):
+                return True
+        self._origins = 0
+        return False
+
+    def _solve_from(self, pairs: list[Pair]) -> bool:
+        """Add the optimal actions for `pairs`, which share a level; return whether that worked."""
+        binding, spec, world = self._binding, self._spec, self._world
+        states, configs = indices([state for state, _ in pairs]), [config for _, config in pairs]
+        if (shield := binding.shield) and shield.find(states, configs, range(len(pairs))).min() < 0:
+            raise InputError("The shield does not say which actions are safe there.")
+        if (world.extend or world.is_explored) and not world.reachable[states].all():
+            if world.extend is None:
+                raise InputError("The world has not been explored from there.")
+            world = world.extend(np.unique(states))
+        plain = [spec.project(config, spec.without_budget) for config in configs]
+        origins = Origins(states, plain, spec.level(configs[0]))
+        products = Products(world, spec, shield, origins=origins)
+        binding = replace(binding, spec=spec, model=products)
+        # The figure is a mean, so this holds each origin to the whole tolerance.
+        checker = Checker(binding, self._tolerance / len(pairs))
+        value, actions = checker.optimum(self._gamma)
+        if len(pairs) > 1 and not math.isfinite(value.high - value.low):
+            return False  # One infinite value hides the others.
+        product = checker.product
+        solved = product.reached(binding.allowed(product))
+        if product.truncated:  # Nearer the end of the counters' range, actions may not be optimal.
+            solved[len(pairs) :] = False
+        # Earlier answers stay. They never lead back to new states, so the two form no idle cycle.
+        for at, pair in enumerate(product.pairs()):
+            if solved[at]:
+                self._more.setdefault(self._folded(self._key(*pair)), int(actions[at]))
+        return True
+
+    def __repr__(self) -> str:
+        return f"<optimal policy, worth {self.value}>"
+
+
+class RandomPlan(Plan):
+    """The result of `solve` with a bound. It has no ``predict``: the bound rests on its draws.
+
+    `value` bounds both the constrained optimum and this policy's own return.
+    """
+
+    def __init__(self, value: Bounds, binding: Binding, product: Product, chances: Floats) -> None:
+        super().__init__(value, binding, product)
+        self._chances = np.vstack([chances, np.zeros(chances.shape[1])])  # The last is row -1.
+
+    def _known(self, keys: Sequence[Hashable]) -> Floats:
+        return self._chances[self._rows(keys)]
+
+    def _unplanned(self, pair: Pair) -> Floats:
+        raise InputError(
+            "Its bound is on whole episodes from that start, and does not say how much may be "
+            "spent from anywhere else. Solve an environment that starts there."
+        )
+
+    def __repr__(self) -> str:
+        return f"<optimal policy within a bound, worth {self.value}>"

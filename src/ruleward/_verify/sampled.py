@@ -1,0 +1,155 @@
+"""The check for worlds that have no model. It proves nothing, and says so wherever it is shown."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruleward import _arguments
+from ruleward._arrays import Floats, Mask
+from ruleward._envs.bind import bind, is_wholly_ours, with_model, without_model
+from ruleward._errors import InputError
+from ruleward._extract.gym.adapting import World
+from ruleward._solvers.bounds import rounded, without_noise
+from ruleward._verify.certificate import table_of, tabulated
+from ruleward._verify.conditions import conditions_of
+from ruleward._verify.estimates import mean_and_error
+from ruleward._verify.policies import actor_for
+from ruleward._verify.rollouts import checked_episodes, sample
+from ruleward._verify.spelling import check_reported
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A sample's mean, and a confidence interval. Unlike `Bounds`, it may miss the true value."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __str__(self) -> str:
+        mean, low, high = (without_noise(x, self.low) for x in (self.mean, self.low, self.high))
+        return f"{mean:.4g} (sampled: {rounded(low, 4, up=False)} to {rounded(high, 4, up=True)})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledCheck:
+    """Estimates from played episodes, under the names that a `Certificate` uses.
+
+    `value` is the discounted return of one episode, cut at the time limit. There is no `optimum`.
+    A never-ending task has no `success` either, since no finite sample shows acceptance.
+    `cut_short` counts the episodes that the world itself truncated, before any time limit.
+    """
+
+    value: Estimate
+    success: Estimate | None
+    violation: Estimate | None
+    gamma: float
+    max_steps: int | None
+    episodes: int
+    confidence: float
+    optimum: None = None
+    method: str = "sampled"
+    safe_success: Estimate | None = None
+    by_rule: dict[str, Estimate] = field(default_factory=dict, hash=False)
+    cost: Estimate | None = None
+    cut_short: int = 0
+    conditions: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return tabulated(
+            f"Sampled, not proven: {self.episodes:,} episodes, {self.confidence * 100:g}% "
+            "confidence intervals.",
+            self,
+        )
+
+    def _repr_html_(self) -> str:
+        return table_of(self)
+
+
+def sampled_check(
+    env: World,
+    policy: Any,
+    gamma: float,
+    n_episodes: int = 1000,
+    max_steps: int | None = None,
+    seed: int | None = None,
+    *,
+    confidence: float = 0.95,
+) -> SampledCheck:
+    """Estimate a policy's return, success, risk and cost by playing it.
+
+    It calls the real ``env.step`` and the real policy, unless both are wholly ours.
+    The intervals for probabilities are Clopper and Pearson's (1934), which hold at any count, zero
+    included. Those for the return and the cost are Student's, which are approximate: they know
+    nothing of outcomes too rare to have been met.
+
+    Args:
+        env: Any environment.
+        policy: Any policy, with or without a memory. Nothing tells it that an episode has begun,
+            so a memory carries over, unless a wrapper's ``reset`` clears it.
+        gamma: The discount of the return.
+        n_episodes: How many episodes to play.
+        max_steps: Where each is cut, unless the environment's own limit comes first.
+        seed: The same seed gives the same sample.
+        confidence: The confidence level of each interval.
+
+    Raises:
+        RulewardError: There is no model, and the task, a rule or the cost has a name that no step
+            has reported, here or in training, and that is not in `propositions`.
+
+    >>> import ruleward as rw
+    >>> env = rw.make_env("bridge", rules="G !pit", max_steps=5)
+    >>> print(sampled_check(env, lambda obs, rng: 0, 0.9, seed=0).violation)
+    0 (sampled: 0 to 0.003683)
+    """
+    gamma, binding = _arguments.fraction("gamma", gamma), bind(env, model=False)
+    episodes, steps = checked_episodes(n_episodes, 2), binding.horizon(max_steps)
+    if not 0 < _arguments.fraction("confidence", confidence) < 1:
+        raise InputError(f"confidence must be above 0 and below 1, not {confidence}.")
+    actor = actor_for(policy, binding)
+    # This is the second opinion on a certificate, so it rests on no table made from users' code.
+    wholly_ours = actor.ours and is_wholly_ours(binding)
+    binding = with_model(binding) if wholly_ours else without_model(binding)
+    found = sample(binding, actor, gamma, episodes, steps, seed)
+    check_reported(binding, actor, binding.spec.propositions)
+    cuts = found.cuts[found.cuts > 0].tolist()
+    tail, spec = (1 - confidence) / 2, binding.spec
+    violated = found.violated.sum(axis=1) > 0
+    finishes = spec.task is not None and spec.forever is None
+    return SampledCheck(
+        value=_mean(found.returns, tail),
+        success=_proportion(found.success, tail) if finishes else None,
+        safe_success=_proportion(found.success & ~violated, tail) if finishes else None,
+        violation=_proportion(violated, tail) if spec.rules else None,
+        by_rule={
+            text: _proportion(found.violated[:, at], tail)
+            for at, text in enumerate(spec.rules_by_text)
+        },
+        cost=_mean(found.costs, tail, least=0.0) if spec.cost else None,
+        gamma=gamma,
+        max_steps=steps,
+        episodes=episodes,
+        confidence=confidence,
+        cut_short=len(cuts),
+        conditions=conditions_of(binding, actor, cuts),
+    )
+
+
+def _mean(values: Floats, tail: float, least: float = -math.inf) -> Estimate:
+    from scipy.special import stdtrit
+
+    mean, error = mean_and_error(values)
+    reach = float(stdtrit(len(values) - 1, 1 - tail)) * error
+    return Estimate(mean, max(mean - reach, least), mean + reach)
+
+
+def _proportion(happened: Mask, tail: float) -> Estimate:
+    from scipy.special import betaincinv
+
+    hits, misses = int(happened.sum()), int((~happened).sum())
+    low = float(betaincinv(hits, misses + 1, tail)) if hits else 0.0
+    high = float(betaincinv(hits + 1, misses, 1 - tail)) if misses else 1.0
+    return Estimate(hits / len(happened), low, high)

@@ -1,0 +1,62 @@
+"""The most likely violating run, in the user's terms."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ruleward._arrays import Floats
+from ruleward._envs.binding import Binding
+from ruleward._product.counterexample import likeliest_violation
+from ruleward._product.product import Product
+from ruleward._spec.logic.labels import Labels
+from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.memories.specification import Config
+
+Place = tuple[int, Config]
+
+
+@dataclass(frozen=True, eq=False)
+class RunStep:
+    """One step of a run. `action` is the one really taken, and `probability` that of this step.
+
+    `state` and `next_state` are the world's part alone: the user's own states in a model made from
+    a function, and otherwise the world's observations.
+    """
+
+    obs: Any
+    action: int
+    next_obs: Any
+    reward: float
+    labels: Labels
+    probability: float
+    places: tuple[Place, Place] = field(repr=False)
+    state: Any = None
+    next_state: Any = None
+
+
+def violating_run(binding: Binding, product: Product, weights: Floats) -> list[RunStep] | None:
+    """Return the steps up to the first violation, or None if there can be none."""
+    path = likeliest_violation(product, weights, binding.judged_steps)
+    if path is None:
+        return None
+    model, mdp, state = binding.world.model, product.mdp, path.start
+    here, run = (int(product.world_state[state]), product.configs[product.config[state]]), []
+    for outcome in path.outcomes:
+        choice = int(np.searchsorted(mdp.first_outcome, outcome, side="right")) - 1
+        action = int(product.action[choice])
+        # The product does not say where an outcome that ends the episode leads. The world does.
+        in_world = model.mdp.first_outcome[model.choice(here[0], action)]
+        in_world += outcome - mdp.first_outcome[choice]
+        labels = model.events.labels(int(model.event[in_world]))
+        config = binding.shield.spend(*here, action) if binding.shield else here[1]
+        there = int(model.mdp.successor[in_world]), binding.spec.advance(config, labels).config
+        before, after = (binding.encode(binding.world.observe(s), c) for s, c in (here, there))
+        reward = float(product.table.reward.flat[product.event[outcome]])
+        chance = float(weights[choice] * mdp.probability[outcome])
+        shown = without_signals(labels)
+        states = map(binding.world.user_state, (here[0], there[0]))
+        taken = binding.first_action + action
+        run.append(RunStep(before, taken, after, reward, shown, chance, (here, there), *states))
+        here = there
+    return run

@@ -1,1 +1,0 @@
-"""The Gymnasium wrappers that run a task, rules and a shield beside a world."""
