@@ -7,8 +7,8 @@ import gymnasium
 
 from ruleward import _arguments
 from ruleward._envs.clock_wrapper import Clock
-from ruleward._envs.cross_product import CrossProduct
-from ruleward._envs.monitor import SafetyMonitor
+from ruleward._envs.cross_product_wrapper import CrossProduct
+from ruleward._envs.monitor_wrapper import SafetyMonitor
 from ruleward._envs.statistics import refuse_if_cut_short
 from ruleward._errors import InputError, suggestion
 from ruleward._extract.checks.reading import check_propositions
@@ -126,7 +126,9 @@ def make_env(
         refuse_if_cut_short(env)
     if max_risk is None:
         return env
-    from ruleward._envs.shield import Shield  # It brings in Numba, which nothing above needs.
+    from ruleward._envs.shield_wrapper import (
+        Shield,  # It brings in Numba, which nothing above needs.
+    )
 
     return Shield(env, max_risk, kind=shield)
 

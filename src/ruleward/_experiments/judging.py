@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ruleward._envs.binding import Binding
-from ruleward._envs.shield import Shield, best_success
+from ruleward._envs.shield_wrapper import Shield, best_success
 from ruleward._errors import LimitError, RulewardError
 from ruleward._experiments.result import Interval, SampleResult, ShieldResult, TaskResult
 from ruleward._experiments.sections import CheckSection

@@ -13,8 +13,8 @@ from ruleward._envs.binding import Binding
 from ruleward._envs.layout import is_numeric
 from ruleward._envs.make_env import make_env
 from ruleward._envs.model import Model
-from ruleward._envs.monitor import SafetyMonitor
-from ruleward._envs.shield import Shield
+from ruleward._envs.monitor_wrapper import SafetyMonitor
+from ruleward._envs.shield_wrapper import Shield
 from ruleward._errors import InputError, RulewardError
 from ruleward._experiments.checkpointing import affordable_checkpoints
 from ruleward._experiments.deep import DeepAgent, network_obs_type

@@ -9,7 +9,7 @@ from gymnasium.spaces import MultiDiscrete
 
 from ruleward import _arguments
 from ruleward._arrays import Array, indices
-from ruleward._envs.cross_product import CrossProduct
+from ruleward._envs.cross_product_wrapper import CrossProduct
 from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import Env
 from ruleward._extract.gym.labelled import LabelFunction

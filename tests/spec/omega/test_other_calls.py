@@ -6,7 +6,7 @@ from specimens import patrol_world, stepped
 
 import ruleward as rw
 from ruleward._envs.bind import bind
-from ruleward._envs.shield import _without_idle_steering
+from ruleward._envs.shield_wrapper import _without_idle_steering
 from ruleward._product.acceptance import patrol_rewards
 from ruleward._product.shield_table import FORBIDDEN
 

@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.text import Text
 
 from ruleward._envs.bind import bind
-from ruleward._envs.shield import Shield
+from ruleward._envs.shield_wrapper import Shield
 from ruleward._extract.gym.adapting import Env, innermost
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._extract.gym.labelled import labeller_of

@@ -17,6 +17,7 @@ from ruleward._envs.shielding import Shielding
 from ruleward._errors import InputError, LimitError
 from ruleward._extract.checks.trials import under_shield
 from ruleward._extract.gym.adapting import World, check_order
+from ruleward._extract.gym.specs import Layer
 from ruleward._product.checker import Checker
 from ruleward._product.counter_ranges import Products
 from ruleward._product.product import Product
@@ -38,7 +39,7 @@ from ruleward._spec.memories.level import BudgetMemory
 _RANGES_TRIED = 3
 
 
-class Shield(Shielding, RecordConstructorArgs):
+class Shield(Shielding, Layer, RecordConstructorArgs):
     """Forbids actions so that, under every policy, a violation is no likelier than `max_risk`.
 
     ``info["shield"]`` says whether the action was "replaced", and which "action" was taken. Every
