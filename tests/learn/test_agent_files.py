@@ -39,12 +39,16 @@ def test_a_file_cut_short_is_named(tmp_path, length):
         rw.load_agent(tmp_path / "cut.npz")
 
 
-def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+@pytest.mark.parametrize(
+    ("version", "message"),
+    [(99, "Upgrade"), *((each, f"version {each}, which no release") for each in (2, 3, 4))],
+)
+def test_a_format_that_is_newer_or_was_never_released_is_named(tmp_path, version, message):
     with np.load(SAMPLE) as archive:
         arrays = dict(archive)
-    newer = arrays.pop("document").tobytes().replace(b'"version": 1', b'"version": 99')
+    newer = arrays.pop("document").tobytes().replace(b'"version": 1', b'"version": %d' % version)
     np.savez(tmp_path / "new.npz", document=np.frombuffer(newer, np.uint8), **arrays)
-    with pytest.raises(rw.RulewardError, match="Upgrade"):
+    with pytest.raises(rw.RulewardError, match=message):
         rw.load_agent(tmp_path / "new.npz")
 
 

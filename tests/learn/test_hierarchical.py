@@ -1,10 +1,9 @@
 """The hierarchical learner: known answers, both paths, its files and its refusals."""
 
-from pathlib import Path
-
 import gymnasium
 import numpy as np
 import pytest
+from released.second import FOLDER
 
 import ruleward as rw
 from ruleward._errors import InputError
@@ -89,13 +88,7 @@ def test_a_loaded_agent_goes_on_as_the_saved_one(tmp_path, wrap):
     np.testing.assert_array_equal(loaded.lengths, agent.lengths)
 
 
-SAMPLE = Path(__file__).with_name("agent_v3_hierarchical.npz")
-
-
-def test_a_stored_agent_opens_and_learns_on():
-    env = corridor("Xa A  abX", "F(wood & F toolshed)")
-    agent = rw.load_agent(SAMPLE).learn(env, steps=10)
-    assert float(rw.verify(env, agent, 0.9).value) == pytest.approx(0.9**7, abs=1e-5)
+SAMPLE = FOLDER / "agent_options.npz"
 
 
 @pytest.mark.parametrize("name", ["controller", "policies", "returns"])

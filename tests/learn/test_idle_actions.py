@@ -1,15 +1,16 @@
 """At gamma 1, staying put for nothing looks as good as the best action."""
 
-from pathlib import Path
+import json
 
 import numpy as np
 import pytest
+from released.second import FOLDER
 from specimens import stepped
 
 import ruleward as rw
 
 STAY, END = [(1, 0, 0, False)], [(1, 0, 1, True)]
-SAMPLE = Path(__file__).with_name("agent_v4_undiscounted.npz")
+SAMPLE = FOLDER / "agent_undiscounted.npz"
 
 
 def trained(learner, env, **given):
@@ -63,7 +64,9 @@ def test_the_stored_sample_avoids_idling_and_an_earlier_version_predicts_as_it_d
     assert rw.load_agent(SAMPLE).predict(0) == 1
     with np.load(SAMPLE) as archive:
         arrays = {name: archive[name] for name in ("q", "rewards", "lengths")}
-        older = archive["document"].tobytes().replace(b'"version": 4', b'"version": 1')
+        document = json.loads(archive["document"].tobytes())
+    del document["moves"]
+    older = json.dumps(document | {"version": 1}).encode()
     np.savez(tmp_path / "old.npz", document=np.frombuffer(older, np.uint8), **arrays)
     assert rw.load_agent(tmp_path / "old.npz").predict(0) == 0
 

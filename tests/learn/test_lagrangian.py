@@ -1,7 +1,5 @@
 """Primal-dual Q-learning, against multipliers that can be worked out by hand."""
 
-from pathlib import Path
-
 import gymnasium
 import numpy as np
 import pytest
@@ -93,12 +91,6 @@ def test_checkpoints_change_nothing_and_a_loaded_agent_goes_on_alike(tmp_path):
     assert loaded.multiplier == plain.multiplier > 0
     assert loaded.learn(env, 200).multiplier == plain.learn(env, 200).multiplier
     assert np.array_equal(loaded.q_table, plain.q_table)
-
-
-def test_a_stored_agent_opens_and_its_multiplier_goes_on():
-    agent = rw.load_agent(Path(__file__).with_name("agent_v2_lagrangian.npz"))
-    assert agent.multiplier == 7.5
-    assert agent.learn(corridor(cost={"w": 3}), 2).multiplier == 10
 
 
 @pytest.mark.parametrize(

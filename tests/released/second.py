@@ -67,6 +67,13 @@ def write_agent(name):
     learner(make(), steps=1500, gamma=GAMMA, seed=0).save(FOLDER / f"agent_{name}.npz")
 
 
+def write_undiscounted_agent():
+    """At gamma 1, a file also records which actions stayed put."""
+    world = rw.Model.from_outcomes([[[(1, 0, 0, False)], [(1, 0, 1, True)]]])
+    agent = rw.q_learning(world, steps=400, gamma=1, alpha=1, epsilon=0.5, seed=0)
+    agent.save(FOLDER / "agent_undiscounted.npz")
+
+
 def values_of(agent):
     table = agent.q_table
     if isinstance(table, np.ndarray):
@@ -305,6 +312,7 @@ def main():
     FOLDER.mkdir()
     for name in AGENTS:
         write_agent(name)
+    write_undiscounted_agent()
     write_networks()
     write_specs()
     write_run()

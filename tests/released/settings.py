@@ -104,6 +104,17 @@ def taxi(**options):
     )
 
 
+def an_array(env):
+    space = env.as_env() if isinstance(env, rw.Model) else env
+    states, actions = np.indices((space.observation_space.n, space.action_space.n))
+    weights = 1.0 + (3 * states + 5 * actions) % 7
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def a_function(env):
+    return lambda obs, rng: int(np.sum(obs)) * 3 // 2 % 4
+
+
 def observations(env):
     """Return every "flat" or "discrete" observation, with counters up to HIGHEST_COUNTER."""
     space = (env.as_env() if isinstance(env, rw.Model) else env).observation_space

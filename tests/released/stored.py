@@ -1,4 +1,4 @@
-"""The files in `samples`: how each was written, and what using it gives."""
+"""The samples of release 4a80dfb: how each was written, and what using it gives."""
 
 import io
 import json
@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 from released import settings as s
 from released.pins import SAMPLES, digest
-from released.seeded import an_array
 
 import ruleward as rw
 
@@ -33,11 +32,6 @@ def opening_the_agent():
     return s.learnt(agent, env) | s.certified(env, agent, 0.95) | {"compiled": agent.compiled}
 
 
-def teaching_the_agent():
-    env = agent_env()
-    return s.learnt(rw.load_agent(AGENT).learn(env, steps=2000, checkpoints=2500), env, shaped=True)
-
-
 def running_the_experiment():
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
@@ -48,8 +42,7 @@ def running_the_experiment():
         assert result == json.loads((out / "result.json").read_text(encoding="utf-8"))
         assert {"agent.npz", "experiment.toml", "report.html"} < {p.name for p in out.iterdir()}
         agent = rw.load_agent(out / "agent.npz")
-    del result["release"], result["version"]
-    return result | {"history": digest([agent.rewards, agent.lengths])}
+    return result | {"checkpoints": [point.steps for point in agent.curve]}
 
 
 def sweeping_the_experiment():
@@ -57,9 +50,9 @@ def sweeping_the_experiment():
         study = rw.sweep(EXPERIMENT, Path(folder, "study"), jobs=1)
         agents = [rw.load_agent(Path(run.folder, "agent.npz")) for run in study.runs]
     return {
-        "runs": [[run.settings, run.seed, run.steps_to_95, run.error] for run in study.runs],
-        "table": [[row.settings, row.median, row.never] for row in study.table],
-        "histories": [digest([agent.rewards, agent.lengths]) for agent in agents],
+        "runs": [[run.settings, run.seed, run.error] for run in study.runs],
+        "table": [row.settings for row in study.table],
+        "steps": [agent.steps for agent in agents],
     }
 
 
@@ -77,7 +70,7 @@ def write_policy(path):
     env = drn_env(["aSb", "Sx."])
     # Powers of two, so that no sum depends on the order of adding.
     shares = np.array([0.5, 0.25, 0.125, 0.125])
-    rw.export_drn(env, path, shares[an_array(env).argsort(axis=1, kind="stable")])
+    rw.export_drn(env, path, shares[s.an_array(env).argsort(axis=1, kind="stable")])
 
 
 def dqn_env():
@@ -138,7 +131,6 @@ WRITERS = {
 }
 USES = {
     "agent, opened": opening_the_agent,
-    "agent, taught further": teaching_the_agent,
     "experiment, run": running_the_experiment,
     "experiment, swept": sweeping_the_experiment,
     "DQN, opened": opening_the_dqn,

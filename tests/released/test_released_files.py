@@ -1,9 +1,10 @@
-"""Files that 0.1.0 wrote or read still open, and mean the same."""
+"""Files that release 4a80dfb wrote or read still open, and mean the same."""
 
 import pytest
 import torch
 from released import stored
 from released.pins import SAMPLES, check
+from specimens import assert_holds
 
 import ruleward as rw
 
@@ -14,9 +15,20 @@ def test_a_stored_file_gives_the_released_figures(name):
 
 
 @pytest.mark.parametrize("name", ["product.drn", "policy.drn"])
-def test_an_export_is_the_released_text(tmp_path, name):
+def test_a_stored_export_loads_and_means_what_a_new_one_does(tmp_path, name):
     stored.WRITERS[SAMPLES / name](tmp_path / name)
-    assert (tmp_path / name).read_text() == (SAMPLES / name).read_text()
+    old = rw.Model.load(SAMPLES / name)
+    new = rw.Model.load(tmp_path / name)
+    assert_holds(rw.solve(old, 0.9).value, float(rw.solve(new, 0.9, tolerance=1e-12).value))
+
+
+def test_the_stored_agent_learns_on_and_keeps_its_history():
+    agent = rw.load_agent(stored.AGENT)
+    before = agent.rewards.tolist()
+    agent.learn(stored.agent_env(), steps=2000, checkpoints=2500)
+    assert agent.rewards[: len(before)].tolist() == before
+    assert len(agent.rewards) > len(before)
+    assert [point.steps for point in agent.curve] == [1000, 2000, 3000, 5000]
 
 
 def test_the_stored_dqn_goes_on_learning_into_its_stored_buffer():

@@ -28,11 +28,10 @@ from ruleward._spec.machines.building import counter_values
 from ruleward._verify.tabular import Spaces
 
 VERSION = 5
-"""Version 2 adds a constraint, 3 options, 4 the moves that are recorded at gamma 1, and 5 the
-layout and the first action."""
-_WITH_MOVES = 4  # This version always has them. A later one says whether it does.
+_RELEASED_VERSIONS = (1, 5)
+"""Version 1 has no constraint, options, moves, layout or first action."""
 _FORMAT = "ruleward agent"
-_ARRAYS = ("document", "q", "rewards", "lengths")
+_ARRAYS = ("q", "rewards", "lengths")
 # What zipfile, NumPy, json and our own reading raise on a damaged file.
 _READ_ERRORS = (
     ValueError,
@@ -134,10 +133,12 @@ def load(path: PathLike) -> Knowledge:
     with located(path):
         try:
             with as_path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
+                document = json.loads(_array(archive, "document").tobytes())
+                _check_format(document)
                 arrays = {name: _array(archive, name) for name in _ARRAYS}
-                document = json.loads(arrays["document"].tobytes())
-                arrays |= {name: _array(archive, name) for name in TABLES if "options" in document}
-                if document["version"] == _WITH_MOVES or "moves" in document:
+                if "options" in document:
+                    arrays |= {name: _array(archive, name) for name in TABLES}
+                if "moves" in document:
                     arrays["moves"] = _array(archive, "moves")
             return _knowledge(document, arrays)
         except RulewardError:
@@ -150,6 +151,18 @@ def load(path: PathLike) -> Knowledge:
             raise InputError(
                 "this is not a Ruleward agent, or it is damaged or cut short."
             ) from None
+
+
+def _check_format(document: dict[str, Any]) -> None:
+    if document["format"] != _FORMAT:
+        raise ValueError
+    version = document["version"]
+    check_version(version, VERSION, "agent")
+    if version not in _RELEASED_VERSIONS:
+        raise InputError(
+            f"this agent has format version {version}, which no release of Ruleward wrote. "
+            "Train it again."
+        )
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> Array:
@@ -171,9 +184,6 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
 
 
 def _knowledge(document: dict[str, Any], arrays: Any) -> Knowledge:
-    if document["format"] != _FORMAT:
-        raise ValueError
-    check_version(document["version"], VERSION, "agent")
     settings: dict[str, Any] = {
         name: SCHEDULES[value.pop("kind")](**value) if isinstance(value, dict) else value
         for name, value in document["settings"].items()
@@ -182,7 +192,7 @@ def _knowledge(document: dict[str, Any], arrays: Any) -> Knowledge:
     rng.bit_generator.state = document["rng"]
     met = [counter_values("counters_met", each) for each in document["counters_met"]]
     table, history = _table(document["keys"], arrays["q"], spaces), _history(document, arrays)
-    # An earlier version does not say what its actions did. It goes on choosing by Q alone.
+    # Version 1 does not say what its actions did. It goes on choosing by Q alone.
     if (moves := arrays.get("moves")) is not None:
         if moves.shape != arrays["q"].shape or moves.dtype != np.uint8:
             raise ValueError
@@ -204,7 +214,7 @@ def _knowledge(document: dict[str, Any], arrays: Any) -> Knowledge:
 
 
 def _spaces(stored: dict[str, Any]) -> Spaces:
-    """Read the spaces. Before version 5, actions started at 0 and the layout was not kept."""
+    """Read the spaces. In version 1, actions started at 0 and the layout was not kept."""
     spaces = Spaces(**stored)
     texts = spaces.observations, spaces.layout or "", *spaces.rules, *spaces.tasks
     if type(spaces.first_action) is not int or not all(isinstance(each, str) for each in texts):

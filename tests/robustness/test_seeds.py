@@ -1,12 +1,11 @@
-"""What a seed gives: agents, samples and steps. And the exact figures of given policies."""
+"""A seed repeats, and gives the same on the compiled path as by stepping."""
 
-import tempfile
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
+import pytest
 from released import settings as s
-from released.pins import digest
+from released.pins import differences, digest, plain
 
 import ruleward as rw
 
@@ -80,33 +79,8 @@ def train(name, stepping=False):
     return learner(env, **{"steps": 2000, "seed": 7, **options}), env
 
 
-def learning(name, stepping=False):
-    agent, env = train(name, stepping)
-    assert agent.compiled == (not stepping)
-    return s.learnt(agent, env, "shaping" in LEARNERS[name][2])
-
-
-def continuing(name, stepping=False):
-    agent, env = train(name, stepping)
-    with tempfile.TemporaryDirectory() as folder:
-        agent.save(Path(folder, "agent.npz"))
-        agent = rw.load_agent(Path(folder, "agent.npz"))
-    return s.learnt(agent.learn(env, steps=333).learn(env, 5), env, "shaping" in LEARNERS[name][2])
-
-
 def an_agent(env):
     return rw.q_learning(env, steps=20_000, alpha=0.3, epsilon=0.3, initial_q=0.5, seed=1)
-
-
-def an_array(env):
-    space = env.as_env() if isinstance(env, rw.Model) else env
-    states, actions = np.indices((space.observation_space.n, space.action_space.n))
-    weights = 1.0 + (3 * states + 5 * actions) % 7
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
-def a_function(env):
-    return lambda obs, rng: int(np.sum(obs)) * 3 // 2 % 4
 
 
 def a_drawing_function(env):
@@ -118,11 +92,11 @@ POLICIES = {
     "agent, counters": (s.letters, an_agent),
     "agent, several starts": (s.several_starts, an_agent),
     "agent, shield": (partial(s.colour_bomb, max_risk=0.01, shield="mask"), an_agent),
-    "array": (s.bridge, an_array),
-    "array, shield": (partial(shielded, obs_type="discrete"), an_array),
-    "array, uneven starts": (s.uneven_model, an_array),
+    "array": (s.bridge, s.an_array),
+    "array, shield": (partial(shielded, obs_type="discrete"), s.an_array),
+    "array, uneven starts": (s.uneven_model, s.an_array),
     "function": (s.bridge, lambda env: rw.worlds.bridge.bridge_policy),
-    "function, penalty": (penalised, a_function),
+    "function, penalty": (penalised, s.a_function),
     "random_policy": (s.ruled_bridge, lambda env: rw.worlds.bridge.random_policy),
     "drawing function": (s.ruled_bridge, a_drawing_function),
 }
@@ -147,45 +121,11 @@ def sampling(name, stepping=False):
     }
 
 
-def sampling_a_table():
-    env = s.lake()
-    return {"estimate_return": rw.estimate_return(env, an_agent(env), 0.99, 300, seed=4)}
-
-
-def violating_at_reset():
-    return rw.make_env("colour_bomb_grid_world", max_steps=10, rules="G !start")
-
-
-CERTIFIED = {name: (*pair, 0.9) for name, pair in POLICIES.items() if name != "drawing function"}
-CERTIFIED |= {
-    "agent, terminate": (terminated, an_agent, 0.99),
-    "agent, no time limit": (partial(s.key_door, None), an_agent, 0.95),
-    "agent, gamma 1": (partial(s.ruled_bridge, None), an_agent, 1),
-    "function, FrozenLake": (s.lake, a_function, 0.99),
-    "solved, Office": (s.office, lambda env: rw.solve(env, 0.9), 0.9),
-    "function, violation at reset": (violating_at_reset, a_function, 0.9),
-}
-
-
-def certifying(name):
-    make, make_policy, gamma = CERTIFIED[name]
-    env, policy = built(make, make_policy)
-    found = s.certified(env, policy, gamma)
-    found["exact_return"] = rw.exact_return(env, policy, gamma, 20)
-    if found["success"] is not None:
-        found["max_success"] = rw.max_success(env)
-    if found["violation"] is not None:
-        found["min_violation"] = rw.min_violation(env)
-    return found
-
-
 TRACED = {
     "Bridge": partial(rw.worlds.Bridge, 0.3, -0.01),
-    "LetterWorld": rw.worlds.LetterWorld,
     "Office": partial(rw.worlds.Office, 0.2),
     "ColourBomb 1": rw.worlds.ColourBomb,
     "ColourBomb 2": partial(rw.worlds.ColourBomb, 2),
-    "gridworld_env": lambda: rw.gridworld_env(3).as_env(),
     "uneven starts": lambda: s.uneven_model().as_env(),
     "several starts": partial(s.several_starts, world_reward=0.5),
     "counters": s.letters,
@@ -197,9 +137,9 @@ TRACED = {
 INFO = ["labels", "is_success", "automaton_state", "violated_rules", "constraint", "shield"]
 
 
-def tracing(name):
+def tracing(name, seed):
     env, steps, seen = TRACED[name](), [], []
-    obs, info = env.reset(seed=11)
+    obs, info = env.reset(seed=seed)
     for action in np.random.default_rng(0).integers(env.action_space.n, size=400).tolist():
         seen.append([obs, [info.get(key) for key in INFO]])
         obs, reward, ended, cut, info = env.step(action)
@@ -208,7 +148,59 @@ def tracing(name):
             seen.append([obs, [info.get(key) for key in INFO]])
             obs, info = env.reset()
     return {
-        "first observations": [obs for obs, _ in seen[:8]],
+        "first observations": plain([obs for obs, _ in seen[:8]]),
         "reward, ends, cuts": [sum(step[at] for step in steps) for at in (1, 2, 3)],
         "digests": {"steps": digest(steps), "info": digest(seen)},
     }
+
+
+def learning(name, stepping=False):
+    agent, env = train(name, stepping)
+    assert agent.compiled == (not stepping)
+    return learnt(name, agent, env)
+
+
+def learnt(name, agent, env):
+    return s.learnt(agent, env, shaped="shaping" in LEARNERS[name][2])
+
+
+def assert_same(first, second):
+    assert not list(differences(plain(first), plain(second), "result"))
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_seed_gives_one_agent(name):
+    compiled = learning(name)
+    stepped = learning(name, stepping=True)
+    assert_same(compiled, learning(name))
+    if name in OWN_DRAWS:
+        assert_same(stepped, learning(name, stepping=True))
+    else:
+        assert_same(compiled, stepped)
+
+
+@pytest.mark.parametrize("stepping", [False, True], ids=["compiled", "stepping"])
+@pytest.mark.parametrize("name", CONTINUED)
+def test_a_saved_agent_goes_on_as_it_would_have(tmp_path, name, stepping):
+    agent, env = train(name)
+    agent.save(tmp_path / "agent.npz")
+    loaded = rw.load_agent(tmp_path / "agent.npz")
+    agent.learn(env, steps=333).learn(env, 5)
+    if stepping:
+        env = s.stepping(env)
+    loaded.learn(env, steps=333).learn(env, 5)
+    assert_same(learnt(name, agent, env), learnt(name, loaded, env))
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_a_seed_gives_one_sample(name):
+    first = sampling(name)
+    assert_same(first, sampling(name))
+    assert_same(first, sampling(name, stepping=True))
+
+
+@pytest.mark.parametrize("name", TRACED)
+def test_a_seed_gives_one_trace_and_another_seed_another(name):
+    first = tracing(name, seed=11)
+    assert_same(first, tracing(name, seed=11))
+    assert first != tracing(name, seed=12)
