@@ -4,6 +4,7 @@ from ._envs.cross_product_wrapper import CrossProduct as CrossProduct
 from ._envs.make_env import make_env as make_env
 from ._envs.model import Model as Model
 from ._envs.monitor_wrapper import SafetyMonitor as SafetyMonitor
+from ._envs.restoring import restore_wrapper as restore_wrapper
 from ._envs.shield_wrapper import Shield as Shield
 from ._envs.vector.make_vec import make_vec as make_vec
 from ._errors import LimitError as LimitError

@@ -13,14 +13,14 @@ class BuiltIn(NamedTuple):
     arguments: dict[str, Any]
 
 
-_COLOUR_BOMB = "ruleward.worlds.colour_bomb:ColourBomb"
+_COLOUR_BOMB = "ruleward.worlds:ColourBomb"
 
 WORLDS = {
-    "grid_world": BuiltIn("ruleward/GridWorld-v0", "ruleward.worlds._grid:GridWorld", {}),
-    "bridge": BuiltIn("ruleward/Bridge-v0", "ruleward.worlds.bridge:Bridge", {}),
-    "letter_world": BuiltIn("ruleward/LetterWorld-v0", "ruleward.worlds.letter:LetterWorld", {}),
-    "office": BuiltIn("ruleward/Office-v0", "ruleward.worlds.office:Office", {}),
-    "craft": BuiltIn("ruleward/Craft-v0", "ruleward.worlds.craft:Craft", {}),
+    "grid_world": BuiltIn("ruleward/GridWorld-v0", "ruleward:GridWorld", {}),
+    "bridge": BuiltIn("ruleward/Bridge-v0", "ruleward.worlds:Bridge", {}),
+    "letter_world": BuiltIn("ruleward/LetterWorld-v0", "ruleward.worlds:LetterWorld", {}),
+    "office": BuiltIn("ruleward/Office-v0", "ruleward.worlds:Office", {}),
+    "craft": BuiltIn("ruleward/Craft-v0", "ruleward.worlds:Craft", {}),
     "colour_bomb_grid_world": BuiltIn("ruleward/ColourBomb-v0", _COLOUR_BOMB, {}),
     "colour_bomb_grid_world_v2": BuiltIn("ruleward/ColourBomb2-v0", _COLOUR_BOMB, {"version": 2}),
 }

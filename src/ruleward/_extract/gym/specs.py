@@ -1,13 +1,15 @@
-"""Keeping every time limit in ``env.spec``, from which Gymnasium makes an environment again.
+"""Correcting ``env.spec``, from which Gymnasium makes an environment again.
 
-A spec has one `max_episode_steps`, which `make` applies beneath all other wrappers, and in which
-each of Gymnasium's `TimeLimit`s overwrites the one inside it.
+Users save specs, so a spec names only public paths: our private modules move between releases.
+
+A spec must also keep every time limit. It has one `max_episode_steps`, which `make` applies beneath
+all other wrappers, and in which each of Gymnasium's `TimeLimit`s overwrites the one inside it.
 """
 
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 from ruleward._extract.gym.adapting import (
     Env,
@@ -18,15 +20,16 @@ from ruleward._extract.gym.adapting import (
 )
 
 _STEP_FOR_STEP = gymnasium.ObservationWrapper, gymnasium.ActionWrapper, gymnasium.RewardWrapper
+_PUBLIC_WRAPPERS = ("CrossProduct", "Explored", "Labelled", "SafetyMonitor", "Shield")
 
 
 class Layer(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """A wrapper whose spec has the smallest of the time limits inside it."""
+    """A wrapper whose spec names public paths, and has the smallest time limit inside it."""
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
         """Gymnasium's recipe for this environment."""
-        return _with_smallest_limit(super().spec, self)
+        return _corrected(super().spec, self)
 
 
 class TimeLimit(gymnasium.wrappers.TimeLimit):
@@ -36,7 +39,7 @@ class TimeLimit(gymnasium.wrappers.TimeLimit):
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
         """Gymnasium's recipe for this environment."""
         writer = gymnasium.Wrapper if _keeps_its_place(self) else gymnasium.wrappers.TimeLimit
-        return _with_smallest_limit(vars(writer)["spec"].fget(self), self)
+        return _corrected(vars(writer)["spec"].fget(self), self)
 
 
 def _keeps_its_place(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
@@ -53,9 +56,21 @@ def _keeps_its_place(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
     )
 
 
-def _with_smallest_limit(spec: EnvSpec | None, env: Env) -> EnvSpec | None:
+def _corrected(spec: EnvSpec | None, env: Env) -> EnvSpec | None:
     """Correct `spec`, which is `env`'s own copy."""
     if spec is not None:
         limits = [own_time_limit(each) for each in wrappers_of(env) if not _keeps_its_place(each)]
         spec.max_episode_steps = min(filter(None, limits), default=spec.max_episode_steps)
+        spec.additional_wrappers = tuple(map(_with_public_path, spec.additional_wrappers))
     return spec
+
+
+def _with_public_path(wrapper: WrapperSpec) -> WrapperSpec:
+    if not wrapper.entry_point.startswith("ruleward._"):
+        return wrapper
+    if wrapper.name in _PUBLIC_WRAPPERS:
+        return WrapperSpec(wrapper.name, f"ruleward:{wrapper.name}", wrapper.kwargs)
+    arguments = None  # With none recorded, Gymnasium refuses to make the wrapper again.
+    if wrapper.kwargs is not None:
+        arguments = {"name": wrapper.name, **wrapper.kwargs}
+    return WrapperSpec(wrapper.name, "ruleward:restore_wrapper", arguments)

@@ -1,0 +1,32 @@
+"""The public way to the wrappers that have no public name, for Gymnasium's specs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ruleward import _arguments
+from ruleward._envs.clock_wrapper import Clock
+from ruleward._extract.gym.adapting import Env
+from ruleward._extract.gym.costs import Costs
+from ruleward._extract.gym.specs import TimeLimit
+
+# Saved specs hold these names and each wrapper's arguments, so both must stay.
+_WRAPPERS: dict[str, Callable[..., Env]] = {"Clock": Clock, "Costs": Costs, "TimeLimit": TimeLimit}
+
+
+def restore_wrapper(env: Env, name: str, **arguments: Any) -> Env:
+    """Return `env` in a wrapper that otherwise only `make_env` adds.
+
+    Gymnasium calls this when it makes an environment again from ``env.spec``. In your own code,
+    pass ``clock``, ``cost`` or ``max_steps`` to `make_env`.
+
+    Args:
+        env: The environment to wrap.
+        name: "Clock", "Costs" or "TimeLimit".
+        arguments: The wrapper's arguments, as the spec recorded them.
+
+    >>> import ruleward as rw
+    >>> rw.make_env("bridge", max_steps=5, clock=True).spec.additional_wrappers[-1].entry_point
+    'ruleward:restore_wrapper'
+    """
+    wrapper = _WRAPPERS[_arguments.option("name", name, _WRAPPERS)]
+    return wrapper(env, **arguments)
