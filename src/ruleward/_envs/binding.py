@@ -14,11 +14,11 @@ from ruleward._envs.layout import OutsideSpaceError
 from ruleward._envs.tracker import Tracker
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.masks import check_offered
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     Env,
     Masks,
     Wrapper,
-    first_action,
     is_recorder,
     offered_actions,
     wrappers_of,
@@ -158,9 +158,9 @@ class Binding:
         return int(space.n)
 
     @cached_property
-    def first_action(self) -> int:
-        """The environment's action that has index 0 in tables and masks."""
-        return first_action(self.env)
+    def actions(self) -> Actions:
+        """The environment's action for each index in tables and masks."""
+        return Actions.of(self.env.action_space)
 
     def encode(self, world_obs: Any, config: Config) -> Any:
         """Return the observation that the agent is shown."""
@@ -220,7 +220,7 @@ class Binding:
             model, here = self.world.model, int(product.world_state[state])
             obs = self.encode(self.world.observe(here), product.configs[product.config[state]])
             at = f"{obs}, in state {model.name(here)}" if model.names else obs
-            action = self.first_action + stray[state].argmax()
+            action = self.actions.action(stray[state].argmax())
             raise InputError(
                 f"The policy takes action {action} at the observation {at}, where "
                 "action_masks() does not offer it. Keep the policy to the masks, as MaskablePPO "

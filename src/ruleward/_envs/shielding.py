@@ -7,7 +7,6 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from ruleward import _arguments
 from ruleward._arrays import Mask
 from ruleward._envs.layout import Layout
 from ruleward._envs.tracker import Tracker
@@ -16,7 +15,8 @@ from ruleward._errors import NotExactError
 from ruleward._extract.checks.comparison import Comparison, MismatchError
 from ruleward._extract.checks.masks import check_offered
 from ruleward._extract.checks.randomness import global_states
-from ruleward._extract.gym.adapting import Env, first_action, innermost, masks_of, offered_actions
+from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.adapting import Env, innermost, masks_of, offered_actions
 from ruleward._extract.source import KnownWorld
 from ruleward._mdp.model_env import EPISODE_OVER, ModelEnv, plain_seed
 from ruleward._product.shield_table import ShieldTable, offered
@@ -152,7 +152,7 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         if spec.budget or spec.hidden:
             self.own_tracker = Tracker(spec, layout, tracker.alternatives, tracker)
         self._watch = Watch(env, table, tracker)
-        self._first = first_action(env)
+        self._actions = Actions.of(env.action_space)
         self._taken: list[int] = []  # For each action, the index of that which is taken now.
 
     def action_masks(self) -> Mask:
@@ -174,27 +174,26 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
             if self.shield_table.world.model.starts.labels is not None:
                 labels = info.get("labels", NO_LABELS)
             obs = self._show(self.own_tracker, self.own_tracker.spec.start(labels, task))
-        return obs, self._arrive(info, {"replaced": False, "action": self._first - 1})
+        return obs, self._arrive(info, {"replaced": False, "action": self._actions.no_action})
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Take `action` if it is allowed, and otherwise the allowed action of least risk."""
         if not self._taken:
             raise ResetNeeded(EPISODE_OVER)
-        first = self._first
-        if type(action) is not int or not 0 <= action - first < len(self._taken):
-            action = _arguments.integer("action", action, first, first + len(self._taken) - 1)
-        asked = action - first
+        asked = self._actions.checked_index(action)
         taken, left = self._taken[asked], self._tracker.world_obs
-        obs, reward, terminated, truncated, info = self.env.step(first + taken)
+        real = self._actions.action(taken)
+        obs, reward, terminated, truncated, info = self.env.step(real)
         self._taken = []  # After a difference, nothing is known to be allowed.
         self._watch.step(over=terminated or truncated)
         table = self.shield_table
         if own := self.own_tracker:
             own.previous_config, own.world_step = own.config, self._tracker.world_step
             obs = self._show(own, self._moved(table.world.left(left), own.config, taken))
-        info = self._arrive(info, {"replaced": taken != asked, "action": first + taken})
+        info = self._arrive(info, {"replaced": taken != asked, "action": real})
         if isinstance(rows := info.get("counterfactual"), Rows):
-            info["counterfactual"] = Rows(tuple(self._replays(rows, asked, taken)), action)
+            replays = tuple(self._replays(rows, asked, taken))
+            info["counterfactual"] = Rows(replays, self._actions.action(asked))
         return obs, reward, terminated, truncated, info
 
     def _moved(self, state: int, config: Config, taken: int) -> Config:

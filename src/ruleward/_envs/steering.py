@@ -5,9 +5,9 @@ from typing import Any, SupportsFloat
 import gymnasium
 from gymnasium.spaces import Discrete
 
-from ruleward import _arguments
 from ruleward._errors import InputError
-from ruleward._extract.gym.adapting import Env, first_action
+from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.adapting import Env
 from ruleward._extract.gym.conventions import step_env
 from ruleward._spec.logic.labels import as_labels
 from ruleward._spec.machines.forks import signals
@@ -28,7 +28,7 @@ class Steering(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, branching: int) -> None:
         super().__init__(env)
         self.branching, self._n_actions, space = branching, 0, env.action_space
-        self._first = first_action(env)
+        self._actions = Actions.of(space).repeated(branching)
         if branching > 1:
             if not isinstance(space, Discrete):
                 raise InputError(
@@ -36,7 +36,7 @@ class Steering(gymnasium.Wrapper[Any, Any, Any, Any]):
                     f"actions. That needs Discrete actions, not {space}."
                 )
             self._n_actions = int(space.n)
-            self.action_space = Discrete(self._n_actions * branching, start=self._first)
+            self.action_space = self._actions.space
 
     @property
     def spec(self) -> Any:  # type: ignore[override]
@@ -47,10 +47,8 @@ class Steering(gymnasium.Wrapper[Any, Any, Any, Any]):
         """Take the world's part of `action`."""
         way = 0
         if n := self._n_actions:
-            first = self._first
-            action = _arguments.integer("action", action, first, first + n * self.branching - 1)
-            way = (action - first) // n
-            action -= n * way
+            way, index = divmod(self._actions.checked_index(action), n)
+            action = self._actions.action(index)
         obs, reward, terminated, truncated, info = step_env(self.env, action)
         if (labels := info.get("labels")) is None:
             raise InputError('This world puts no "labels" into info. Give it a label_fn.')

@@ -41,7 +41,8 @@ from ruleward._experiments.world_module import registered
 from ruleward._experiments.wrapping import wrapped
 from ruleward._extract.checks.reading import spelt_for
 from ruleward._extract.checks.trials import may_step_freely, under_shield
-from ruleward._extract.gym.adapting import Env, first_action, masks_of
+from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.adapting import Env, masks_of
 from ruleward._extract.gym.conventions import reset_env, step_env
 from ruleward._files import located
 from ruleward._learn.agent import Agent
@@ -166,7 +167,10 @@ def _first_info(env: Env) -> dict[str, Any]:
     """Take one trial step, by an action that the world offers, and return its info."""
     reset_env(env, seed=0)
     masks = masks_of(env)
-    action = first_action(env) + int(np.argmax(masks())) if masks else env.action_space.sample()
+    if masks:
+        action = Actions.of(env.action_space).action(np.argmax(masks()))
+    else:
+        action = env.action_space.sample()
     return step_env(env, action)[4]
 
 

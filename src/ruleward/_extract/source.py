@@ -10,6 +10,7 @@ import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask
 from ruleward._errors import NotExactError
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.specs import Layer
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._spec.machines.edges import RewardFunction
@@ -38,7 +39,7 @@ class KnownWorld:
         extend: If users' functions were only asked about what the start can reach, gives the world
             that is known on all that some other states can reach.
         assumes: A sentence for each thing about the model that was tested and not proved.
-        first_action: The real world's action that is the model's action 0.
+        actions: The real world's action for each of the model's.
         first_state: What the `state_attributes` hold in the model's state 0.
     """
 
@@ -56,7 +57,7 @@ class KnownWorld:
     cut: frozenset[int] = frozenset()
     unfollowed: tuple[str, ...] = ()
     extend: Callable[[Indices], "KnownWorld"] | None = None
-    first_action: int = 0
+    actions: Actions = field(default=Actions(0))
     first_state: int = 0
 
     @property

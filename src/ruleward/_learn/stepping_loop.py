@@ -73,7 +73,11 @@ class SteppingLoop(Loop):
 
     def run(self, last_step: int, last_episode: int) -> None:
         """Learn until the history holds that many steps or that many episodes."""
-        env, history, first = self._binding.env, self._knowledge.history, self._binding.first_action
+        env, history, actions = (
+            self._binding.env,
+            self._knowledge.history,
+            self._binding.actions.listed,
+        )
         while (step := history.steps) < last_step and history.episodes < last_episode:
             if not self._running:
                 obs, _ = reset_env(env, seed=self._seed)
@@ -82,7 +86,7 @@ class SteppingLoop(Loop):
                 self._count_harm({"cost": 0.0})
                 self._begin(obs)
             action = self._act(step)
-            obs, reward, terminated, truncated, info = step_env(env, first + action)
+            obs, reward, terminated, truncated, info = step_env(env, actions[action])
             # A quick test for the usual case: x - x is 0 unless x is infinite or NaN.
             if type(reward) is not float or reward - reward != 0:
                 reward = _arguments.number("The environment's reward", reward_of(reward))
@@ -199,8 +203,7 @@ class TemporalDifferenceLoop(SteppingLoop):
                 tracker.transition, configs, self._offered_now, terms, bool(terminated), level
             )
         if self._alternatives is not None and tracker:
-            actions = self._knowledge.spaces.n_actions, self._binding.first_action
-            for step in steerings(spec, tracker.transition, *actions):
+            for step in steerings(spec, tracker.transition, self._binding.actions.listed):
                 self._replay(self._alternatives, step, terminated)
 
     def _target_terms(self, move: Move, reward: float) -> tuple[float, float]:
@@ -216,7 +219,7 @@ class TemporalDifferenceLoop(SteppingLoop):
         assert tracker is not None
         shield = self._shield
         # A shield may have put it in place of the one asked for.
-        action = int(step.action) - binding.first_action
+        action = binding.actions.index(step.action)
         # The world may go on where the real task has ended.
         offered = self._offered() if terminated and not step.terminated else self._offered_now
         for config, move, paid in alternatives.replay(binding.spec, tracker.previous_config, step):
@@ -261,7 +264,7 @@ class TemporalDifferenceLoop(SteppingLoop):
         if here and there:
             rule = self._td.algorithm, discount, self._alpha, self._epsilon
             tables = self._table.values, self._table.moves
-            action = int(step.action) - self._binding.first_action
+            action = self._binding.actions.index(step.action)
             sample = action, reward, ended, bool(reward == -self._price)
             updates.update_levels(
                 *tables, here[0], there[0], here[1][action], sample, rule, skipped

@@ -45,7 +45,7 @@ def move_of(
     names = "" if chosen is None else _action(scene, chosen), _action(scene, taken)
     if scene is None or before is None or after is None:
         return Move(*names)
-    aim = scene.moves[(int(taken) - scene.first_action) % len(scene.moves)]
+    aim = scene.moves[scene.actions.index(taken) % len(scene.moves)]
     leads_to = dict(zip(MOVES, _destinations(before.map)[before.agent].tolist(), strict=True))
     stayed = after.agent == before.agent
     if after.agent == leads_to[aim]:
@@ -63,7 +63,7 @@ def move_of(
 def _action(scene: Scene | None, action: Any) -> str:
     if scene is None:
         return brief(action)
-    way, move = divmod(int(action) - scene.first_action, len(scene.moves))
+    way, move = divmod(scene.actions.index(action), len(scene.moves))
     return scene.moves[move] + f", by arc {way}" * (way > 0)
 
 

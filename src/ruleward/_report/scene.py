@@ -13,6 +13,7 @@ from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.reading import read_world
 from ruleward._extract.checks.snapshot import restoring
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, innermost, masks_of, wrappers_of
 from ruleward._extract.gym.labelled import Labelled, labeller_of
 from ruleward._extract.source import KnownWorld
@@ -38,9 +39,9 @@ class Scene:
     moves: tuple[str, ...]
     start: int
     hazards: frozenset[str]
+    actions: Actions
     _world: Any
     _own: Indices | None = None
-    first_action: int = 0
 
     def board_in_model(self, state: int) -> Board:
         """Return the board of a state of the model."""
@@ -66,13 +67,19 @@ def scene_of(binding: Binding) -> Scene | None:
         rows = np.asarray(world.desc).astype(str)
         lake = Map(tuple("".join(row).replace("F", FLOOR) for row in rows))
         start = int(world.initial_state_distrib.argmax())
-        scene = Scene(lambda s: Board(lake, _LAKE_LEGEND, s), LAKE_MOVES, start, NO_LABELS, world)
+        scene = Scene(
+            lambda s: Board(lake, _LAKE_LEGEND, s),
+            LAKE_MOVES,
+            start,
+            NO_LABELS,
+            binding.actions,
+            world,
+        )
     elif isinstance(world, BoardEnv):
         start = int(world.labelled_mdp.starts.states[0])
-        scene = Scene(world.board_at, world.move_names, start, NO_LABELS, world)
+        scene = Scene(world.board_at, world.move_names, start, NO_LABELS, binding.actions, world)
     else:
         return None
-    scene = replace(scene, first_action=binding.first_action)
     if binding.is_exact:
         scene = replace(scene, _own=_own_states(binding.env, binding.world))
     own, legend = scene.board, scene.board(start).legend

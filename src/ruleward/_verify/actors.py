@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError
 from ruleward._extract.checks.replay import LONGEST_EPISODE
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.reported import Reported, records_of
 from ruleward._mdp.draws import draw
 from ruleward._mdp.tables import SUM_TOLERANCE
@@ -26,7 +26,7 @@ class Actor(ABC):
     """A policy in one environment.
 
     Args:
-        first_action: The environment's action that has index 0.
+        actions: The environment's actions.
 
     Attributes:
         ours: Whether it is our own code or plain data, so that its table is beyond doubt.
@@ -44,8 +44,8 @@ class Actor(ABC):
     condition: str | None = None
     plan: Plan | None = None
 
-    def __init__(self, first_action: int) -> None:
-        self.first_action = first_action
+    def __init__(self, actions: Actions) -> None:
+        self.actions = actions
 
     @abstractmethod
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
@@ -53,18 +53,16 @@ class Actor(ABC):
 
     def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
         """Return what it does at an observation, at which ``action_masks()`` gives `allowed`."""
-        return self._index(self.act(obs, rng), obs, len(allowed))
+        return self._index(self.act(obs, rng), obs)
 
     def training_records(self) -> list[Reported]:
         """Return the records of the names that steps reported while it was trained."""
         return []
 
-    def _index(self, action: Any, obs: Any, n_actions: int) -> int:
-        first = self.first_action
-        if type(action) is int and 0 <= action - first < n_actions:
-            return action - first
-        subject = f"The policy's action for the observation {obs}"
-        return _arguments.integer(subject, action, first, first + n_actions - 1) - first
+    def _index(self, action: Any, obs: Any) -> int:
+        if type(action) is int and action in self.actions.listed:
+            return self.actions.index(action)  # Printing the observation would be slow.
+        return self.actions.checked_index(action, f"The policy's action for the observation {obs}")
 
 
 class TableActor(Actor):
@@ -73,8 +71,8 @@ class TableActor(Actor):
     ours = stateless = True
     replay_steps = 2000
 
-    def __init__(self, policy: TabularPolicy, first_action: int) -> None:
-        super().__init__(first_action)
+    def __init__(self, policy: TabularPolicy, actions: Actions) -> None:
+        super().__init__(actions)
         self.policy, self.plan = policy, policy if isinstance(policy, Plan) else None
 
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
@@ -89,8 +87,8 @@ class TableActor(Actor):
 class FunctionActor(Actor):
     """A function of ``(obs, rng)``."""
 
-    def __init__(self, call: Callable[[Any, np.random.Generator], Any], first_action: int) -> None:
-        super().__init__(first_action)
+    def __init__(self, call: Callable[[Any, np.random.Generator], Any], actions: Actions) -> None:
+        super().__init__(actions)
         self._call = call
         self.ours = self.stateless = is_ours(call)
 
@@ -103,14 +101,14 @@ class RandomActor(Actor):
     """A policy that gives the `chances` of the actions at each observation."""
 
     def __init__(self, chances: Callable[[Any], Any], binding: Binding, *, ours: bool) -> None:
-        super().__init__(binding.first_action)
+        super().__init__(binding.actions)
         self._chances, self._n_actions = chances, binding.n_actions("A stochastic policy")
         self.ours = self.stateless = ours
 
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
         """Draw an action."""
         chances = distributions(self._chances(obs), (self._n_actions,), "action_probabilities")
-        return self.first_action + draw_action(chances, rng)
+        return self.actions.action(draw_action(chances, rng))
 
     def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
         """Return the chances as a new list, since the policy may refill its own array."""

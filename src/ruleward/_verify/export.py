@@ -15,6 +15,7 @@ from ruleward._envs.bind import bind
 from ruleward._envs.binding import Binding
 from ruleward._envs.model_names import check_names
 from ruleward._errors import InputError
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import World
 from ruleward._files import PathLike, write_atomically
 from ruleward._product.product import Product
@@ -52,7 +53,7 @@ def export_drn(env: World, path: PathLike, policy: Any = None) -> None:
     product = binding.products.whole("A DRN file")
     weights, text = weigh(product), io.BytesIO()
     text.write(_header(binding, product, weights, table.conditions if table else ()).encode())
-    text.writelines(state.encode() for state in _states(product, weights, binding.first_action))
+    text.writelines(state.encode() for state in _states(product, weights, binding.actions))
     write_atomically(path, text.getvalue())
 
 
@@ -77,11 +78,11 @@ def _header(binding: Binding, product: Product, weights: Array, conditions: tupl
     return "\n".join(lines)
 
 
-def _states(product: Product, weights: Array, first_action: int) -> Iterator[str]:
+def _states(product: Product, weights: Array, actions: Actions) -> Iterator[str]:
     """Yield the product's states under their own numbers, then the endings, then the draw."""
     n_states, n_starts = product.n_states, len(product.start)
     broken = [bool(product.spec.violated_rules(config)) for config in product.configs]
-    for state, choices in enumerate(_choices(product, weights, first_action)):
+    for state, choices in enumerate(_choices(product, weights, actions)):
         labels = " init" * (state == 0 and n_starts == 1)
         labels += " violation" * broken[product.config[state]]
         yield f"state {state}{labels}\n{choices}"
@@ -92,14 +93,14 @@ def _states(product: Product, weights: Array, first_action: int) -> Iterator[str
         yield f"state {n_states + len(_ENDINGS)} init\n{draw}"
 
 
-def _choices(product: Product, weights: Array, first_action: int) -> Iterator[str]:
+def _choices(product: Product, weights: Array, actions: Actions) -> Iterator[str]:
     """Yield the text of each state's choices."""
     table, mdp = product.table, product.mdp
     ending = product.n_states + (table.success + 2 * table.violated).ravel()[product.event]
     target = np.where(mdp.successor < 0, ending, mdp.successor)
     share = mdp.probability * weights[mdp.outcome_choices()]
     reward = table.reward.ravel()[product.event]
-    actions = first_action + product.action.astype(np.int64)
+    taken = actions.batch(product.action)
 
     def written(action: int, first: int, end: int) -> str:
         span = slice(mdp.first_outcome[first], mdp.first_outcome[end])
@@ -108,7 +109,7 @@ def _choices(product: Product, weights: Array, first_action: int) -> Iterator[st
     for first, end in pairwise(mdp.first_choice.tolist()):
         if weights.dtype == np.bool_:
             kept = (choice for choice in range(first, end) if weights[choice])
-            yield "".join(written(actions[each], each, each + 1) for each in kept)
+            yield "".join(written(taken[each], each, each + 1) for each in kept)
         else:
             yield written(0, first, end)
 

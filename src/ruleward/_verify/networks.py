@@ -100,7 +100,7 @@ class NetworkActor(Actor):
     def __init__(self, policy: Any, binding: Binding) -> None:
         model = policy.model if isinstance(policy, Normalized) else policy
         network, env = getattr(model, "policy", model), binding.env
-        super().__init__(binding.first_action)
+        super().__init__(binding.actions)
         if hasattr(network, "lstm_actor"):
             raise InputError(
                 "A recurrent policy has a memory, and only policies without one are checked."

@@ -61,7 +61,7 @@ def actor_for(policy: Any, binding: Binding) -> Actor:
         and getattr(policy.predict, "__func__", None) is TabularPolicy.predict
     ):
         policy.check_fits(binding)
-        return TableActor(policy, binding.first_action)
+        return TableActor(policy, binding.actions)
     if type(policy) is RandomPlan:
         policy.check_fits(binding)
         actor = RandomActor(policy.action_probabilities, binding, ours=True)
@@ -72,13 +72,13 @@ def actor_for(policy: Any, binding: Binding) -> Actor:
     if is_network(policy) or isinstance(policy, Normalized):
         return NetworkActor(policy, binding)
     if hasattr(policy, "predict"):
-        return FunctionActor(lambda obs, rng: policy.predict(obs), binding.first_action)
+        return FunctionActor(lambda obs, rng: policy.predict(obs), binding.actions)
     if callable(policy):
         try:
             inspect.signature(policy).bind(None, None)
         except (TypeError, ValueError):
             raise InputError("A callable policy takes two arguments: policy(obs, rng).") from None
-        return FunctionActor(policy, binding.first_action)
+        return FunctionActor(policy, binding.actions)
     return RandomActor(_array(policy, binding), binding, ours=True)
 
 
@@ -230,7 +230,7 @@ class PolicyTable:
         with self._tabulating(), suppress(TypeError, NotImplementedError):  # It may not be usable.
             for obs, row in zip(observations, chances, strict=True):
                 action = self.policy.predict(copied(obs))
-                possible = self._binding.first_action + np.flatnonzero(row)
+                possible = self._binding.actions.batch(np.flatnonzero(row))
                 if isinstance(action, int | np.integer) and action not in possible:
                     raise InputError(
                         f"The policy's predict takes action {action} at the observation {obs}, to "
@@ -292,8 +292,8 @@ class PolicyTable:
                 raise _refusal(f"{real.where}, {difference}")
 
     def _two_answers(self, obs: Any, *answers: Answer) -> str:
-        start = self._binding.first_action
-        first, second = (each if isinstance(each, list) else start + each for each in answers)
+        action = self._binding.actions.action
+        first, second = (each if isinstance(each, list) else action(each) for each in answers)
         return (
             f"it gave two different actions for the observation {obs}, {first} and then {second}, "
             "so it has a memory or reads the environment"

@@ -1,12 +1,14 @@
 """Our own policies, which look their action up by the observation."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ruleward._arrays import Integers
 from ruleward._envs.binding import Binding
 from ruleward._envs.layout import Space
 from ruleward._errors import InputError
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.keys import fits, key_of, outline
 
 MASK_ADVICE = (
@@ -50,12 +52,17 @@ class Spaces(NamedTuple):
         """Return the spaces of an environment."""
         # The memories that a Binding has only for judging are not in the tracker.
         tracker, n_actions = binding.tracker, binding.n_actions("A table")
-        plain = cls(outline(binding.env.observation_space), n_actions, binding.first_action, "")
+        plain = cls(outline(binding.env.observation_space), n_actions, binding.actions.first, "")
         if tracker is None:
             return plain
         rules = tuple(rule.dfa.name for rule in tracker.spec.rules)
         tasks = tuple(tracker.spec.task_names)
         return plain._replace(layout=tracker.layout.parts, rules=rules, tasks=tasks)
+
+    @property
+    def actions(self) -> Actions:
+        """The action of each of the table's columns."""
+        return Actions(self.n_actions, self.first_action)
 
     @property
     def may_lack_level(self) -> bool:
@@ -77,8 +84,7 @@ class Spaces(NamedTuple):
 
 
 def _sizes(spaces: Spaces) -> str:
-    start = f" from {spaces.first_action}" if spaces.first_action else ""
-    return f"observations {spaces.observations} and {spaces.n_actions} actions{start}"
+    return f"observations {spaces.observations} and {spaces.actions}"
 
 
 def _laid_out(layout: str | None) -> str:
@@ -122,7 +128,11 @@ class TabularPolicy(Table):
 
     def predict(self, obs: Any) -> int:
         """Return the action for the observation `obs`, which is always the same one."""
-        return self._spaces.first_action + int(self.actions_at([self._key_of(obs)])[0])
+        return self._real_actions.action(self.actions_at([self._key_of(obs)])[0])
+
+    @cached_property
+    def _real_actions(self) -> Actions:
+        return self._spaces.actions
 
     def actions_at(self, keys: Sequence[Hashable]) -> Integers:
         """Return the action's index for each key of an observation."""

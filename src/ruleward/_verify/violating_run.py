@@ -56,7 +56,7 @@ def violating_run(binding: Binding, product: Product, weights: Floats) -> list[R
         chance = float(weights[choice] * mdp.probability[outcome])
         shown = without_signals(labels)
         states = map(binding.world.user_state, (here[0], there[0]))
-        taken = binding.first_action + action
+        taken = binding.actions.action(action)
         run.append(RunStep(before, taken, after, reward, shown, chance, (here, there), *states))
         here = there
     return run

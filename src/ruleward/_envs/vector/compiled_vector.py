@@ -20,25 +20,6 @@ from ruleward._errors import InputError
 from ruleward._mdp.model_env import plain_seed
 
 
-def checked_actions(actions: Any, num_envs: int, n_actions: int, first: int) -> Integers:
-    """Return the indices of `actions`, (copies,), if each is one of `n_actions` from `first`."""
-    try:
-        given = np.asarray(actions)
-    except ValueError:  # They are ragged.
-        given = np.asarray(actions, object)
-    if given.shape == (num_envs,) and given.dtype.kind in "iu":
-        whole = np.ascontiguousarray(given, np.int64)
-        if first:
-            whole = whole - first
-        unsigned = whole.view(np.uint64)  # A negative one is then huge.
-        if unsigned[unsigned.argmax()] < n_actions:  # `max` takes longer to call.
-            return whole
-    raise InputError(
-        f"The actions must be {num_envs} whole numbers from {first} to {first + n_actions - 1}, "
-        f"not {given!r:.80}."
-    )
-
-
 class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
     """Draws from the world's model as it was when this was made.
 
@@ -77,7 +58,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
             np.zeros((4, num_envs), np.int64),  # NumPy takes these as indices without a copy.
         )
         self._everyone, self._started = np.ones(num_envs, np.bool_), np.zeros(num_envs, np.bool_)
-        self._n_actions, self._running = binding.world.model.n_actions, False
+        self._running = False
 
     def _take_in_configs(self) -> None:
         self._observations.extend(self._tables.configs)
@@ -172,7 +153,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
             if status == batch_step.STEPPED:
                 return self._observe(), rewards, flags, self._entries(flags)
             if status == batch_step.NO_SUCH_ACTION:
-                action = self.binding.first_action + actions[at]
+                action = self.binding.actions.action(actions[at])
                 raise InputError(f"Copy {at} is in a state that has no action {action}.")
             if status == batch_step.NEGATIVE_COUNTER:
                 self._running, self._started = False, ~self._everyone
@@ -195,7 +176,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
             self.autoreset_mode is AutoresetMode.DISABLED and self._copies[OVER].any()
         ):
             raise ResetNeeded("A copy's episode has ended or has not begun. Call reset() first.")
-        return checked_actions(actions, self.num_envs, self._n_actions, self.binding.first_action)
+        return self.binding.actions.checked_indices(actions, self.num_envs)
 
     def action_masks(self) -> Mask:
         """Return which actions each copy allows now, as (copies, actions)."""

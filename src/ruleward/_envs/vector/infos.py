@@ -35,7 +35,7 @@ class Infos:
         self, binding: Binding, table: TransitionTable, advice: Array | None, *, with_prob: bool
     ) -> None:
         self._spec, self._shielded = binding.spec, binding.shield is not None
-        self._first_action = binding.first_action
+        self._actions = binding.actions
         events, starts = table.model.events, table.model.starts
         plain = objects(map(without_signals, events.label_sets))[events.label]
         at_start = objects(starts.labels or [NO_LABELS] * len(starts.states))
@@ -89,7 +89,7 @@ class Infos:
                 "episode": {"cum_unsafe": figures[2], "satisfied": figures[3]},
             }
         if self._shielded:
-            taken = seen[batch_step.ACTION] + self._first_action
+            taken = self._actions.batch(seen[batch_step.ACTION])
             found["shield"] = {"replaced": flags[batch_step.REPLACED], "action": taken}
         return found
 

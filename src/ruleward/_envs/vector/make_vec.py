@@ -14,10 +14,11 @@ from ruleward._envs.bind import bind
 from ruleward._envs.binding import Binding
 from ruleward._envs.layout import is_numeric
 from ruleward._envs.make_env import make_env
-from ruleward._envs.vector.compiled_vector import CompiledVectorEnv, checked_actions
+from ruleward._envs.vector.compiled_vector import CompiledVectorEnv
 from ruleward._envs.vector.copying import Twin, refuse_functions_of_original
 from ruleward._extract.checks.snapshot import restoring
-from ruleward._extract.gym.adapting import Env, World, first_action, innermost, masks_of
+from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.adapting import Env, World, innermost, masks_of
 from ruleward._extract.gym.conventions import Conforming
 from ruleward._mdp.model_env import ModelEnv
 
@@ -51,8 +52,8 @@ class PlainVectorEnv(SyncVectorEnv[Any, Any]):
         """Return `actions`, or refuse discrete ones outside the space before any copy moves."""
         space = self.single_action_space
         if isinstance(space, Discrete):
-            first = int(space.start)
-            return first + checked_actions(actions, self.num_envs, int(space.n), first)
+            known = Actions.of(space)
+            return known.batch(known.checked_indices(actions, self.num_envs))
         return actions
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -140,20 +141,20 @@ def _own_info(binding: Binding) -> set[str] | None:
         return None
     if isinstance(innermost(env), ModelEnv) and binding.world.built_in:
         return set()
-    keys = _keys_seen(env, binding.world.model.n_actions)
+    keys = _keys_seen(env, binding.actions)
     own = keys - _OUR_KEYS - _RULE_KEYS
     stray = ("cost" in keys and not cost) or ("is_success" in keys and not binding.spec.task)
     return own if own <= {"prob", "action_mask"} and not stray else None
 
 
-def _keys_seen(env: Env, n_actions: int) -> set[str]:
+def _keys_seen(env: Env, actions: Actions) -> set[str]:
     """Return the keys of `info` in some random episodes. Many worlds add one only at the end."""
     rng = np.random.default_rng(0)
     with restoring(env) as real:
         keys, masks = set(real.reset(seed=0)[1]), masks_of(real)
         for _ in range(_TRIAL_STEPS):
-            action = rng.choice(np.flatnonzero(masks()) if masks else n_actions)
-            _, _, terminated, truncated, info = real.step(first_action(real) + int(action))
+            action = rng.choice(np.flatnonzero(masks()) if masks else actions.n)
+            _, _, terminated, truncated, info = real.step(actions.action(action))
             keys.update(info, real.reset()[1] if terminated or truncated else ())
     return keys
 

@@ -33,12 +33,13 @@ class Game:
     def __init__(self, env: Env, seed: int | None) -> None:
         self._binding, self._world = bind(env, model=False), innermost(env)
         n_actions = self._binding.n_actions("ruleward play") // self._binding.spec.branching
-        first = self._binding.first_action
-        numbered = tuple(map(str, range(first, first + n_actions)))
+        numbered = tuple(map(str, self._binding.actions.listed[:n_actions]))
         own = self._world.move_names if isinstance(self._world, BoardEnv) else None
         self._names = own or _TOY_TEXT.get(type(self._world).__name__, numbered)
         # An action is its own key, unless some would take more than one press.
-        self._first_key = first if 0 <= first <= _DIGITS - n_actions else 0
+        self._first_key = 0
+        if all(len(name) == 1 for name in numbered):
+            self._first_key = int(numbered[0])
         self._actions = {name: at for at, name in enumerate(self._names) if self._names != numbered}
         self._actions |= {str(self._first_key + at): at for at in range(len(self._names))}
         if "stay" in self._names:
@@ -58,7 +59,7 @@ class Game:
         return task.ways(spec.state_of(task, tracker.config)) if task and tracker else 1
 
     def _name(self, action: int) -> str:
-        way, move = divmod(action - self._binding.first_action, len(self._names))
+        way, move = divmod(self._binding.actions.index(action), len(self._names))
         return self._names[move] + f" by arc {way}" * (way > 0)
 
     def press(self, key: str) -> None:
@@ -69,7 +70,7 @@ class Game:
             self._way = (self._way + 1) % self._ways()
         elif key in self._actions and not self._ending:
             action, self._way = self._actions[key] + len(self._names) * self._way, 0
-            action += self._binding.first_action
+            action = self._binding.actions.action(action)
             self._obs, reward, terminated, truncated, self._info = step_env(
                 self._binding.env, action
             )

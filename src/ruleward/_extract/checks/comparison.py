@@ -64,7 +64,7 @@ class Comparison(Restorable):
 
     def step(self, step: Transition) -> None:
         """Compare one step."""
-        pair = self.world.left(step.obs), int(step.action) - self.world.first_action
+        pair = self.world.left(step.obs), self.world.actions.index(step.action)
         self._count(pair, self.outcome(step))
 
     def outcome(self, step: Transition) -> Outcome:
@@ -133,7 +133,7 @@ class Comparison(Restorable):
                 raise _wrong_rate("outcomes of one probability came", hits, total, chance)
 
     def _name(self, pair: tuple[int, int]) -> str:
-        state, action = pair[0], self.world.first_action + pair[1]
+        state, action = pair[0], self.world.actions.action(pair[1])
         return (
             "reset" if pair == RESET else f"state {self.world.model.name(state)}, action {action}"
         )

@@ -17,7 +17,7 @@ class MaskMismatchError(MismatchError):
 def check_offered(world: KnownWorld, state: int, real: list[int], known: list[int]) -> None:
     """Refuse unless the actions that `state` really offers are those `known` of it."""
     if real != known:
-        real, known = ([world.first_action + at for at in each] for each in (real, known))
+        real, known = ([world.actions.action(at) for at in each] for each in (real, known))
         name = world.model.name(state)
         raise MaskMismatchError(
             f"action_masks() offered the actions {real} in state {name}, where the "
@@ -59,7 +59,7 @@ class MaskTable:
             place(state)
             for action in self.read(state):
                 if (choice := model.choice(state, action)) is None:
-                    real = self._world.first_action + action
+                    real = self._world.actions.action(action)
                     raise MismatchError(
                         f"state {model.name(state)} offers action {real}, which its table lacks"
                     )

@@ -87,7 +87,7 @@ class Replay:
             self._steps += 1
             state, config = comparison.world.locate(world_obs), tracker.config if tracker else ()
             action = choose(Situation(obs, state, config, self._offered(state, config)))
-            action += comparison.world.first_action
+            action = comparison.world.actions.action(action)
             obs, reward, terminated, truncated, info = step_env(self._env, action)
             if tracker:
                 step = tracker.transition

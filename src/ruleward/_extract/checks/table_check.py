@@ -16,7 +16,8 @@ from ruleward._extract.checks.masks import MaskMismatchError, MaskTable
 from ruleward._extract.checks.replay import Replay
 from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.checks.trials import may_step_freely
-from ruleward._extract.gym.adapting import Env, Masks, first_action
+from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.adapting import Env, Masks
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._extract.source import KnownWorld
 from ruleward._mdp.sparse import LabelledMDP
@@ -46,8 +47,9 @@ def read_table(world: Env, *, masked: bool) -> KnownWorld:
         )
     sizes = [int(s.n) if isinstance(s, Discrete) else None for s in spaces]
     first = int(spaces[0].start) if isinstance(spaces[0], Discrete) else 0
+    actions = Actions.of(world.action_space)
     try:
-        n_actions, firsts = sizes[1] if masked else None, (first, first_action(world))
+        n_actions, firsts = sizes[1] if masked else None, (first, actions.first)
         model = from_outcomes(table, _start(world, first), n_actions, firsts)
     except InputError as error:
         raise NotExactError(f"the table P of {name} cannot be read. {error}".rstrip(".")) from None
@@ -61,7 +63,7 @@ def read_table(world: Env, *, masked: bool) -> KnownWorld:
             f"the table P of {name} has {model.n_states} states and {model.n_actions} actions, but "
             "its spaces are {} and {}".format(*spaces)
         )
-    known = KnownWorld(model, first_action=first_action(world), first_state=first)
+    known = KnownWorld(model, actions=actions, first_state=first)
     if not first:
         return known
     return replace(known, observe=partial(_shifted, first), locate=partial(_shifted, -first))
@@ -222,7 +224,7 @@ class _TableCheck:
 
     def _step_from(self, state: int, action: int) -> Transition:
         self._place(state)
-        left, action = self._known.observe(state), self._known.first_action + action
+        left, action = self._known.observe(state), self._known.actions.action(action)
         obs, reward, terminated, truncated, _ = step_env(self._world, action)
         if truncated:
             raise MismatchError(f"state {left}, action {action} cuts the episode short")

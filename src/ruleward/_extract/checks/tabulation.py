@@ -45,7 +45,7 @@ def first_difference(one: KnownWorld, other: KnownWorld) -> str | None:
         differs |= paid[a.event] != other.payments[function][b.event]
     for at in np.flatnonzero(differs & a.reachable_outcomes)[:1]:
         choice = mdp.outcome_choices()[at]
-        state, action = mdp.choice_states()[choice], one.first_action + int(a.action[choice])
+        state, action = mdp.choice_states()[choice], one.actions.action(a.action[choice])
         before, after = a.name(state), a.name(mdp.successor[at])
         return f"the step from state {before} by action {action} to state {after}"
     return None if a.starts.labels == b.starts.labels else "the start"
@@ -60,7 +60,10 @@ def _steps(
     columns = at, model.mdp.choice_states()[choice], model.action[choice], model.mdp.successor[at]
     for outcome, state, action, successor in zip(*(c.tolist() for c in columns), strict=True):
         order.arrive(successor)
-        yield outcome, (world.observe(state), world.first_action + action, world.observe(successor))
+        yield (
+            outcome,
+            (world.observe(state), world.actions.action(action), world.observe(successor)),
+        )
 
 
 def _with_labels(world: KnownWorld, labeller: Labeller, order: Order) -> KnownWorld:

@@ -21,11 +21,11 @@ from ruleward._extract.explore.outcomes import Plan
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.state_search import Exploration, explore
 from ruleward._extract.explore.survey import bypassed
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     World,
     as_env,
     check_order,
-    first_action,
     own_time_limit,
     wrappers_of,
 )
@@ -165,7 +165,7 @@ class Explored(Modelled, RecordConstructorArgs):
             labelled=found.labelled,
             assumes=tuple(assumes),
             unfollowed=found.unfollowed,
-            first_action=first_action(self),
+            actions=Actions.of(self.action_space),
         )
         return self._viewed(known, indices(np.arange(found.model.n_states)))
 

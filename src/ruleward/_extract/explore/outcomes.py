@@ -20,7 +20,8 @@ from ruleward._extract.explore.seed_dependence import SEED_ADVICE, TRIED
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.state import Values
 from ruleward._extract.explore.substitution import BUILT_INS, CONVERSIONS, StandIns
-from ruleward._extract.gym.adapting import Env, first_action, masks_of, offered_actions
+from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.adapting import Env, masks_of, offered_actions
 from ruleward._extract.gym.conventions import reward_of
 from ruleward._spec.logic.labels import Labels, as_labels
 
@@ -110,7 +111,7 @@ class Stepper:
     def __init__(self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int) -> None:
         self._env, self._numbers, self._plan, self._state = env, numbers, plan, numbers.state
         self._masks, self._n_actions = masks_of(env), n_actions
-        self._first_action = first_action(env)
+        self._actions = Actions.of(env.action_space)
         self.ignored = IgnoredNumbers(self._state.ignored, plan.numbers, plan.horizon)
         self.matters_late = False
         self.action_type: type = int
@@ -218,7 +219,7 @@ class Stepper:
         self._state.write(values, self._stand_ins.sources, unshared)
         if ignores := self._state.ignored:
             self.ignored.write()
-        given = self.action_type(self._first_action + action)
+        given = self.action_type(self._actions.action(action))
         obs, reward, terminated, truncated, info = self._env.step(given)
         if type(reward) is Varied:
             self._plan.reward_reads, reward = tuple(self.ignored.names), 0.0

@@ -29,9 +29,9 @@ from ruleward._extract.explore.outcomes import (
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.state import InnerState
 from ruleward._extract.explore.survey import Survey, bypassed
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     Env,
-    first_action,
     innermost,
     masks_of,
     offered_actions,
@@ -128,12 +128,13 @@ def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> N
             if type(value) in (int, float) or isinstance(value, np.number)
         }
 
+    actions = Actions.of(env.action_space)
     for _ in range(_TRIAL_EPISODES):
         reset_env(env) if seed is None else seeded_reset(env, seed, state.generators, 0)
         episodes.append([numbers()])
         for _ in range(_TRIAL_STEPS):
             offered = offered_actions(masks, n_actions) if masks else range(n_actions)
-            if not offered or any(step_env(env, first_action(env) + rng.choice(offered))[2:4]):
+            if not offered or any(step_env(env, actions.action(rng.choice(offered)))[2:4]):
                 break
             episodes[-1].append(numbers())
     found = Numbers(episodes[0][0])

@@ -144,15 +144,6 @@ def foreign_masks(masks: Masks | None, world: Env) -> Masks | None:
     return None if masks == MethodType(MaskedModelEnv.action_masks, world) else masks
 
 
-def first_action(env: Env) -> int:
-    """Return the action that has index 0, which is where Discrete actions start; otherwise 0.
-
-    Models, tables and masks go by the index. Real steps and users' functions take the action.
-    """
-    space = env.action_space
-    return int(space.start) if isinstance(space, gymnasium.spaces.Discrete) else 0
-
-
 def offered_actions(masks: Masks, n_actions: int) -> list[int]:
     """Call `masks`, and return the indices of the actions that it marks."""
     mask = np.asarray(masks())

@@ -232,7 +232,7 @@ class LearntProduct:
             reversed(seen.outcomes), self._n_outcomes - first if self._functions else 0
         ):
             state, action, successor, label, _ = outcome
-            action += self._binding.first_action
+            action = self._binding.actions.action(action)
             step = self.observations[state], action, self.observations[successor]
             for function in self._spec.functions_paying(label_sets[label]):
                 column = 1 + self._functions.index(function)

@@ -129,7 +129,9 @@ class ModelBasedLoop(SteppingLoop):
         reached = seen.state(key_of(step.next_obs))
         found = [
             seen.add(state, action, reached, as_labels(labels), bool(ended), reward)
-            for _, action, _, reward, ended, labels in steerings(spec, step, seen.head.shape[1])
+            for _, action, _, reward, ended, labels in steerings(
+                spec, step, range(seen.head.shape[1])
+            )
         ]
         self._update_model()
         return found

@@ -28,18 +28,20 @@ def checked_setting(setting: object) -> bool | list[Counters]:
 
 
 def steerings(
-    spec: Specification, step: Transition, n_actions: int, first: int = 0
+    spec: Specification, step: Transition, actions: Sequence[int]
 ) -> Iterator[Transition]:
     """Yield a step of the world with each way in which a never-ending task could be steered.
 
-    The `n_actions` actions start at `first`.
+    `actions` lists the actions in the order of their indices.
     """
     if spec.branching == 1:
         yield step
         return
-    n_own, labels = n_actions // spec.branching, without_signals(step.labels)
+    n_own = len(actions) // spec.branching
+    labels = without_signals(step.labels)
+    own = actions.index(int(step.action)) % n_own
     for way in range(spec.branching):
-        action = first + (step.action - first) % n_own + n_own * way
+        action = actions[own + n_own * way]
         yield step._replace(action=action, labels=labels | signals(way, ended=step.terminated))
 
 
