@@ -3,9 +3,10 @@
 from typing import Any
 
 from ruleward._experiments.experiment import Experiment
-from ruleward._experiments.sections import TaskSection, WorldSection
+from ruleward._experiments.sections import WorldSection
 from ruleward._experiments.world_module import split_id
 from ruleward._text import printable, setting_text
+from ruleward._verify.percentages import ALL_DIGITS, amount, percent
 
 _LONGEST = 300
 _OF_THE_MAP = ("map", "labels")
@@ -13,26 +14,24 @@ _OF_THE_MAP = ("map", "labels")
 
 def description(experiment: Experiment) -> dict[str, list[str]]:
     """Return lines under those of World, Task, Rules, Cost, Bound and Shield that apply."""
-    safety, bound = experiment.safety, experiment.bound
-    tasks = [f"{name}: {_task(each)}" for name, each in (experiment.tasks or {}).items()]
-    lines = {
-        "World": [_world(experiment.world)],
-        "Task": [_task(experiment.task)]
-        if experiment.task
-        else tasks or ["the world's own reward"],
-        "Rules": [_rule(rule) for rule in (safety and safety.rules) or ()],
-        "Cost": [setting_text(safety.cost)] if safety and safety.cost else [],
-        "Bound": [bound_text(*bound)] if bound else [],
-        "Shield": [safety.shield_kind] if safety and safety.shield_kind else [],
-    }
-    return {key: [printable(x, _LONGEST) for x in found] for key, found in lines.items() if found}
+    lines = {"World": [_world(experiment.world)], "Task": _tasks(experiment)}
+    safety = experiment.safety
+    if safety and safety.rules:
+        lines["Rules"] = [_rule(rule) for rule in safety.rules]
+    if safety and safety.cost:
+        lines["Cost"] = [setting_text(safety.cost)]
+    if experiment.bound:
+        lines["Bound"] = [bound_text(*experiment.bound)]
+    if safety and safety.shield_kind:
+        lines["Shield"] = [safety.shield_kind]
+    return {key: [printable(line, _LONGEST) for line in found] for key, found in lines.items()}
 
 
 def bound_text(against: str, bound: float) -> str:
     """Write a bound on "risk" or on "cost"."""
     if against == "risk":
-        return f"a risk of at most {100 * bound:.12g}%"
-    return f"an expected cost of at most {bound:.12g}"
+        return f"a risk of at most {percent(bound, 'nearest', ALL_DIGITS)}"
+    return f"an expected cost of at most {amount(bound, 'nearest', ALL_DIGITS)}"
 
 
 def _world(world: WorldSection) -> str:
@@ -41,16 +40,21 @@ def _world(world: WorldSection) -> str:
     parts = [name, *(f"{key} = {setting_text(value)}" for key, value in given.items())]
     if world.max_steps not in (None, -1):
         parts.append(f"at most {world.max_steps} steps an episode")
-    return ", ".join(parts + ["with a clock"] * bool(world.clock))
+    if world.clock:
+        parts.append("with a clock")
+    return ", ".join(parts)
 
 
-def _task(task: TaskSection) -> str:
-    if task.machine is not None:
-        return "a reward machine"
-    return task.formula or f"for ever: {task.forever or 'an automaton'}"
+def _tasks(experiment: Experiment) -> list[str]:
+    if experiment.task:
+        return [experiment.task.summary]
+    if experiment.tasks:
+        return [f"{name}: {task.summary}" for name, task in experiment.tasks.items()]
+    return ["the world's own reward"]
 
 
 def _rule(rule: Any) -> str:
     if isinstance(rule, str):
         return rule
-    return f"at most {rule['at_most']} step{'s' * (rule['at_most'] != 1)} with {rule['when']}"
+    steps = "step" if rule["at_most"] == 1 else "steps"
+    return f"at most {rule['at_most']} {steps} with {rule['when']}"

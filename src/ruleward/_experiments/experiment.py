@@ -71,8 +71,7 @@ class Experiment(Section):
         if not self.tasks:
             raise InputError("tasks: give each task a table of its own, [tasks.NAME].")
         for name, task in self.tasks.items():
-            if task.key in ("forever", "hoa"):
-                raise InputError(f"tasks.{name}: a never-ending task cannot be one of several.")
+            task.check_one_of_several(name)
         if len({task.world_reward for task in self.tasks.values()}) > 1:
             raise InputError("tasks: world_reward must be the same for every task.")
         return self

@@ -8,13 +8,21 @@ from typing import Any
 from ruleward._envs.binding import Binding
 from ruleward._envs.shield_wrapper import Shield, best_success
 from ruleward._errors import LimitError, RulewardError
-from ruleward._experiments.result import Interval, SampleResult, ShieldResult, TaskResult
+from ruleward._experiments.result import (
+    Interval,
+    SampleResult,
+    ShieldResult,
+    TaskResult,
+    kind_of_check,
+)
 from ruleward._experiments.sections import CheckSection
 from ruleward._product.checker import Checker
 from ruleward._product.counter_ranges import Products
 from ruleward._product.queries import TOLERANCE
-from ruleward._verify.certificate import FIGURES, Certificate
+from ruleward._product.targets import target_of
+from ruleward._verify.certificate import Certificate
 from ruleward._verify.exact import max_success, verify
+from ruleward._verify.figures import converted
 from ruleward._verify.frontier import Frontier, check_counted
 from ruleward._verify.frontier_points import rough_frontier
 from ruleward._verify.policies import PolicyTable
@@ -28,9 +36,10 @@ def best_within(binding: Binding, gamma: float, against: str, bound: float) -> I
     bound on "risk" or on "cost" that no policy meets is refused. For a never-ending task it is the
     best chance of safe success.
     """
-    if binding.spec.forever:
-        with suppress(LimitError):
-            return _interval(max_success(binding, max_risk=bound)) if binding.is_exact else None
+    if not target_of(binding.spec).judged_by_return:
+        if binding.is_exact:
+            with suppress(LimitError):
+                return _interval(max_success(binding, max_risk=bound))
         return None
     check_counted(binding, against)
     if binding.is_exact and (binding.time_limit is not None or gamma == 1):
@@ -42,11 +51,14 @@ def best_within(binding: Binding, gamma: float, against: str, bound: float) -> I
 
 def frontiers_of(binding: Binding, gamma: float) -> dict[str, list[list[float]]] | None:
     """Return the points of each frontier that exists and is quick, with the penalty left out."""
+    if not binding.is_exact or not target_of(binding.spec).judged_by_return:
+        return None
     found = {}
-    for against in ("risk", "cost") if binding.is_exact and not binding.spec.forever else ():
+    for against in ("risk", "cost"):
         with suppress(RulewardError):  # There is nothing to bound, or no limit that it needs.
             check_counted(binding, against)
-            if frontier := rough_frontier(_unpenalised(binding), gamma, against):
+            frontier = rough_frontier(_unpenalised(binding), gamma, against)
+            if frontier:
                 found[against] = [list(point) for point in frontier.points]
     return found or None
 
@@ -56,33 +68,45 @@ def judge(
 ) -> tuple[Certificate | SampledCheck, dict[str, Any]]:
     """Return the check of an agent, and what it found under the keys of a `Result`."""
     check: Certificate | SampledCheck
-    found: dict[str, Any] = {}
     if binding.is_exact:
         check = verify(binding, agent, gamma, **settings.arguments(exact=True))
-        found["assumes"] = list(check.assumes)
-        found["by_task"] = {
-            name: TaskResult(**intervals(each, TaskResult.model_fields))
-            for name, each in check.by_task.items()
-        } or None
-        found["partially_observed"] = check.partially_observed
-        found["steered"] = check.steered if check.forever else None
-        if (binding.spec.rules or binding.spec.cost) and not check.forever:
-            found["episode_value"] = found["unpenalised_value"] = _return(binding, agent, gamma)
-        if binding.spec.penalty and not check.forever:
-            found["unpenalised_value"] = _return(_unpenalised(binding), agent, gamma)
+        found = kind_of_check(check) | _episode_returns(binding, agent, gamma)
+        if check.by_task:
+            found["by_task"] = {name: _task_result(own) for name, own in check.by_task.items()}
     else:
         check = sampled_check(binding, agent, gamma, seed=seed, **settings.arguments(exact=False))
-        found["sample"] = SampleResult(
+        sample = SampleResult(
             episodes=check.episodes,
             confidence=check.confidence,
             reason=str(binding.model),
             cut_short=check.cut_short,
         )
-    found["conditions"] = list(check.conditions)
-    by_rule = getattr(check, "by_rule", {})
-    found["by_rule"] = {rule: _interval(each) for rule, each in by_rule.items()} or None
-    found |= {name: getattr(check, name) for name in ("method", "gamma", "max_steps")}
-    return check, found | intervals(check, (*FIGURES, "safe_success", "cost"))
+        found = {"sample": sample}
+    found |= {
+        "method": check.method,
+        "gamma": check.gamma,
+        "max_steps": check.max_steps,
+        "conditions": list(check.conditions),
+    }
+    return check, found | converted(check, _interval)
+
+
+def _task_result(certificate: Certificate) -> TaskResult:
+    figures = converted(certificate, _interval)
+    figures.pop("by_rule", None)  # It is stored only as the mean over the tasks.
+    return TaskResult(**figures)
+
+
+def _episode_returns(binding: Binding, agent: Any, gamma: float) -> dict[str, Any]:
+    """Return what one episode earns with the penalty and without, to compare within a bound."""
+    spec = binding.spec
+    found = {}
+    if target_of(spec).judged_by_return:
+        if spec.rules or spec.cost:
+            found["episode_value"] = found["unpenalised_value"] = _return(binding, agent, gamma)
+        if spec.penalty:
+            found["unpenalised_value"] = _return(_unpenalised(binding), agent, gamma)
+    return found
 
 
 def _return(binding: Binding, agent: Any, gamma: float) -> Interval | None:
@@ -119,8 +143,8 @@ def shield_figures(binding: Binding, unshielded: Binding, max_risk: float) -> Sh
 
 
 def intervals(source: object, names: Iterable[str]) -> dict[str, Any]:
-    """Return those figures of a check or a checkpoint, as they are stored."""
-    return {name: _interval(getattr(source, name, None)) for name in names}
+    """Return those figures of a checkpoint, as they are stored."""
+    return {name: _interval(getattr(source, name)) for name in names}
 
 
 def _interval(bounds: Any) -> Interval | None:

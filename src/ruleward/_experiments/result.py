@@ -7,8 +7,12 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, PlainSerializer
 
 from ruleward._files import json_text, located, read_versioned
+from ruleward._product.targets import Success, recorded_target
 from ruleward._schema import Section
 from ruleward._solvers.bounds import Bounds, without_noise
+from ruleward._spec.memories.specification import Specification
+from ruleward._verify.certificate import Certificate, kind_of_task
+from ruleward._verify.figures import FIGURES, Figures
 
 VERSION = 1
 
@@ -133,6 +137,16 @@ class Result(Section):
     warnings: list[str] | None = None
 
     @property
+    def figures(self) -> Figures[Interval | None]:
+        """The policy's figures, as its check had them. Without a check, each is None."""
+        return Figures(**{name: getattr(self, name) for name in FIGURES})
+
+    @property
+    def target(self) -> Success:
+        """What counted as success."""
+        return recorded_target(self.forever)
+
+    @property
     def cautions(self) -> list[str]:
         """What must be shown beside the headline: the conditions, and then the warnings."""
         warned = [f"Warning: {text}" for text in self.warnings or ()]
@@ -142,7 +156,8 @@ class Result(Section):
     def bounded(self) -> tuple[Interval, float] | None:
         """The policy's figure that has a bound, `violation` or `cost`, and that bound."""
         for name, bound in ("violation", self.max_risk), ("cost", self.max_cost):
-            if bound is not None and (figure := self.worst(name)):
+            figure = self.worst(name)
+            if bound is not None and figure:
                 return figure, bound
         return None
 
@@ -170,3 +185,19 @@ class Result(Section):
         data = read_versioned(path, VERSION, "result")
         with located(path):
             return cls.read(data)
+
+
+def kind_of_check(certificate: Certificate) -> dict[str, Any]:
+    """Return the fields of a `Result` that only an exact check fills, other than figures."""
+    found = {
+        "assumes": list(certificate.assumes),
+        "partially_observed": certificate.partially_observed,
+    }
+    if certificate.forever:
+        found["steered"] = certificate.steered
+    return found
+
+
+def kind_of_run(spec: Specification) -> dict[str, Any]:
+    """Return the fields of a `Result` that give its `target`, even if the check fails."""
+    return {"forever": kind_of_task(spec)["forever"] or None}

@@ -29,7 +29,7 @@ from ruleward._experiments.judging import (
 )
 from ruleward._experiments.label_function import labelled
 from ruleward._experiments.noting import noting_warnings
-from ruleward._experiments.result import CurvePoint, Interval, Result
+from ruleward._experiments.result import CurvePoint, Interval, Result, kind_of_run
 from ruleward._experiments.sections import (
     LearnerSection,
     SafetySection,
@@ -49,7 +49,8 @@ from ruleward._learn.agent import Agent
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._registry import WORLDS
-from ruleward._verify.certificate import POLICY_FIGURES, Certificate
+from ruleward._verify.certificate import Certificate
+from ruleward._verify.figures import POLICY_FIGURES
 from ruleward._verify.sampled import SampledCheck
 from ruleward._verify.spelling import UnreportedError
 
@@ -330,8 +331,7 @@ def _result(
     }
     if isinstance(agent, Agent) and experiment.learner.algorithm == "auto":
         training["chosen"] = {name: as_key(value) for name, value in agent.settings.items()}
-    if binding.spec.forever:
-        training["forever"] = True
+    training |= kind_of_run(binding.spec)
     if experiment.safety and experiment.safety.rules:
         training["violations"] = agent.violations
     if experiment.learner.is_deep:

@@ -246,6 +246,18 @@ class TaskSection(Section):
         return self._given()[0]
 
     @property
+    def summary(self) -> str:
+        """The task in one line."""
+        if self.machine is not None:
+            return "a reward machine"
+        return self.formula or f"for ever: {self.forever or 'an automaton'}"
+
+    def check_one_of_several(self, name: str) -> None:
+        """Refuse a task that cannot be drawn among others, as ``[tasks.NAME]``."""
+        if self.key in ("forever", "hoa"):
+            raise InputError(f"tasks.{name}: a never-ending task cannot be one of several.")
+
+    @property
     def file(self) -> str | None:
         """The name of the file that holds the task, until it has been taken in."""
         if self.hoa is not None:

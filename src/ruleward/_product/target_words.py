@@ -10,6 +10,9 @@ class Words(NamedTuple):
         event: What the figure `success` is the probability of. It may have ``{within}`` in it.
         value: What the figure `value` is. It may have ``{gamma}`` in it.
         succeeding: Follows "chance of".
+        at_all: Likewise, in a verdict's row for `success`. It may have ``{when}`` in it.
+        safely: The same for `safe_success`.
+        safely_or_not: The same for `success`, below that row.
         measure: What a policy is compared with the best by.
         outdoing: Follows "no policy".
         runs: What a probability is a share of.
@@ -22,6 +25,9 @@ class Words(NamedTuple):
     event: str
     value: str
     succeeding: str
+    at_all: str
+    safely: str
+    safely_or_not: str
     measure: str
     outdoing: str
     runs: str
@@ -35,6 +41,9 @@ OF_COMPLETION = Words(
     event="completing the task {within}",
     value="discounted return at gamma {gamma:g}",
     succeeding="finishing",
+    at_all="finishing the task{when}",
+    safely="finishing the task safely{when}",
+    safely_or_not="finishing it, safely or not",
     measure="reward",
     outdoing="earns more",
     runs="episodes",
@@ -48,6 +57,9 @@ OF_ACCEPTANCE = Words(
     event="acceptance of the infinite run",
     value="the same as success",
     succeeding="keeping to the task",
+    at_all="keeping to the task for ever",
+    safely="keeping to the task for ever, safely",
+    safely_or_not="keeping to it, safely or not",
     measure="chance of keeping to the task",
     outdoing="does better",
     runs="infinite runs",

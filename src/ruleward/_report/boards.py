@@ -13,12 +13,12 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ruleward._report.canvas import MUTED, Picture, blank, finished, styled, surface, width_of
-from ruleward._report.curves import as_percent
 from ruleward._report.policy import Panel, Panels
 from ruleward._report.scene import Scene
 from ruleward._report.tiles import CROSS, DETAILED, HATCHED, Tiles, cell_size
 from ruleward._solvers.bounds import without_noise
 from ruleward._text import printable
+from ruleward._verify.percentages import percent
 from ruleward.worlds._board import HAZARD, INK, PAPER, Board
 from ruleward.worlds._map import FLOOR, START, WALL
 
@@ -74,7 +74,7 @@ class Scale(NamedTuple):
     def text(self, figure: float, _position: object = None) -> str:
         """Write a figure on this scale."""
         if self.is_risk or self.is_acceptance:
-            return as_percent(figure)
+            return percent(figure, "nearest")
         return f"{without_noise(figure, self.low):.4g}"
 
 

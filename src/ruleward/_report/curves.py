@@ -28,6 +28,7 @@ from ruleward._report.canvas import (
 from ruleward._report.legends import legend_texts
 from ruleward._solvers.bounds import without_noise
 from ruleward._text import printable
+from ruleward._verify.percentages import percent
 from ruleward.worlds._board import INK, LINE
 
 RETURNS, PER_STEP, VIOLATIONS = "returns", "reward_per_step", "violations"
@@ -191,7 +192,7 @@ def curve_picture(
             "xycoords": ("axes fraction", "data"),
             "textcoords": "offset points",
         }
-        height = as_percent(optimum) if probability else f"{without_noise(optimum):.4g}"
+        height = percent(optimum, "nearest") if probability else f"{without_noise(optimum):.4g}"
         axes.annotate(f"optimum {height}", (1, optimum), (0, 4), ha="right", **where)
     _style_axes(axes, probability=probability)
     add_legend(ax or figure, lines, list(groups))
@@ -237,11 +238,6 @@ def _widest(names: Sequence[str]) -> float:
 
 def _columns(names: Sequence[str], width: float) -> int:
     return min(max(int(width // _widest(names)), 1), len(names))
-
-
-def as_percent(chance: float, _position: object = None) -> str:
-    """Write a probability that is no proven bound, such as a tick of a scale."""
-    return f"{without_noise(chance) * 100:.4g}%"
 
 
 def _plot(axes: Axes, curves: Sequence[Curve], number: int, quartiles: bool) -> Any:
@@ -300,4 +296,4 @@ def _style_axes(axes: Axes, *, probability: bool) -> None:
     if probability:
         top = min(axes.dataLim.ymax * 1.1, 1.0) if axes.dataLim.ymax > 0 else 1.0
         axes.set_ylim(-0.03 * top, 1.03 * top)
-        axes.yaxis.set_major_formatter(as_percent)
+        axes.yaxis.set_major_formatter(lambda tick, _: percent(tick, "nearest"))

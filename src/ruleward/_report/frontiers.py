@@ -17,11 +17,12 @@ from ruleward._errors import InputError
 from ruleward._product.checker import Checker
 from ruleward._product.counter_ranges import Products
 from ruleward._report.canvas import DANGER, styled
-from ruleward._report.curves import COLOURS, add_legend, as_percent, plot_area
+from ruleward._report.curves import COLOURS, add_legend, plot_area
 from ruleward._solvers.bounds import without_noise
-from ruleward._verify.certificate import ALL_SEEING
+from ruleward._verify.figure_table import ALL_SEEING, span_of
 from ruleward._verify.frontier import Frontier, check_counted
 from ruleward._verify.frontier_points import Outline
+from ruleward._verify.percentages import percent
 from ruleward._verify.policies import PolicyTable
 from ruleward.worlds._board import INK, LINE
 
@@ -134,16 +135,23 @@ def frontier_picture(
     corners = [each for each in frontier.points if np.isfinite(each).all()]
     if not corners:
         raise InputError("This frontier has no point with a finite return and cost to draw.")
-    names = [f"best of any {'shielded ' * frontier.shielded}policy"]
-    names[0] += ALL_SEEING * frontier.partially_observed
-    names += [
-        name + " (infinite, so not drawn)" * (not np.isfinite(group).all())
-        for name, group in points.items()
-    ]
+
+    def written(spent: float, _position: object = None) -> str:
+        if is_risk:
+            return percent(spent, "nearest")
+        return f"{without_noise(spent):g}"
+
+    names = ["best of any shielded policy" if frontier.shielded else "best of any policy"]
+    if frontier.partially_observed:
+        names[0] += ALL_SEEING
+    for name, group in points.items():
+        names.append(name)
+        if not np.isfinite(group).all():
+            names[-1] += " (infinite, so not drawn)"
     if bound is not None:
-        names.append(f"bound {as_percent(bound) if is_risk else format(bound, 'g')}")
+        names.append(f"bound {written(bound)}")
     figure, axes = plot_area(names, title, (380, 240), ax)
-    when = f"within {limit:,} steps" if limit else "with no time limit"
+    when = span_of(limit)
     axes.set_xlabel(f"{'Risk of breaking a rule' if is_risk else 'Expected total cost'} {when}")
     axes.set_ylabel(f"Return of one episode, gamma {frontier.gamma:g}")
     marks = [x for group in points.values() for x, _ in group if math.isfinite(x)]
@@ -161,9 +169,7 @@ def frontier_picture(
         handles += axes.plot(*np.array(group).T, marker, clip_on=False, zorder=3, **look)
     if bound is not None:
         handles.append(axes.axvline(bound, color=DANGER, lw=1, ls=(0, (4, 3))))
-    axes.xaxis.set_major_formatter(
-        lambda x, _: as_percent(x) if is_risk else f"{without_noise(x):g}"
-    )
+    axes.xaxis.set_major_formatter(written)
     axes.grid(color=LINE, linewidth=0.5)
     axes.set_axisbelow(True)
     axes.update_datalim([(0.0, returns[0])])

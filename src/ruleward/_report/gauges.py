@@ -3,8 +3,8 @@
 from typing import Any
 
 from ruleward._envs.binding import Binding
-from ruleward._solvers.bounds import percent
 from ruleward._spec.memories.specification import Config
+from ruleward._verify.percentages import percent
 
 
 def gauges_of(
@@ -21,7 +21,7 @@ def gauges_of(
             shield.world.locate(world_obs) if state is None else state, config
         )
         gone = left is None or spec.violated_rules(config)
-        found["Budget left"] = "" if gone else percent(min(left or 0.0, 1.0), up=True)
+        found["Budget left"] = "" if gone else percent(min(left or 0.0, 1.0), "up", 3)
     if clock := spec.clock:
         found["Steps left"] = str(clock.steps_left(spec.state_of(clock, config)))
     if spec.cost:

@@ -10,11 +10,11 @@ import numpy as np
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError, RulewardError
 from ruleward._learn.checkpoints import Checkpoint
+from ruleward._product.targets import Success, target_of
 from ruleward._report import boards
 from ruleward._report.curves import (
     RETURNS,
     Trained,
-    as_percent,
     curve_data,
     curve_of,
     curve_picture,
@@ -29,8 +29,10 @@ from ruleward._report.policy import Panels, panels_of
 from ruleward._report.scene import Scene, scene_of
 from ruleward._report.shading import risk_shading, value_shading
 from ruleward._report.tiles import DETAILED
-from ruleward._verify.certificate import POLICY_FIGURES, Certificate
+from ruleward._verify.certificate import Certificate
+from ruleward._verify.figures import POLICY_FIGURES
 from ruleward._verify.frontier_points import outline_of, rough_frontier
+from ruleward._verify.percentages import percent
 from ruleward._verify.policies import PolicyTable
 from ruleward._verify.sampled import SampledCheck
 from ruleward._verify.violating_run import RunStep
@@ -65,14 +67,18 @@ def run_page(
 ) -> bytes:
     """Return the page, for which one episode is played. `verdict` holds the words at its top."""
     scene = scene_of(binding)
+    target = target_of(binding.spec)
     runs = {"An episode": played(binding, scene, agent, LONGEST_EPISODE, recipe.seed)}
     policy = violation = frontiers = None
     bounds = dict([recipe.bound] if recipe.bound else [])
     if isinstance(check, Certificate):
         table = PolicyTable(agent, binding, replay=False)
-        policy = scene and _policy(binding, scene, table, check.gamma)
-        frontiers = None if check.forever else _frontiers(binding, table, check.gamma, bounds)
-        if steps := check.violating_run:
+        if scene:
+            policy = _policy(binding, scene, table, check.gamma)
+        if target.judged_by_return:
+            frontiers = _frontiers(binding, table, check.gamma, bounds)
+        steps = check.violating_run
+        if steps:
             frames = retraced(steps[-LONGEST_EPISODE:], binding, scene)
             runs["The likeliest violation"], violation = frames, _violation(steps, frames)
     return filled(
@@ -86,7 +92,7 @@ def run_page(
         policy=policy,
         frontiers=frontiers,
         shielded=binding.shield is not None,
-        curves=_curves(training, check),
+        curves=_curves(training, check, target),
         violation=violation,
         hazard=HAZARD,
     )
@@ -140,12 +146,12 @@ def _frontiers(
     return pictures
 
 
-def _curves(agent: Trained, check: Certificate | SampledCheck) -> dict[str, Any]:
+def _curves(agent: Trained, check: Certificate | SampledCheck, target: Success) -> dict[str, Any]:
     optimum = None if check.optimum is None else value_height(check.optimum)
     if agent.curve and isinstance(check, Certificate):
         last = Checkpoint(agent.steps, check.value, check.success, check.violation, 0)
         curves = {show: exact_curve([*agent.curve, last], show) for show in POLICY_FIGURES}
-        if check.forever:  # Its value is its chance of success, which is drawn as a percentage.
+        if not target.judged_by_return:  # The value is the chance of success, which is drawn.
             del curves["value"]
     else:
         curves = {RETURNS: curve_of(agent, RETURNS)}
@@ -173,9 +179,9 @@ def _violation(steps: Sequence[RunStep], frames: Sequence[Frame]) -> dict[str, A
     numbers = range(len(steps) - listed + 1, len(steps) + 1)
     return {
         "steps": len(steps),
-        "chance": as_percent(math.prod(step.probability for step in steps)),
+        "chance": percent(math.prod(step.probability for step in steps), "nearest"),
         "rows": [
-            (number, frame, as_percent(step.probability), step.probability < _UNLIKELY)
+            (number, frame, percent(step.probability, "nearest"), step.probability < _UNLIKELY)
             for number, step, frame in zip(numbers, steps[-listed:], frames[-listed:], strict=True)
         ],
     }

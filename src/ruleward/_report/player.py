@@ -5,6 +5,7 @@ from typing import Any
 
 from ruleward._envs.binding import Binding
 from ruleward._extract.gym.adapting import innermost
+from ruleward._product.targets import target_of
 from ruleward._report.boards import bare_picture, legend_of
 from ruleward._report.diagram import diagram_or_excuse
 from ruleward._report.episode import Frame
@@ -14,6 +15,7 @@ from ruleward._report.scene import Scene
 from ruleward._spec.machines.description import Outline
 from ruleward._spec.memories.specification import Specification
 from ruleward._text import printable
+from ruleward._verify.certificate import kind_of_task
 
 LONGEST_EPISODE = 2000  # Every frame is stored in the page, which must stay small.
 
@@ -52,8 +54,7 @@ def player_of(
         "legend": legend_of(scene, list(boards.values())) if scene else [],
         "facts": None if scene else _facts(binding),
         "machines": [{"title": title} | _diagram(shape) for title, shape, _ in machines],
-        "forever": spec.forever is not None,
-        "steered": spec.branching > 1,
+        **kind_of_task(spec),
         "counters": bool(spec.counters(spec.start(None))),
         "gauges": list(frames[0].gauges),
         "runs": [{"name": name, "frames": list(map(described, run))} for name, run in runs.items()],
@@ -67,9 +68,11 @@ def _diagram(shape: Outline) -> dict[str, Any]:
 
 
 def _status(spec: Specification, frame: Frame) -> str:
-    said = ["A rule is violated."] * bool(spec.violated_rules(frame.config))
+    said = []
+    if spec.violated_rules(frame.config):
+        said.append("A rule is violated.")
     if spec.succeeded(frame.config):
-        said.append("The run is accepted." if spec.forever else "The task is done.")
+        said.append(target_of(spec).words.succeeded)
     elif spec.lost(frame.config):
         said.append("The run is rejected.")
     elif spec.task and spec.task.failed(spec.state_of(spec.task, frame.config)):

@@ -213,11 +213,6 @@ def rounded(value: float, digits: int, *, up: bool) -> str:
     return f"{float(context.create_decimal(Decimal(repr(float(value))))) + 0.0:.{digits}g}"
 
 
-def percent(probability: float, digits: int = 3, *, up: bool) -> str:
-    """Write a probability as a percentage of so many digits, rounded in one direction."""
-    return f"{100 * float(rounded(probability, digits, up=up)):.{digits}g}%"
-
-
 class Precision(NamedTuple):
     """How narrow a solver's bounds must be.
 

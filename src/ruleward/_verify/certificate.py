@@ -1,23 +1,28 @@
 """What has been shown about a policy."""
 
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
 
+from ruleward._product.targets import recorded_target
 from ruleward._solvers.bounds import Bounds
+from ruleward._spec.memories.specification import Specification
 from ruleward._text import printable
+from ruleward._verify.figure_table import (
+    ALL_SEEING,
+    FigureTable,
+    Row,
+    meanings_of,
+    rows_of,
+    span_of,
+)
+from ruleward._verify.figures import Figures
 from ruleward._verify.violating_run import RunStep
 
-FIGURES = ("value", "optimum", "success", "violation")
-POLICY_FIGURES = ("value", "success", "violation")
-"""Those that change as a policy is learnt."""
-ASSUMED = "Tested and not proved:"
-ALL_SEEING = " if it sees the whole state"
-"""Qualifies the best policy, where states share observations."""
+_HEADING = "Exact certificate: each interval contains the true figure."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Certificate:
+class Certificate(Figures[Bounds]):
     """Bounds on how good and how safe a policy is.
 
     Attributes:
@@ -51,19 +56,12 @@ class Certificate:
             one layout, for a network's deterministic actions, or for episodes that were cut short.
     """
 
-    value: Bounds
-    optimum: Bounds | None
-    success: Bounds | None
-    violation: Bounds | None
     violating_run: list[RunStep] | None = field(default=None, repr=False, compare=False)
     gamma: float
     max_steps: int | None
     shielded: bool = False
     method: str = "exact"
     assumes: tuple[str, ...] = field(default=(), compare=False)
-    safe_success: Bounds | None = None
-    by_rule: dict[str, Bounds] = field(default=None, hash=False)  # type: ignore[arg-type]
-    cost: Bounds | None = None
     partially_observed: bool = False
     forever: bool = field(default=False, repr=False)
     steered: bool = field(default=False, repr=False)
@@ -71,68 +69,37 @@ class Certificate:
     conditions: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
-        # A default factory would leave the signature without a default that can be written down.
-        object.__setattr__(self, "by_rule", self.by_rule or {})
+        super().__post_init__()
         object.__setattr__(self, "by_task", self.by_task or {})
 
     def __str__(self) -> str:
-        return tabulated("Exact certificate: each interval contains the true figure.", self)
+        return self._table().text()
 
     def _repr_html_(self) -> str:
-        return table_of(self)
+        return self._table().html()
+
+    def _table(self) -> FigureTable:
+        words = recorded_target(self.forever).words
+        meanings = meanings_of(words, self.gamma, span_of(self.max_steps))
+        if self.shielded:
+            meanings["optimum"] = "the best that any shielded policy can do"
+        if self.partially_observed:
+            meanings["optimum"] += ALL_SEEING
+        if self.steered:
+            meanings["success"] += "; if it steers badly, the formula may hold more often"
+        rows = rows_of(self, meanings)
+        rows += [_task_row(name, own) for name, own in self.by_task.items()]
+        return FigureTable(_HEADING, self.conditions, rows, self.assumes)
 
 
-def figures_of(check: Any) -> list[tuple[str, str, str]]:
-    """Return the name, the text and the meaning of each figure of a certificate or a sample."""
-    within = f"within {check.max_steps:,} steps" if check.max_steps else "with no time limit"
-    if getattr(check, "cut_short", 0):
-        within = "before the episode ends or is cut short"
-    shielded = "shielded " if getattr(check, "shielded", False) else ""
-    seeing = ALL_SEEING * getattr(check, "partially_observed", False)
-    by_rule = getattr(check, "by_rule", {})
-    done, value = f"completing the task {within}", f"discounted return at gamma {check.gamma:g}"
-    if getattr(check, "forever", False):
-        done, value = "acceptance of the infinite run", "the same as success"
-    steered = "; if it steers badly, the formula may hold more often" * getattr(
-        check, "steered", False
-    )
-    rows = [
-        (
-            "safe_success",
-            check.violation and getattr(check, "safe_success", None),
-            f"probability of {done} and violating no rule",
-        ),
-        ("value", check.value, value),
-        ("optimum", check.optimum, f"the best that any {shielded}policy can do{seeing}"),
-        ("success", check.success, f"probability of {done}{steered}"),
-        ("violation", check.violation, f"probability of violating a rule {within}"),
-        *(("", by_rule[rule], f"  {printable(rule)}") for rule in by_rule if len(by_rule) > 1),
-        ("cost", getattr(check, "cost", None), f"expected total cost {within}"),
-    ]
-    for name, own in getattr(check, "by_task", {}).items():
-        risk = f", violation {own.violation}" if own.violation else ""
-        rest = f"value {own.value} of {own.optimum}{risk}"
-        kind = "safe success" if own.violation else "success"
-        rows.append(("task", own.safe_success, f"{kind} on {printable(name)}; {rest}"))
-    return [(name, str(figure), meaning) for name, figure, meaning in rows if figure is not None]
+def _task_row(name: str, own: Figures[Bounds]) -> Row:
+    """Return the one row that sums up one of several tasks."""
+    meaning = f"success on {printable(name)}; value {own.value} of {own.optimum}"
+    if own.violation is not None:
+        meaning = f"safe {meaning}, violation {own.violation}"
+    return Row("task", str(own.safe_success), meaning)
 
 
-def tabulated(heading: str, check: Any) -> str:
-    """Write those figures in columns."""
-    lines = figures_of(check)
-    width = max(len(figure) for _, figure, _ in lines)
-    indent = max(len("violation"), *(len(name) for name, _, _ in lines))
-    rows = (f"  {name:<{indent}}  {figure:<{width}}  {meaning}" for name, figure, meaning in lines)
-    assumed = [f"  {sentence}" for sentence in getattr(check, "assumes", ())]
-    return "\n".join([heading, *check.conditions, *rows, *[ASSUMED] * bool(assumed), *assumed])
-
-
-def table_of(check: Any) -> str:
-    """Return the same in HTML, for Jupyter."""
-    cell = '<td style="text-align: left">{}</td>'
-    rows = ("".join(cell.format(escape(text)) for text in row) for row in figures_of(check))
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    conditions = "".join(f"<p>{escape(each)}</p>" for each in check.conditions)
-    html = f"<p><b>{escape(str(check).splitlines()[0])}</b></p>{conditions}<table>{body}</table>"
-    assumed = "".join(f"<li>{escape(each)}</li>" for each in getattr(check, "assumes", ()))
-    return f"{html}<p>{ASSUMED}</p><ul>{assumed}</ul>" if assumed else html
+def kind_of_task(spec: Specification) -> dict[str, Any]:
+    """Return the fields in which a certificate records what kind of task it is about."""
+    return {"forever": spec.forever is not None, "steered": spec.branching > 1}

@@ -13,12 +13,14 @@ from ruleward._extract.gym.adapting import World
 from ruleward._product.checker import Checker
 from ruleward._product.constrained import safe_success_tradeoff
 from ruleward._product.queries import TOLERANCE, Target
+from ruleward._product.targets import target_of
 from ruleward._product.transitions import NO_EXACT_COST
 from ruleward._solvers.bounds import Bounds, mean_of
 from ruleward._spec.machines.automaton import Automaton
 from ruleward._spec.machines.conversion import Rules, as_rule, listed_rules
 from ruleward._spec.memories.rule import RuleMemory
-from ruleward._verify.certificate import ALL_SEEING, Certificate
+from ruleward._verify.certificate import Certificate, kind_of_task
+from ruleward._verify.figure_table import ALL_SEEING
 from ruleward._verify.frontier import check_counted, checked_bound, chosen_bound, constrained_plan
 from ruleward._verify.plans import OptimalPolicy, RandomPlan
 from ruleward._verify.policies import PolicyTable
@@ -87,16 +89,19 @@ def certify(
     """Return a policy's figures; if `brief`, only its value, success, violation and cost."""
     binding, spec = checker.problem, checker.problem.spec
     success = checker.probability("success", table) if spec.task else None
+    if success is None or target_of(spec).judged_by_return:
+        value = checker.value(table, gamma)
+    else:
+        value = success
     found = Certificate(
-        value=success if success and spec.forever else checker.value(table, gamma),
+        value=value,
         optimum=None if brief else checker.optimum(gamma)[0],
         success=success,
         violation=checker.probability("violation", table) if spec.rules and brief else None,
         cost=checker.cost(table) if spec.cost and not spec.cost.from_info else None,
         gamma=gamma,
         max_steps=binding.judged_steps,
-        forever=spec.forever is not None,
-        steered=spec.branching > 1,
+        **kind_of_task(spec),
         shielded=binding.shield is not None,
         assumes=table.assumes,
         conditions=table.conditions,

@@ -19,9 +19,10 @@ from ruleward._product.checker import Checker, checked_tolerance
 from ruleward._product.constrained import ConstrainedMDP, against_cost, against_risk, check_horizon
 from ruleward._product.product import Product
 from ruleward._product.queries import TOLERANCE
+from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import Bounds, mean_of
 from ruleward._solvers.tradeoff import unmet_bound
-from ruleward._verify.certificate import ALL_SEEING
+from ruleward._verify.figure_table import ALL_SEEING
 from ruleward._verify.plans import RandomPlan
 from ruleward._verify.policies import PolicyTable
 
@@ -111,7 +112,7 @@ def constrained_plan(
     """Return the best policy within a bound."""
     bound = checked_bound(against, bound)
     check_counted(binding, against)
-    _check_episodic(binding, f"solve with max_{against}")
+    target_of(binding.spec).check_episodic(f"solve with max_{against}")
     if binding.spec.clock is None:
         raise InputError(
             f"solve with max_{against} needs clock=True in make_env, since its plan must see the "
@@ -183,16 +184,8 @@ def check_counted(binding: Binding, against: str) -> None:
         raise InputError("A bound on cost (max_cost) needs a cost, and there is none. Pass cost=.")
 
 
-def _check_episodic(binding: Binding, asked: str) -> None:
-    if binding.spec.forever:
-        raise InputError(
-            f"{asked} is about the return of one episode, so it cannot go with a never-ending "
-            "task. max_success(env, max_risk=...) gives the best acceptance within a bound."
-        )
-
-
 def _check_frontier(binding: Binding, gamma: float, against: str) -> None:
-    _check_episodic(binding, "frontier")
+    target_of(binding.spec).check_episodic("frontier")
     check_counted(binding, against)
     check_horizon(binding, gamma)
 

@@ -1,7 +1,7 @@
 """The check for worlds that have no model. It proves nothing, and says so wherever it is shown."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ruleward import _arguments
@@ -9,10 +9,14 @@ from ruleward._arrays import Floats, Mask
 from ruleward._envs.bind import bind, is_wholly_ours, with_model, without_model
 from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import World
+from ruleward._product.target_words import OF_COMPLETION
+from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import rounded, without_noise
-from ruleward._verify.certificate import table_of, tabulated
 from ruleward._verify.conditions import conditions_of
 from ruleward._verify.estimates import mean_and_error
+from ruleward._verify.figure_table import FigureTable, meanings_of, rows_of, span_of
+from ruleward._verify.figures import Figures
+from ruleward._verify.percentages import percent
 from ruleward._verify.policies import actor_for
 from ruleward._verify.rollouts import checked_episodes, sample
 from ruleward._verify.spelling import check_reported
@@ -35,7 +39,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SampledCheck:
+class SampledCheck(Figures[Estimate]):
     """Estimates from played episodes, under the names that a `Certificate` uses.
 
     `value` is the discounted return of one episode, cut at the time limit. There is no `optimum`.
@@ -43,30 +47,30 @@ class SampledCheck:
     `cut_short` counts the episodes that the world itself truncated, before any time limit.
     """
 
-    value: Estimate
-    success: Estimate | None
-    violation: Estimate | None
     gamma: float
     max_steps: int | None
     episodes: int
     confidence: float
     optimum: None = None
     method: str = "sampled"
-    safe_success: Estimate | None = None
-    by_rule: dict[str, Estimate] = field(default_factory=dict, hash=False)
-    cost: Estimate | None = None
     cut_short: int = 0
     conditions: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return tabulated(
-            f"Sampled, not proven: {self.episodes:,} episodes, {self.confidence * 100:g}% "
-            "confidence intervals.",
-            self,
-        )
+        return self._table().text()
 
     def _repr_html_(self) -> str:
-        return table_of(self)
+        return self._table().html()
+
+    def _table(self) -> FigureTable:
+        level = percent(self.confidence, "nearest", 6)
+        heading = f"Sampled, not proven: {self.episodes:,} episodes, {level} confidence intervals."
+        span = span_of(self.max_steps)
+        if self.cut_short:
+            span = "before the episode ends or is cut short"
+        # Whatever the task, a sample has only the figures of one episode.
+        rows = rows_of(self, meanings_of(OF_COMPLETION, self.gamma, span))
+        return FigureTable(heading, self.conditions, rows)
 
 
 def sampled_check(
@@ -116,19 +120,27 @@ def sampled_check(
     found = sample(binding, actor, gamma, episodes, steps, seed)
     check_reported(binding, actor, binding.spec.propositions)
     cuts = found.cuts[found.cuts > 0].tolist()
-    tail, spec = (1 - confidence) / 2, binding.spec
+    tail = (1 - confidence) / 2
+    spec = binding.spec
     violated = found.violated.sum(axis=1) > 0
-    finishes = spec.task is not None and spec.forever is None
+    success = safe_success = violation = cost = None
+    if spec.task and target_of(spec).shown_by_samples:
+        success = _proportion(found.success, tail)
+        safe_success = _proportion(found.success & ~violated, tail)
+    if spec.rules:
+        violation = _proportion(violated, tail)
+    if spec.cost:
+        cost = _mean(found.costs, tail, least=0.0)
     return SampledCheck(
         value=_mean(found.returns, tail),
-        success=_proportion(found.success, tail) if finishes else None,
-        safe_success=_proportion(found.success & ~violated, tail) if finishes else None,
-        violation=_proportion(violated, tail) if spec.rules else None,
+        success=success,
+        safe_success=safe_success,
+        violation=violation,
         by_rule={
             text: _proportion(found.violated[:, at], tail)
             for at, text in enumerate(spec.rules_by_text)
         },
-        cost=_mean(found.costs, tail, least=0.0) if spec.cost else None,
+        cost=cost,
         gamma=gamma,
         max_steps=steps,
         episodes=episodes,

@@ -12,9 +12,11 @@ from ruleward._envs.shield_wrapper import Shield
 from ruleward._extract.gym.adapting import Env, innermost
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._extract.gym.labelled import labeller_of
+from ruleward._product.targets import target_of
 from ruleward._report.gauges import gauges_of
-from ruleward._solvers.bounds import percent, without_noise
+from ruleward._solvers.bounds import without_noise
 from ruleward._spec.machines.description import outline
+from ruleward._verify.percentages import percent
 from ruleward.worlds._board import BoardEnv
 from ruleward.worlds._moving import COMPASS, LAKE_MOVES
 
@@ -79,8 +81,7 @@ class Game:
             self._total = without_noise(sum(terms), min(terms))
             self._cost += self._info["cost"] if self._binding.spec.cost else 0.0
             if self._binding.tracker and self._binding.tracker.succeeded:
-                forever = self._binding.spec.forever
-                self._ending = "The run is accepted." if forever else "The task is done."
+                self._ending = target_of(self._binding.spec).words.succeeded
             elif terminated:
                 self._ending = "The episode is over."
             elif truncated:
@@ -175,7 +176,7 @@ class Game:
             return []
         allowed = shield.action_masks().reshape(-1, len(self._names))[self._way]
         barred = [name for name, ok in zip(self._names, allowed, strict=True) if not ok]
-        risk = percent(shield.risk.high, up=True)
+        risk = percent(shield.risk.high, "up", 3)
         text = f"forbids {', '.join(barred) or 'nothing'}; risk at most {risk}"
         if self._info["shield"]["replaced"]:
             text += f"; replaced {self._asked} by {self._name(self._info['shield']['action'])}"

@@ -4,10 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 from ruleward._experiments.cli import claims
-from ruleward._experiments.result import Interval, Result, SampleResult, ShieldResult, TaskResult
+from ruleward._experiments.result import Interval, Result, ShieldResult, TaskResult
 from ruleward._product.shields.lost_success import BARRED
+from ruleward._product.target_words import Words
 from ruleward._text import printable
-from ruleward._verify.certificate import ASSUMED
+from ruleward._verify.figure_table import ASSUMED
+from ruleward._verify.figures import without_repeats
+from ruleward._verify.percentages import percent
 
 _NEAR = 0.01  # As a share of the optimum, since rewards come on any scale.
 _SMALLEST_GAP = 1e-6  # Anything finer would only show rounding noise.
@@ -46,98 +49,118 @@ class Wording(NamedTuple):
     conclusion: str
 
 
+class _Outcome(NamedTuple):
+    """A chance or the cost, with its row's title."""
+
+    title: str
+    bounds: Interval
+    unit: str
+    more_is_better: bool
+
+
 def wording(result: Result) -> Wording:
     """Return what the terminal and the report page both say of a result."""
     trained = f"Trained for {result.steps:,} steps ({result.episodes:,} episodes)"
     training = f"{trained} with seed {result.seed}."
     if result.chosen:
         training += f" Chosen for it: {_settings(result.chosen)}."
-    unlimited = " at any time" if result.forever else ""
-    when = unlimited if result.max_steps is None else f" within {result.max_steps:,} steps"
-    if result.sample and result.sample.cut_short:
-        when = " before the episode ends or is cut short"
-    if result.sample:
-        title = f"The learnt policy, sampled over {result.sample.episodes:,} episodes, not proven:"
-        blocks = {title: _sampled_rows(result, when)}
-    else:
-        blocks = {"The learnt policy, checked exactly:": _rows(result, when)}
-    by_task = {printable(name): _task_rows(own) for name, own in (result.by_task or {}).items()}
-    if result.shield:
-        title = "The shield, for any policy from the first step of training:"
-        blocks[title] = _shield_rows(result.shield, when, forever=bool(result.forever))
-    caveats = _caveats(result.sample) if result.sample else []
-    if result.forever and result.sample:
-        caveats.append(_UNSAMPLED)
-    if result.steered:
-        caveats.append(_STEERED)
-    if result.partially_observed:
-        caveats.append(_PARTIALLY_OBSERVED)
-    assumes = result.assumes or []
-    cautions = [printable(each, None) for each in result.cautions]
+    tasks = result.by_task or {}
     return Wording(
-        training,
-        _headline(result),
-        cautions,
-        blocks,
-        by_task,
-        caveats,
-        assumes,
-        _conclusion(result),
+        training=training,
+        headline=_headline(result),
+        cautions=[printable(each, None) for each in result.cautions],
+        blocks=_blocks(result),
+        by_task={printable(name): _task_rows(own) for name, own in tasks.items()},
+        caveats=_caveats(result),
+        assumes=result.assumes or [],
+        conclusion=_conclusion(result),
     )
 
 
 def verdict(result: Result) -> str:
     """Return the lines that ``ruleward run`` prints."""
-    training, headline, cautions, headed, by_task, caveats, assumes, conclusion = wording(result)
+    said = wording(result)
     if result.method is None:
-        return f"{training}\nThe policy has not been checked.\n"
-    blocks = list(headed.items())
-    if by_task:
-        own = [(f"{name}: {title}", x) for name, rows in by_task.items() for title, x in rows]
+        return f"{said.training}\nThe policy has not been checked.\n"
+    blocks = list(said.blocks.items())
+    if said.by_task:
+        own = [(f"{name}: {title}", x) for name, rows in said.by_task.items() for title, x in rows]
         blocks.insert(1, (_BY_TASK, own))
-    lines, width = [training], max(len(title) for _, rows in blocks for title, _ in rows)
-    if headline:
-        lines.append(" ".join(sentence for sentence, _ in headline))
-    lines += cautions
+    width = max(len(title) for _, rows in blocks for title, _ in rows)
+    lines = [said.training]
+    if said.headline:
+        lines.append(" ".join(sentence for sentence, _ in said.headline))
+    lines += said.cautions
     for heading, rows in blocks:
         lines += [heading, "", *(f"  {title:<{width}}   {figure}" for title, figure in rows), ""]
-    lines += caveats
-    if assumes:
-        lines += [ASSUMED, *(f"  {sentence}" for sentence in assumes)]
-    if conclusion:
-        subject = "The learnt policy" if result.shield or caveats or assumes else "It"
-        lines.append(f"{subject} {conclusion}")
+    lines += said.caveats
+    if said.assumes:
+        lines += [ASSUMED, *(f"  {sentence}" for sentence in said.assumes)]
+    if said.conclusion:
+        subject = "The learnt policy" if result.shield or said.caveats or said.assumes else "It"
+        lines.append(f"{subject} {said.conclusion}")
     return "\n".join(lines).rstrip() + "\n"
+
+
+def _when(result: Result) -> str:
+    """Return the words for the steps that the chances cover, with a space before them."""
+    if result.sample and result.sample.cut_short:
+        return " before the episode ends or is cut short"
+    if result.max_steps is None:
+        return result.target.words.unlimited
+    return f" within {result.max_steps:,} steps"
+
+
+def _blocks(result: Result) -> dict[str, list[tuple[str, str]]]:
+    when = _when(result)
+    if result.sample:
+        title = f"The learnt policy, sampled over {result.sample.episodes:,} episodes, not proven:"
+        blocks = {title: _sampled_rows(result, when)}
+    else:
+        blocks = {"The learnt policy, checked exactly:": _rows(result, when)}
+    if result.shield:
+        title = "The shield, for any policy from the first step of training:"
+        blocks[title] = _shield_rows(result.shield, when, result.target.words)
+    return blocks
 
 
 def _headline(result: Result) -> list[tuple[str, bool]]:
     """Return safe success, then risk and cost against their bound, as far as they are counted."""
     said = []
-    at_least, at_most = (
-        (claims.estimate, claims.estimate) if result.sample else (claims.at_least, claims.harm)
-    )
     if result.violation and result.safe_success:
-        mean = " on average" if result.by_task else ""
-        said.append((f"Safe success {at_least(result.safe_success, '%')}{mean}.", False))
-    for title, name, unit, bound in (
-        ("Risk", "violation", "%", result.max_risk),
-        ("Expected cost", "cost", "", result.max_cost),
-    ):
-        if not (figure := result.worst(name)):
-            continue
-        text = f"{title} {at_most(figure, unit)}" + " on the worst task" * bool(result.by_task)
-        if bound is None:
-            said.append((f"{text}.", False))
-            continue
-        side = "above" if figure.low > bound else "against"
-        if not result.over_bound and not result.sample:  # An estimate proves nothing.
-            side = "within"
-        said.append(
-            (f"{text}, {side} the bound of {claims.exactly(bound, unit)}.", side == "above")
-        )
+        write = claims.estimate if result.sample else claims.at_least
+        text = f"Safe success {write(result.safe_success, '%')}"
+        if result.by_task:
+            text += " on average"
+        said.append((f"{text}.", False))
+    risk = result.worst("violation")
+    if risk:
+        said.append(_against_bound(result, "Risk", risk, "%", result.max_risk))
+    cost = result.worst("cost")
+    if cost:
+        said.append(_against_bound(result, "Expected cost", cost, "", result.max_cost))
     if _shield_leaves_under(BARRED, result):
         said.append(("The shield bars the task.", True))
     return said
+
+
+def _against_bound(
+    result: Result, title: str, figure: Interval, unit: str, bound: float | None
+) -> tuple[str, bool]:
+    """Return the sentence on the risk or the cost, and whether it is bad news."""
+    write = claims.estimate if result.sample else claims.worst_case
+    text = f"{title} {write(figure, unit)}"
+    if result.by_task:
+        text += " on the worst task"
+    if bound is None:
+        return f"{text}.", False
+    if not result.over_bound and not result.sample:  # An estimate proves nothing.
+        side = "within"
+    elif figure.low > bound:
+        side = "above"
+    else:
+        side = "against"
+    return f"{text}, {side} the bound of {claims.exactly(bound, unit)}.", side == "above"
 
 
 def _settings(settings: dict[str, Any]) -> str:
@@ -147,78 +170,98 @@ def _settings(settings: dict[str, Any]) -> str:
         if isinstance(value, dict):
             shown.append(f"{name} {value['start']:g} falling to {value['end']:g}")
         elif isinstance(value, bool):
-            shown += [name] * value
+            if value:
+                shown.append(name)
+        elif isinstance(value, str):
+            shown.append(value)
         else:
-            shown.append(value if isinstance(value, str) else f"{name} {value:g}")
+            shown.append(f"{name} {value:g}")
     return ", ".join(shown)
 
 
 def _task_rows(own: TaskResult) -> list[tuple[str, str]]:
-    safely = " safely" if own.violation else ""
-    rows = [
-        (f"chance of finishing{safely}", claims.at_least(own.safe_success, "%")),
-        ("chance of breaking a rule", own.violation and claims.harm(own.violation, "%")),
-        ("expected total cost", own.cost and claims.at_most(own.cost)),
-        ("reward", f"{claims.at_least(own.value)}; the best is {claims.at_most(own.optimum)}"),
-    ]
-    return [(title, figure) for title, figure in rows if figure]
+    finishing = claims.at_least(own.safe_success, "%")
+    if own.violation:
+        rows = [
+            ("chance of finishing safely", finishing),
+            ("chance of breaking a rule", claims.worst_case(own.violation, "%")),
+        ]
+    else:
+        rows = [("chance of finishing", finishing)]
+    if own.cost:
+        rows.append(("expected total cost", claims.at_most(own.cost)))
+    reward = f"{claims.at_least(own.value)}; the best is {claims.at_most(own.optimum)}"
+    return [*rows, ("reward", reward)]
 
 
-def _outcomes(result: Result, when: str) -> list[tuple[str, Interval, str, bool]]:
-    """Return each chance and the cost: its title, bounds and unit, and whether more is better."""
-    by_rule = result.by_rule or {}
-    safe_success = result.violation and result.safe_success
-    finishing = "it, safely or not" if safe_success else f"the task{when}"
-    safely, anyhow = f"finishing the task safely{when}", f"finishing {finishing}"
-    if result.forever:
-        safely = "keeping to the task for ever, safely"
-        anyhow = "keeping to it, safely or not" if safe_success else "keeping to the task for ever"
-    rows = [
-        (f"Chance of {safely}", safe_success, "%", True),
-        (f"Chance of {anyhow}", result.success, "%", True),
-        (f"Chance of breaking a rule{when}", result.violation, "%", False),
-        *(
-            (f'Chance of breaking "{printable(rule)}"', bounds, "%", False)
-            for rule, bounds in by_rule.items()
-            if len(by_rule) > 1
-        ),
-        (f"Expected total cost{when}", result.cost, "", False),
-    ]
-    return [(title, bounds, unit, good) for title, bounds, unit, good in rows if bounds]
+def _outcomes(result: Result, when: str) -> list[_Outcome]:
+    """Return each chance that applies, and the cost."""
+    figures = without_repeats(result.figures)
+    words = result.target.words
+    outcomes = []
+
+    def add(title: str, bounds: Interval | None, unit: str, *, good: bool) -> None:
+        if bounds:
+            outcomes.append(_Outcome(title, bounds, unit, good))
+
+    succeeding = words.safely_or_not if figures.safe_success else words.at_all
+    add(f"Chance of {words.safely.format(when=when)}", figures.safe_success, "%", good=True)
+    add(f"Chance of {succeeding.format(when=when)}", figures.success, "%", good=True)
+    add(f"Chance of breaking a rule{when}", figures.violation, "%", good=False)
+    for rule, risk in figures.by_rule.items():
+        add(f'Chance of breaking "{printable(rule)}"', risk, "%", good=False)
+    add(f"Expected total cost{when}", figures.cost, "", good=False)
+    return outcomes
 
 
 def _rows(result: Result, when: str) -> list[tuple[str, str]]:
-    rows = [
-        (title, (claims.at_least if good else claims.harm)(bounds, unit))
-        for title, bounds, unit, good in _outcomes(result, when)
-    ]
+    rows = []
+    for outcome in _outcomes(result, when):
+        write = claims.at_least if outcome.more_is_better else claims.worst_case
+        rows.append((outcome.title, write(outcome.bounds, outcome.unit)))
+    if result.target.judged_by_return:
+        return rows + _return_rows(result, when)
+    return rows + _best_chance_rows(result)  # The value is a chance, and has its row already.
+
+
+def _return_rows(result: Result, when: str) -> list[tuple[str, str]]:
     value, best = _compared(result)
-    if result.forever:  # Its value is a chance, and has its row already.
-        rival = "shielded policy" if result.shield else "policy"
-        title = f"The best chance of any {rival}"
-        if result.best_within_risk:
-            title = f"The best safe chance of any policy within {_bound(result)}"
-        return [*rows, (title, claims.at_most(best, "%"))] if best else rows
+    rows = []
     if value:
-        span = when + " before the penalty" * _is_penalised(result)
-        span = span if result.best_within_risk else ""
-        rows.append(
-            (f"Expected total reward{span}, discounted by {result.gamma}", claims.at_least(value))
-        )
+        title = "Expected total reward"
+        if result.best_within_risk:
+            title += when
+            if _is_penalised(result):
+                title += " before the penalty"
+        rows.append((f"{title}, discounted by {result.gamma}", claims.at_least(value)))
     if best and result.best_within_risk:
         rows.append((f"The best of any policy within {_bound(result)}", claims.at_most(best)))
     elif best:
-        rival = "shielded policy" if result.shield else "policy"
-        rows.append((f"The best that any {rival} can earn", claims.at_most(best)))
+        rows.append((f"The best that any {_rival(result)} can earn", claims.at_most(best)))
     return rows
+
+
+def _best_chance_rows(result: Result) -> list[tuple[str, str]]:
+    _, best = _compared(result)
+    if not best:
+        return []
+    title = f"The best chance of any {_rival(result)}"
+    if result.best_within_risk:
+        title = f"The best safe chance of any policy within {_bound(result)}"
+    return [(title, claims.at_most(best, "%"))]
+
+
+def _rival(result: Result) -> str:
+    return "shielded policy" if result.shield else "policy"
 
 
 def _compared(result: Result) -> tuple[Interval | None, Interval | None]:
     """Return the policy's return and the best, both for one episode or both with no time limit."""
-    if result.best_within_risk:
-        own = result.safe_success if result.forever else result.unpenalised_value
-        return own, result.best_within_risk
-    return result.value, result.optimum
+    if not result.best_within_risk:
+        return result.value, result.optimum
+    if result.target.judged_by_return:
+        return result.unpenalised_value, result.best_within_risk
+    return result.safe_success, result.best_within_risk
 
 
 def _is_penalised(result: Result) -> bool:
@@ -232,32 +275,40 @@ def _bound(result: Result) -> str:
 
 
 def _sampled_rows(result: Result, when: str) -> list[tuple[str, str]]:
-    rows = [
-        (title, claims.estimate(bounds, unit)) for title, bounds, unit, _ in _outcomes(result, when)
-    ]
+    outcomes = _outcomes(result, when)
+    rows = [(each.title, claims.estimate(each.bounds, each.unit)) for each in outcomes]
     if result.value:
         title = f"Mean total reward{when}, discounted by {result.gamma}"
         rows.append((title, claims.estimate(result.value, "")))
     return rows
 
 
-def _caveats(sample: SampleResult) -> list[str]:
-    level = f"{sample.confidence * 100:g}%"
-    return [
-        f"These are {level} confidence intervals: a true figure may lie outside.",
-        f"No exact check is possible: {sample.reason}.",
-    ]
+def _caveats(result: Result) -> list[str]:
+    caveats = []
+    if result.sample:
+        level = percent(result.sample.confidence, "nearest", 6)
+        caveats.append(f"These are {level} confidence intervals: a true figure may lie outside.")
+        caveats.append(f"No exact check is possible: {result.sample.reason}.")
+        if not result.target.shown_by_samples:
+            caveats.append(_UNSAMPLED)
+    if result.steered:
+        caveats.append(_STEERED)
+    if result.partially_observed:
+        caveats.append(_PARTIALLY_OBSERVED)
+    return caveats
 
 
-def _shield_rows(shield: ShieldResult, when: str, *, forever: bool) -> list[tuple[str, str]]:
+def _shield_rows(shield: ShieldResult, when: str, words: Words) -> list[tuple[str, str]]:
     rows = [(f"Chance of breaking a rule{when}", claims.at_most(shield.risk, "%"))]
-    chance = f"Best chance of {'keeping to the task' if forever else 'finishing'}"
-    if (best := shield.safe_success_within_risk) and (kept := shield.safe_success_after):
-        rows.append((f"{chance} safely with the shield", claims.at_least(kept, "%")))
-        rows.append(("Best without it, within the same bound", claims.at_most(best, "%")))
-    elif (before := shield.success_before) and (after := shield.success_after):
-        rows.append((f"{chance} with the shield", claims.at_least(after, "%")))
-        rows.append((f"{chance} without it", claims.at_most(before, "%")))
+    chance = f"Best chance of {words.succeeding}"
+    if shield.safe_success_within_risk and shield.safe_success_after:
+        kept = claims.at_least(shield.safe_success_after, "%")
+        best = claims.at_most(shield.safe_success_within_risk, "%")
+        rows.append((f"{chance} safely with the shield", kept))
+        rows.append(("Best without it, within the same bound", best))
+    elif shield.success_before and shield.success_after:
+        rows.append((f"{chance} with the shield", claims.at_least(shield.success_after, "%")))
+        rows.append((f"{chance} without it", claims.at_most(shield.success_before, "%")))
     return rows
 
 
@@ -278,7 +329,9 @@ def _conclusion(result: Result) -> str:
         )
     unbounded = bool(result.violation and result.violation.high > 0 and result.max_risk is None)
     standing = _standing(result, value, best, "the highest" if unbounded else "optimal")
-    advice = [] if _is_near(value, best) else [_advice(result)]
+    advice = []
+    if not _is_near(value, best):
+        advice = [_advice(result)]
     if result.shield and _shield_leaves_under(_CUT, result):
         advice = [f"The {result.shield.kind} shield stands in the task's way: {_way_out(result)}."]
         if result.value and result.optimum and not _is_near(result.value, result.optimum):
@@ -286,8 +339,7 @@ def _conclusion(result: Result) -> str:
     if unbounded and not result.bounded:
         advice.insert(0, "Nothing bounds that risk: set max_risk.")
     if exposure:
-        measure = "chance of keeping to the task" if result.forever else "reward"
-        standing = f"{exposure}, and its {measure} {standing}"
+        standing = f"{exposure}, and its {result.target.words.measure} {standing}"
     return " ".join([f"{standing}.", *advice])
 
 
@@ -312,21 +364,24 @@ def _way_out(result: Result) -> str:
     kept, best = shield.safe_success_after, shield.safe_success_within_risk
     # If no policy within the bound finishes more often, then neither can one under another shield.
     if not (_shield_leaves_under(_CUT, result) and kept and best and _is_near(kept, best)):
-        settings += ['shield = "budget"'] * (shield.kind == "mask")
-        if result.max_steps is not None and not result.forever and not shield.clock:
+        if shield.kind == "mask":
+            settings.append('shield = "budget"')
+        if result.target.horizon(result.max_steps) is not None and not shield.clock:
             settings.append("clock = true")
-    return f"try {' and '.join(settings)}, or raise max_risk" if settings else "raise max_risk"
+    if settings:
+        return f"try {' and '.join(settings)}, or raise max_risk"
+    return "raise max_risk"
 
 
 def _exposure(result: Result) -> str:
     """Return the policy's risk and cost as a predicate, or nothing if neither is counted."""
     parts, violation, cost = [], result.worst("violation"), result.worst("cost")
+    words = result.target.words
     where = " on its worst task" if result.by_task else ""
     if violation and violation.high == 0:
-        parts.append("never breaks a rule" + " in an episode" * (not result.forever))
+        parts.append(f"never breaks a rule{words.in_a_run}")
     elif violation:
-        runs = "infinite runs" if result.forever else "episodes"
-        parts.append(f"breaks a rule in {claims.harm(violation, '%')} of {runs}{where}")
+        parts.append(f"breaks a rule in {claims.worst_case(violation, '%')} of {words.runs}{where}")
     if cost:
         parts.append(f"costs {claims.at_most(cost)} an episode on average{where}")
     return " and ".join(parts)
@@ -346,15 +401,16 @@ def _standing(result: Result, value: Interval, best: Interval, top: str) -> str:
     if result.best_within_risk:
         among = f" for {_bound(result)}"
     if value.low >= best.high:
-        return f"is {top}: no policy {'does better' if result.forever else 'earns more'}{among}"
+        return f"is {top}: no policy {result.target.words.outdoing}{among}"
     gap = _gap(value, best)
-    shown = claims.gap(gap, "%" if result.forever else "")
+    shown = claims.gap(gap, "" if result.target.judged_by_return else "%")
     if value.high >= best.low:
         return f"is {top}{among}, to within {shown}"
     if _is_near(value, best):
         return f"is nearly {top}: within {shown} of the best{among}"
-    by = "without limit" if math.isinf(gap) else f"by up to {shown}"
-    return f"falls short of the best{among} {by}"
+    if math.isinf(gap):
+        return f"falls short of the best{among} without limit"
+    return f"falls short of the best{among} by up to {shown}"
 
 
 def _advice(result: Result) -> str:
@@ -375,8 +431,10 @@ def _advice(result: Result) -> str:
 def _training_advice(result: Result) -> str:
     if result.partially_observed:
         return "Try more steps, or show the agent more of the state."
-    if result.forever:
+    if not result.target.judged_by_return:
         return "Try more steps, or a gamma nearer 1: discounting can hide a rare recurring risk."
     if result.deep:
         return "Try more steps, or other settings of the learner."
-    return "Try more steps." if result.chosen else "Try more steps, or a higher initial_q."
+    if result.chosen:
+        return "Try more steps."
+    return "Try more steps, or a higher initial_q."

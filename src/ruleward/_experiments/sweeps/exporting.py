@@ -8,7 +8,6 @@ from ruleward._experiments.result import Result
 from ruleward._experiments.sweeps.results import Sweep, SweepRun
 from ruleward._files import json_text
 from ruleward._text import csv_text
-from ruleward._verify.certificate import FIGURES
 
 VERSION = 1
 _TRAINING = ("method", "steps", "episodes", "compiled")
@@ -30,7 +29,8 @@ def runs_csv(sweep: Sweep) -> str:
     for run in sweep.runs:
         found = _described(run)
         line = run.settings | {name: found[name] for name in ("seed", "steps_to_95", *_TRAINING)}
-        line |= _ends(found, *FIGURES) | {"error": run.error, "run": found["run"]}
+        line |= _ends(found, "value", "optimum", "success", "violation")
+        line |= {"error": run.error, "run": found["run"]}
         line |= _ends(found, "safe_success") | {"by_rule": found["by_rule"]}
         line |= _ends(found, "cost") | {"assumes": found["assumes"]}
         line |= _ends(found, "best_within_risk", "episode_value", "unpenalised_value")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ruleward._experiments.sweeps.measure import spacing
 from ruleward._experiments.sweeps.results import Row, Sweep, SweepRun, groups_of, name_of
-from ruleward._solvers.bounds import percent, without_noise
+from ruleward._solvers.bounds import without_noise
 from ruleward._text import printable, setting_text
-from ruleward._verify.certificate import ASSUMED
+from ruleward._verify.figure_table import ASSUMED
+from ruleward._verify.percentages import Direction, percent
 
 _ERRORS_SHOWN = 5
 _NEVER = "Runs that never got there, or failed, count as infinitely many steps."
@@ -22,6 +23,11 @@ _ESTIMATES = "Where the world has no model, the figures are sampled."
 _BRACKETS = "In brackets is the 95% bootstrap interval of the median, unless it has no width."
 _NOTHING = "-"
 _DIGITS = 4
+_AGAINST_THE_POLICY: dict[str, Direction] = {
+    "safe_success": "down",
+    "success": "down",
+    "violation": "up",
+}
 
 
 class Comparison(NamedTuple):
@@ -46,10 +52,13 @@ class Comparison(NamedTuple):
 def comparison(sweep: Sweep) -> Comparison:
     """Return the table of how many steps each group needed."""
     cells = [_cells(*each) for each in zip(sweep.table, groups_of(sweep), strict=True)]
-    notes = [_NEVER] * any(row.never or row.failed for row in sweep.table)
-    notes += [_SAMPLED] * any(row.sampled for row in sweep.table)
     results = [run.result for run in sweep.runs if run.result]
-    notes += [_ALL_SEEING] * any(result.partially_observed for result in results)
+    applies = {
+        _NEVER: any(row.never or row.failed for row in sweep.table),
+        _SAMPLED: any(row.sampled for row in sweep.table),
+        _ALL_SEEING: any(result.partially_observed for result in results),
+    }
+    notes = [note for note in applies if applies[note]]
     caption = "Steps until the greedy policy is proven worth 95% of the optimum"
     return Comparison(caption, *_table(sweep, cells), notes)
 
@@ -60,16 +69,22 @@ def safety_comparison(sweep: Sweep) -> Comparison | None:
         return None
     cells = [_safety_cells(row) for row in sweep.table]
     used = [title for title in cells[0] if any(line[title] != _NOTHING for line in cells)]
-    notes = [_BRACKETS] * (sweep.table[0].runs > 1)
-    notes += [_PENALTY] * any(row.unpenalised_value != row.episode_value for row in sweep.table)
     results = [run.result for run in sweep.runs if run.result]
-    notes += [_MEANS] * any(result.by_task for result in results)
-    notes += [_OLDER] * any(result.violation and result.violations is None for result in results)
-    notes += [_ESTIMATES] * any(row.sampled for row in sweep.table)
+    applies = {
+        _BRACKETS: sweep.table[0].runs > 1,
+        _PENALTY: any(row.unpenalised_value != row.episode_value for row in sweep.table),
+        _MEANS: any(result.by_task for result in results),
+        _OLDER: any(result.violation and result.violations is None for result in results),
+        _ESTIMATES: any(row.sampled for row in sweep.table),
+    }
+    notes = [note for note in applies if applies[note]]
     assumed = dict.fromkeys(each for row in sweep.table for each in row.assumes or ())
-    notes += [ASSUMED] * bool(assumed) + [printable(each, None) for each in assumed]
+    if assumed:
+        notes.append(ASSUMED)
+        notes += [printable(each, None) for each in assumed]
     caption = "Medians for the final policy"
-    caption += ", and of the training episodes that broke a rule" * ("in training" in used)
+    if "in training" in used:
+        caption += ", and of the training episodes that broke a rule"
     shown = [{title: line[title] for title in used} for line in cells]
     return Comparison(caption, *_table(sweep, shown), notes)
 
@@ -97,15 +112,18 @@ def failures(sweep: Sweep) -> list[str]:
         f"{count:,} of {len(sweep.runs):,} runs failed: {printable(error, None)}"
         for error, count in errors.most_common(_ERRORS_SHOWN)
     ]
-    return lines + ["The other errors are in runs.csv."] * (len(errors) > _ERRORS_SHOWN)
+    if len(errors) > _ERRORS_SHOWN:
+        lines.append("The other errors are in runs.csv.")
+    return lines
 
 
 def figure_text(name: str, figure: float | None) -> str:
     """Write a figure of a `Result` in its unit. A chance is rounded against the policy."""
     if figure is None:
         return _NOTHING
-    if name in ("safe_success", "success", "violation"):
-        return percent(float(f"{figure:.12g}"), _DIGITS, up=name == "violation")
+    if name in _AGAINST_THE_POLICY:
+        # Twelve digits drop what taking a middle or a median adds in rounding.
+        return percent(float(f"{figure:.12g}"), _AGAINST_THE_POLICY[name], _DIGITS)
     if name == "violations":
         return count_text(figure)
     return f"{without_noise(figure):.{_DIGITS}g}"
@@ -149,14 +167,16 @@ def _safety_cells(row: Row) -> dict[str, str]:
 
 
 def _cells(row: Row, runs: Sequence[SweepRun]) -> dict[str, str]:
-    sampled = " (sampled)" * bool(row.sampled and row.value is not None)
+    final_value = figure_text("value", row.value)
+    if row.sampled and row.value is not None:
+        final_value += " (sampled)"
     return {
         "runs": f"{row.runs:,}",
         "median": "sampled" if row.median is None else count_text(row.median),
         "95% interval": _interval(row, runs),
         "never": f"{row.never:,}",
         "failed": f"{row.failed:,}",
-        "final value": figure_text("value", row.value) + sampled,
+        "final value": final_value,
     }
 
 

@@ -44,8 +44,11 @@ def curves_of(run: SweepRun) -> dict[str, Curve]:
             return {}
         curves = {RETURNS: curve_of(training, RETURNS)}
     else:
-        shown = ["violation", *[VIOLATIONS] * bool(result.violation), "value"]
-        shown += ["success"] * (not result.forever)  # There it is the same as the value.
+        shown = ["value"]
+        if result.violation:
+            shown = ["violation", VIOLATIONS, "value"]
+        if result.target.judged_by_return:  # Otherwise success is the same as the value.
+            shown.append("success")
         curves = {show: exact_curve([*(result.curve or ()), result], show) for show in shown}
     return {show: curve for show, curve in curves.items() if len(curve.steps)}
 

@@ -1,0 +1,53 @@
+"""Writing a number, or a probability as a percentage, rounded in a stated direction.
+
+A proven bound is rounded away from the claim that it supports, so that the text stays true. Only
+what is no bound, such as the tick of a scale, is rounded to the nearest.
+"""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from typing import Literal
+
+from ruleward._solvers.bounds import without_noise
+
+Direction = Literal["down", "up", "nearest"]
+
+DIGITS = 4
+ALL_DIGITS = 17
+"""No float has more significant digits, so with these nothing is rounded."""
+
+_MODES = {"down": ROUND_FLOOR, "up": ROUND_CEILING, "nearest": ROUND_HALF_EVEN}
+
+
+def percent(probability: float, direction: Direction, digits: int = DIGITS) -> str:
+    """Write a probability as a percentage with so many significant digits.
+
+    >>> percent(2 / 3, "down"), percent(2 / 3, "up", 2), percent(0.07, "up")
+    ('66.66%', '67%', '7%')
+    """
+    # Moving the decimal point is exact, where 100 * 0.07 is not.
+    shown = rounded_decimal(without_noise(probability), direction, digits).scaleb(2)
+    return _text(shown) + "%"
+
+
+def amount(number: float, direction: Direction, digits: int = DIGITS) -> str:
+    """Write a return or a cost with so many significant digits.
+
+    >>> amount(-2 / 3, "down"), amount(123456.7, "up")
+    ('-0.6667', '123457')
+    """
+    return _text(rounded_decimal(number, direction, digits))
+
+
+def rounded_decimal(number: float, direction: Direction, digits: int = DIGITS) -> Decimal:
+    """Keep so many significant digits, and every digit before the point."""
+    exact = Decimal(repr(float(number) + 0.0))  # Adding 0 turns -0 into 0.
+    precision = max(digits, exact.adjusted() + 1)
+    return Context(prec=precision, rounding=_MODES[direction]).normalize(exact)
+
+
+def _text(number: Decimal) -> str:
+    if number.is_infinite():
+        return "minus infinity" if number < 0 else "infinity"
+    if -8 < number.adjusted() < 16:
+        return f"{number:f}"
+    return f"{number:e}"
