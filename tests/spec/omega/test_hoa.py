@@ -1,6 +1,7 @@
 """HOA files: every kind that is read, against a direct evaluator; refusals; and saving."""
 
 import itertools
+import os
 import random
 import shutil
 import subprocess
@@ -197,9 +198,14 @@ def test_the_stored_sample_keeps_its_states_and_its_steering():
     assert not task.accepts([], [{"a"}, {"c"}])
 
 
-@pytest.mark.skipif(not shutil.which("ltl2tgba"), reason="Spot is not installed")
+# The folder of Spot's programs. Whoever names one expects the comparison, so it is never skipped.
+SPOT_BIN = os.environ.get("SPOT_BIN", "")
+
+
+@pytest.mark.skipif(not SPOT_BIN and not shutil.which("ltl2tgba"), reason="Spot is not installed")
 def test_spot_agrees_in_both_directions(tmp_path, load):
-    def spot(*command):
+    def spot(program, *arguments):
+        command = [Path(SPOT_BIN, program), *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     rng = random.Random(1)
