@@ -1,4 +1,4 @@
-"""Observations and `info` look as they did in 0.1.0, which stored policies rely on."""
+"""Observations and `info` look as they did in 4a80dfb, which stored policies rely on."""
 
 import pytest
 from released import layouts

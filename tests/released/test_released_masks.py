@@ -1,4 +1,4 @@
-"""Until a violation, a shield replaces what it replaced in 0.1.0, which stored agents rely on."""
+"""Until a violation, a shield replaces what it replaced in 4a80dfb, which stored agents rely on."""
 
 import pytest
 from released import masks

@@ -242,7 +242,14 @@ def test_a_bound_that_no_policy_meets_is_refused_naming_one_that_some_policy_doe
     ):
         with pytest.raises(rw.RulewardError, match=f"No policy meets max_risk=0.05 .* {least}"):
             ask(0.05)
-        assert ask(least) >= 0
+        with pytest.raises(rw.RulewardError, match="No policy meets"):
+            ask(least - 1e-5)
+    plan = rw.solve(env, 0.95, max_risk=least)
+    proof = rw.verify(env, plan, 0.95)
+    assert proof.violation <= least
+    assert 0 < proof.success.low <= rw.max_success(env, max_risk=least).high
+    for optimum in plan.value, rw.frontier(env, 0.95).value_at(least):
+        assert float(optimum) == pytest.approx(float(proof.value), abs=1e-6)
 
 
 def test_a_plan_is_never_above_its_bound_by_a_hair():

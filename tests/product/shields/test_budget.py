@@ -126,8 +126,9 @@ def test_its_spec_makes_it_again():
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 def test_a_copy_goes_on_from_the_same_level(clone):
     env = budgeted()
-    first = env.reset(seed=1)[0]
-    assert env.step(1)[0][-1] != first[-1] or env.step(1)[0][-1] != first[-1]
+    first_level = env.reset(seed=1)[0][-1]
+    level = env.step(1)[0][-1]
+    assert level != first_level  # Otherwise a copy that started afresh would pass.
     twin = clone(env)
     assert twin.action_masks().tolist() == env.action_masks().tolist()
     assert twin.step(2)[0].tolist() == env.step(2)[0].tolist()
