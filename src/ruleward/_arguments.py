@@ -23,19 +23,24 @@ def number(name: str, value: object, low: float = -math.inf, high: float = math.
 
 
 def _is_finite(value: Any) -> bool:
-    return abs(value) < 10**300 if isinstance(value, int) else math.isfinite(value)
+    if isinstance(value, int):
+        return abs(value) < 10**300
+    return math.isfinite(value)
 
 
 def unboxed(value: Any) -> Any:
     """Return the entry of an array or a list that has just one, and anything else as it is."""
-    if isinstance(value, np.ndarray):
-        return value.item() if value.size == 1 else value
-    return unboxed(value[0]) if isinstance(value, list | tuple) and len(value) == 1 else value
+    if isinstance(value, np.ndarray) and value.size == 1:
+        return value.item()
+    if isinstance(value, list | tuple) and len(value) == 1:
+        return unboxed(value[0])
+    return value
 
 
 def scalar(name: str, value: object) -> Any:
     """Return a reward `unboxed`, unless it is a vector."""
-    if isinstance(value := unboxed(value), np.ndarray | list | tuple):
+    value = unboxed(value)
+    if isinstance(value, np.ndarray | list | tuple):
         raise InputError(
             f"{name} must be one number, not the reward vector {value!r:.60}. Weigh its parts into "
             "one, as MO-Gymnasium's wrapper LinearReward does."
@@ -45,7 +50,9 @@ def scalar(name: str, value: object) -> Any:
 
 def reward(name: str, value: object) -> float:
     """Return `value` as a float, if it is a finite number or an array of just one."""
-    return number(name, value if type(value) is float else scalar(name, value))
+    if type(value) is not float:
+        value = scalar(name, value)
+    return number(name, value)
 
 
 def fraction(name: str, value: object) -> float:
@@ -71,7 +78,9 @@ def integer(name: str, value: object, low: int = 0, high: int = _LARGEST_INTEGER
 
 def optional_count(name: str, value: object) -> int | None:
     """Return None, or `value` as an int of at least 1."""
-    return None if value is None else integer(name, value, 1)
+    if value is None:
+        return None
+    return integer(name, value, 1)
 
 
 def flag(name: str, value: object) -> bool:
@@ -94,7 +103,9 @@ def generator(seed: object, name: str = "seed") -> np.random.Generator:
     """Return `seed` if it is a generator, else a new one seeded with it (None: by the system)."""
     if isinstance(seed, np.random.Generator):
         return seed
-    return np.random.default_rng(None if seed is None else integer(name, seed, 0, 2**128))
+    if seed is None:
+        return np.random.default_rng()
+    return np.random.default_rng(integer(name, seed, 0, 2**128))
 
 
 def draw_seed(rng: np.random.Generator) -> int:

@@ -54,7 +54,10 @@ def read_bytes(path: PathLike) -> bytes:
     try:
         with as_path(path).open("rb") as file:
             # In pieces, since one read would reserve as much memory as the limit allows.
-            while content.tell() <= limits.file_bytes and (chunk := file.read(_CHUNK)):
+            while content.tell() <= limits.file_bytes:
+                chunk = file.read(_CHUNK)
+                if not chunk:
+                    break
                 content.write(chunk)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None

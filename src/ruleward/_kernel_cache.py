@@ -46,7 +46,9 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
                 self.flush()
             return None
         # Two processes that save at once can give one file name to two entries.
-        return result if result and result.signature.args == tuple(types) else None
+        if result and result.signature.args == tuple(types):
+            return result
+        return None
 
     def save_overload(self, types: tuple[Any, ...], result: Any) -> None:
         """Store a compiled form, if the disk takes it."""

@@ -39,7 +39,8 @@ class Limits:
         known = [field.name for field in fields(self)]
         if name not in known:
             raise InputError(f"There is no limit {name!r}.{suggestion(name, known)}")
-        whole, highest = _arguments.integer(name, value, 1), _CEILINGS.get(name, _HIGHEST)
+        whole = _arguments.integer(name, value, 1)
+        highest = _CEILINGS.get(name, _HIGHEST)
         object.__setattr__(self, name, _arguments.integer(name, whole, 1, highest))
 
     def error(self, name: str, cause: str, way_out: str = "") -> LimitError:

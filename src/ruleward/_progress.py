@@ -40,7 +40,8 @@ def progress_bar(title: str, total: int, unit: str) -> Iterator[Callable[..., No
         auto_refresh=False,
         redirect_stdout=False,
     )
-    task, began = bar.add_task(title, total=total), time.monotonic()
+    task = bar.add_task(title, total=total)
+    began = time.monotonic()
 
     def show(done: int, total: int | None = None) -> None:
         bar.update(task, completed=done, total=total)

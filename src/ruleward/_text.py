@@ -10,19 +10,28 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def printable(text: object, longest: int | None = 200) -> str:
     """Return one line, with the control characters that would break a table or XML spelt out."""
-    start = str(text)[: None if longest is None else longest + 1]
+    start = str(text)
+    if longest is not None:
+        start = start[: longest + 1]
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in start)
-    return line if longest is None or len(line) <= longest else line[: longest - 1] + "…"
+    if longest is None or len(line) <= longest:
+        return line
+    return line[: longest - 1] + "…"
 
 
 def counters_text(counters: Sequence[int]) -> str:
     """Name the values of one or more counters."""
-    return f"counter{'s' * (len(counters) > 1)} {', '.join(map(str, counters))}"
+    listed = ", ".join(map(str, counters))
+    if len(counters) > 1:
+        return f"counters {listed}"
+    return f"counter {listed}"
 
 
 def setting_text(value: object) -> str:
     """Write the value of a setting: text as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def csv_text(lines: Sequence[Mapping[str, object]]) -> str:
@@ -41,4 +50,6 @@ def _cell(value: object) -> str:
     if isinstance(value, float) or value == "-inf":
         return str(value)
     text = setting_text(value)
-    return f"'{text}" if isinstance(value, str) and text.lstrip()[:1] in _FORMULA_STARTS else text
+    if isinstance(value, str) and text.lstrip()[:1] in _FORMULA_STARTS:
+        return f"'{text}"
+    return text

@@ -24,7 +24,8 @@ _SPAN = 50_000  # Fewer states are not worth a thread.
 def thread_count() -> int:
     """Return how many threads may run. The workers of a sweep have these variables set to 1."""
     for name in "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
-        if given := os.environ.get(name, "").partition(",")[0].strip():
+        given = os.environ.get(name, "").partition(",")[0].strip()
+        if given:
             if not given.isdecimal():
                 raise InputError(f"{name} must be a number of threads, not {given!r}.")
             return min(max(int(given), 1), _MOST)
@@ -39,9 +40,11 @@ def threads() -> Iterator[Runner]:
     pools: list[ThreadPoolExecutor] = []
 
     def run(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        if len(items) > 1 and not pools:
+        if len(items) <= 1:
+            return list(map(work, items))
+        if not pools:
             pools.append(ThreadPoolExecutor(thread_count()))
-        return list(pools[0].map(work, items) if len(items) > 1 else map(work, items))
+        return list(pools[0].map(work, items))
 
     try:
         yield run

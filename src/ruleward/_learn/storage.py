@@ -50,7 +50,8 @@ _READ_ERRORS = (
 
 def save(knowledge: Knowledge, path: PathLike) -> None:
     """Write `knowledge` to exactly `path`."""
-    history, table = knowledge.history, knowledge.table
+    history = knowledge.history
+    table = knowledge.table
     document: dict[str, Any] = {
         "format": _FORMAT,
         "version": VERSION,
@@ -73,7 +74,8 @@ def save(knowledge: Knowledge, path: PathLike) -> None:
     if knowledge.constraint:
         document["constraint"] = asdict(knowledge.constraint)
     tables: dict[str, Any] = {}
-    if options := knowledge.options:
+    options = knowledge.options
+    if options:
         document["options"] = {
             "states": list(options.states)[: len(options.controller)],
             "configs": list(options.configs),
@@ -81,7 +83,8 @@ def save(knowledge: Knowledge, path: PathLike) -> None:
         }
         tables = {name: getattr(options, name)[: len(options.states)] for name in TABLES}
     if table.moves is not None:
-        document["moves"], tables["moves"] = True, table.moves[: len(table.rows)]
+        document["moves"] = True
+        tables["moves"] = table.moves[: len(table.rows)]
     archive = io.BytesIO()
     np.savez_compressed(
         archive,
@@ -119,11 +122,9 @@ def _key(spelt: Any) -> Hashable:
     if isinstance(spelt, list):
         return tuple([part if type(part) is int else _key(part) for part in spelt])
     if isinstance(spelt, dict):
-        return (
-            bytes.fromhex(spelt["bytes"])
-            if "bytes" in spelt
-            else frozenset(map(_key, spelt["set"]))
-        )
+        if "bytes" in spelt:
+            return bytes.fromhex(spelt["bytes"])
+        return frozenset(map(_key, spelt["set"]))
     key: Hashable = spelt
     return key
 
@@ -188,12 +189,15 @@ def _knowledge(document: dict[str, Any], arrays: Any) -> Knowledge:
         name: SCHEDULES[value.pop("kind")](**value) if isinstance(value, dict) else value
         for name, value in document["settings"].items()
     }
-    spaces, rng = _spaces(document["spaces"]), np.random.default_rng(0)
+    spaces = _spaces(document["spaces"])
+    rng = np.random.default_rng(0)
     rng.bit_generator.state = document["rng"]
     met = [counter_values("counters_met", each) for each in document["counters_met"]]
-    table, history = _table(document["keys"], arrays["q"], spaces), _history(document, arrays)
+    table = _table(document["keys"], arrays["q"], spaces)
+    history = _history(document, arrays)
     # Version 1 does not say what its actions did. It goes on choosing by Q alone.
-    if (moves := arrays.get("moves")) is not None:
+    moves = arrays.get("moves")
+    if moves is not None:
         if moves.shape != arrays["q"].shape or moves.dtype != np.uint8:
             raise ValueError
         table.moves = np.zeros(table.values.shape, np.uint8)
@@ -267,7 +271,9 @@ def _table(keys: list[Any], q: Any, spaces: Spaces) -> QTable:
 
 
 def _history(document: dict[str, Any], arrays: Any) -> History:
-    history, rewards, lengths = History(), arrays["rewards"], arrays["lengths"]
+    history = History()
+    rewards = arrays["rewards"]
+    lengths = arrays["lengths"]
     if rewards.shape != lengths.shape:
         raise ValueError
     history.rewards = np.concatenate([rewards, history.rewards], dtype=np.float64)

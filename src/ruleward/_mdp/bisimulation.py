@@ -44,7 +44,8 @@ def quotient(model: LabelledMDP, classes: Indices) -> LabelledMDP:
     """Return the world whose states are the `classes` that `bisimilar_classes` found."""
     mdp, event = _onto(model, classes)
     members = np.unique(classes, return_index=True)[1]
-    outcomes = mdp.outcomes_of(choices := mdp.choices_of(members))
+    choices = mdp.choices_of(members)
+    outcomes = mdp.outcomes_of(choices)
     smaller = MDP(
         offsets_of(np.diff(mdp.first_choice)[members]),
         offsets_of(np.diff(mdp.first_outcome)[choices]),

@@ -95,7 +95,8 @@ class FiniteWorld:
 
         It has ``action_masks()`` if some state lacks an action.
         """
-        env = (MaskedModelEnv if self._arrays.needs_masks else ModelEnv)(self._arrays)
+        kind = MaskedModelEnv if self._arrays.needs_masks else ModelEnv
+        env = kind(self._arrays)
         env.propositions |= self._declared
         return env
 

@@ -28,14 +28,17 @@ def plain_seed(seed: object) -> int | None:
     if seed is None:
         return None
     whole = _arguments.integer("seed", seed, 0, 2**128)
-    return seed if isinstance(seed, int) else whole  # Exploring follows a subclass of int.
+    if isinstance(seed, int):  # Exploring follows a subclass of int.
+        return seed
+    return whole
 
 
 class Sampler:
     """Draws from a world in Python. It keeps the choices met as lists, for speed."""
 
     def __init__(self, model: LabelledMDP) -> None:
-        self._model, self._thresholds = model, model.starts.thresholds()
+        self._model = model
+        self._thresholds = model.starts.thresholds()
         self._rows: dict[int, dict[int, _Row]] = {}
 
     def start(self, rng: np.random.Generator) -> tuple[int, Labels]:
@@ -50,25 +53,31 @@ class Sampler:
             probability, last, outcomes = self._rows[state][action]
         except (KeyError, TypeError):
             probability, last, outcomes = self._row(state, action)
-        at: int = last and draw(probability, 0, last, uniform)
+        if last == 0:
+            return outcomes[0]
+        at: int = draw(probability, 0, last, uniform)
         return outcomes[at]
 
     def _row(self, state: int, action: Any) -> _Row:
         model = self._model
-        action = action.item() if isinstance(action, np.generic) else action
-        action = int(action) if isinstance(action, bool) else action  # Whatever matches a key.
+        if isinstance(action, np.generic):
+            action = action.item()
+        if isinstance(action, bool):  # Once the row is kept, True would match the key 1 anyway.
+            action = int(action)
         action = _arguments.integer("action", action, 0, model.n_actions - 1)
         if len(self._rows) * model.n_actions >= _CACHED_CHOICES:
             self._rows.clear()
         known = self._rows.setdefault(state, {})
         if action not in known:
-            if (choice := model.choice(state, action)) is None:
+            choice = model.choice(state, action)
+            if choice is None:
                 offered = model.action[slice(*model.mdp.first_choice[state : state + 2])].tolist()
                 raise InputError(
                     f"State {model.name(state)} has no action {action}. Its actions are {offered}: "
                     "keep to action_masks(), or add a shield, which replaces any other."
                 )
-            span, events = slice(*model.mdp.first_outcome[choice : choice + 2]), model.events
+            span = slice(*model.mdp.first_outcome[choice : choice + 2])
+            events = model.events
             outcomes = [
                 (after, float(events.reward[at]), bool(events.ended[at]), events.labels(at))
                 for after, at in zip(
@@ -83,7 +92,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     """Samples a model. As in Gymnasium's tabular worlds, `s` is the current state."""
 
     def __init__(self, model: LabelledMDP) -> None:
-        self._model, self._sampler = model, Sampler(model)
+        self._model = model
+        self._sampler = Sampler(model)
         self.observation_space = Discrete(model.n_states)
         self.action_space = Discrete(model.n_actions)
         self.propositions: Labels = NO_LABELS.union(*model.events.label_sets)
@@ -109,7 +119,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode. A `seed` reseeds `np_random`, and `options` are ignored."""
         super().reset(seed=plain_seed(seed))
-        (self.s, labels), self._running = self._sampler.start(self.np_random), True
+        self.s, labels = self._sampler.start(self.np_random)
+        self._running = True
         if self.render_mode == "human":
             self.render()
         return self.observation_of(self.s), {"labels": labels}

@@ -85,8 +85,9 @@ class Starts(NamedTuple):
 
     def thresholds(self) -> Floats:
         """Return what `draw_start` takes: cumulative probabilities, or none if all are equal."""
-        uniform = (self.probability == self.probability[0]).all()
-        return np.zeros(0) if uniform else np.cumsum(self.probability[:-1])
+        if (self.probability == self.probability[0]).all():
+            return np.zeros(0)
+        return np.cumsum(self.probability[:-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +140,9 @@ class LabelledMDP:
     def name(self, state: int) -> str:
         """Return a state as messages show it."""
         names = self.names or ()
-        return repr(names[state]) if 0 <= state < len(names) else str(state)
+        if 0 <= state < len(names):
+            return repr(names[state])
+        return str(state)
 
     @cached_property
     def available(self) -> Mask:
@@ -156,11 +159,14 @@ class LabelledMDP:
         """Return the choice that takes `action` in `state`, or None if the state has none."""
         first, end = self.mdp.first_choice[state : state + 2].tolist()
         offered = self.action[first:end].tolist()
-        return first + offered.index(action) if action in offered else None
+        if action not in offered:
+            return None
+        return int(first + offered.index(action))
 
     def restricted(self, available: Mask) -> "LabelledMDP":
         """Return the world with only the actions marked in `available`, (states, actions)."""
-        mdp, state = self.mdp, self.mdp.choice_states()
+        mdp = self.mdp
+        state = self.mdp.choice_states()
         kept = np.flatnonzero(available[state, self.action])
         outcomes = mdp.outcomes_of(kept)
         smaller = MDP(
@@ -178,7 +184,8 @@ class LabelledMDP:
         from scipy.sparse.csgraph import breadth_first_order
 
         # Outcomes that end lead back to an extra root, which leads to the starts.
-        root, mdp = self.n_states, self.mdp
+        root = self.n_states
+        mdp = self.mdp
         targets = np.where(self.events.ended[self.event], root, mdp.successor)
         targets = np.append(targets, self.starts.states)
         offsets = np.append(mdp.first_outcome[mdp.first_choice], len(targets))
@@ -195,6 +202,7 @@ class LabelledMDP:
         """
         kinds = int(kind.max()) + 1
         pairs, event = distinct(self.event.astype(np.int64) * kinds + kind)
-        (reward, ended, label, label_sets), old = self.events, pairs // kinds
+        reward, ended, label, label_sets = self.events
+        old = pairs // kinds
         events = Events(reward[old], ended[old], label[old], label_sets)
         return replace(self, event=indices(event), events=events), pairs % kinds

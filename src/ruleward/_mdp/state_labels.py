@@ -28,8 +28,11 @@ def label_masks(labels: object, n_states: int) -> dict[str, Mask]:
 
 
 def _mask(where: str, states: Any, n_states: int) -> Mask:
+    listed = states
+    if isinstance(states, set | frozenset):
+        listed = list(states)
     try:
-        given = np.asarray(list(states) if isinstance(states, set | frozenset) else states)
+        given = np.asarray(listed)
     except ValueError:
         given = np.asarray(None)
     if given.dtype == np.bool_:
@@ -39,7 +42,9 @@ def _mask(where: str, states: Any, n_states: int) -> Mask:
     if given.ndim > 1 or (given.size and given.dtype.kind not in "iu"):
         raise InputError(f"{where} must be state numbers or a Boolean array, not {states!r:.80}.")
     numbers = np.atleast_1d(given).astype(np.int64)
-    for state in numbers[(numbers < 0) | (numbers >= n_states)][:1]:
+    outside = numbers[(numbers < 0) | (numbers >= n_states)]
+    if outside.size:
+        state = outside[0]
         raise InputError(f"{where} names state {state}, and the states are 0 to {n_states - 1}.")
     mask = np.zeros(n_states, np.bool_)
     mask[numbers] = True
@@ -56,11 +61,13 @@ def with_label_masks(model: LabelledMDP, masks: Mapping[str, Mask]) -> LabelledM
     """Return `model` with each name holding in the states of its mask, (states,)."""
     if not masks:
         return model
-    kind, count = np.zeros(model.n_states, np.int64), 1
+    kind = np.zeros(model.n_states, np.int64)
+    count = 1
     for mask in masks.values():  # Each name splits the states' classes in two. Nothing is sorted.
         kind = 2 * kind + mask
         used = np.bincount(kind, minlength=2 * count) > 0
-        kind, count = (np.cumsum(used) - 1)[kind], int(used.sum())
+        kind = (np.cumsum(used) - 1)[kind]
+        count = int(used.sum())
     member = np.zeros(count, np.int64)
     member[kind] = np.arange(model.n_states)
     holds = np.transpose([mask[member] for mask in masks.values()]).tolist()

@@ -1,6 +1,6 @@
 """Checking users' transition tables, and turning them into a model's arrays."""
 
-from collections.abc import Hashable, Mapping, Sequence, Sized
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,16 @@ def from_outcomes(
     count from other `firsts`, wherever they are keys or next states. The result counts from 0.
     """
     first, lowest = firsts
-    states, flat = _entries(table, "The table", "state", first), []
-    last, highest = first + len(states) - 1, lowest + (n_actions or 2**31) - 1
+    states = _entries(table, "The table", "state", first)
+    flat = []
+    last = first + len(states) - 1
+    highest = lowest + (n_actions or 2**31) - 1
     for state, row in enumerate(states, first):
         if n_actions is None and not (isinstance(row, Mapping) and row):
             row = _entries(row, f"State {state}", "action")
-        for key, outcomes in row.items() if isinstance(row, Mapping) else enumerate(row, lowest):
+        if not isinstance(row, Mapping):
+            row = dict(enumerate(row, lowest))
+        for key, outcomes in row.items():
             if n_actions and not outcomes:
                 continue
             action = _arguments.integer(f"State {state}: an action", key, lowest, highest)
@@ -45,7 +49,9 @@ def from_outcomes(
                 chance, after, reward, ended = checked_outcome(outcome, where)
                 after = _arguments.integer(f"{where}: the next state", after, first, last)
                 flat.append((state - first, action - lowest, chance, after - first, reward, ended))
-    names = tuple(range(first, last + 1)) if first else None
+    names = None
+    if first != 0:
+        names = tuple(range(first, last + 1))
     return from_rows(len(states), n_actions, flat, start, names)
 
 
@@ -71,25 +77,41 @@ def from_sparse(mdp: MDP, reward: Floats, start: Any, action: Array | None = Non
         start: A state, or the probability of each state as an array or a dict.
         action: (choices,). By default, each state's choices are its actions 0, 1 and so on.
     """
-    state, choice = mdp.choice_states().astype(np.int64), mdp.outcome_choices()
-    for bad in np.flatnonzero(np.diff(mdp.first_choice) == 0)[:1]:
+    state = mdp.choice_states().astype(np.int64)
+    choice = mdp.outcome_choices()
+    bad = _first(np.diff(mdp.first_choice) == 0)
+    if bad is not None:
         raise InputError(f"State {bad} has no action.")
     if action is None:
         action = np.arange(mdp.n_choices) - mdp.first_choice[state]
-    for bad in choice[(mdp.successor < 0) | (mdp.successor >= mdp.n_states)][:1]:
-        raise InputError(f"State {state[bad]}, action {action[bad]}: a next state does not exist.")
-    for bad in choice[~np.isfinite(reward)][:1]:
-        raise InputError(f"State {state[bad]}, action {action[bad]}: a reward is not finite.")
+    faults = {
+        "a next state does not exist": (mdp.successor < 0) | (mdp.successor >= mdp.n_states),
+        "a reward is not finite": ~np.isfinite(reward),
+    }
+    for fault, faulty in faults.items():
+        outcome = _first(faulty)
+        if outcome is not None:
+            bad = int(choice[outcome])
+            raise InputError(f"State {state[bad]}, action {action[bad]}: {fault}.")
     n_actions = int(action.max()) + 1
-    choices, never = state * n_actions + action, np.zeros(len(choice), np.bool_)
+    choices = state * n_actions + action
+    never = np.zeros(len(choice), np.bool_)
     columns = choices[choice], mdp.probability, mdp.successor, reward, never
     return assemble(mdp.n_states, n_actions, np.sort(choices), *columns, start=start)
+
+
+def _first(faulty: Array) -> int | None:
+    """Return the position of the first True, if there is one."""
+    if not faulty.any():
+        return None
+    return int(faulty.argmax())
 
 
 def _entries(container: Any, where: str, kind: str, first: int = 0) -> list[Any]:
     if isinstance(container, str) or not isinstance(container, Sized) or not len(container):
         raise InputError(f"{where} must list at least one {kind}, not {container!r}.")
-    first = first if isinstance(container, Mapping) else 0
+    if not isinstance(container, Mapping):
+        first = 0
     try:
         return [container[first + index] for index in range(len(container))]  # type: ignore[index]
     except (LookupError, TypeError):
@@ -127,7 +149,8 @@ def from_arrays(transitions: Any, rewards: Any, start: Any) -> LabelledMDP:
         ) from None
     if not matrices or not matrices[0].shape[0]:
         raise InputError("P must have at least one action and one state.")
-    n_states, n_actions = matrices[0].shape[0], len(matrices)
+    n_states = matrices[0].shape[0]
+    n_actions = len(matrices)
     for action, matrix in enumerate(matrices):
         if matrix.shape != (n_states, n_states):
             raise InputError(f"P[{action}] has shape {matrix.shape}, not {(n_states, n_states)}.")
@@ -140,10 +163,12 @@ def from_arrays(transitions: Any, rewards: Any, start: Any) -> LabelledMDP:
     elif shape in ((n_states, n_actions), (n_states,)):
         by_choice = np.broadcast_to(given.reshape(n_states, -1), (n_states, n_actions))
         offered = by_choice != -np.inf  # As in QuantEcon, this marks an action that a state lacks.
-        for state in np.flatnonzero(~offered.any(axis=1))[:1]:
+        state = _first(~offered.any(axis=1))
+        if state is not None:
             raise InputError(f"State {state} has no action: all of R[{state}] is -inf.")
-        for at in np.argwhere(np.isnan(given) | (given == np.inf))[:1]:
-            raise _not_finite(at, given[tuple(at)])
+        places = np.argwhere(np.isnan(given) | (given == np.inf))
+        if len(places):
+            raise _not_finite(places[0], given[tuple(places[0])])
         reward = by_choice.flat[row]
     else:
         raise InputError(
@@ -167,7 +192,8 @@ def _read_rewards(rewards: Any) -> tuple[Any, tuple[int, ...]]:
         rewards = rewards.tolist()  # pymdptoolbox keeps its sparse matrices in such an array.
     if isinstance(rewards, list | tuple) and any(map(issparse, rewards)):
         matrices = [csr_array(matrix, dtype=np.float64) for matrix in rewards]
-        if len(shapes := {matrix.shape for matrix in matrices}) > 1:
+        shapes = {matrix.shape for matrix in matrices}
+        if len(shapes) > 1:
             raise ValueError(f"the matrices of R differ in shape, {sorted(shapes)}.")
         if matrices[0].ndim == 2:
             return matrices, (len(matrices), *matrices[0].shape)
@@ -181,7 +207,8 @@ def _paid(action: int, transitions: Any, rewards: Any) -> Floats:
     if not transitions.nnz:
         return np.zeros(0)
     paid: Floats = rewards[transitions.row, transitions.col]
-    for at in np.flatnonzero(~np.isfinite(paid) & (transitions.data != 0))[:1]:
+    at = _first(~np.isfinite(paid) & (transitions.data != 0))
+    if at is not None:
         raise _not_finite((action, transitions.row[at], transitions.col[at]), paid[at])
     return paid
 
@@ -195,14 +222,18 @@ def to_arrays(model: LabelledMDP) -> tuple[list[Any], Floats, Floats]:
     """Return what `from_arrays` reads, with the same returns. See `Model.to_arrays`."""
     from scipy.sparse import csr_array
 
-    mdp, n_states = model.mdp, model.n_states
+    mdp = model.mdp
+    n_states = model.n_states
     choice = mdp.outcome_choices()
-    state, action = mdp.choice_states()[choice], model.action[choice]
-    reward, ended = model.events.reward[model.event], model.events.ended[model.event]
+    state = mdp.choice_states()[choice]
+    action = model.action[choice]
+    reward = model.events.reward[model.event]
+    ended = model.events.ended[model.event]
     # Matrices cannot say "ended". A state that stays as it is and pays nothing does as well.
     goes_on = np.bincount(state, (mdp.successor != state) | (reward != 0), n_states) > 0
     diverted = ended & goes_on[mdp.successor]
-    successor, size = np.where(diverted, n_states, mdp.successor), n_states + int(diverted.any())
+    successor = np.where(diverted, n_states, mdp.successor)
+    size = n_states + int(diverted.any())
     rewards = np.zeros((size, model.n_actions))
     np.add.at(rewards, (state, action), mdp.probability * reward)
     rewards[:n_states][~model.available] = -np.inf
@@ -227,16 +258,21 @@ def assemble(
 
     def where(row: int) -> str:
         state, action = divmod(row, n_actions)
-        return f"State {state if names is None else repr(names[state])}, action {action}"
+        if names is None:
+            return f"State {state}, action {action}"
+        return f"State {names[state]!r}, action {action}"
 
     if n_states * n_actions > _CELLS_PER_STATE * limits.product_states:
         cause = f"The model has {n_states:,} states and {n_actions:,} actions"
         raise limits.error("product_states", cause, "Number the actions from 0")
-    row, probability = np.searchsorted(choices, columns[0]), columns[1]  # Rows without the gaps.
+    row = np.searchsorted(choices, columns[0])  # Rows without the gaps.
+    probability = columns[1]
     total = np.bincount(row, probability, len(choices))
-    for bad in np.flatnonzero(~(probability >= 0))[:1]:
+    bad = _first(~(probability >= 0))
+    if bad is not None:
         raise InputError(f"{where(choices[row[bad]])}: {probability[bad]} is no probability.")
-    for bad in np.flatnonzero(abs(total - 1) > SUM_TOLERANCE)[:1]:
+    bad = _first(abs(total - 1) > SUM_TOLERANCE)
+    if bad is not None:
         raise InputError(
             f"{where(choices[bad])}: the probabilities sum to {total[bad]:.9g}, not 1."
         )
@@ -248,7 +284,9 @@ def assemble(
     # Tables often list one outcome several times, as when two slips hit the same wall.
     fresh = np.flatnonzero(np.diff([row, successor, event], prepend=-1).any(axis=0))
     probability = np.add.reduceat(probability, fresh)
-    row, successor, event = row[fresh], successor[fresh], event[fresh]
+    row = row[fresh]
+    successor = successor[fresh]
+    event = event[fresh]
     mdp = MDP(
         offsets_of(np.bincount(choices // n_actions, minlength=n_states)),
         offsets_of(np.bincount(row, minlength=len(choices))),
@@ -258,7 +296,8 @@ def assemble(
     events = Events(
         values[kinds // 2], kinds % 2 == 1, np.zeros(len(kinds), np.int32), (NO_LABELS,)
     )
-    action, starts = indices(choices % n_actions), _starts(start, n_states)
+    action = indices(choices % n_actions)
+    starts = _starts(start, n_states)
     return LabelledMDP(mdp, n_actions, action, indices(event), events, starts, names)
 
 
@@ -273,8 +312,11 @@ def _starts(start: Any, n_states: int) -> Starts:
             raise InputError(
                 f"start must be a state or {n_states} probabilities, not {len(start)}."
             )
-        plain = isinstance(start, np.ndarray) and start.ndim == 1 and start.dtype.kind == "f"
-        for at in np.flatnonzero(~((start >= 0) & (start <= 1))) if plain else range(n_states):
+        suspects: Iterable[int] = range(n_states)
+        if isinstance(start, np.ndarray) and start.ndim == 1 and start.dtype.kind == "f":
+            # An array of floats may be long, and only its range can be wrong.
+            suspects = np.flatnonzero(~((start >= 0) & (start <= 1))).tolist()
+        for at in suspects:
             _arguments.fraction(f"start[{at}]", start[at])
         weights[:] = start
     else:

@@ -16,12 +16,16 @@ with needing_the_extra():
 
 def numbered_from_zero(envs: VecEnv) -> VecEnv:
     """Return `envs`, in a wrapper that translates if one of its spaces has another start."""
-    return envs if _starts_at_zero(envs) else FromZero(envs)
+    if _starts_at_zero(envs):
+        return envs
+    return FromZero(envs)
 
 
 def for_training(env: Env) -> Env | VecEnv:
     """Return one environment as a model can take it."""
-    return env if _starts_at_zero(env) else FromZero(DummyVecEnv([lambda: Monitor(env)]))
+    if _starts_at_zero(env):
+        return env
+    return FromZero(DummyVecEnv([lambda: Monitor(env)]))
 
 
 def _starts_at_zero(env: Env | VecEnv) -> bool:
@@ -50,7 +54,8 @@ class FromZero(VecEnvWrapper):
         for info in infos:
             if "terminal_observation" in info:
                 info["terminal_observation"] = self._shown(info["terminal_observation"])
-            if isinstance(rows := info.get("counterfactual"), Rows) and rows.rows:
+            rows = info.get("counterfactual")
+            if isinstance(rows, Rows) and rows.rows:
                 info["counterfactual"] = self._rows(rows)
         return self._shown(obs), rewards, dones, infos
 

@@ -34,9 +34,12 @@ _OTHER_COLOURS = (
 )
 _HAZARD_NAMES = frozenset({"bomb", "cliff", "fire", "hazard", "hole", "lava", "pit", "trap"})
 HAZARD = "#8f1d14"
-INK, PAPER, LINE = "#1c2330", "#ffffff", "#d9dde3"
+INK = "#1c2330"
+PAPER = "#ffffff"
+LINE = "#d9dde3"
 _STONE = "#59616e"
-_PIXELS, _LARGEST_CELL = 1200, 48  # The longest side of a frame, and of a cell, in pixels.
+_PIXELS = 1200  # The longest side of a frame.
+_LARGEST_CELL = 48  # In pixels too.
 
 
 class Board(NamedTuple):
@@ -67,9 +70,9 @@ class Board(NamedTuple):
         lines = []
         for number, row in enumerate(self.map.rows):
             cells = range(number * width, (number + 1) * width)
-            marks = [
-                "x" if cell == self.agent else mark for cell, mark in zip(cells, row, strict=True)
-            ]
+            marks = list(row)
+            if self.agent in cells:
+                marks[self.agent % width] = "x"
             gaps = ["|" if cell in self.map.walls_right else " " for cell in cells]
             lines.append("".join(map(str.__add__, marks, gaps))[:-1])
             if not self.map.walls_below.isdisjoint(cells):
@@ -91,15 +94,17 @@ class Board(NamedTuple):
         if size >= 8:
             pixels[::size] = pixels[:, ::size] = ImageColor.getrgb(LINE)
         image = Image.fromarray(pixels)
-        pen, font = ImageDraw.Draw(image), ImageFont.load_default(max(size // 2, 1))
+        pen = ImageDraw.Draw(image)
+        font = ImageFont.load_default(max(size // 2, 1))
 
         def at(cell: int, across: float, down: float) -> tuple[float, float]:
             return (cell % width + across) * size, (cell // width + down) * size
 
-        for cell, mark in enumerate("".join(self.map.rows) if size >= 12 else ""):
-            if mark not in (FLOOR, WALL):
-                ink = PAPER if colours[mark] == HAZARD else INK
-                pen.text(at(cell, 0.5, 0.5), mark, ink, font, "mm")
+        if size >= 12:  # A smaller cell has no room for its character.
+            for cell, mark in enumerate("".join(self.map.rows)):
+                if mark not in (FLOOR, WALL):
+                    ink = PAPER if colours[mark] == HAZARD else INK
+                    pen.text(at(cell, 0.5, 0.5), mark, ink, font, "mm")
         for cells, corner in ((self.map.walls_right, (1, 0)), (self.map.walls_below, (0, 1))):
             for cell in cells:
                 pen.line([at(cell, *corner), at(cell, 1, 1)], _STONE, max(1, size // 10))

@@ -69,7 +69,8 @@ class GridWorld(BoardEnv):
             indices([numbers[each] for each in marks]),
             tuple(numbers),
         )
-        cells, moves = grid.cells(START), checked_actions(actions)
+        cells = grid.cells(START)
+        moves = checked_actions(actions)
         start_labels = (self._legend.get(START, NO_LABELS),) * len(cells)
         starts = Starts(cells, np.full(len(cells), 1 / len(cells)), start_labels)
         mdp = self._transitions(slipping(moves, slip, slip_to), starts)
@@ -124,7 +125,7 @@ def _by_character(name: str, given: object, grid: Map) -> dict[str, Any]:
 def _legend(grid: Map, renamed: Mapping[str, Any]) -> dict[str, Labels]:
     legend = {mark: frozenset(mark) for mark in grid.characters if mark not in (FLOOR, WALL, START)}
     for mark, names in renamed.items():
-        legend[mark] = as_labels(
-            [names] if isinstance(names, str | Enum) else names, f"labels[{mark!r}]"
-        )
+        if isinstance(names, str | Enum):
+            names = [names]
+        legend[mark] = as_labels(names, f"labels[{mark!r}]")
     return legend

@@ -12,7 +12,9 @@ from ruleward._arrays import Array, Indices, indices
 from ruleward._errors import InputError
 from ruleward._limits import limits
 
-FLOOR, WALL, START = ".", "#", "S"
+FLOOR = "."
+WALL = "#"
+START = "S"
 MOVES = {"up": (-1, 0), "left": (0, -1), "stay": (0, 0), "right": (0, 1), "down": (1, 0)}
 """Each move's change of row and column, in ascending order of the cell that it leads to."""
 
@@ -70,7 +72,8 @@ class Map:
         below = free & np.roll(free, -width) & (cell < len(cell) - width)
         right[list(self.walls_right)] = below[list(self.walls_below)] = False
         # A move up or left is open just when the opposite move from that neighbour is.
-        up, left = cell - width * np.roll(below, width), cell - np.roll(right, 1)
+        up = cell - width * np.roll(below, width)
+        left = cell - np.roll(right, 1)
         return indices(np.stack([up, left, cell, cell + right, cell + width * below], axis=1))
 
 
@@ -79,9 +82,11 @@ def read_map(text: str | Iterable[str], named: Collection[str] = ()) -> Map:
 
     The characters in `named` have a label, a reward or an end, so they are cells whatever they are.
     """
-    given = (
-        text.splitlines() if isinstance(text, str) else list(text) if np.iterable(text) else None
-    )
+    given = None
+    if isinstance(text, str):
+        given = text.splitlines()
+    elif np.iterable(text):
+        given = list(text)
     if given is None or not all(isinstance(row, str) for row in given):
         raise InputError(f"A map is text or a list of rows of text, not {text!r:.80}.")
     lines = [line.lstrip("\ufeff").rstrip() for line in given]
@@ -92,7 +97,10 @@ def read_map(text: str | Iterable[str], named: Collection[str] = ()) -> Map:
     if _SPACED.fullmatch(rows[0]) and all(map(_is_thin, rows)):
         return _checked(_with_thin_walls(lines))
     for separator in _SEPARATORS:
-        if separator not in named and (saved := _from_spreadsheet(rows, separator, named)):
+        if separator in named:
+            continue
+        saved = _from_spreadsheet(rows, separator, named)
+        if saved:
             return read_map(saved, [*named, *_SEPARATORS, '"'])
     _check_no_spaces(rows)
     return _checked(Map(tuple(rows)))
@@ -100,7 +108,8 @@ def read_map(text: str | Iterable[str], named: Collection[str] = ()) -> Map:
 
 def _from_spreadsheet(rows: list[str], separator: str, named: Collection[str]) -> list[str] | None:
     """Return the plain rows if `rows` are CSV, with a character or a whole row in each field."""
-    rows = rows[1:] if rows[0] == f"sep={separator}" and rows[1:] else rows  # A hint for Excel.
+    if rows[0] == f"sep={separator}" and len(rows) > 1:  # A hint for Excel.
+        rows = rows[1:]
     quoted = '"' not in named and all(row[0] == '"' for row in rows)
     if not quoted and not all(separator in row for row in rows):
         return None
@@ -169,9 +178,14 @@ def _check_no_spaces(rows: list[str]) -> None:
 def _with_thin_walls(lines: list[str]) -> Map:
     """Read cells set apart by " " or the wall "|". In a line between rows, "-" is a wall."""
     rows: list[str] = []
-    right, below, first, margin, walled = set[int](), set[int](), 0, "", False
+    right: set[int] = set()
+    below: set[int] = set()
+    first = 0  # The first cell of the latest row.
+    margin = ""  # That row's indentation.
+    walled = False  # Whether a wall line has come since.
     for line in lines:
-        if _WALL_LINE.fullmatch(drawn := line.strip()):
+        drawn = line.strip()
+        if _WALL_LINE.fullmatch(drawn):
             below |= {first + column for column in _walls_under(rows, margin, line)}
             walled = True
             continue
@@ -180,8 +194,10 @@ def _with_thin_walls(lines: list[str]) -> Map:
                 f"Rows {len(rows)} and {len(rows) + 1} of the map are indented differently, so "
                 "the wall line between them could be read in two ways."
             )
-        first += len(rows[-1]) if rows else 0
-        margin, walled = line.removesuffix(drawn), False
+        if rows:
+            first += len(rows[-1])
+        margin = line.removesuffix(drawn)
+        walled = False
         right |= {first + at for at, mark in enumerate(drawn[1::2]) if mark == "|"}
         rows.append(drawn[::2])
     return Map(tuple(rows), frozenset(right), frozenset(cell for cell in below if cell < first))

@@ -52,9 +52,12 @@ def moving(destinations: Indices, chances: Floats) -> MDP:
 
     `chances` is actions by moves, or cells by actions by moves.
     """
-    cells, n_actions = len(destinations), chances.shape[-2]
+    cells = len(destinations)
+    n_actions = chances.shape[-2]
     chances = np.broadcast_to(chances, (cells, n_actions, len(MOVES)))
-    counts, probabilities, successors = [], [], []
+    counts = []
+    probabilities = []
+    successors = []
     for first in range(0, cells, _CELLS_AT_ONCE):
         part = slice(first, first + _CELLS_AT_ONCE)
         # All blocked moves merge into the one outcome of staying, so successors are distinct.

@@ -29,12 +29,18 @@ def gridworld_env(
     n = _arguments.integer("n", n, 2)
     if n * n > limits.product_states:
         raise limits.error("product_states", f"The grid has {n * n:,} cells")
-    start = _arguments.integer("start", 0 if start is None else start, 0, n * n - 1)
-    goal = _arguments.integer("goal", n * n - 1 if goal is None else goal, 0, n * n - 1)
+    last = n * n - 1
+    if start is None:
+        start = 0
+    if goal is None:
+        goal = last
+    start = _arguments.integer("start", start, 0, last)
+    goal = _arguments.integer("goal", goal, 0, last)
     if start == goal:
         raise InputError(f"start and goal are the same cell, {start}.")
     cells = ["."] * (n * n)
-    cells[start], cells[goal] = "S", "G"
+    cells[start] = "S"
+    cells[goal] = "G"
     world = GridWorld(
         ["".join(cells[row : row + n]) for row in range(0, n * n, n)],
         labels={"G": "goal"},

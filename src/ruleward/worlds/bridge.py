@@ -9,7 +9,8 @@ from ruleward.worlds._grid import GridWorld
 __all__ = ["Bridge", "bridge_policy", "random_policy", "safe_policy"]
 
 _MAP = (".......", ".#####.", "S.....G", ".PPPPP.")
-_WIDTH, _BRIDGE_ROW = len(_MAP[0]), 2
+_WIDTH = len(_MAP[0])
+_BRIDGE_ROW = 2
 _UP, _RIGHT, _DOWN = range(3)
 
 
@@ -65,7 +66,9 @@ def bridge_policy(state: int, rng: np.random.Generator | None = None) -> int:
         rng: Unused, as the policy is deterministic.
     """
     row, column = divmod(state, _WIDTH)
-    return _to_bridge_row(row) if column in (0, _WIDTH - 1) else _RIGHT
+    if column in (0, _WIDTH - 1):
+        return _to_bridge_row(row)
+    return _RIGHT
 
 
 @ours
@@ -79,8 +82,14 @@ def safe_policy(state: int, rng: np.random.Generator | None = None) -> int:
     row, column = divmod(state, _WIDTH)
     if column == _WIDTH - 1:
         return _to_bridge_row(row)
-    return _UP if column == 0 and row > 0 else _RIGHT
+    if column == 0 and row > 0:
+        return _UP
+    return _RIGHT
 
 
 def _to_bridge_row(row: int) -> int:
-    return _RIGHT if row == _BRIDGE_ROW else _DOWN if row < _BRIDGE_ROW else _UP
+    if row < _BRIDGE_ROW:
+        return _DOWN
+    if row > _BRIDGE_ROW:
+        return _UP
+    return _RIGHT

@@ -71,12 +71,17 @@ class ColourBomb(GridWorld):
         self, version: int = 1, slip: float = 0.1, *, render_mode: str | None = None
     ) -> None:
         self._version = version = _arguments.integer("version", version, 1, 2)
-        paying = "ybp" if version == 1 else "".join(_COLOURS)
+        if version == 1:
+            paying = "ybp"
+            terminal = paying
+        else:
+            paying = "".join(_COLOURS)
+            terminal = ""
         super().__init__(
             _MAPS[version],
             labels={mark: name for mark, name in _LABELS.items() if mark in _CELLS[version]},
             rewards=dict.fromkeys(paying, 1.0),
-            terminal=paying if version == 1 else "",
+            terminal=terminal,
             slip=slip,
             slip_to="any",
             actions=_ACTIONS,
@@ -94,8 +99,10 @@ class ColourBomb(GridWorld):
         successor = np.split(walked.successor, walked.first_outcome[1:-1])
         # From a colour, every action leads to the start distribution.
         for choice in walked.choices_of(grid.cells("".join(_COLOURS))):
-            probability[choice], successor[choice] = starts.probability, starts.states
-        first_outcome, reached = offsets_of(list(map(len, successor))), np.concatenate(successor)
+            probability[choice] = starts.probability
+            successor[choice] = starts.states
+        first_outcome = offsets_of(list(map(len, successor)))
+        reached = np.concatenate(successor)
         return MDP(
             walked.first_choice, first_outcome, indices(reached), np.concatenate(probability)
         )
@@ -135,7 +142,8 @@ def make_diffusion_dfa() -> DFA:
 def make_medic_recovery_dfa() -> DFA:
     """Return the rule: within ten steps of a bomb, reach a medic and stay for one more step."""
     # States 1 to 10 count the steps since the bomb; 11 to 20 are the same, but on a medic.
-    dfa, violated = DFA(range(22), 0, [21]), 21
+    dfa = DFA(range(22), 0, [21])
+    violated = 21
     dfa.add_edge(0, 1, "bomb")
     for waited in range(1, 11):
         arrived = waited + 10

@@ -25,7 +25,9 @@ _OURS = {"X": "#", "A": "S", " ": "."}  # The authors' characters that `GridWorl
 
 
 def _in_order(*places: str) -> str:
-    return f"F({places[0]} & {_in_order(*places[1:])})" if places[1:] else f"F {places[0]}"
+    if len(places) == 1:
+        return f"F {places[0]}"
+    return f"F({places[0]} & {_in_order(*places[1:])})"
 
 
 def _made(first: str, second: str, *then: str) -> str:
@@ -87,7 +89,8 @@ class Craft(GridWorld):
 
 
 def _scattered(seed: int) -> list[str]:
-    cells, middle = ["."] * _SIZE**2, _SIZE**2 // 2
+    cells = ["."] * _SIZE**2
+    middle = _SIZE**2 // 2
     cells[middle] = "S"
     # RandomState's draws are frozen, so a seed gives the same map with every version of NumPy.
     places = np.random.RandomState(seed).permutation(np.delete(np.arange(_SIZE**2), middle))

@@ -29,9 +29,11 @@ __all__ = [
     "LetterWorldLabellingFunction",
 ]
 
-_ROWS, _COLUMNS = 3, 7
+_ROWS = 3
+_COLUMNS = 7
 _CELLS = _ROWS * _COLUMNS
-_START, _C = 1 * _COLUMNS + 3, 1 * _COLUMNS + 5
+_START = 1 * _COLUMNS + 3
+_C = 1 * _COLUMNS + 5
 _ACTIONS = ("right", "left", "up", "down")
 _LEGEND = {letter: frozenset(letter) for letter in "ABC"}
 
@@ -66,7 +68,9 @@ class LetterWorld(BoardEnv):
         return replace(bare, event=label[bare.mdp.successor], events=events)
 
     def _outcomes(self, reached: int) -> list[tuple[float, int, float, bool]]:
-        states = [reached, reached + _CELLS] if reached == self._a else [reached]
+        states = [reached]
+        if reached == self._a:  # The A may turn into a B.
+            states.append(reached + _CELLS)
         return [(1 / len(states), state, 0.0, False) for state in states]
 
     def observation_of(self, state: int) -> Array:
@@ -80,7 +84,8 @@ class LetterWorld(BoardEnv):
     def board_at(self, state: int) -> Board:
         """Return the letters and the agent as they are in `state`."""
         cells = ["."] * _CELLS
-        cells[self._a], cells[_C] = "AB"[state // _CELLS], "C"
+        cells[self._a] = "AB"[state // _CELLS]
+        cells[_C] = "C"
         rows = ("".join(cells[first : first + _COLUMNS]) for first in range(0, _CELLS, _COLUMNS))
         return Board(Map(tuple(rows)), _LEGEND, state % _CELLS)
 
@@ -105,7 +110,8 @@ class LetterWorldLabellingFunction:
 
 def LetterWorldCountingRewardMachine() -> RewardMachine:  # noqa: N802
     """Return the task: count the As until B appears, then visit C once for each and once more."""
-    counting, paying = To(0, -0.1), To(1, -0.1)
+    counting = To(0, -0.1)
+    paying = To(1, -0.1)
     return RewardMachine(
         {
             0: {
@@ -162,4 +168,6 @@ def _state_of(obs: Any) -> int:
 
 def _labels(state: int, a: int) -> Labels:
     letter = {a: "A", a + _CELLS: "B", _C + _CELLS: "C"}.get(state)
-    return NO_LABELS if letter is None else _LEGEND[letter]
+    if letter is None:
+        return NO_LABELS
+    return _LEGEND[letter]

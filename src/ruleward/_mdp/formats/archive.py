@@ -23,7 +23,8 @@ class _Headers:
     """The stream as `tarfile` sees it. It would read a header of any stated length at once."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self.tell = stream, stream.tell
+        self._stream = stream
+        self.tell = stream.tell
         self._left = _MOST_ENTRIES * 4 * tarfile.BLOCKSIZE
 
     def read(self, size: int) -> bytes:

@@ -49,7 +49,8 @@ class _Header(NamedTuple):
 
 def read_drn(text: str) -> Explicit:
     """Return the model that the text of a DRN file gives."""
-    if (divide := _MODEL.search(text)) is None:
+    divide = _MODEL.search(text)
+    if divide is None:
         raise InputError("this is no DRN file: it has no line '@model'.")
     head = text[: divide.start()]
     return _Body(_header(head), text[divide.end() :], head.count("\n") + 1).model()
@@ -61,8 +62,10 @@ def _sections(head: str) -> dict[str, list[str]]:
     current = None
     for number, line in enumerate(head.split("\n"), 1):
         line = line.partition("//")[0]
-        if found := _KEY.match(line):
-            key, line = found[1].lower(), found[2].strip()
+        found = _KEY.match(line)
+        if found:
+            key = found[1].lower()
+            line = found[2].strip()
             if key not in _KEYS or key in sections:
                 raise InputError(f"line {number}: @{key:.40} is unknown, or is given twice.")
             current = sections[key] = []
@@ -79,7 +82,9 @@ def _header(head: str) -> _Header:
     for key in ("type", "nr_states"):
         if key not in words:
             raise InputError(f"the header has no @{key}.")
-    check_kind("MA" if words["type"].lower() == "markov automaton" else words["type"])
+    if words["type"].lower() == "markov automaton":
+        words["type"] = "MA"
+    check_kind(words["type"])
     values = words.get("value_type", "").lower()
     if words.get("parameters") or values == "parametric":
         raise unsupported(f"parametric (in {words.get('parameters', '')!s:.60})")
@@ -89,8 +94,11 @@ def _header(head: str) -> _Header:
     for key, count in counts.items():
         if not re.fullmatch(r"[0-9]{1,18}", count):
             raise InputError(f"@{key} must be a whole number, not {count!r:.60}.")
-    choices = int(counts["nr_choices"]) if "nr_choices" in counts else None
-    check_size(states := int(counts["nr_states"]), choices or 0)
+    states = int(counts["nr_states"])
+    choices = None
+    if "nr_choices" in counts:
+        choices = int(counts["nr_choices"])
+    check_size(states, choices or 0)
     pairs = (line.partition(":") for line in sections.get("placeholders", ()))
     placeholders = {name.strip(): value for name, _, value in pairs}
     names = " ".join(sections.get("reward_models", ()))
@@ -101,14 +109,17 @@ class _Body:
     """The lines after ``@model``, which is line `first_line` of the file."""
 
     def __init__(self, header: _Header, text: str, first_line: int) -> None:
-        self._header, self._lines, self._first_line = header, split_lines(text), first_line
+        self._header = header
+        self._lines = split_lines(text)
+        self._first_line = first_line
         self._states, self._actions, self._transitions = (
             np.flatnonzero(self._lines.kind == kind) for kind in (STATE, ACTION, TRANSITION)
         )
 
     def model(self) -> Explicit:
         self._check_structure()
-        lines, end = self._lines, len(self._lines.kind)
+        lines = self._lines
+        end = len(self._lines.kind)
         first_choice = indices(np.searchsorted(self._actions, np.append(self._states, end)))
         first_outcome = indices(np.searchsorted(self._transitions, np.append(self._actions, end)))
         if self._header.chain:
@@ -140,11 +151,14 @@ class _Body:
 
     def _refuse(self, wrong: Integers, problem: str) -> None:
         """Raise an error at the first of the lines `wrong`, if there is one."""
-        for line in wrong[:1]:
+        if len(wrong):
+            line = wrong[0]
             raise InputError(f"line {self._first_line + self._lines.position[line]}: {problem}.")
 
     def _check_structure(self) -> None:
-        header, kind, number = self._header, self._lines.kind, self._lines.number
+        header = self._header
+        kind = self._lines.kind
+        number = self._lines.number
         self._refuse(np.flatnonzero(kind == UNKNOWN), _EXPECTED)
         self._refuse(np.flatnonzero(kind[:1] != STATE), "expected 'state 0'")
         orphans = self._transitions[kind[self._transitions - 1] == STATE]
@@ -164,7 +178,8 @@ class _Body:
         self, lines: Integers, parse: Callable[[str], _Parsed]
     ) -> tuple[list[_Parsed], Indices]:
         """Return what the distinct tails of `lines` mean, and which of them each line has."""
-        tail, parsed = self._lines.tail[lines], []
+        tail = self._lines.tail[lines]
+        parsed = []
         used = np.bincount(tail, minlength=len(self._lines.tails)) > 0
         for index in np.flatnonzero(used).tolist():
             try:
@@ -174,12 +189,14 @@ class _Body:
         return parsed, indices(np.cumsum(used) - 1)[tail]
 
     def _state(self, tail: str) -> tuple[list[float], list[str]]:
-        if (found := _STATE.fullmatch(tail)) is None:
+        found = _STATE.fullmatch(tail)
+        if found is None:
             raise InputError(f"expected [REWARDS] and then labels, not {tail.strip()!r:.60}")
         return self._rewards(found[1]), [name.strip('"') for name in re.findall(_LABEL, found[2])]
 
     def _action(self, tail: str) -> tuple[list[float], str]:
-        if (found := _ACTION.fullmatch(tail)) is None:
+        found = _ACTION.fullmatch(tail)
+        if found is None:
             raise InputError(f"expected a name and then [REWARDS], not {tail.strip()!r:.60}")
         return self._rewards(found[2]), found[1].partition("//")[0].strip()
 
@@ -190,7 +207,9 @@ class _Body:
         return self._number(value.partition("//")[0])
 
     def _rewards(self, listed: str | None) -> list[float]:
-        return [self._number(each) for each in listed.split(",")] if listed else []
+        if not listed:
+            return []
+        return [self._number(each) for each in listed.split(",")]
 
     def _number(self, text: str) -> float:
         text = self._header.placeholders.get(text.strip(), text).strip()
@@ -198,7 +217,9 @@ class _Body:
             raise unsupported("an interval model")
         numerator, slash, denominator = text.partition("/")
         try:
-            return int(numerator) / int(denominator) if slash else float(text)
+            if slash:
+                return int(numerator) / int(denominator)
+            return float(text)
         except (ValueError, ArithmeticError):
             raise InputError(f"expected a number like 0.25 or 1/4, not {text!r:.60}") from None
 
@@ -239,4 +260,6 @@ def _action_numbers(names: list[str], tail: Indices, first_choice: Indices) -> I
         return None
     action = indices([int(name) for name in names])[tail]
     falls = np.flatnonzero(np.diff(action) <= 0) + 1
-    return action if np.isin(falls, first_choice).all() else None
+    if not np.isin(falls, first_choice).all():
+        return None
+    return action

@@ -41,9 +41,12 @@ def split_lines(body: str) -> Lines:
     """Return the lines of the text that follows ``@model``."""
     content = (body + "\n").encode()
     most = content.count(b"\n")
-    kind, number = np.zeros(most, np.int8), np.zeros(most, np.int64)
-    tail, position = np.zeros(most, np.int32), np.zeros(most, np.int32)
-    spans, slots = np.zeros((most, 2), np.int64), np.zeros(2 << most.bit_length(), np.int32)
+    kind = np.zeros(most, np.int8)
+    number = np.zeros(most, np.int64)
+    tail = np.zeros(most, np.int32)
+    position = np.zeros(most, np.int32)
+    spans = np.zeros((most, 2), np.int64)
+    slots = np.zeros(2 << most.bit_length(), np.int32)
     text = np.frombuffer(content, np.uint8)
     lines, distinct = _scan(text, kind, number, tail, position, spans, slots)
     tails = [content[first:end].decode() for first, end in spans[:distinct].tolist()]
@@ -65,9 +68,13 @@ def _scan(
     `spans`, (lines, 2), receives where each distinct tail lies. `slots` is an empty hash table
     with room for twice the lines. Returns the number of lines, and of distinct tails.
     """
-    lines, distinct, seen, end = 0, 0, -1, -1
+    lines = 0
+    distinct = 0
+    seen = -1  # The position of the line in hand.
+    end = -1  # Where its newline is.
     while end + 1 < len(text):
-        at = end = end + 1
+        end += 1
+        at = end
         seen += 1
         while text[end] != _NEWLINE:
             end += 1
@@ -76,9 +83,11 @@ def _scan(
             continue
         found = TRANSITION
         if _starts_with(text, at, _ACTION):
-            found, at = ACTION, at + len(_ACTION)
+            found = ACTION
+            at = at + len(_ACTION)
         elif _starts_with(text, at, _STATE):
-            found, at = STATE, _skip_blanks(text, at + len(_STATE), end)
+            found = STATE
+            at = _skip_blanks(text, at + len(_STATE), end)
         if found != ACTION:
             if not _ZERO <= text[at] <= _NINE:
                 found = UNKNOWN
@@ -87,9 +96,13 @@ def _scan(
                 at += 1
         slot = _find(text, at, end, spans, slots)
         if not slots[slot]:
-            spans[distinct, 0], spans[distinct, 1] = at, end
-            slots[slot] = distinct = distinct + 1
-        kind[lines], tail[lines], position[lines] = found, slots[slot] - 1, seen
+            spans[distinct, 0] = at
+            spans[distinct, 1] = end
+            distinct += 1
+            slots[slot] = distinct
+        kind[lines] = found
+        tail[lines] = slots[slot] - 1
+        position[lines] = seen
         lines += 1
         if found == UNKNOWN:
             break
@@ -122,7 +135,8 @@ def _find(text: Array, first: int, end: int, spans: Integers, slots: Indices) ->
         code = (code ^ np.uint64(text[at])) * _FNV_PRIME
     slot = int(np.int64((code ^ (code >> np.uint64(32))) & np.uint64(len(slots) - 1)))
     while slots[slot]:
-        other, other_end = spans[slots[slot] - 1, 0], spans[slots[slot] - 1, 1]
+        other = spans[slots[slot] - 1, 0]
+        other_end = spans[slots[slot] - 1, 1]
         if other_end - other == end - first:
             same = 0
             while first + same < end and text[first + same] == text[other + same]:

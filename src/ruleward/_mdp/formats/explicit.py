@@ -68,9 +68,12 @@ def in_order(model: Explicit, place: Indices) -> Explicit:
 
 def check_kind(kind: str) -> None:
     """Refuse any kind of model, given by its usual acronym, but a DTMC or an MDP."""
-    if (acronym := kind.upper()) not in ("DTMC", "MDP"):
-        named = f"{_KINDS[acronym]} ({acronym})" if acronym in _KINDS else f"of type {kind!r:.40}"
-        raise unsupported(named)
+    acronym = kind.upper()
+    if acronym in ("DTMC", "MDP"):
+        return
+    if acronym in _KINDS:
+        raise unsupported(f"{_KINDS[acronym]} ({acronym})")
+    raise unsupported(f"of type {kind!r:.40}")
 
 
 def unsupported(what: str) -> InputError:

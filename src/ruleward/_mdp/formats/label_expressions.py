@@ -38,7 +38,8 @@ def check_new(name: str, own: Container[str]) -> None:
 
 def with_labels(own: Mapping[str, Mask], added: Mapping[str, str]) -> dict[str, Mask]:
     """Return a file's `own` labels and the `added` ones, each of which may quote earlier ones."""
-    labels, n_states = dict(own), len(own["init"])
+    labels = dict(own)
+    n_states = len(own["init"])
     for name, expression in added.items():
         with located(f"the label {name!r}"):
             check_new(name, own)

@@ -46,14 +46,17 @@ class ModelFile:
         self, *, constants: Any = None, labels: Any = None, reward: Any = None, stop: Any = None
     ) -> tuple[LabelledMDP, dict[str, Mask]]:
         """Return the world, and where each label holds. The arguments are `Model.load`'s."""
-        constants, labels = _table("constants", constants), _expressions(labels)
+        constants = _table("constants", constants)
+        labels = _expressions(labels)
         for argument, name in (("reward", reward), ("stop", stop)):
             if not isinstance(name, str | None):
                 raise InputError(f"{argument} must be a name, not {name!r:.60}.")
         with located(self.name):
             model, labels = self._explicit(constants, labels, stop)
-            start, masks = _start(model.initial), dict(model.labels)
-            if (halted := np.diff(model.first_choice) == 0).any():
+            start = _start(model.initial)
+            masks = dict(model.labels)
+            halted = np.diff(model.first_choice) == 0
+            if halted.any():
                 masks["deadlock"] = masks.get("deadlock", halted) | halted
             masks = with_labels(masks, labels)
             if stop is not None:
@@ -106,11 +109,12 @@ def _expressions(labels: Any) -> dict[str, str]:
 
 def _start(initial: Mask) -> int:
     # A model checker reports each initial state by itself. Any mean of ours could hide the worst.
-    if (count := int(initial.sum())) != 1:
-        raise InputError(
-            f'the model must have one initial state (labelled "init"), and has {count:,}.'
-            + " Add a first state that draws or chooses among them." * (count > 1)
-        )
+    count = int(initial.sum())
+    if count != 1:
+        fault = f'the model must have one initial state (labelled "init"), and has {count:,}.'
+        if count > 1:
+            fault += " Add a first state that draws or chooses among them."
+        raise InputError(fault)
     return int(initial.argmax())
 
 
@@ -124,7 +128,9 @@ def _reward(model: Explicit, name: str | None) -> Floats:
         raise InputError(
             f"the model has no reward model {name!r}. {listed}{suggestion(name, known)}"
         )
-    return known[name or next(iter(known))]() if known else np.zeros(len(model.successor))
+    if not known:
+        return np.zeros(len(model.successor))
+    return known[name or next(iter(known))]()
 
 
 def _with_loops(
@@ -138,7 +144,8 @@ def _with_loops(
     mdp = MDP(model.first_choice, model.first_outcome, model.successor, model.probability)
     if not halted.any():
         return mdp, reward, model.action
-    choices, outcomes = np.diff(mdp.first_choice), np.diff(mdp.first_outcome)
+    choices = np.diff(mdp.first_choice)
+    outcomes = np.diff(mdp.first_outcome)
     kept_choices = np.repeat(~halted, choices)
     kept_outcomes = np.repeat(kept_choices, outcomes)
     first_choice = offsets_of(np.where(halted, 1, choices))
@@ -156,5 +163,7 @@ def _with_loops(
         replaced(mdp.successor, kept_outcomes, at, np.flatnonzero(halted)),
         replaced(mdp.probability, kept_outcomes, at, 1.0),
     )
-    action = None if model.action is None else replaced(model.action, kept_choices, loops, 0)
+    action = None
+    if model.action is not None:
+        action = replaced(model.action, kept_choices, loops, 0)
     return looped, replaced(reward, kept_outcomes, at, 0.0), action

@@ -53,7 +53,10 @@ def build(
     """
     with tempfile.TemporaryDirectory(prefix="ruleward-") as scratch, _storm_errors():
         copy = Path(scratch, "model")
-        program, definitions = _jani(text) if jani else _prism(text, copy)
+        if jani:
+            program, definitions = _jani(text)
+        else:
+            program, definitions = _prism(text, copy)
         program = _instantiated(program, constants)
         atoms = _atoms(program, definitions, labels, stop)
         if atoms and not jani:  # As the program's own labels, they do not keep Storm from stopping.
@@ -61,7 +64,9 @@ def build(
             text += "".join(f'\nlabel "{names[name]}" = {atoms[name].text};' for name in atoms)
             program = _instantiated(_prism(text, copy)[0], constants)
             atoms = {name: _Atom(f'"{label}"', label) for name, label in names.items()}
-        target = None if stop is None else atoms.get(stop)
+        target = None
+        if stop is not None:
+            target = atoms.get(stop)
         if stop in definitions:
             target = _Atom(f'"{stop}"', str(stop))
         archive = Path(scratch, "model.umb")
@@ -97,7 +102,8 @@ def _storm_errors() -> Iterator[None]:
 def _prism(text: str, copy: Path) -> tuple[Any, dict[str, str]]:
     """Return the program, and the expression of each of its labels."""
     code = _COMMENT.sub("", text)
-    if kind := _PRISM_KIND.search(code):
+    kind = _PRISM_KIND.search(code)
+    if kind:
         check_kind(kind[1])
     code = _with_rewards_named(code)
     program = _parsed(code, copy)  # First as it is, so that an error quotes the user's own text.
@@ -140,7 +146,8 @@ def _instantiated(program: Any, constants: Mapping[str, Any]) -> Any:
             raise InputError(f"the constant {name!r} has its value in the file, and cannot be set.")
         if name not in kinds:
             raise InputError(f"there is no constant {name!r}.{suggestion(name, kinds)}")
-    if missing := [name for name in kinds if name not in constants]:
+    missing = [name for name in kinds if name not in constants]
+    if missing:
         raise InputError(
             f"give a value in `constants` for: {', '.join(missing)}. The file leaves "
             f"{'it' if len(missing) == 1 else 'them'} open."
@@ -150,13 +157,18 @@ def _instantiated(program: Any, constants: Mapping[str, Any]) -> Any:
 
 
 def _constant(name: str, kind: str, value: Any) -> bool | int | float:
-    plain = value.item() if isinstance(value, np.generic) else value
+    plain = value
+    if isinstance(value, np.generic):
+        plain = value.item()
     if kind == "bool":
-        expected, fits = "true or false", type(plain) is bool
+        expected = "true or false"
+        fits = type(plain) is bool
     elif kind == "int":
-        expected, fits = "a whole number of 64 bits", type(plain) is int and abs(plain) < 2**63
+        expected = "a whole number of 64 bits"
+        fits = type(plain) is int and abs(plain) < 2**63
     else:
-        expected, fits = "a finite number", type(plain) in (int, float) and abs(plain) < 1e308
+        expected = "a finite number"
+        fits = type(plain) in (int, float) and abs(plain) < 1e308
     if not fits:
         raise InputError(f"the constant {name!r} must be {expected}, not {value!r:.60}.")
     return plain if kind in ("bool", "int") else float(plain)
@@ -166,12 +178,15 @@ def _atoms(
     program: Any, definitions: Mapping[str, str], labels: Mapping[str, str], stop: str | None
 ) -> dict[str, _Atom]:
     """Return those of `labels` that Storm must evaluate, each with its quotes written out."""
-    texts, atoms = dict(definitions), {}
+    texts = dict(definitions)
+    atoms = {}
 
     def definition(quoted: re.Match[str]) -> str:
-        if quoted[1] not in texts and quoted[1] not in _BUILT_IN:
-            raise unknown_label(quoted[1], [*texts, *_BUILT_IN])
-        return f"({texts[quoted[1]]})" if quoted[1] in texts else quoted[0]
+        if quoted[1] in texts:
+            return f"({texts[quoted[1]]})"
+        if quoted[1] in _BUILT_IN:
+            return quoted[0]
+        raise unknown_label(quoted[1], [*texts, *_BUILT_IN])
 
     for name, expression in labels.items():
         with located(f"the label {name!r}"):
@@ -211,9 +226,11 @@ def _explored(
 ) -> Any:
     """Return Storm's sparse model with a label for each atom, explored up to `target` if it can."""
     # Storm labels each expression in the properties, and stops at a target only if there is one.
-    expressions = [atom.text for atom in atoms if atom != target and '"' not in atom.text]
-    goals = [*expressions, "false"] if expressions or target is None else []
-    goals += [target.text] if target else []
+    goals = [atom.text for atom in atoms if atom != target and '"' not in atom.text]
+    if goals or target is None:
+        goals.append("false")
+    if target is not None:
+        goals.append(target.text)
     wanted = [stormpy.parse_property(f"Pmax=? [F {goal}]", program) for goal in goals]
     description = developer.SymbolicModelDescription(program)
     options = stormpy.BuilderOptions(wanted, description)

@@ -48,11 +48,17 @@ class _System(_Part):
 
     @property
     def kind(self) -> str:
+        if self.time == "stochastic":
+            return "CTMDP" if self.players else "CTMC"
         if self.time != "discrete":
-            return "MA" if self.time != "stochastic" else "CTMDP" if self.players else "CTMC"
-        if self.observations or self.players > 1:
-            return "POMDP" if self.observations else "SMG"
-        return "LTS" if self.probability is None else "MDP" if self.players else "DTMC"
+            return "MA"
+        if self.observations:
+            return "POMDP"
+        if self.players > 1:
+            return "SMG"
+        if self.probability is None:
+            return "LTS"
+        return "MDP" if self.players else "DTMC"
 
 
 class _Annotation(_Part):
@@ -83,7 +89,8 @@ class _Arrays:
         # would then load with no state labelled unsafe, and no tool leaves these files out.
         if name not in self._files:
             raise InputError(f"the archive has no {name}.")
-        if (found := len(self._files[name])) != size:
+        found = len(self._files[name])
+        if found != size:
             raise InputError(f"{name} has {found:,} bytes, and by {_INDEX} should have {size:,}.")
         return self._files[name]
 
@@ -102,7 +109,8 @@ class _Arrays:
     def states(self, name: str, count: int, n_states: int) -> Indices:
         """Return `count` numbers of states."""
         states = self._values(name, "<u8", count)
-        if (highest := int(states.max(initial=0))) >= n_states:
+        highest = int(states.max(initial=0))
+        if highest >= n_states:
             raise InputError(f"{name} names state {highest}, and there are only {n_states:,}.")
         return indices(states)
 
@@ -117,9 +125,11 @@ class _Arrays:
             raise unsupported("an interval model")
         if kind.type == "double" and kind.size in (None, 64):
             return self._values(name, "<f8", count)
-        if kind.type != "rational" or (bits := kind.size or 128) % 128:
+        bits = kind.size or 128
+        if kind.type != "rational" or bits % 128:
             raise InputError(f"{name} cannot have the type {kind.type!r:.40} of size {kind.size}.")
-        content, half = self._content(name, count * bits // 8), bits // 16
+        content = self._content(name, count * bits // 8)
+        half = bits // 16
         if not count:
             return np.zeros(0)
         # Few values are distinct, and Python divides whole numbers of any length correctly.
@@ -138,8 +148,10 @@ class _Arrays:
 def read_umb(file: IO[bytes]) -> Explicit:
     """Return the model in a UMB archive."""
     files = unpack(file)
-    index, arrays = _index(files), _Arrays(files)
-    system, annotations = index.system, index.annotations
+    index = _index(files)
+    arrays = _Arrays(files)
+    system = index.system
+    annotations = index.annotations
     check_kind(system.kind)
     assert system.probability is not None
     check_size(system.states, max(system.choices, system.branches))
@@ -200,7 +212,8 @@ def _by_name(annotations: dict[str, _Annotation]) -> dict[str, tuple[str, _Annot
     """Return each annotation with its identifier, under its alias if it has one."""
     named: dict[str, tuple[str, _Annotation]] = {}
     for key, annotation in annotations.items():
-        if (name := annotation.alias or key) in named:
+        name = annotation.alias or key
+        if name in named:
             raise InputError(f"{_INDEX} has two annotations named {name!r}.")
         named[name] = key, annotation
     return named
