@@ -54,7 +54,7 @@ def test_a_bound_that_only_the_mean_keeps_is_broken(written):
     assert "does not keep within the risk bound of 60%" in verdict(done.result)
     assert "Risk 100% on the worst task, above the bound of 60%." in verdict(done.result)
     # On the frontier too, where the mean would lie above the best of any policy.
-    frontier = rw.frontier(done.problem.env, 0.99)
+    frontier = rw.frontier(done.binding.env, 0.99)
     [[(risk, earned)]] = points_of(frontier, done.agent).values()
     assert (risk, earned) == pytest.approx((1, 0.995))
 

@@ -10,10 +10,10 @@ import ruleward as rw
 from ruleward.worlds import bridge, colour_bomb, letter
 
 SAMPLE = """\
-// Exported by Ruleward, format version 1
+// Exported by Ruleward, format version 2
 // success: Pmax=? [F<=5 "success"]
 // violation: Pmin=? [F<=5 "violation"]
-// value: Rmax=? [Cdiscount=GAMMA]
+// value: R{"reward"}max=? [Cdiscount=GAMMA]
 @type: MDP
 @parameters
 
@@ -59,7 +59,7 @@ class Read:
                 self.choices.append({})
             elif first == "action":
                 row = {}
-                self.choices[-1][int(second)] = Fraction(rest[0].strip("[]")), row
+                self.choices[-1][int(second)] = Fraction(rest[0].strip("[],")), row
             else:
                 assert int(first) > max(row, default=-1)
                 row[int(first)] = Fraction(rest[0])
@@ -179,9 +179,7 @@ def test_random_models_give_the_figures_of_their_certificates(exported, seed):
 @pytest.mark.filterwarnings("ignore:At max_risk")
 @pytest.mark.parametrize("clock", [False, True])
 @pytest.mark.parametrize("shield", [{}, {"max_risk": 0.01, "shield": "budget"}])
-def test_a_clock_and_a_budget_are_part_of_the_state_and_a_cost_changes_nothing(
-    exported, clock, shield
-):
+def test_a_clock_and_a_budget_are_part_of_the_state_beside_a_cost(exported, clock, shield):
     world = rw.worlds.Bridge(slip=0.2)
     options = {"task": "F goal", "rules": "G !pit", "clock": clock, **shield}
     env = rw.make_env(world, max_steps=12, cost={"pit": 1}, **options)

@@ -50,10 +50,7 @@ def test_its_model_pays_alike_and_claims_no_success():
         rw.make_env(model, task="F success")
 
 
-def test_a_drn_file_and_a_rule_are_refused(tmp_path):
-    with pytest.raises(rw.RulewardError, match=r"export_drn.*never-ending"):
-        rw.export_drn(settling(), tmp_path / "product.drn")
-    assert not list(tmp_path.iterdir())
+def test_it_is_refused_as_a_rule():
     rule = rw.Buchi.from_formula("G !b")
     with pytest.raises(rw.RulewardError, match=r"Buchi.*task="):
         settling(rules=rule)
