@@ -20,7 +20,8 @@ def summary(path: Path) -> str:
 
 def find(file_or_name: str) -> Path:
     """Return the user's file if it exists, and otherwise the bundled experiment of that name."""
-    path, known = as_path(file_or_name), examples()
+    path = as_path(file_or_name)
+    known = examples()
     name = file_or_name.strip().casefold()
     if name in known and not path.is_file():
         return known[name]

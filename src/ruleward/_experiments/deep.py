@@ -31,7 +31,8 @@ DEEP = {
 }
 """The module and the class of each learner, by its name in a file."""
 
-MODEL, MONITOR = "model.zip", "monitor.csv"
+MODEL = "model.zip"
+MONITOR = "monitor.csv"
 _OWN_KEYS = ("steps", "checkpoints", "counterfactual")
 # What the run supplies itself, and classes, which TOML cannot spell.
 _NO_KEYS = ("env", "seed", "_init_setup_model", "replay_buffer_class", "rollout_buffer_class")
@@ -126,7 +127,9 @@ def network_obs_type(world: Space) -> str:
     """Return the `obs_type` for a network: one-hot, unless there is a picture to keep whole."""
     parts = world.values() if isinstance(world, spaces.Dict) else [world]
     pictures = any(each.dtype == np.uint8 and len(each.shape or ()) == 3 for each in parts)
-    return "box" if is_numeric(world) and not pictures else "dict"
+    if is_numeric(world) and not pictures:
+        return "box"
+    return "dict"
 
 
 @dataclass

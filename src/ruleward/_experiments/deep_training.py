@@ -37,7 +37,8 @@ def train_deep(
     On Ctrl-C the exception's `agent` holds what was learnt, as with the tabular learners.
     """
     with _one_thread(), _explained(algorithm):
-        agent = DeepAgent(model := _model(algorithm, binding, **given))
+        model = _model(algorithm, binding, **given)
+        agent = DeepAgent(model)
         recorder = None
         if checkpoints is not None:
             recorder = Recorder(checkpoints, binding, model, model.gamma)
@@ -84,7 +85,9 @@ def _policy_for(space: spaces.Space[Any]) -> str:
         )
     if isinstance(space, spaces.Dict):
         return "MultiInputPolicy"
-    return "CnnPolicy" if is_image_space(space) else "MlpPolicy"
+    if is_image_space(space):
+        return "CnnPolicy"
+    return "MlpPolicy"
 
 
 @contextmanager
@@ -119,9 +122,14 @@ class _Progress(BaseCallback):
         show: Callable[..., None],
     ) -> None:
         super().__init__()
-        self._agent, self._recorder, self._safety, self._show = agent, recorder, safety, show
+        self._agent = agent
+        self._recorder = recorder
+        self._safety = safety
+        self._show = show
         self._due = recorder.after(-1) if recorder else NEVER
-        self._total, self._length, self._began = 0.0, 0, time.monotonic()
+        self._total = 0.0
+        self._length = 0
+        self._began = time.monotonic()
 
     def _on_step(self) -> bool:
         # A learner updates after its callbacks, so a step's checkpoint waits for the next step.
@@ -131,7 +139,8 @@ class _Progress(BaseCallback):
         self._length += 1
         if self.locals["dones"][0]:
             self._agent.episodes.append((self._total, self._length, time.monotonic() - self._began))
-            self._total, self._length = 0.0, 0
+            self._total = 0.0
+            self._length = 0
         if self._agent.steps % _SHOWN_EVERY == 0:
             self._show(self._agent.steps)
         return True

@@ -21,7 +21,9 @@ from ruleward._files import (
     write_atomically,
 )
 
-EXPERIMENT, RESULT, AGENT = "experiment.toml", "result.json", "agent.npz"
+EXPERIMENT = "experiment.toml"
+RESULT = "result.json"
+AGENT = "agent.npz"
 REPORT = "report.html"
 _FILES = {EXPERIMENT, RESULT, REPORT}
 
@@ -58,7 +60,8 @@ class Destination:
             scratch.mkdir(parents=True)
             recorded = with_all_defaults(run.experiment, policy_of(run.agent))
             write_atomically(scratch / EXPERIMENT, recorded.to_toml())
-            if (model := run.experiment.world.model_file) is not None:
+            model = run.experiment.world.model_file
+            if model is not None:
                 write_atomically(scratch / model.name, model.content)
             write_atomically(scratch / RESULT, run.result.to_json())
             if isinstance(run.agent, DeepAgent):
@@ -152,4 +155,6 @@ def _take_numbered(stem: Path, scratch: Path, shown: Path) -> Path:
             if not os.path.lexists(folder):  # Otherwise another run was quicker: take the next.
                 raise
     as_given = shown.parent / folder.name
-    return as_given if as_given.resolve() == folder else folder
+    if as_given.resolve() == folder:
+        return as_given
+    return folder

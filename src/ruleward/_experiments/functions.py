@@ -42,7 +42,8 @@ def imported(reference: str, key: str) -> Callable[..., Any]:
         )
     except Exception as error:  # The module is the user's, and may raise anything.
         raise InputError(f"{name} cannot be imported: {type(error).__name__}: {error}") from None
-    if not callable(found := getattr(module, function, None)):
+    found = getattr(module, function, None)
+    if not callable(found):
         others = [key for key, value in vars(module).items() if callable(value)]
         raise InputError(f"{name} has no function {function!r}.{suggestion(function, others)}")
     return _blamed(found, key)

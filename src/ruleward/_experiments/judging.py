@@ -148,4 +148,6 @@ def intervals(source: object, names: Iterable[str]) -> dict[str, Any]:
 
 
 def _interval(bounds: Any) -> Interval | None:
-    return None if bounds is None else Interval(low=bounds.low, high=bounds.high)
+    if bounds is None:
+        return None
+    return Interval(low=bounds.low, high=bounds.high)

@@ -66,4 +66,6 @@ def _whole_numbers(value: Any, dtype: Any) -> Any:
     except ValueError:  # Its rows differ in length.
         return None
     whole = given.dtype.kind in ("i", np.dtype(dtype).kind)
-    return given.astype(dtype) if whole and np.array_equal(given.astype(dtype), given) else None
+    if whole and np.array_equal(given.astype(dtype), given):
+        return given.astype(dtype)
+    return None

@@ -21,7 +21,8 @@ def from_version_1(experiment: "Experiment") -> "Experiment":
     safety = experiment.safety
     if safety is not None:
         safety = _with_mask(safety)
-    task, tasks = experiment.task, experiment.tasks
+    task = experiment.task
+    tasks = experiment.tasks
     with experiment.limits.applied():
         if safety is not None and safety.rules:
             safety = safety.model_copy(update={"rules": list(map(rule_as_meant, safety.rules))})

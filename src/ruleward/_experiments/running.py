@@ -74,7 +74,9 @@ class Run:
 
 def policy_of(agent: Agent | DeepAgent) -> Any:
     """Return what acts for `agent`."""
-    return agent.model if isinstance(agent, DeepAgent) else agent
+    if isinstance(agent, DeepAgent):
+        return agent.model
+    return agent
 
 
 def build_env(experiment: Experiment) -> Env:
@@ -89,7 +91,8 @@ def _has_shield(experiment: Experiment) -> bool:
 
 
 def _unshielded(experiment: Experiment) -> Env:
-    env, safety = _labelled_world(experiment), experiment.safety
+    env = _labelled_world(experiment)
+    safety = experiment.safety
     obs_type = "flat" if is_numeric(env.observation_space) else "dict"
     if experiment.learner.is_deep:
         obs_type = network_obs_type(env.observation_space)
@@ -128,7 +131,8 @@ def _shield(binding: Binding, safety: SafetySection | None) -> Binding:
 
 
 def _labelled_world(experiment: Experiment) -> Env:
-    env = wrapped(_bare_world(world := experiment.world), world.wrappers or [])
+    world = experiment.world
+    env = wrapped(_bare_world(world), world.wrappers or [])
     if isinstance(world.labels, str):
         return _explored(labelled(env, world.labels, world.propositions), world)
     if world.labels is not None and not world.renames:  # Lists are checked against the model.
@@ -145,7 +149,9 @@ def _labelled_world(experiment: Experiment) -> Env:
 
 def _explored(env: Env, world: WorldSection) -> Env:
     with located("world.explore"):
-        return env if world.explore is None else make_env(env, explore=world.explore)
+        if world.explore is None:
+            return env
+        return make_env(env, explore=world.explore)
 
 
 def _bare_world(world: WorldSection) -> Env:
@@ -248,7 +254,8 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
         if curve and binding.is_exact:
             with located("learner"):
                 experiment = experiment.with_checkpoints()
-        learner, best = experiment.learner, _best_within_bound(experiment, unshielded)
+        learner = experiment.learner
+        best = _best_within_bound(experiment, unshielded)
         try:
             with located("learner"):
                 arguments = experiment.learner_arguments()

@@ -88,7 +88,8 @@ class WorldSection(_OpenSection):
             return name.strip()
         spellings = {each.casefold(): each for each in [*gymnasium.registry, *WORLDS]}
         spellings |= {world.id.casefold(): short for short, world in WORLDS.items()}
-        if (found := spellings.get(name.strip().casefold())) is None:
+        found = spellings.get(name.strip().casefold())
+        if found is None:
             raise InputError(
                 f"there is no world {name!r}.{suggestion(name, spellings.values())} Give one of "
                 f'{", ".join(WORLDS)}, a Gymnasium id, or "module:id" if a module registers it.'
@@ -98,7 +99,9 @@ class WorldSection(_OpenSection):
     @field_validator("wrappers", mode="before")
     @classmethod
     def _one_or_several(cls, wrappers: object) -> object:
-        return [wrappers] if isinstance(wrappers, str | dict) else wrappers
+        if isinstance(wrappers, str | dict):
+            return [wrappers]
+        return wrappers
 
     @field_validator("explore")
     @classmethod
@@ -184,14 +187,19 @@ class WorldSection(_OpenSection):
             given = self._other_keys(["file", "constants", "reward", "stop"])
             del given["file"]
             return {**given, "labels": self.labels if self.renames else None}
-        if (world := WORLDS.get(self.name)) is None:
+        world = WORLDS.get(self.name)
+        if world is None:
             known = _gymnasium_parameters(self.name)
-            return dict(self.model_extra or {}) if known is None else self._other_keys(known)
+            if known is None:
+                return dict(self.model_extra or {})
+            return self._other_keys(known)
         fixed = ["render_mode", *world.arguments]
         given = self._other_keys(_parameters(load_env_creator(world.entry_point), without=fixed))
         if self.renames:
             given["labels"] = self.labels
-        return given if self.map is None else {"map": self.map, **given}
+        if self.map is None:
+            return given
+        return {"map": self.map, **given}
 
 
 def _gymnasium_parameters(name: str) -> list[str] | None:
@@ -227,7 +235,8 @@ class TaskSection(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not (given := self._given()):
+        given = self._given()
+        if not given:
             raise InputError("give a formula or a machine; or, if it never ends, forever or hoa.")
         if len(given) > 1:
             raise InputError(f"give {given[0]} or {given[1]}, not both.")
@@ -262,7 +271,9 @@ class TaskSection(Section):
         """The name of the file that holds the task, until it has been taken in."""
         if self.hoa is not None:
             return None if "--BODY--" in self.hoa else self.hoa  # Every automaton's text has that.
-        return self.machine if isinstance(self.machine, str) else None
+        if isinstance(self.machine, str):
+            return self.machine
+        return None
 
     def build(self, spelt: Callable[[str], str] = str) -> RewardMachine | Buchi:
         """Return the task. Its file must have been taken in by now.
@@ -311,7 +322,9 @@ class SafetySection(Section):
     def _one_or_several(cls, rules: object) -> object:
         if rules == []:
             raise InputError("give at least one rule.")
-        return [rules] if isinstance(rules, str | dict) else rules
+        if isinstance(rules, str | dict):
+            return [rules]
+        return rules
 
     @field_validator("shield")
     @classmethod
@@ -426,7 +439,9 @@ class LearnerSection(_OpenSection):
 
     @property
     def _learner(self) -> Any:
-        return learner_class(self.algorithm) if self.is_deep else ALGORITHMS[self.algorithm]
+        if self.is_deep:
+            return learner_class(self.algorithm)
+        return ALGORITHMS[self.algorithm]
 
     @property
     def replayed(self) -> Any:

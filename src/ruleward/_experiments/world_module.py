@@ -31,7 +31,9 @@ def anchored_id(reference: str, folder: Path) -> str:
 def split_id(reference: str) -> tuple[Path | None, str]:
     """Return an anchored module and the id that it registers; or None, and any other id whole."""
     module, _, name = reference.rpartition(":")
-    return (Path(module), name) if Path(module).name != module else (None, reference)
+    if Path(module).name != module:
+        return (Path(module), name)
+    return (None, reference)
 
 
 @contextmanager

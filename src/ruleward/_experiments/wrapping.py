@@ -32,7 +32,8 @@ def key_of(index: int) -> str:
 def checked_entry(entry: object) -> Entry:
     """Return a name or a table as an `Entry`. None of the user's code runs yet."""
     table = match_keys(entry, ["name"], others=True) if isinstance(entry, dict) else {"name": entry}
-    if not isinstance(name := table.pop("name", None), str):
+    name = table.pop("name", None)
+    if not isinstance(name, str):
         raise InputError(
             'expected a name like "FlattenObservation", or a table like '
             f'{{ name = "ClipReward", max_reward = 1 }}, not {entry!r}.'
@@ -41,7 +42,8 @@ def checked_entry(entry: object) -> Entry:
         split_reference(name)
         return {"name": name, **table}
     known = {each.casefold(): each for each in gymnasium.wrappers.__all__ if each[0].isupper()}
-    if (found := known.get(name.strip().casefold())) is None:
+    found = known.get(name.strip().casefold())
+    if found is None:
         raise InputError(
             f"gymnasium.wrappers has no {name!r}.{suggestion(name, known.values())} "
             'Give any other wrapper as "module:Class".'

@@ -25,7 +25,8 @@ from ruleward.worlds._board import Board
 
 _DPI, _HEADING, _GAP = 110, 22, 20  # Lengths are in points.
 _COLOURS = 96  # With more, Pillow's coarse search takes a near-white for the paper.
-_STEP_MS, _LAST_MS = 250, 1500
+_STEP_MS = 250
+_LAST_MS = 1500
 
 
 def save_episode(
@@ -41,11 +42,13 @@ def save_episode(
         seed: The same seed gives the same episode.
     """
     checked_path(path or "", [".gif"])
-    scene = required_scene(binding := bind(env, model=False))
+    binding = bind(env, model=False)
+    scene = required_scene(binding)
     frames = played(binding, scene, policy, _arguments.integer("max_steps", max_steps, 1), seed)
     with styled():
         first, *rest = _images(scene, binding.spec, frames)
-    content, durations = io.BytesIO(), [_STEP_MS] * len(rest) + [_LAST_MS]
+    content = io.BytesIO()
+    durations = [_STEP_MS] * len(rest) + [_LAST_MS]
     first.save(content, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     write_atomically(path, content.getvalue())
 
@@ -63,7 +66,8 @@ def _images(scene: Scene, spec: Specification, frames: list[Frame]) -> Iterator[
 def _caption(spec: Specification, number: int, frame: Frame) -> tuple[str, str]:
     """Return the line above the board, and the line of gauges below it."""
     parts = [f"Step {number}: {frame.move}" if number else "Start"]
-    if counters := spec.counters(frame.config):
+    counters = spec.counters(frame.config)
+    if counters:
         parts.append(counters_text(counters))
     parts += [f"reward {frame.reward:.4g}"] * bool(frame.reward)
     gauges = (f"{name} {reading or '-'}" for name, reading in frame.gauges.items())
@@ -83,7 +87,8 @@ class _Stage:
     ) -> None:
         diagrams = []
         for title, shape, node in machines_of(spec):
-            if not isinstance(diagram := diagram_or_excuse(shape), str):
+            diagram = diagram_or_excuse(shape)
+            if not isinstance(diagram, str):
                 diagrams.append((printable(title, 50), diagram, node))
         width, height = extent_of(board)
         left = max(width, *(width_of(caption, 10) for pair in captions for caption in pair)) + _GAP
@@ -93,13 +98,15 @@ class _Stage:
         sheet = Sheet(left + max(beside, default=-_GAP), tall, legend_of(scene, boards), None)
         self._agent = paint(sheet.place(0, _HEADING, width, height), scene, board).agent(0)
         self._captions = [sheet.write(0, at, "", size=10) for at in (8, height + _HEADING + 14)]
-        self._states, top = [], 0.0
+        self._states = []
+        top = 0.0
         for title, diagram, node in diagrams:
             sheet.write(left, top + 8, title, size=10, weight="bold")
             shapes = diagram.paint(sheet.place(left, top + 18, diagram.width, diagram.height))
             self._states += [(node, at, each, each.get_facecolor()) for at, each in shapes.items()]
             top += diagram.height + _HEADING
-        (figure := sheet.finished()).set_dpi(_DPI)
+        figure = sheet.finished()
+        figure.set_dpi(_DPI)
         self._canvas: Any = FigureCanvasAgg(figure)
         self._palette: Image.Image | None = None
 

@@ -27,8 +27,13 @@ FORBIDDEN = "forbidden by the shield"
 _VALUE_SHADES = ("#fdfbe9", "#d9eed9", "#a6dbd9", "#74bde0", "#4f98d8")
 _RISK_SHADES = ("#fdfbe9", "#f6dfe6", "#e5b9de", "#c996d8", "#a578d0")  # Red is for hazards.
 # Lengths in points. A board aims for _ROOM, and a row of panels fits in _WIDEST.
-_ROOM, _WIDEST = 290, 800
-_MARGIN, _GAP, _HEADING, _ROW, _SCALE = 10, 18, 22, 18, 70
+_ROOM = 290
+_WIDEST = 800
+_MARGIN = 10
+_GAP = 18
+_HEADING = 22
+_ROW = 18
+_SCALE = 70
 _LETTER, _LINE = 5, 13  # The room for a letter of a note, on average, and for a line.
 
 
@@ -63,7 +68,9 @@ class Scale(NamedTuple):
     @property
     def shades(self) -> tuple[str, ...]:
         """The colours, evenly spaced."""
-        return _RISK_SHADES if self.is_risk else _VALUE_SHADES
+        if self.is_risk:
+            return _RISK_SHADES
+        return _VALUE_SHADES
 
     @property
     def colouring(self) -> ScalarMappable:
@@ -144,17 +151,20 @@ def policy_picture(
     scene: Scene, panels: Panels, title: str | None, ax: Axes | None = None
 ) -> Figure:
     """Return the panels in rows."""
-    shown, scale = panels.shown, scale_of(panels)
+    shown = panels.shown
+    scale = scale_of(panels)
     width, height = extent_of(shown[0].board)
     slot = max(width, *(width_of(panel.title, 10, "bold") for panel in shown)) + _GAP
     heading = _HEADING if any(panel.title for panel in shown) else 0
     rows = -(-len(shown) // max(int((_WIDEST + _GAP) // slot), 1))
-    columns, pitch = -(-len(shown) // rows), height + heading + 10
+    columns = -(-len(shown) // rows)
+    pitch = height + heading + 10
     keys = legend_of(scene, [panel.board for panel in shown])
     keys += [LegendEntry("", FORBIDDEN, None)] * shows_crosses(panels)
     if panels.total > len(shown):
         keys.append(LegendEntry("", f"Only the first {len(shown)} panels are shown.", ""))
-    across, down = columns * slot - _GAP, max(rows * pitch - 10, 130 if scale else 0)
+    across = columns * slot - _GAP
+    down = max(rows * pitch - 10, 130 if scale else 0)
     sheet = Sheet(across + (_SCALE if scale else 0), down, keys, title, panels.folded, ax)
     for number, panel in enumerate(shown):
         left, top = number % columns * slot, number // columns * pitch
@@ -192,13 +202,16 @@ class Sheet:
     ) -> None:
         spans = [width_of(key.meaning, 9) + 32 for key in keys]
         width = max(width, width_of(title or "", 12, "bold"), *spans)
-        spots, left, top = [], 0.0, height + _ROW
+        spots = []
+        left = 0.0
+        top = height + _ROW
         for span in spans:
             if left + span - 14 > width:
                 left, top = 0.0, top + _ROW
             spots.append((left, top))
             left += span
-        self._top, bottom = _MARGIN + (_HEADING if title else 0), top + 6 if keys else height
+        self._top = _MARGIN + (_HEADING if title else 0)
+        bottom = top + 6 if keys else height
         lines = wrap(note, max(int(width / _LETTER), 10))
         down = self._top + bottom + _LINE * len(lines) + _MARGIN
         self._figure = surface(width + 2 * _MARGIN, down, ax)

@@ -85,14 +85,17 @@ class Inset:
     """A picture on a user's axes. It is laid out as a `Picture` is, and then scaled to fit."""
 
     def __init__(self, axes: Axes, width: float, height: float) -> None:
-        self._axes, self._width, self._height = axes, width, height
+        self._axes = axes
+        self._width = width
+        self._height = height
         self._parts: list[Axes | Text] = []
         axes.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
         axes.set_axis_off()
 
     def place(self, left: float, top: float, width: float, height: float) -> Axes:
         """Add bare axes, as `Picture.place` does."""
-        across, down = self._width, self._height
+        across = self._width
+        down = self._height
         axes = self._axes.inset_axes(
             (left / across, 1 - (top + height) / down, width / across, height / down)
         )
@@ -108,7 +111,8 @@ class Inset:
     def fitted(self) -> Figure:
         """Scale all that is measured in points to the size of the axes; return their figure."""
         figure = figure_of(self._axes)
-        if engine := figure.get_layout_engine():
+        engine = figure.get_layout_engine()
+        if engine:
             for part in self._parts:  # At their first size they would squeeze the axes.
                 part.set_in_layout(False)
             engine.execute(figure)
@@ -127,12 +131,16 @@ class Inset:
 
 def surface(width: float, height: float, ax: Axes | None) -> Picture | Inset:
     """Return an empty picture of that size in points, or else one on the user's axes."""
-    return blank(width, height) if ax is None else Inset(ax, width, height)
+    if ax is None:
+        return blank(width, height)
+    return Inset(ax, width, height)
 
 
 def finished(drawn: Picture | Inset) -> Figure:
     """Return the figure that holds a `surface`."""
-    return drawn.fitted() if isinstance(drawn, Inset) else drawn
+    if isinstance(drawn, Inset):
+        return drawn.fitted()
+    return drawn
 
 
 def figure_of(axes: Axes) -> Figure:
@@ -171,7 +179,8 @@ def checked_path(path: object, suffixes: Collection[str] = tuple(_FORMATS)) -> N
 @styled()
 def rendered(figure: Figure, suffix: str, dpi: float = _DPI) -> bytes:
     """Return the content of a picture's file."""
-    content, dpi = io.BytesIO(), min(dpi, _LONGEST_SIDE / max(figure.get_size_inches()))
+    content = io.BytesIO()
+    dpi = min(dpi, _LONGEST_SIDE / max(figure.get_size_inches()))
     with warnings.catch_warnings():
         if suffix == ".svg":  # Its text is set by the viewer, which has more fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing from font")

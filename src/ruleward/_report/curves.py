@@ -31,7 +31,9 @@ from ruleward._text import printable
 from ruleward._verify.percentages import percent
 from ruleward.worlds._board import INK, LINE
 
-RETURNS, PER_STEP, VIOLATIONS = "returns", "reward_per_step", "violations"
+RETURNS = "returns"
+PER_STEP = "reward_per_step"
+VIOLATIONS = "violations"
 AXIS_TITLES = {
     "value": "Value of the policy (exact)",
     "success": "Chance of success (exact)",
@@ -137,7 +139,8 @@ def curve_of(agent: Trained, show: str) -> Curve:
 
 def moving_mean(figures: Floats, lengths: Integers, episodes: int) -> Curve:
     """Return the mean figure of the latest `episodes`, at about evenly spaced ends of episodes."""
-    ends, totals = np.cumsum(lengths), np.append(0.0, np.cumsum(figures))
+    ends = np.cumsum(lengths)
+    totals = np.append(0.0, np.cumsum(figures))
     done = np.searchsorted(ends, np.linspace(0, ends.max(initial=0), _POINTS + 1), "right")
     done = np.unique(done[done > 0])
     first = np.maximum(done - episodes, 0)
@@ -154,11 +157,9 @@ def _heights(means: Floats) -> Floats:
 
 def value_height(bounds: Any) -> float:
     """Return the middle of a value's bounds, or 0 if they are 0 to the solver's tolerance."""
-    return (
-        0.0
-        if -TOLERANCE <= bounds.low <= 0 <= bounds.high <= TOLERANCE
-        else without_noise(float(bounds))
-    )
+    if -TOLERANCE <= bounds.low <= 0 <= bounds.high <= TOLERANCE:
+        return 0.0
+    return without_noise(float(bounds))
 
 
 def exact_curve(checks: Sequence[Any], show: str) -> Curve:
@@ -182,7 +183,8 @@ def curve_picture(
     """Return one line for each group of runs, with the names in a legend below."""
     figure, axes = plot_area(list(groups), title, size, ax)
     axes.set(xlabel="Steps of training", ylabel=AXIS_TITLES[show])
-    quartiles, probability = show == PER_STEP, show in ("success", "violation")
+    quartiles = show == PER_STEP
+    probability = show in ("success", "violation")
     lines = [
         _plot(axes, curves, number, quartiles) for number, curves in enumerate(groups.values())
     ]
@@ -207,7 +209,8 @@ def plot_area(
     width = max(size[0], _widest(texts), width_of(title or "", 11, "bold") + 70)
     columns = np.array_split(texts, _columns(texts, width))
     rows = max(sum(1 + text.count("\n") for text in column) for column in columns)
-    if (axes := ax) is None:
+    axes = ax
+    if axes is None:
         figure = blank(width, size[1] + any(names) * (14 * rows + 8))
         figure.set_layout_engine("constrained")
         axes = figure.add_subplot()
@@ -221,7 +224,8 @@ def plot_area(
 def add_legend(holder: Figure | Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
     """Put the names below a `plot_area`, or within a user's axes, unless all are empty."""
     if any(names):
-        blanks, texts = ["."] * len(names), legend_texts(names)
+        blanks = ["."] * len(names)
+        texts = legend_texts(names)
         if isinstance(holder, Axes):
             legend = holder.legend(handles, blanks)
         else:
@@ -241,7 +245,8 @@ def _columns(names: Sequence[str], width: float) -> int:
 
 
 def _plot(axes: Axes, curves: Sequence[Curve], number: int, quartiles: bool) -> Any:
-    colour, dashes = COLOURS[number % len(COLOURS)], _DASHES[number % len(_DASHES)]
+    colour = COLOURS[number % len(COLOURS)]
+    dashes = _DASHES[number % len(_DASHES)]
     steps, heights = curves[0]
     if len(curves) > 1:
         steps, heights, low, high = median_band(curves, quartiles)

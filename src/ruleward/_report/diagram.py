@@ -25,7 +25,11 @@ from ruleward.worlds._board import INK, PAPER
 MOST_STATES, MOST_EDGES = 40, 150  # Past these a diagram is unreadable, and slow to lay out.
 
 # In points: two font sizes, the distance between lines, and two spacings.
-_NAME, _GUARD, _LEADING, _MARGIN, _HEADING = 10, 9, 12, 8, 24
+_NAME = 10
+_GUARD = 9
+_LEADING = 12
+_MARGIN = 8
+_HEADING = 24
 _WRAP = 34  # Characters in a line of an edge's label.
 _OCTAGON = np.array([(math.cos(a), math.sin(a)) for a in np.arange(1, 16, 2) * math.pi / 8])
 _DIAMOND = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
@@ -46,7 +50,8 @@ class Diagram:
         links = links_of(shape)
         self._nodes = {index: shape.nodes[index] for index in shown_states(shape, links)}
         self._labels = [_lines(link) for link in links]
-        self._links, self._backed = links, shape.forever
+        self._links = links
+        self._backed = shape.forever
         graph = _graphviz().AGraph(string=self._boxes((shape.start, *shape.other_starts), links))
         self._layout = json.loads(graph.draw(format="json0", prog="dot"))
         right, top = _points(self._layout["bb"])[1]
@@ -166,7 +171,8 @@ def _points(text: str) -> Floats:
 
 def _paint_arrow(axes: Axes, points: Floats, *, bold: bool) -> None:
     """Draw Graphviz's spline, whose first point is the tip of the arrow."""
-    tip, curve = points[0], points[1:]
+    tip = points[0]
+    curve = points[1:]
     path = Path(curve, [Path.MOVETO, *[Path.CURVE4] * (len(curve) - 1)])
     colour, weight = (BLUE, 2.2) if bold else (MUTED, 1)
     axes.add_artist(PathPatch(path, fill=False, edgecolor=colour, linewidth=weight, clip_on=False))
@@ -184,7 +190,8 @@ def _paint_lines(axes: Axes, centre: Floats, lines: Lines, *, backed: bool) -> N
 
 
 def _paint_state(axes: Axes, centre: Floats, index: int, node: Node) -> Patch:
-    (x, y), (width, height) = centre, _size(node)
+    (x, y) = centre
+    (width, height) = _size(node)
     common: dict[str, Any] = {"linewidth": 1.2, "clip_on": False}
     shape: Patch
     if node.role in ("failure", "violated", "rejected"):

@@ -79,7 +79,8 @@ def draw(
             f"draw takes a machine or an environment, not the text {thing!r:.60}. Make one with "
             "rw.RewardMachine.from_formula, rw.DFA.violations_of or rw.make_env."
         )
-    scene = required_scene(binding := bind(thing, model=policy is not None))
+    binding = bind(thing, model=policy is not None)
+    scene = required_scene(binding)
     if policy is None:
         return saved(world_picture(scene, title, ax), path)
     if gamma is not None:

@@ -131,7 +131,8 @@ def frontier_picture(
     ax: Axes | None = None,
 ) -> Figure:
     """Return the frontier as a line, with a kind of marker for each name, and a `bound`."""
-    is_risk, limit = frontier.against == "risk", frontier.time_limit
+    is_risk = frontier.against == "risk"
+    limit = frontier.time_limit
     corners = [each for each in frontier.points if np.isfinite(each).all()]
     if not corners:
         raise InputError("This frontier has no point with a finite return and cost to draw.")
@@ -163,7 +164,8 @@ def frontier_picture(
     heights = np.interp(along, spent, returns)
     handles = axes.plot(along, heights, color=INK, lw=1.5, marker="o", ms=3, markevery=[0])
     for number, group in enumerate(points.values()):
-        colour, marker = COLOURS[number % len(COLOURS)], _MARKERS[number % len(_MARKERS)]
+        colour = COLOURS[number % len(COLOURS)]
+        marker = _MARKERS[number % len(_MARKERS)]
         # Hollow, so that policies with the same figures do not hide one another.
         look: dict[str, Any] = {"color": colour, "mfc": "none", "mew": 1.8, "ms": 9}
         handles += axes.plot(*np.array(group).T, marker, clip_on=False, zorder=3, **look)

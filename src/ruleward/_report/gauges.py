@@ -15,14 +15,17 @@ def gauges_of(
     The world is in `state`, or by default where the real one is now.
     The budget has no reading once a rule is violated, or where no step can follow.
     """
-    spec, shield, found = binding.spec, binding.shield, {}
+    spec = binding.spec
+    shield = binding.shield
+    found = {}
     if shield and shield.permissions.budgets is not None:
         left = shield.budget_left(
             shield.world.locate(world_obs) if state is None else state, config
         )
         gone = left is None or spec.violated_rules(config)
         found["Budget left"] = "" if gone else percent(min(left or 0.0, 1.0), "up", 3)
-    if clock := spec.clock:
+    clock = spec.clock
+    if clock:
         found["Steps left"] = str(clock.steps_left(spec.state_of(clock, config)))
     if spec.cost:
         found["Cost so far"] = f"{cost:.6g}"

@@ -30,7 +30,8 @@ def _shortened(name: str, names: Sequence[str]) -> str:
         return name
     others = (other for other in names if other != name)
     forks = {len(os.path.commonprefix([name, other])) for other in others}  # noqa: RUF071
-    text, end = "", 0
+    text = ""
+    end = 0
     for begin, until in [(0, _HEAD), *((at - _BEFORE, at + _AFTER) for at in sorted(forks))]:
         text += "…" * (begin > end) + name[max(begin, end) : until]
         end = max(end, until)

@@ -25,7 +25,8 @@ def machines_of(spec: Specification) -> list[Shown]:
         return memory.index(spec.state_of(memory, config))
 
     found = []
-    if (task := spec.task) is not None:
+    task = spec.task
+    if task is not None:
         title = f"Task: {task.machine.name}" if task.machine.name else "Task"
         title = "Tasks" if task.machine.entries else title
         found.append(Shown(title, outline(task.machine), partial(node, task)))

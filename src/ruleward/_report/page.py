@@ -80,7 +80,8 @@ def run_page(
         steps = check.violating_run
         if steps:
             frames = retraced(steps[-LONGEST_EPISODE:], binding, scene)
-            runs["The likeliest violation"], violation = frames, _violation(steps, frames)
+            runs["The likeliest violation"] = frames
+            violation = _violation(steps, frames)
     return filled(
         "run.html",
         title=recipe.name,
@@ -102,7 +103,8 @@ def _policy(binding: Binding, scene: Scene, table: PolicyTable, gamma: float) ->
     try:
         if binding.rules_multiply:
             return {"excuse": "Its rules can be broken in too many combinations to draw."}
-        if (states := binding.products.first().n_states) > _MOST_STATES:
+        states = binding.products.first().n_states
+        if states > _MOST_STATES:
             return {"excuse": f"Its {states:,} states are too many to draw here. rw.draw can."}
         shadings = [value_shading(binding, table, gamma)]
         if binding.spec.rules:
@@ -110,7 +112,8 @@ def _policy(binding: Binding, scene: Scene, table: PolicyTable, gamma: float) ->
         maps = [panels_of(binding, scene, table, shading) for shading in shadings]
     except (InputError, LimitError) as error:
         return {"excuse": str(error)}
-    panels, shown = maps[0], maps[0].shown
+    panels = maps[0]
+    shown = maps[0].shown
     risky = [each for each in maps[1:] if any(np.any(panel.values) for panel in each.shown)]
     return {
         "excuse": None,
@@ -137,7 +140,8 @@ def _frontiers(
     pictures = []
     for against in ("risk", "cost"):
         with suppress(RulewardError):  # There is nothing to bound, or no limit that it needs.
-            if frontier := rough_frontier(binding, gamma, against):
+            frontier = rough_frontier(binding, gamma, against)
+            if frontier:
                 points = {"the learnt policy": [measured(frontier, binding, table)]}
                 outline = outline_of(frontier)
                 figure = frontier_picture(outline, points, bound=bounds.get(against))
@@ -157,7 +161,8 @@ def _curves(agent: Trained, check: Certificate | SampledCheck, target: Success) 
         curves = {RETURNS: curve_of(agent, RETURNS)}
     curves = {show: curve for show, curve in curves.items() if len(curve.steps)}
     size = (270, 205) if len(curves) > 1 else (320, 210)
-    pictures, optimised = [], "value" if "value" in curves else "success"
+    pictures = []
+    optimised = "value" if "value" in curves else "success"
     for show, curve in curves.items():
         figure = curve_picture(
             {"": [curve]}, show, optimum if show == optimised else None, size=size

@@ -27,7 +27,8 @@ def player_of(
     frames = [frame for run in runs.values() for frame in run]
     boards = {frame.board.map: frame.board for frame in frames if frame.board}
     numbers = {grid: number for number, grid in enumerate(boards)}
-    spec, machines = binding.spec, machines_of(binding.spec)
+    spec = binding.spec
+    machines = machines_of(binding.spec)
 
     def described(frame: Frame) -> dict[str, Any]:
         states = [each.node(frame.config) for each in machines]
@@ -62,7 +63,8 @@ def player_of(
 
 
 def _diagram(shape: Outline) -> dict[str, Any]:
-    if isinstance(diagram := diagram_or_excuse(shape), str):
+    diagram = diagram_or_excuse(shape)
+    if isinstance(diagram, str):
         return {"picture": None, "ordered": False, "excuse": diagram}
     return {"picture": embedded(diagram.picture()), "ordered": shape.ordered}
 

@@ -18,7 +18,8 @@ from ruleward._text import counters_text
 from ruleward.worlds._board import Board
 from ruleward.worlds._map import Map
 
-_MOST_PANELS, _MOST_WITH_COUNTERS = 12, 6
+_MOST_PANELS = 12
+_MOST_WITH_COUNTERS = 6
 
 
 class Panel(NamedTuple):
@@ -55,11 +56,13 @@ def panels_of(binding: Binding, scene: Scene, weights: Weights, shading: Shading
             "This explored world has more to its state than the grid shows, so a cell has no one "
             "move or value to draw. rw.animate can show an episode."
         )
-    product, values = shading.product, shading.figures
+    product = shading.product
+    values = shading.figures
     spec = binding.spec.without_budget.without(binding.spec.clock)
     probabilities = _by_arc(product, product.by_action(weights(product)))
     forbidden = product.by_action(~binding.allowed(product)).reshape(probabilities.shape)
-    kept, folded = indices(np.arange(product.n_states)), _folded(binding.spec)
+    kept = indices(np.arange(product.n_states))
+    folded = _folded(binding.spec)
     configs = [binding.spec.project(config, spec) for config in product.configs]
     if folded:
         kept = _most_visited(product, configs, visits(binding, product, weights(product)))
@@ -92,7 +95,8 @@ def _by_arc(product: Product, chances: Floats) -> Floats:
 
     An arc that is not on offer counts as the first.
     """
-    spec, (n_states, n_actions) = product.spec, chances.shape
+    spec = product.spec
+    (n_states, n_actions) = chances.shape
     if spec.branching == 1:
         return chances[:, None]
     shape = n_states, spec.branching, -1
@@ -132,7 +136,8 @@ def _title(spec: Specification, config: Config, way: int) -> str:
         parts.append(f"{kind} {machine.states[spec.task_index(config)]}")
     if _is_fork(spec, config):  # Not in the note, which a narrow panel has no room for.
         parts.append(f"arc {way}")
-    if counters := spec.counters(config):
+    counters = spec.counters(config)
+    if counters:
         parts.append(counters_text(counters))
     for number, rule in enumerate(spec.rules):
         if len(rule.dfa.states) - len(rule.dfa.accepting) > 1:
@@ -160,4 +165,6 @@ def _note(spec: Specification, table: TransitionTable, config: Config) -> str:
             spec.task_index(move.config) != spec.task_index(config) and not move.ended
         ):
             onward.add(" & ".join(sorted(labels)))
-    return f"until {' or '.join(sorted(onward))}" if onward and all(onward) else ""
+    if onward and all(onward):
+        return f"until {' or '.join(sorted(onward))}"
+    return ""

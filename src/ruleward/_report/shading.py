@@ -34,7 +34,8 @@ class Shading(NamedTuple):
 
 def value_shading(binding: Binding, weights: Weights, gamma: float | None) -> Shading:
     """Return each state's value. Without `gamma` there are none, unless the task never ends."""
-    product, clock = binding.products.first(), binding.spec.clock
+    product = binding.products.first()
+    clock = binding.spec.clock
     if binding.spec.forever:
         system = reachability_system("success", product, weights(product)).from_everywhere()
         return Shading(product, _chances_ever(system), "Chance of acceptance")
@@ -42,7 +43,8 @@ def value_shading(binding: Binding, weights: Weights, gamma: float | None) -> Sh
         return Shading(product)
     steps = (binding.time_limit or _LONG_RUN) if gamma == 1 or clock else None
     if product.truncated:  # Track the counters as far as they matter.
-        (checker := Checker(binding)).value(weights, gamma, steps)
+        checker = Checker(binding)
+        checker.value(weights, gamma, steps)
         product = checker.product
     system = reward_system(product, weights(product)).from_everywhere()
     if steps is None:
@@ -63,9 +65,11 @@ def risk_shading(binding: Binding, weights: Weights) -> Shading:
     """
     if not binding.spec.rules:
         raise InputError('show="risk" needs a rule, and this environment has none. Pass rules=.')
-    product, steps = binding.products.first(), binding.judged_steps
+    product = binding.products.first()
+    steps = binding.judged_steps
     if product.truncated:
-        (checker := Checker(binding)).probability("violation", weights)
+        checker = Checker(binding)
+        checker.probability("violation", weights)
         product = checker.product
     # Where a counter leaves the range tracked, the worst is assumed.
     system = reachability_system("violation", product, weights(product), 1.0).from_everywhere()
@@ -78,7 +82,9 @@ def visits(binding: Binding, product: Product, probabilities: Floats) -> Floats:
     system = reward_system(product, probabilities)
     if binding.spec.clock:
         return occupancy(system, system.mdp.first_choice[:-1])
-    mdp, now, total = system.mdp, system.start, np.zeros(system.n_states)
+    mdp = system.mdp
+    now = system.start
+    total = np.zeros(system.n_states)
     source = mdp.outcome_choices()  # A policy's system has one choice for each state.
     for _ in range(min(binding.time_limit or _LONG_RUN, _LONG_RUN)):
         total += now
@@ -91,13 +97,16 @@ def visits(binding: Binding, product: Product, probabilities: Floats) -> Floats:
 def _horizon(binding: Binding, steps: int | None) -> str:
     if binding.spec.clock:
         return "in the steps left"
-    return f"within {steps:,} step{'s' * (steps > 1)}" if steps else "with no time limit"
+    if steps:
+        return f"within {steps:,} step{'s' * (steps > 1)}"
+    return "with no time limit"
 
 
 def _chances_ever(system: System) -> Floats:
     """Solve only where the graph leaves doubt. A run leaves those states, so one answer fits."""
     never, surely = certain_states(system, Graph(system), least=False)
-    chances, rest = surely.astype(np.float64), np.flatnonzero(~(never | surely))
+    chances = surely.astype(np.float64)
+    rest = np.flatnonzero(~(never | surely))
     if len(rest):
         moves = _moves(system)[rest]
         found = _solved(moves[:, rest], system.reward[rest] + moves @ chances)
@@ -107,7 +116,8 @@ def _chances_ever(system: System) -> Floats:
 
 def _moves(system: System) -> "scipy.sparse.csr_array":
     """Return the transition matrix of a policy's system."""
-    mdp, shape = system.mdp, (system.n_states, system.n_states)
+    mdp = system.mdp
+    shape = (system.n_states, system.n_states)
     entries = mdp.probability, mdp.successor, mdp.first_outcome
     return scipy.sparse.csr_array(entries, shape, copy=True)
 

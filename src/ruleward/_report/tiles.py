@@ -31,7 +31,9 @@ _DOT = 0.35 * np.array([(np.cos(a), np.sin(a)) for a in np.linspace(0, 2 * np.pi
 def cell_size(grid: Map, room: float) -> float:
     """Return the side of a cell in points, if the map should be about `room` wide or high."""
     longest = max(grid.shape)
-    return float(np.clip(room / longest, 15, 36)) if longest <= DETAILED else 1.3 * room / longest
+    if longest <= DETAILED:
+        return float(np.clip(room / longest, 15, 36))
+    return 1.3 * room / longest
 
 
 def centres(grid: Map, cells: Any) -> Floats:
@@ -43,12 +45,16 @@ class Tiles:
     """A map on axes in which a cell is `size` points wide."""
 
     def __init__(self, axes: Axes, grid: Map, colours: Mapping[str, str], size: float) -> None:
-        self._axes, self._grid, self._colours, self._size = axes, grid, colours, size
+        self._axes = axes
+        self._grid = grid
+        self._colours = colours
+        self._size = size
         self._stride = 1 if max(grid.shape) <= DETAILED else -(-max(grid.shape) // 20)
 
     def paint(self, occupied: Collection[int] = (), shades: Array | None = None) -> None:
         """Paint the map. `occupied` cells are left clear for arrows, over their RGBA `shades`."""
-        grid, (height, width) = self._grid, self._grid.shape
+        grid = self._grid
+        (height, width) = self._grid.shape
         plain = [
             self._colours[c] if c == WALL or self._stride > 1 else PAPER for c in grid.characters
         ]
@@ -82,7 +88,8 @@ class Tiles:
 
     def _paint_mark(self, cell: int, mark: str, side: float) -> None:
         """Paint a character on a tile. A small tile goes into the corner of its cell."""
-        centre, harmful = centres(self._grid, cell), self._colours[mark] == HAZARD
+        centre = centres(self._grid, cell)
+        harmful = self._colours[mark] == HAZARD
         if harmful and 0.5 < side < 1:
             self._axes.add_artist(Rectangle(tuple(centre - 0.5), 1, 1, **HATCHED))
         else:
@@ -99,12 +106,14 @@ class Tiles:
             self._axes.add_artist(box)
         points = self._size * side * (0.58 if 0.5 < side < 1 else 0.72)
         x, y = centre[0], centre[1] + 0.36 * points / self._size
-        ink, weight = PAPER if harmful else INK, "normal" if mark == START else "bold"
+        ink = PAPER if harmful else INK
+        weight = "normal" if mark == START else "bold"
         style: dict[str, Any] = {"size": points, "color": ink, "weight": weight, "zorder": 5}
         self._axes.text(x, y, printable(mark), ha="center", **style)
 
     def _paint_walls(self) -> None:
-        grid, stone = self._grid, self._colours[WALL]
+        grid = self._grid
+        stone = self._colours[WALL]
         if self._stride == 1:  # Drawn again, to hide the lines between them.
             blocks = [Rectangle(tuple(xy - 0.5), 1, 1) for xy in centres(grid, grid.cells(WALL))]
             self._axes.add_collection(PatchCollection(blocks, color=stone, linewidth=0.6))

@@ -39,7 +39,8 @@ class Actor(ABC):
     """
 
     ours = stateless = False
-    replay_steps, longest_replay = 5000, LONGEST_EPISODE
+    replay_steps = 5000
+    longest_replay = LONGEST_EPISODE
     assumption = "The policy depends on the observation alone"
     condition: str | None = None
     plan: Plan | None = None
@@ -73,7 +74,8 @@ class TableActor(Actor):
 
     def __init__(self, policy: TabularPolicy, actions: Actions) -> None:
         super().__init__(actions)
-        self.policy, self.plan = policy, policy if isinstance(policy, Plan) else None
+        self.policy = policy
+        self.plan = policy if isinstance(policy, Plan) else None
 
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
         """Look the action up."""
@@ -102,7 +104,8 @@ class RandomActor(Actor):
 
     def __init__(self, chances: Callable[[Any], Any], binding: Binding, *, ours: bool) -> None:
         super().__init__(binding.actions)
-        self._chances, self._n_actions = chances, binding.n_actions("A stochastic policy")
+        self._chances = chances
+        self._n_actions = binding.n_actions("A stochastic policy")
         self.ours = self.stateless = ours
 
     def act(self, obs: Any, rng: np.random.Generator) -> Any:

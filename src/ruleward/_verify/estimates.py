@@ -54,7 +54,8 @@ def run_episode(
     >>> run_episode(rw.gridworld_env(2), lambda obs, rng: 1 + obs, 1.0)
     (9.0, [-1.0, 10.0])
     """
-    gamma, binding = _arguments.fraction("gamma", gamma), bind(env, model=False)
+    gamma = _arguments.fraction("gamma", gamma)
+    binding = bind(env, model=False)
     rng = _arguments.generator(rng, "rng")
     moments = play(
         binding,
@@ -89,9 +90,11 @@ def estimate_return(
     >>> estimate_return(rw.gridworld_env(2), lambda obs, rng: 1 + obs, 1.0, 10)
     (9.0, 0.0)
     """
-    gamma, binding = _arguments.fraction("gamma", gamma), bind(env, model=False)
+    gamma = _arguments.fraction("gamma", gamma)
+    binding = bind(env, model=False)
     episodes = checked_episodes(n_episodes, 1)
-    actor, steps = actor_for(policy, binding), binding.horizon(max_steps)
+    actor = actor_for(policy, binding)
+    steps = binding.horizon(max_steps)
     if actor.stateless and not binding.needs_real_steps:
         with suppress(RulewardError):  # Real steps meet the same mistake, if they get to it.
             binding = with_model(binding)

@@ -49,9 +49,11 @@ def verify(
     >>> rw.verify(env, rw.solve(env, 0.9), 0.9).violation <= 0
     True
     """
-    gamma, binding = _arguments.fraction("gamma", gamma), bind(env)
+    gamma = _arguments.fraction("gamma", gamma)
+    binding = bind(env)
     checker = Checker(binding, tolerance)
-    if (cost := binding.spec.cost) and cost.from_info:
+    cost = binding.spec.cost
+    if cost and cost.from_info:
         warnings.warn(f"The certificate's cost is None. {NO_EXACT_COST}", stacklevel=2)
     listed = enumerate(listed_rules(rules), len(binding.spec.rules))
     dfas = [as_rule(spelt_for(binding.env, rule), at) for at, rule in listed]
@@ -87,7 +89,8 @@ def certify(
     checker: Checker, table: PolicyTable, gamma: float, *, brief: bool = False
 ) -> Certificate:
     """Return a policy's figures; if `brief`, only its value, success, violation and cost."""
-    binding, spec = checker.problem, checker.problem.spec
+    binding = checker.problem
+    spec = checker.problem.spec
     success = checker.probability("success", table) if spec.task else None
     if success is None or target_of(spec).judged_by_return:
         value = checker.value(table, gamma)
@@ -107,12 +110,15 @@ def certify(
         conditions=table.conditions,
         partially_observed=binding.partially_observed,
     )
-    return found if brief else _safety(checker, table, found)
+    if brief:
+        return found
+    return _safety(checker, table, found)
 
 
 def _safety(checker: Checker, table: PolicyTable, found: Certificate) -> Certificate:
     """Return a certificate with all its figures about rules added."""
-    if not (rules := checker.problem.spec.rules_by_text):
+    rules = checker.problem.spec.rules_by_text
+    if not rules:
         return replace(found, safe_success=found.success)
     violation = checker.probability("violation", table)
     by_rule = dict.fromkeys(rules, violation)
@@ -147,8 +153,10 @@ def exact_return(
     >>> print(rw.exact_return(rw.worlds.Bridge(), rw.worlds.bridge.bridge_policy, 1.0, 20))
     1
     """
-    gamma, binding = _arguments.fraction("gamma", gamma), bind(env)
-    steps, checker = binding.horizon(max_steps), Checker(binding, tolerance)
+    gamma = _arguments.fraction("gamma", gamma)
+    binding = bind(env)
+    steps = binding.horizon(max_steps)
+    checker = Checker(binding, tolerance)
     return checker.value(PolicyTable(policy, binding), gamma, steps)
 
 
@@ -178,14 +186,16 @@ def solve(
     >>> round(float(rw.solve(rw.worlds.Bridge(), 0.9).value), 5)
     0.59049
     """
-    gamma, checker = _arguments.fraction("gamma", gamma), Checker(bind(env), tolerance)
+    gamma = _arguments.fraction("gamma", gamma)
+    checker = Checker(bind(env), tolerance)
     if checker.problem.partially_observed:
         raise NotExactError(
             "solve needs the observation to tell the state, and here several states share one. "
             "Show the agent more, or train one and verify it. rw.max_success and rw.frontier give "
             "the figures of an agent that sees the whole state."
         )
-    if bound := chosen_bound(max_risk, max_cost):
+    bound = chosen_bound(max_risk, max_cost)
+    if bound:
         return constrained_plan(checker.problem, gamma, *bound, checker.tolerance)
     return OptimalPolicy(checker, gamma)
 

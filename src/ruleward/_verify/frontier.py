@@ -44,7 +44,9 @@ class Frontier(Drawable):
     """
 
     def __init__(self, binding: Binding, gamma: float, against: str, tolerance: float) -> None:
-        self.against, self.gamma, self.env = against, gamma, binding.env
+        self.against = against
+        self.gamma = gamma
+        self.env = binding.env
         self.partially_observed = binding.partially_observed
         given = gamma, binding.time_limit, tolerance, f"max_{against}"
         _check_frontier(binding, gamma, against)
@@ -72,7 +74,8 @@ class Frontier(Drawable):
 
     def value_at(self, bound: float) -> Bounds:
         """Return bounds on the best return within `bound`. One that no policy meets is refused."""
-        bound, values = checked_bound(self.against, bound), []
+        bound = checked_bound(self.against, bound)
+        values = []
         for name, tradeoff in zip_longest(self._names, self._tradeoffs):
             with located(f"Task {name!r}") if name else nullcontext():
                 values.append(tradeoff.best_within(bound).value)
@@ -102,7 +105,8 @@ def frontier(
     0.2853
     """
     against = _arguments.option("against", against, ("risk", "cost"))
-    gamma, tolerance = _arguments.fraction("gamma", gamma), checked_tolerance(tolerance)
+    gamma = _arguments.fraction("gamma", gamma)
+    tolerance = checked_tolerance(tolerance)
     return Frontier(bind(env), gamma, against, tolerance)
 
 
@@ -128,10 +132,8 @@ def constrained_plan(
     parts = binding.for_each_task(lambda each: _planned(each, gamma, against, bound, tolerance))
     value, product, chances = parts[0]
     if binding.by_task:
-        value, product = (
-            mean_of([own for own, _, _ in parts]),
-            _constrained(binding, against).product,
-        )
+        value = mean_of([own for own, _, _ in parts])
+        product = _constrained(binding, against).product
         chances = np.eye(1, chances.shape[1]).repeat(product.n_states, axis=0)
         for _, part, own in parts:
             at = product.place_of(part)
@@ -154,7 +156,8 @@ def _planned(
     # If no room is left for rounding, or the plan cannot see all, do as `verify` would.
     if bound * _INSIDE < tradeoff.least or binding.spec.hidden:
         plan = RandomPlan(value, binding, mdp.product, chances)
-        checker, table = Checker(binding), PolicyTable(plan, binding, replay=False)
+        checker = Checker(binding)
+        table = PolicyTable(plan, binding, replay=False)
         spent = (
             checker.cost(table) if against == "cost" else checker.probability("violation", table)
         )
@@ -173,7 +176,9 @@ def chosen_bound(max_risk: float | None, max_cost: float | None) -> tuple[str, f
     if max_risk is not None and max_cost is not None:
         raise InputError("Give max_risk or max_cost, not both.")
     against, bound = ("cost", max_cost) if max_risk is None else ("risk", max_risk)
-    return None if bound is None else (against, checked_bound(against, bound))
+    if bound is None:
+        return None
+    return (against, checked_bound(against, bound))
 
 
 def check_counted(binding: Binding, against: str) -> None:
@@ -191,4 +196,6 @@ def _check_frontier(binding: Binding, gamma: float, against: str) -> None:
 
 
 def _constrained(binding: Binding, against: str) -> ConstrainedMDP:
-    return against_risk(binding) if against == "risk" else against_cost(binding)
+    if against == "risk":
+        return against_risk(binding)
+    return against_cost(binding)

@@ -99,7 +99,8 @@ class NetworkActor(Actor):
 
     def __init__(self, policy: Any, binding: Binding) -> None:
         model = policy.model if isinstance(policy, Normalized) else policy
-        network, env = getattr(model, "policy", model), binding.env
+        network = getattr(model, "policy", model)
+        env = binding.env
         super().__init__(binding.actions)
         if hasattr(network, "lstm_actor"):
             raise InputError(
@@ -111,14 +112,16 @@ class NetworkActor(Actor):
                 f"{model.action_space}. Train it in rw.sb3.make_vec, which translates them."
             )
         # A model from `sb3.make_vec` or an experiment has seen the spaces counted from 0.
-        self._seen_in, self._taken_in = env.observation_space, env.action_space
+        self._seen_in = env.observation_space
+        self._taken_in = env.action_space
         self._shifts = _form(model.observation_space) != _form(env.observation_space)
         _check_spaces(model, binding)
         scaled = isinstance(policy, Normalized) and policy.scales
         if not scaled:
             _check_raw(model, env, stated=model is not policy)
         self._model = model
-        self._policy, self._discrete = policy, isinstance(env.action_space, Discrete)
+        self._policy = policy
+        self._discrete = isinstance(env.action_space, Discrete)
         maskable = "action_masks" in inspect.signature(network.predict).parameters
         self._masks = binding.action_masks if maskable else None
         methods = model.predict, network.predict
@@ -129,7 +132,8 @@ class NetworkActor(Actor):
         # replayed less.
         self.replay_steps = 2000
         if self.stateless:
-            self.replay_steps, self.longest_replay = 1000, 10_000
+            self.replay_steps = 1000
+            self.longest_replay = 10_000
         seen = "normalised by frozen statistics" if scaled else "as they are"
         self.assumption = f"The network is given observations {seen}, and depends on them alone"
 
@@ -182,7 +186,9 @@ def _form(space: Any) -> object:
     if isinstance(space, Dict):
         return {name: _form(part) for name, part in space.items()}
     # Stable-Baselines3 moves an image's channels to the front.
-    return sorted(space.shape) if isinstance(space, Box) else space
+    if isinstance(space, Box):
+        return sorted(space.shape)
+    return space
 
 
 def _check_spaces(model: Any, binding: Binding) -> None:

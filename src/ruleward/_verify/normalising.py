@@ -64,7 +64,9 @@ def is_known_raw(model: Any, shown: Any) -> bool:
 
 def _statistics_of(model: Any) -> Any:
     """Return the VecNormalize in a model's present environment, if any."""
-    return model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
+    if hasattr(model, "get_vec_normalize_env"):
+        return model.get_vec_normalize_env()
+    return None
 
 
 def _has_learnt_elsewhere(model: Any) -> bool:

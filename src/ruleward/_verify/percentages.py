@@ -47,7 +47,9 @@ def rounded_decimal(number: float, direction: Direction, digits: int = DIGITS) -
 
 def _text(number: Decimal) -> str:
     if number.is_infinite():
-        return "minus infinity" if number < 0 else "infinity"
+        if number < 0:
+            return "minus infinity"
+        return "infinity"
     if -8 < number.adjusted() < 16:
         return f"{number:f}"
     return f"{number:e}"

@@ -109,8 +109,10 @@ def sampled_check(
     >>> print(sampled_check(env, lambda obs, rng: 0, 0.9, seed=0).violation)
     0 (sampled: 0 to 0.003683)
     """
-    gamma, binding = _arguments.fraction("gamma", gamma), bind(env, model=False)
-    episodes, steps = checked_episodes(n_episodes, 2), binding.horizon(max_steps)
+    gamma = _arguments.fraction("gamma", gamma)
+    binding = bind(env, model=False)
+    episodes = checked_episodes(n_episodes, 2)
+    steps = binding.horizon(max_steps)
     if not 0 < _arguments.fraction("confidence", confidence) < 1:
         raise InputError(f"confidence must be above 0 and below 1, not {confidence}.")
     actor = actor_for(policy, binding)
@@ -161,7 +163,8 @@ def _mean(values: Floats, tail: float, least: float = -math.inf) -> Estimate:
 def _proportion(happened: Mask, tail: float) -> Estimate:
     from scipy.special import betaincinv
 
-    hits, misses = int(happened.sum()), int((~happened).sum())
+    hits = int(happened.sum())
+    misses = int((~happened).sum())
     low = float(betaincinv(hits, misses + 1, tail)) if hits else 0.0
     high = float(betaincinv(hits + 1, misses, 1 - tail)) if misses else 1.0
     return Estimate(hits / len(happened), low, high)

@@ -51,7 +51,8 @@ class Spaces(NamedTuple):
     def of(cls, binding: Binding) -> "Spaces":
         """Return the spaces of an environment."""
         # The memories that a Binding has only for judging are not in the tracker.
-        tracker, n_actions = binding.tracker, binding.n_actions("A table")
+        tracker = binding.tracker
+        n_actions = binding.n_actions("A table")
         plain = cls(outline(binding.env.observation_space), n_actions, binding.actions.first, "")
         if tracker is None:
             return plain
@@ -77,7 +78,8 @@ class Spaces(NamedTuple):
             return _laid_out(self.layout), _laid_out(found.layout)
         for kind in ("rules", "tasks"):
             # Others may take their place, as when an agent is carried over to a new task.
-            own, other = getattr(self, kind), getattr(found, kind)
+            own = getattr(self, kind)
+            other = getattr(found, kind)
             if any(own.index(name) != other.index(name) for name in {*own} & {*other}):
                 return f"the {kind} in the order {list(own)}", f"them in the order {list(other)}"
         return None
@@ -88,7 +90,9 @@ def _sizes(spaces: Spaces) -> str:
 
 
 def _laid_out(layout: str | None) -> str:
-    return f"the layout {layout}" if layout else "a world's own observations"
+    if layout:
+        return f"the layout {layout}"
+    return "a world's own observations"
 
 
 class Table:

@@ -29,7 +29,9 @@ _AS_RULE = "It is violated at the first step after which no continuation could s
 
 def machine_of(text: str, *, rule: bool) -> RewardMachine | DFA:
     """Return a formula as a task, unless it is none or `rule` is asked for."""
-    return _rule(text) if rule else _task_or_else_rule(text)
+    if rule:
+        return _rule(text)
+    return _task_or_else_rule(text)
 
 
 def _rule(text: str) -> DFA:
@@ -46,10 +48,12 @@ def explanation(
     shape = outline(machine.automaton)
     if isinstance(machine, RewardMachine):
         lines = [f"As a task: {formula}", _AS_TASK]
-        spec, size = Specification((TaskMemory(machine.automaton),)), ", besides DONE and FAIL"
+        spec = Specification((TaskMemory(machine.automaton),))
+        size = ", besides DONE and FAIL"
     else:
         lines = [f"As a rule{'' if rule else ' (it cannot be a task)'}: {formula}", _AS_RULE]
-        spec, size = Specification((RuleMemory(machine.automaton),)), ""
+        spec = Specification((RuleMemory(machine.automaton),))
+        size = ""
         if not machine.accepting:
             lines.append("Nothing can violate it.")
     count = len(machine.states)
@@ -97,11 +101,14 @@ def edge_table(shape: Outline, count: int, propositions: Labels) -> list[str]:
 def _name(shape: Outline, index: int) -> str:
     node = shape.nodes[index]
     notes = ["start"] * (index == shape.start) + ["violated"] * (node.role == "violated")
-    return f"{node.name} ({', '.join(notes)})" if notes else node.name
+    if notes:
+        return f"{node.name} ({', '.join(notes)})"
+    return node.name
 
 
 def _steps(spec: Specification, shape: Outline, trace: Sequence[Labels]) -> Iterator[str]:
-    config, rows = spec.start(None), [("step", "labels", "state")]
+    config = spec.start(None)
+    rows = [("step", "labels", "state")]
     outcome = "The task is still open." if spec.task else "The rule has not been violated."
     for number, labels in enumerate(trace, 1):
         move = spec.advance(config, labels)

@@ -23,7 +23,9 @@ def is_hoa(text: str) -> bool:
 
 def buchi_from(text: str) -> Buchi:
     """Return the task of a formula, or of the file that `text` names."""
-    return Buchi.load(text) if is_hoa(text) else Buchi.from_formula(text)
+    if is_hoa(text):
+        return Buchi.load(text)
+    return Buchi.from_formula(text)
 
 
 def buchi_explanation(task: Buchi, trace: str | None, loop: str | None) -> str:
@@ -33,7 +35,8 @@ def buchi_explanation(task: Buchi, trace: str | None, loop: str | None) -> str:
             "No finite trace decides a never-ending task. Add the steps that then repeat for ever, "
             "like --loop 'a {} b'."
         )
-    machine, count = task.automaton, len(task.states)
+    machine = task.automaton
+    count = len(task.states)
     lines = [
         f"As a never-ending task: {printable(machine.name, None) or 'it has no name'}",
         _MEANING,
@@ -52,7 +55,8 @@ def _steps(task: Buchi, prefix: Sequence[Labels], loop: Sequence[Labels]) -> Ite
     """Yield the states that the automaton can be in, up to the end of the loop's first round."""
     edges = task.automaton.edges
     assert isinstance(edges, SteeredEdges)
-    states, rows = {0}, [("step", "labels", "state", "")]
+    states = {0}
+    rows = [("step", "labels", "state", "")]
     for number, labels in enumerate([*prefix, *loop], 1):
         states = {arc.target for state in states for arc in edges.buchi.arcs(state, labels)}
         names = " or ".join(map(str, sorted(states))) or "rejected"

@@ -33,7 +33,8 @@ class Game:
     """One environment, and what has happened in the running episode."""
 
     def __init__(self, env: Env, seed: int | None) -> None:
-        self._binding, self._world = bind(env, model=False), innermost(env)
+        self._binding = bind(env, model=False)
+        self._world = innermost(env)
         n_actions = self._binding.n_actions("ruleward play") // self._binding.spec.branching
         numbered = tuple(map(str, self._binding.actions.listed[:n_actions]))
         own = self._world.move_names if isinstance(self._world, BoardEnv) else None
@@ -50,15 +51,22 @@ class Game:
 
     def _restart(self, seed: int | None) -> None:
         self._obs, self._info = reset_env(self._binding.env, seed=seed)
-        self._steps, self._reward, self._total = 0, 0.0, 0.0
-        self._asked, self._ending, self._cost = "", "", 0.0
+        self._steps = 0
+        self._reward = 0.0
+        self._total = 0.0
+        self._asked = ""
+        self._ending = ""
+        self._cost = 0.0
         self._way = 0
 
     def _ways(self) -> int:
         """Return how many arcs of a never-ending task the next move can choose among."""
-        spec, tracker = self._binding.spec, self._binding.tracker
+        spec = self._binding.spec
+        tracker = self._binding.tracker
         task = spec.forever
-        return task.ways(spec.state_of(task, tracker.config)) if task and tracker else 1
+        if task and tracker:
+            return task.ways(spec.state_of(task, tracker.config))
+        return 1
 
     def _name(self, action: int) -> str:
         way, move = divmod(self._binding.actions.index(action), len(self._names))
@@ -71,13 +79,16 @@ class Game:
         elif key == "a":
             self._way = (self._way + 1) % self._ways()
         elif key in self._actions and not self._ending:
-            action, self._way = self._actions[key] + len(self._names) * self._way, 0
+            action = self._actions[key] + len(self._names) * self._way
+            self._way = 0
             action = self._binding.actions.action(action)
             self._obs, reward, terminated, truncated, self._info = step_env(
                 self._binding.env, action
             )
-            self._steps, self._reward = self._steps + 1, reward_of(reward)
-            terms, self._asked = (self._total, self._reward), self._name(action)
+            self._steps = self._steps + 1
+            self._reward = reward_of(reward)
+            terms = (self._total, self._reward)
+            self._asked = self._name(action)
             self._total = without_noise(sum(terms), min(terms))
             self._cost += self._info["cost"] if self._binding.spec.cost else 0.0
             if self._binding.tracker and self._binding.tracker.succeeded:
@@ -148,8 +159,10 @@ class Game:
         return [each[across] for each in lines[_window(len(lines), line, height)]]
 
     def _task_rows(self) -> list[tuple[str, str]]:
-        spec, tracker = self._binding.spec, self._binding.tracker
-        config, rows = tracker.config if tracker else (), []
+        spec = self._binding.spec
+        tracker = self._binding.tracker
+        config = tracker.config if tracker else ()
+        rows = []
         if spec.task is not None:
             machine = spec.task.machine
             name, role = outline(machine).nodes[spec.task_index(config)]
@@ -172,7 +185,8 @@ class Game:
         return rows
 
     def _shield_rows(self) -> list[tuple[str, str]]:
-        if not isinstance(shield := self._binding.env, Shield):
+        shield = self._binding.env
+        if not isinstance(shield, Shield):
             return []
         allowed = shield.action_masks().reshape(-1, len(self._names))[self._way]
         barred = [name for name, ok in zip(self._names, allowed, strict=True) if not ok]

@@ -16,7 +16,8 @@ def add_report(folder: Path, name: str, run: Run) -> bool:
     def page() -> bytes:
         assert run.check is not None
         assert run.binding is not None
-        experiment, about = run.experiment, description(run.experiment)
+        experiment = run.experiment
+        about = description(run.experiment)
         recipe = Recipe(name, experiment.to_toml(), run.result.seed, experiment.bound, about)
         with experiment.limits.applied():
             return run_page(

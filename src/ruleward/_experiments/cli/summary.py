@@ -11,7 +11,8 @@ from ruleward._experiments.sweeps.results import Sweep
 
 def summary(sweep: Sweep, experiments: Sequence[Experiment]) -> str:
     """Return the lines that ``ruleward sweep`` prints. `experiments` has that of each row."""
-    safety, speed = safety_comparison(sweep), comparison(sweep)
+    safety = safety_comparison(sweep)
+    speed = comparison(sweep)
     tables = [(safety, safety.stacked(len(sweep.table[0].settings)))] if safety else []
     paragraphs = []
     for table, rows in [*tables, (speed, [speed.headings, *speed.rows])]:

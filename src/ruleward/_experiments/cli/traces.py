@@ -36,4 +36,6 @@ def read_trace(text: str, known: Labels, option: str = "--trace") -> list[Labels
 
 
 def _unquoted(name: str) -> str:
-    return parse_guard(name).formula.name if name.startswith('"') else name
+    if name.startswith('"'):
+        return parse_guard(name).formula.name
+    return name

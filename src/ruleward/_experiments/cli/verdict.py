@@ -252,7 +252,9 @@ def _best_chance_rows(result: Result) -> list[tuple[str, str]]:
 
 
 def _rival(result: Result) -> str:
-    return "shielded policy" if result.shield else "policy"
+    if result.shield:
+        return "shielded policy"
+    return "policy"
 
 
 def _compared(result: Result) -> tuple[Interval | None, Interval | None]:
@@ -348,7 +350,8 @@ def _shield_leaves_under(share: float, result: Result) -> bool:
 
     That is the chance with no bound at all, or else of finishing safely within the same bound.
     """
-    if not (shield := result.shield):
+    shield = result.shield
+    if not shield:
         return False
     pairs = (
         (shield.success_after, shield.success_before),
@@ -360,8 +363,10 @@ def _shield_leaves_under(share: float, result: Result) -> bool:
 def _way_out(result: Result) -> str:
     """Return the settings that would let a shield allow more."""
     assert result.shield is not None
-    shield, settings = result.shield, []
-    kept, best = shield.safe_success_after, shield.safe_success_within_risk
+    shield = result.shield
+    settings = []
+    kept = shield.safe_success_after
+    best = shield.safe_success_within_risk
     # If no policy within the bound finishes more often, then neither can one under another shield.
     if not (_shield_leaves_under(_CUT, result) and kept and best and _is_near(kept, best)):
         if shield.kind == "mask":
@@ -375,7 +380,9 @@ def _way_out(result: Result) -> str:
 
 def _exposure(result: Result) -> str:
     """Return the policy's risk and cost as a predicate, or nothing if neither is counted."""
-    parts, violation, cost = [], result.worst("violation"), result.worst("cost")
+    parts = []
+    violation = result.worst("violation")
+    cost = result.worst("cost")
     words = result.target.words
     where = " on its worst task" if result.by_task else ""
     if violation and violation.high == 0:
@@ -415,7 +422,9 @@ def _standing(result: Result, value: Interval, best: Interval, top: str) -> str:
 
 def _advice(result: Result) -> str:
     """Return what to try, which depends on whether learner, penalty or shield falls short."""
-    value, allowed, best = result.value, result.optimum, result.best_within_risk
+    value = result.value
+    allowed = result.optimum
+    best = result.best_within_risk
     if value and allowed and _is_penalised(result):
         if _is_near(value, allowed):
             return "It is about the best under this penalty: try a smaller one."

@@ -12,7 +12,10 @@ from ruleward._schema import Section
 
 VERSION = 3
 """Version 2 numbers the groups. From version 3, a digest covers Ruleward's defaults too."""
-MANIFEST, RUNS, FAILURES, DAMAGED = "sweep.json", "runs", "failures", "damaged"
+MANIFEST = "sweep.json"
+RUNS = "runs"
+FAILURES = "failures"
+DAMAGED = "damaged"
 
 
 class Group(Section):

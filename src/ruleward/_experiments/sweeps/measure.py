@@ -43,7 +43,8 @@ def median_interval(counts: Sequence[float]) -> tuple[float, float, float]:
     >>> median_interval([3, 1, math.inf])
     (3.0, 1.0, inf)
     """
-    sample, rng = np.sort(np.array(counts, np.float64)), np.random.default_rng(0)
+    sample = np.sort(np.array(counts, np.float64))
+    rng = np.random.default_rng(0)
     if sample[0] == sample[-1]:
         return (float(sample[0]),) * 3
     rows = max(_DRAWS_AT_ONCE // sample.size, 1)

@@ -133,12 +133,16 @@ def median_text(row: Row, name: str) -> str:
     """Write the median of a figure, with its interval if it has one."""
     ends = "", "_low", "_high"
     median, low, high = (figure_text(name, getattr(row, name + end)) for end in ends)
-    return median if low == high else f"{median} ({low} to {high})"
+    if low == high:
+        return median
+    return f"{median} ({low} to {high})"
 
 
 def count_text(count: float) -> str:
     """Write a number of steps or episodes, or the median of several."""
-    return "never" if math.isinf(count) else f"{count:,.1f}".removesuffix(".0")
+    if math.isinf(count):
+        return "never"
+    return f"{count:,.1f}".removesuffix(".0")
 
 
 def _table(
@@ -153,7 +157,8 @@ def _table(
 
 
 def _safety_cells(row: Row) -> dict[str, str]:
-    share, finished = row.violation_share, row.runs - row.failed
+    share = row.violation_share
+    finished = row.runs - row.failed
     return {
         "safe success": median_text(row, "safe_success"),
         "risk": median_text(row, "violation"),

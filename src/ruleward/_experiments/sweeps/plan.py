@@ -118,7 +118,8 @@ def _digest(experiment: Experiment, sources: dict[str, str]) -> str:
         if isinstance(table, dict)
         for key, value in table.items()
     }
-    if (model := experiment.world.model_file) is not None:
+    model = experiment.world.model_file
+    if model is not None:
         spelt["world.file"] = hashlib.sha256(model.content).hexdigest()
     if experiment.tasks:  # Their order numbers the states.
         spelt["tasks"] = list(tables["tasks"].items())

@@ -37,7 +37,8 @@ def curves_of(run: SweepRun) -> dict[str, Curve]:
     """Return the curves of a finished run, with safety first."""
     assert run.result is not None
     assert run.folder is not None
-    if (result := run.result).method == "sampled":
+    result = run.result
+    if result.method == "sampled":
         try:
             training = load_episodes(run.folder) if result.deep else load_agent(run.folder / AGENT)
         except RulewardError:  # The figures stand without the agent's file.
@@ -75,11 +76,13 @@ def frontier_plots(groups: Groups) -> list[dict[str, Any]]:
         results = [run.result for run in runs if run.result]
         for outline, bound in _outlines(results):
             same = (each for each in shared if each[1] == bound and _is_same(each[0], outline))
-            if (plot := next(same, None)) is None:
+            plot = next(same, None)
+            if plot is None:
                 shared.append(plot := (outline, bound, {}))
             spent = "violation" if outline.against == "risk" else "cost"
             figures = [(each.worst(spent), each.unpenalised_value) for each in results]
-            if points := [(float(x), float(y)) for x, y in figures if x and y]:
+            points = [(float(x), float(y)) for x, y in figures if x and y]
+            if points:
                 plot[2][name] = points
     return [
         saveable(
@@ -93,7 +96,8 @@ def frontier_plots(groups: Groups) -> list[dict[str, Any]]:
 
 def _outlines(results: Sequence[Result]) -> list[tuple[Outline, float | None]]:
     """Return a group's frontiers that can be drawn, each with the bound that it has."""
-    if (result := next((each for each in results if each.frontiers), None)) is None:
+    result = next((each for each in results if each.frontiers), None)
+    if result is None:
         return []
     about = result.gamma or 0.0, result.max_steps, bool(result.partially_observed)
     return [
@@ -104,7 +108,8 @@ def _outlines(results: Sequence[Result]) -> list[tuple[Outline, float | None]]:
 
 
 def _is_same(first: Outline, second: Outline) -> bool:
-    ours, theirs = np.array(first.points).T, np.array(second.points).T
+    ours = np.array(first.points).T
+    theirs = np.array(second.points).T
     along = np.union1d(ours[0], theirs[0])
     gap = np.abs(np.interp(along, *ours) - np.interp(along, *theirs)).max()
     return first[1:] == second[1:] and bool(gap <= _SAME_FRONTIER * np.ptp(ours[1]) + _SAME_OPTIMUM)
@@ -114,4 +119,6 @@ def _shared_optimum(groups: Groups) -> float | None:
     """Return the optimum, unless the settings change it."""
     results = (runs[0].result for runs in groups.values())
     optima = [value_height(result.optimum) for result in results if result and result.optimum]
-    return max(optima) if optima and max(optima) - min(optima) < _SAME_OPTIMUM else None
+    if optima and max(optima) - min(optima) < _SAME_OPTIMUM:
+        return max(optima)
+    return None

@@ -85,7 +85,8 @@ def _serve(parent: int) -> None:
 
     def watch() -> None:
         if sys.platform == "win32":  # There an orphan keeps its parent's number.
-            if sweep := multiprocessing.parent_process():
+            sweep = multiprocessing.parent_process()
+            if sweep:
                 sweep.join()
         else:
             while os.getppid() == parent:

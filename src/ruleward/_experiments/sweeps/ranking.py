@@ -17,7 +17,8 @@ Bound = tuple[str, float]
 # in 10% of sweeps with three seeds, and in 3% with four.
 _ENOUGH_SEEDS = 4
 _EQUAL = 2e-6  # Two exact figures may each be off by the solver's tolerance.
-_NAMED, _MOST_FINDINGS = 6, 8
+_NAMED = 6
+_MOST_FINDINGS = 8
 _METHODS = {
     "world": {"clock"},
     "safety": {"penalty", "terminate", "shield", "max_risk", "max_cost"},
@@ -93,15 +94,19 @@ def _problem(experiment: Experiment) -> str:
 
 def _quoted(settings: dict[str, Any], shared: dict[str, Any]) -> str:
     name = name_of({key: value for key, value in settings.items() if key not in shared})
-    return f'"{printable(name, None)}"' if name else "The experiment"
+    if name:
+        return f'"{printable(name, None)}"'
+    return "The experiment"
 
 
 def _judged(entrants: list[Entrant], bound: Bound | None) -> tuple[str, list[str]]:
     notes = []
-    if failing := [each for each in entrants if each.row.failed]:
+    failing = [each for each in entrants if each.row.failed]
+    if failing:
         counts = (f"{each.name} ({each.row.failed:,} of {each.row.runs:,})" for each in failing)
         notes.append(f"Failed runs are left out: {_listed(counts)}.")
-    if not (entrants := [each for each in entrants if each.results]):
+    entrants = [each for each in entrants if each.results]
+    if not entrants:
         return "No run finished, so the data cannot tell.", notes
     if any(each.row.sampled for each in entrants):
         notes.append("The figures are sampled, and not proven.")
@@ -115,7 +120,8 @@ def _judged(entrants: list[Entrant], bound: Bound | None) -> tuple[str, list[str
         pairs = zip(entrants, over, strict=True)
         counts = (f"{each.name} ({n:,} of {len(each.results):,})" for each, n in pairs if n)
         notes.insert(0, f"Ruled out, with runs not shown to keep the bound: {_listed(counts)}.")
-    if not (within := [each for each, n in zip(entrants, over, strict=True) if not n]):
+    within = [each for each, n in zip(entrants, over, strict=True) if not n]
+    if not within:
         return "None kept within the bound in every run.", notes
     verdict, grounds = _best(within, " within the bound", bounded=True)
     if len(entrants) == 1:
@@ -138,7 +144,8 @@ def _best(entrants: list[Entrant], within: str, *, bounded: bool) -> tuple[str, 
     order += ["value"] * (bounded or not ruled)
     # Runs from format 1 lack some figures, and a median of the rest would have too few seeds.
     results = [result for each in entrants for result in each.results]
-    if not (usable := [n for n in order if all(getattr(x, n) is not None for x in results)]):
+    usable = [n for n in order if all(getattr(x, n) is not None for x in results)]
+    if not usable:
         why = ["A run with no task has none, nor has one from a folder of format 1."]
         lacking = f"Not every run has a {_MEASURES[order[0]]}, so the data cannot tell."
         return lacking, why * (order[0] == "safe_success")
@@ -147,7 +154,8 @@ def _best(entrants: list[Entrant], within: str, *, bounded: bool) -> tuple[str, 
     top = getattr(best.row, name)
     leaders = [each for each in entrants if getattr(each.row, name) + _EQUAL >= top]
     grounds = [_standing(leaders, name, ruled=ruled)]
-    if (optimum := best.row.best_within_risk) is not None:  # The winner may still be poor.
+    optimum = best.row.best_within_risk
+    if optimum is not None:  # The winner may still be poor.
         shown = figure_text(name, optimum)
         grounds.append(f"The best {_MEASURES[name]} of any policy within the bound is {shown}.")
     if not others:
@@ -163,10 +171,12 @@ def _best(entrants: list[Entrant], within: str, *, bounded: bool) -> tuple[str, 
     tied = [each for each in others if not getattr(each.row, f"{name}_high") + _EQUAL < low]
     if not tied:
         return f"{best.name} did best{within}.", grounds
-    if behind := [each.name for each in tied if each not in leaders]:
+    behind = [each.name for each in tied if each not in leaders]
+    if behind:
         whose = "One of their intervals" if leaders[1:] else "Its interval"
         grounds.append(f"{whose} overlaps that of {_listed(behind)}.")
-    if first := _quickest([best, *tied]):
+    first = _quickest([best, *tied])
+    if first:
         steps = count_text(first.row.median or 0)
         said = (
             f"{first.name} was the quickest to 95% of its optimum, with a median of {steps} steps"
@@ -179,7 +189,8 @@ def _best(entrants: list[Entrant], within: str, *, bounded: bool) -> tuple[str, 
 
 def _standing(leaders: list[Entrant], name: str, *, ruled: bool) -> str:
     """Return the figures of the group with the best median, or name all that share it."""
-    row, names = leaders[0].row, _listed(each.name for each in leaders)
+    row = leaders[0].row
+    names = _listed(each.name for each in leaders)
     if len(leaders) > 1:
         shown = figure_text(name, getattr(row, name))
         return f"{names} are tied, with a median {_MEASURES[name]} of {shown}."
@@ -202,5 +213,8 @@ def _quickest(entrants: list[Entrant]) -> Entrant | None:
 def _listed(parts: Iterable[str]) -> str:
     *first, last = listed = list(parts)
     if len(listed) > _NAMED:
-        first, last = listed[: _NAMED - 1], f"{len(listed) - _NAMED + 1:,} more"
-    return f"{', '.join(first)} and {last}" if first else last
+        first = listed[: _NAMED - 1]
+        last = f"{len(listed) - _NAMED + 1:,} more"
+    if first:
+        return f"{', '.join(first)} and {last}"
+    return last

@@ -41,7 +41,9 @@ class SweepRun:
     @property
     def steps_to_95(self) -> float | None:
         """Steps to 95% of the optimum: infinite if never, None if the run failed or was sampled."""
-        return None if self.result is None else steps_to_95(self.result)
+        if self.result is None:
+            return None
+        return steps_to_95(self.result)
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,8 @@ def load_sweep(folder: Path) -> Sweep:
 
 
 def _run(folder: Path, name: str, settings: dict[str, Any], seed: int) -> SweepRun:
-    if (place := folder / RUNS / name).is_dir():
+    place = folder / RUNS / name
+    if place.is_dir():
         result = Result.load(place / RESULT)
         return SweepRun(settings, seed, place, result, result.error)
     failure = failure_file(folder, name)
@@ -177,4 +180,7 @@ def _numbers(figures: Iterable[Interval | float | None]) -> list[float]:
 
 
 def _median(figures: Iterable[Interval | float | None]) -> float | None:
-    return statistics.median(numbers) if (numbers := _numbers(figures)) else None
+    numbers = _numbers(figures)
+    if numbers:
+        return statistics.median(numbers)
+    return None

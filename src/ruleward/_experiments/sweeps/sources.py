@@ -53,7 +53,8 @@ def gather(experiment: Experiment) -> dict[str, str]:
         waiting = _module_files(folder, file.name) if key == "world.id" else [file]
         while waiting:
             path = waiting.pop()
-            if (name := _subfolder(key) + path.relative_to(folder).as_posix()) in found:
+            name = _subfolder(key) + path.relative_to(folder).as_posix()
+            if name in found:
                 continue
             with located(key):
                 found[name] = read_text(path)

@@ -61,7 +61,8 @@ def is_stored(folder: Path, name: str) -> bool:
 
 def store(folder: Path, name: str, outcome: Outcome) -> None:
     """Keep a run as a run folder, or record why there is none."""
-    target, failure = folder / RUNS / name, failure_file(folder, name)
+    target = folder / RUNS / name
+    failure = failure_file(folder, name)
     with uninterrupted(), _writing(folder):
         if outcome.error is not None:
             failure.parent.mkdir(exist_ok=True)
@@ -117,7 +118,8 @@ def _placed(folder: Path, wanted: Manifest) -> tuple[Manifest, list[str]]:
     if stored is None:
         return wanted.numbered(), []
     held = stored.migrated(wanted)
-    manifest, dropped = wanted.numbered(held), []
+    manifest = wanted.numbered(held)
+    dropped = []
     digests = {name: manifest.groups[group].digest for name, group, _ in manifest.runs()}
     for name, group, seed in held.runs():
         if digests.get(name) == held.groups[group].digest:

@@ -49,13 +49,15 @@ def run_sweep(
     file: PathLike, out: PathLike, jobs: int | None, ray: str | None
 ) -> tuple[Sweep, list[Experiment]]:
     """Do as `sweep` does, and return the experiment of each row too, which ranking them needs."""
-    workers, folder = _arguments.optional_count("jobs", jobs), as_path(out)
+    workers = _arguments.optional_count("jobs", jobs)
+    folder = as_path(out)
     runner = run_in_processes if ray is None else _ray_runner(ray)
     plan = read_plan(bundled.find(os.fspath(file)))
     with interrupted_once(), claimed(folder, plan.manifest) as manifest:
         runs = replace(plan, manifest=manifest).jobs
         left = {name: job for name, job in runs.items() if not is_stored(folder, name)}
-        kept, warned = len(runs) - len(left), set()
+        kept = len(runs) - len(left)
+        warned = set()
 
         def keep(name: str, outcome: Outcome) -> None:
             nonlocal kept
@@ -64,7 +66,8 @@ def run_sweep(
                 if message not in warned:
                     warned.add(message)
                     warnings.warn(message, stacklevel=1)
-            show(kept := kept + 1)
+            kept = kept + 1
+            show(kept)
 
         if left:
             with progress_bar("Sweeping", len(runs), "runs") as show:

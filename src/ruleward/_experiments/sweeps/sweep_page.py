@@ -21,7 +21,9 @@ from ruleward._report.curves import AXIS_TITLES
 from ruleward._report.html import filled
 from ruleward._text import printable, setting_text
 
-_MOST_LINES, _MOST_LISTED, _MOST_VALUES = 24, 1_000, 12
+_MOST_LINES = 24
+_MOST_LISTED = 1_000
+_MOST_VALUES = 12
 _MOST_POINTS = 200
 _LINE = 110  # The characters that fit across a wide page.
 _FIGURES = {
@@ -100,7 +102,8 @@ def _listed(sweep: Sweep, experiments: Sequence[Experiment]) -> list[dict[str, A
     order = sorted(range(len(sweep.runs)), key=lambda at: (not sweep.runs[at].error, at % seeds))
     listed: dict[int, dict[str, Any]] = {}
     for at in sorted(order[:_MOST_LISTED]):
-        group, run = at // seeds, sweep.runs[at]
+        group = at // seeds
+        run = sweep.runs[at]
         if group not in listed:
             name = printable(name_of(run.settings), None) or "All runs"
             listed[group] = {"name": name, "row": sweep.table[group], "runs": []}
@@ -132,7 +135,8 @@ def _entry(run: SweepRun, experiment: Experiment) -> dict[str, Any]:
 
 
 def _figures(run: SweepRun) -> dict[str, str]:
-    if (result := run.result) is None:
+    result = run.result
+    if result is None:
         return {}
     found = ((name, getattr(result, name)) for name in _FIGURES)
     figures = {_FIGURES[name]: figure_text(name, float(x)) for name, x in found if x is not None}
