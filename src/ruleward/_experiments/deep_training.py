@@ -58,7 +58,8 @@ def train_deep(
 def _model(algorithm: str, binding: Binding, counterfactual: object = False, **given: Any) -> Any:
     env = binding.env if binding.tracker else Conforming(binding.env)
     actions: Any = env.action_space
-    if not isinstance(actions, needed := _ACTIONS.get(algorithm, spaces.Space)):
+    needed = _ACTIONS.get(algorithm, spaces.Space)
+    if not isinstance(actions, needed):
         others = '"ppo" or "dqn"' if isinstance(actions, spaces.Discrete) else '"ppo" or "sac"'
         raise InputError(
             f'"{algorithm}" needs {needed.__name__} actions, and this world\'s are {actions}. '

@@ -79,7 +79,8 @@ def _run_file(path: Path, key: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None  # noqa: PT018
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, folder := str(path.parent))
+    folder = str(path.parent)
+    sys.path.insert(0, folder)
     try:
         with quietly_registering():
             spec.loader.exec_module(module)

@@ -54,8 +54,10 @@ def _observation(value: Any, space: spaces.Space[Any]) -> Any:
             return value
     elif np.dtype(space.dtype).kind == "f":
         raise InputError('continuous observations cannot be listed. Use "module:function".')
-    elif (array := _whole_numbers(value, space.dtype)) is not None and array in space:
-        return array
+    else:
+        array = _whole_numbers(value, space.dtype)
+        if array is not None and array in space:
+            return array
     raise InputError(f"{value!r:.60} is no observation of this world, whose space is {space}.")
 
 

@@ -47,7 +47,8 @@ def registered(reference: str) -> Iterator[str]:
     package = module.name.partition(".")[0]
     namesakes = [each for each in sys.modules if each.partition(".")[0] == package]
     hidden = {each: sys.modules.pop(each) for each in namesakes}
-    sys.path.insert(0, folder := str(module.parent))
+    folder = str(module.parent)
+    sys.path.insert(0, folder)
     try:
         _import(module)
         yield name

@@ -69,7 +69,8 @@ def _caption(spec: Specification, number: int, frame: Frame) -> tuple[str, str]:
     counters = spec.counters(frame.config)
     if counters:
         parts.append(counters_text(counters))
-    parts += [f"reward {frame.reward:.4g}"] * bool(frame.reward)
+    if frame.reward:
+        parts.append(f"reward {frame.reward:.4g}")
     gauges = (f"{name} {reading or '-'}" for name, reading in frame.gauges.items())
     return "   ".join(parts), "   ".join(gauges)
 

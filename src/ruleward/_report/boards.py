@@ -51,8 +51,11 @@ def legend_of(scene: Scene, boards: Sequence[Board]) -> list[LegendEntry]:
     for board in boards:
         colours = scene.colours(board)
         for mark in set(board.map.characters) - {FLOOR, WALL}:
-            names = ", ".join(sorted(board.legend.get(mark, ()))) or "start" * (mark == START)
-            names = f"label {mark}" if names == mark else names
+            names = ", ".join(sorted(board.legend.get(mark, ())))
+            if names == mark:
+                names = f"label {mark}"
+            elif not names and mark == START:
+                names = "start"
             keys[mark] = LegendEntry(printable(mark), printable(names, 40), colours[mark])
     return [keys[mark] for mark in sorted(keys, key=lambda mark: (mark != START, mark))]
 
@@ -160,7 +163,8 @@ def policy_picture(
     columns = -(-len(shown) // rows)
     pitch = height + heading + 10
     keys = legend_of(scene, [panel.board for panel in shown])
-    keys += [LegendEntry("", FORBIDDEN, None)] * shows_crosses(panels)
+    if shows_crosses(panels):
+        keys.append(LegendEntry("", FORBIDDEN, None))
     if panels.total > len(shown):
         keys.append(LegendEntry("", f"Only the first {len(shown)} panels are shown.", ""))
     across = columns * slot - _GAP
@@ -241,8 +245,8 @@ class Sheet:
         if key.fill is None:
             axes.plot(0.5, 0.5, markersize=8, **CROSS)
         elif key.fill:
-            harmful = key.fill == HAZARD
-            look = HATCHED if harmful else {"facecolor": key.fill, "edgecolor": INK, "lw": 0.6}
+            is_hazard = key.fill == HAZARD
+            look = HATCHED if is_hazard else {"facecolor": key.fill, "edgecolor": INK, "lw": 0.6}
             axes.add_artist(Rectangle((0, 0), 1, 1, clip_on=False, **look))
-            ink = PAPER if harmful else INK
+            ink = PAPER if is_hazard else INK
             axes.text(0.5, 0.27, key.mark, size=8, weight="bold", ha="center", color=ink)

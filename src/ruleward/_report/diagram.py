@@ -84,7 +84,8 @@ class Diagram:
         for edge in self._layout["edges"]:
             accepting = False
             if "lp" in edge:
-                accepting = self._links[number := int(edge["id"])].accepting
+                number = int(edge["id"])
+                accepting = self._links[number].accepting
                 _paint_lines(
                     axes, _points(edge["lp"])[0], self._labels[number], backed=self._backed
                 )
@@ -136,10 +137,11 @@ def _check_size(shape: Outline) -> None:
     states = [i for i, node in enumerate(shape.nodes) if node.role not in ("success", "failure")]
     if len(states) > MOST_STATES:
         size = f"{len(states):,} states, and a diagram holds {MOST_STATES}"
-    elif (edges := sum(map(shape.count_arrows, states))) > MOST_EDGES:
-        size = f"{edges:,} edges, and a diagram holds {MOST_EDGES}"
     else:
-        return
+        edges = sum(map(shape.count_arrows, states))
+        if edges <= MOST_EDGES:
+            return
+        size = f"{edges:,} edges, and a diagram holds {MOST_EDGES}"
     if shape.other_starts:
         raise LimitError(f"These tasks are too large to draw together: their machine has {size}.")
     writer = "save()" if shape.forever else "to_dot()"

@@ -11,6 +11,7 @@ from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import World
 from ruleward._files import PathLike
 from ruleward._learn.agent import Agent
+from ruleward._product.targets import target_of
 from ruleward._report.boards import policy_picture, world_picture
 from ruleward._report.canvas import check_axes, checked_path, saved
 from ruleward._report.diagram import Diagram
@@ -87,7 +88,7 @@ def draw(
         gamma = _arguments.fraction("gamma", gamma)
     elif isinstance(policy, Agent):
         gamma = policy.gamma
-    elif show == "value" and not binding.spec.forever:
+    elif show == "value" and target_of(binding.spec).judged_by_return:
         raise InputError('show="value" needs gamma=, since this policy has no discount of its own.')
     table = PolicyTable(policy, binding)
     shading = (

@@ -33,6 +33,10 @@ def _shortened(name: str, names: Sequence[str]) -> str:
     text = ""
     end = 0
     for begin, until in [(0, _HEAD), *((at - _BEFORE, at + _AFTER) for at in sorted(forks))]:
-        text += "…" * (begin > end) + name[max(begin, end) : until]
+        if begin > end:
+            text += "…"
+        text += name[max(begin, end) : until]
         end = max(end, until)
-    return text + "…" * (end < len(name))
+    if end < len(name):
+        text += "…"
+    return text

@@ -64,7 +64,9 @@ def _action(scene: Scene | None, action: Any) -> str:
     if scene is None:
         return brief(action)
     way, move = divmod(scene.actions.index(action), len(scene.moves))
-    return scene.moves[move] + f", by arc {way}" * (way > 0)
+    if way > 0:
+        return f"{scene.moves[move]}, by arc {way}"
+    return scene.moves[move]
 
 
 def brief(value: Any) -> str:

@@ -86,8 +86,9 @@ def panels_of(binding: Binding, scene: Scene, weights: Weights, shading: Shading
         words = _title(spec, *key[:2]), _note(spec, product.table, key[0])
         moves = probabilities[states, key[1]], forbidden[states, key[1]]
         shown.append(Panel(*words, boards[0], cells, *moves, own))
-    is_acceptance = spec.forever is not None and not shading.is_risk
-    return Panels(shown, len(wanted), shading.meaning, shading.is_risk, is_acceptance, folded)
+    return Panels(
+        shown, len(wanted), shading.meaning, shading.is_risk, shading.is_acceptance, folded
+    )
 
 
 def _by_arc(product: Product, chances: Floats) -> Floats:
@@ -107,7 +108,11 @@ def _by_arc(product: Product, chances: Floats) -> Floats:
 
 
 def _folded(spec: Specification) -> str:
-    parts = ["level of the budget"] * bool(spec.budget) + ["time"] * bool(spec.clock)
+    parts = []
+    if spec.budget:
+        parts.append("level of the budget")
+    if spec.clock:
+        parts.append("time")
     if not parts:
         return ""
     return f"Each cell shows the {' and the '.join(parts)} at which the policy is most often there."

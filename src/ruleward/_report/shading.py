@@ -12,11 +12,13 @@ from ruleward._errors import InputError
 from ruleward._product.checker import Checker
 from ruleward._product.product import Product
 from ruleward._product.queries import reachability_system, reward_system
+from ruleward._product.targets import target_of
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import finite_values
 from ruleward._solvers.priced import occupancy
 from ruleward._solvers.reachability import certain_states
 from ruleward._solvers.system import System
+from ruleward._verify.figure_table import span_of
 
 _LONG_RUN = 1000  # The horizon of sums that may diverge: undiscounted returns, and visits.
 _DECAY = 40  # After this over 1 - gamma steps, rewards are discounted below rounding.
@@ -30,15 +32,16 @@ class Shading(NamedTuple):
     figures: Floats | None = None
     meaning: str = ""
     is_risk: bool = False
+    is_acceptance: bool = False
 
 
 def value_shading(binding: Binding, weights: Weights, gamma: float | None) -> Shading:
     """Return each state's value. Without `gamma` there are none, unless the task never ends."""
     product = binding.products.first()
     clock = binding.spec.clock
-    if binding.spec.forever:
+    if not target_of(binding.spec).judged_by_return:
         system = reachability_system("success", product, weights(product)).from_everywhere()
-        return Shading(product, _chances_ever(system), "Chance of acceptance")
+        return Shading(product, _chances_ever(system), "Chance of acceptance", is_acceptance=True)
     if gamma is None:
         return Shading(product)
     steps = (binding.time_limit or _LONG_RUN) if gamma == 1 or clock else None
@@ -97,9 +100,9 @@ def visits(binding: Binding, product: Product, probabilities: Floats) -> Floats:
 def _horizon(binding: Binding, steps: int | None) -> str:
     if binding.spec.clock:
         return "in the steps left"
-    if steps:
-        return f"within {steps:,} step{'s' * (steps > 1)}"
-    return "with no time limit"
+    if steps == 1:
+        return "within 1 step"
+    return span_of(steps)
 
 
 def _chances_ever(system: System) -> Floats:

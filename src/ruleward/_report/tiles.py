@@ -83,17 +83,19 @@ class Tiles:
     def _paint_rare_marks(self) -> None:
         for mark in set(self._grid.characters) - {FLOOR, WALL}:
             cells = self._grid.cells(mark)
-            for cell in cells.tolist() if len(cells) <= _RARE else ():
+            if len(cells) > _RARE:
+                continue
+            for cell in cells.tolist():
                 self._paint_mark(cell, mark, 13 / self._size)
 
     def _paint_mark(self, cell: int, mark: str, side: float) -> None:
         """Paint a character on a tile. A small tile goes into the corner of its cell."""
         centre = centres(self._grid, cell)
-        harmful = self._colours[mark] == HAZARD
-        if harmful and 0.5 < side < 1:
+        is_hazard = self._colours[mark] == HAZARD
+        if is_hazard and 0.5 < side < 1:
             self._axes.add_artist(Rectangle(tuple(centre - 0.5), 1, 1, **HATCHED))
         else:
-            if harmful and side < 1:
+            if is_hazard and side < 1:
                 rim = Rectangle(tuple(centre - 0.45), 0.9, 0.9, fill=False, color=HAZARD)
                 self._axes.add_artist(rim).set(linewidth=self._size / 10)
             centre -= 0.3 * (side < 0.5)
@@ -106,7 +108,7 @@ class Tiles:
             self._axes.add_artist(box)
         points = self._size * side * (0.58 if 0.5 < side < 1 else 0.72)
         x, y = centre[0], centre[1] + 0.36 * points / self._size
-        ink = PAPER if harmful else INK
+        ink = PAPER if is_hazard else INK
         weight = "normal" if mark == START else "bold"
         style: dict[str, Any] = {"size": points, "color": ink, "weight": weight, "zorder": 5}
         self._axes.text(x, y, printable(mark), ha="center", **style)

@@ -126,9 +126,11 @@ def draw_action(chances: Floats, rng: np.random.Generator) -> int:
 
 def distributions(given: Any, shape: tuple[int, ...], subject: str) -> Floats:
     """Return `given` as an array of that shape whose rows sum to 1, or blame `subject`."""
-    rows = np.atleast_2d(table := _numbers(given, shape, subject))
+    table = _numbers(given, shape, subject)
+    rows = np.atleast_2d(table)
     wrong = ~(rows >= 0).all(axis=1) | ~(abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE)
-    for row in np.flatnonzero(wrong)[:1]:
+    if wrong.any():
+        row = wrong.argmax()
         where = f", row {row}" if table.ndim > 1 else ""
         raise InputError(f"{subject}{where}: {rows[row]} are not probabilities that sum to 1.")
     return np.asarray(table / table.sum(axis=-1, keepdims=True))

@@ -82,7 +82,7 @@ class Frontier(Drawable):
         return mean_of(values)
 
     def __repr__(self) -> str:
-        seeing = f", for an agent{ALL_SEEING}" * self.partially_observed
+        seeing = f", for an agent{ALL_SEEING}" if self.partially_observed else ""
         return f"<frontier of return at gamma {self.gamma:g} against {self.against}{seeing}>"
 
 
@@ -122,8 +122,8 @@ def constrained_plan(
             f"solve with max_{against} needs clock=True in make_env, since its plan must see the "
             "steps left. rw.frontier gives the plan's value without it."
         )
-    for rule in binding.spec.rules if against == "risk" else ():
-        if rule.can_recover:
+    for rule in binding.spec.rules:
+        if against == "risk" and rule.can_recover:
             raise InputError(
                 f"The rule {rule.dfa.name!r} can leave its accepting states, so a plan could not "
                 "see whether it has been violated. Let those states keep to themselves."

@@ -179,7 +179,8 @@ def play(
 
         planned = experiment.load(bundled.find(file))
         with located(file), planned.limits.applied():
-            game = playing.Game(env := running.build_env(planned), seed)
+            env = running.build_env(planned)
+            game = playing.Game(env, seed)
         with env, keyboard.key_presses() as keys:
             playing.play(game, keys)
 

@@ -59,12 +59,19 @@ def explanation(
     count = len(machine.states)
     lines += [
         "",
-        f"{count:,} state{'s' * (count != 1)}{size}:",
+        f"{states_text(count)}{size}:",
         *edge_table(shape, count, formula.propositions),
     ]
     if trace is not None:
         lines += ["", *_steps(spec, shape, trace)]
     return "\n".join(lines) + "\n"
+
+
+def states_text(count: int) -> str:
+    """Write a number of states."""
+    if count == 1:
+        return "1 state"
+    return f"{count:,} states"
 
 
 def _task_or_else_rule(text: str) -> RewardMachine | DFA:
@@ -100,7 +107,11 @@ def edge_table(shape: Outline, count: int, propositions: Labels) -> list[str]:
 
 def _name(shape: Outline, index: int) -> str:
     node = shape.nodes[index]
-    notes = ["start"] * (index == shape.start) + ["violated"] * (node.role == "violated")
+    notes = []
+    if index == shape.start:
+        notes.append("start")
+    if node.role == "violated":
+        notes.append("violated")
     if notes:
         return f"{node.name} ({', '.join(notes)})"
     return node.name

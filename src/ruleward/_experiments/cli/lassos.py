@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ruleward._errors import InputError
 from ruleward._experiments.cli.columns import columns
-from ruleward._experiments.cli.explaining import edge_table
+from ruleward._experiments.cli.explaining import edge_table, states_text
 from ruleward._experiments.cli.traces import read_trace
 from ruleward._spec.logic.labels import Labels
 from ruleward._spec.machines.buchi import Buchi
@@ -40,11 +40,12 @@ def buchi_explanation(task: Buchi, trace: str | None, loop: str | None) -> str:
     lines = [
         f"As a never-ending task: {printable(machine.name, None) or 'it has no name'}",
         _MEANING,
-        *[_FORKS] * (not task.deterministic),
-        "",
-        f"{count:,} state{'s' * (count != 1)}{'' if task.deterministic else ', besides forks'}:",
-        *edge_table(outline(machine), len(machine.states), task.propositions),
     ]
+    if task.deterministic:
+        lines += ["", f"{states_text(count)}:"]
+    else:
+        lines += [_FORKS, "", f"{states_text(count)}, besides forks:"]
+    lines += edge_table(outline(machine), len(machine.states), task.propositions)
     if loop is not None:
         prefix = [] if trace is None else read_trace(trace, task.propositions)
         lines += ["", *_steps(task, prefix, read_trace(loop, task.propositions, "--loop"))]
@@ -60,7 +61,7 @@ def _steps(task: Buchi, prefix: Sequence[Labels], loop: Sequence[Labels]) -> Ite
     for number, labels in enumerate([*prefix, *loop], 1):
         states = {arc.target for state in states for arc in edges.buchi.arcs(state, labels)}
         names = " or ".join(map(str, sorted(states))) or "rejected"
-        note = "in the loop" * (number > len(prefix))
+        note = "in the loop" if number > len(prefix) else ""
         rows.append((str(number), f"{{{', '.join(sorted(labels))}}}", names, note))
     yield from columns(rows)
     verb = "holds" if task.accepts(prefix, loop) else "does not hold"

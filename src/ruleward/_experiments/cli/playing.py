@@ -70,7 +70,9 @@ class Game:
 
     def _name(self, action: int) -> str:
         way, move = divmod(self._binding.actions.index(action), len(self._names))
-        return self._names[move] + f" by arc {way}" * (way > 0)
+        if way > 0:
+            return f"{self._names[move]} by arc {way}"
+        return self._names[move]
 
     def press(self, key: str) -> None:
         """Act on one key. Those that mean nothing are ignored."""
@@ -119,13 +121,18 @@ class Game:
             for title, text in rows
             for line in wrap(f"{title:<9}{text}", max(width, 20), subsequent_indent=" " * 9)
         ]
-        keys = ["arrows move"] * ("up" in self._names) + ["space stays"] * ("stay" in self._names)
+        keys = []
+        if "up" in self._names:
+            keys.append("arrows move")
+        if "stay" in self._names:
+            keys.append("space stays")
         keys += [
             f"{at} {name}"
             for at, name in enumerate(self._names[:_DIGITS], self._first_key)
             if name not in (*COMPASS, "stay")
         ]
-        keys += ["a picks an arc"] * (self._binding.spec.branching > 1)
+        if self._binding.spec.branching > 1:
+            keys.append("a picks an arc")
         status += [
             "",
             f"{self._ending} Press r." if self._ending else "",
@@ -167,7 +174,8 @@ class Game:
             machine = spec.task.machine
             name, role = outline(machine).nodes[spec.task_index(config)]
             if machine.entries:
-                rows.append(("Task", drawn := self._info["task"]))
+                drawn = self._info["task"]
+                rows.append(("Task", drawn))
                 name = name.removeprefix(f"{drawn}: ")
             kind = {None: "state ", "fork": "fork "}.get(role, "")
             rows.append(("Machine", f"{kind}{name}   {machine.name}".rstrip()))

@@ -57,8 +57,9 @@ class Manifest(Section):
     def numbered(self, earlier: Self | None = None) -> Self:
         """Return the manifest with a number for each group: its `earlier` one, or a new one."""
         unclaimed: dict[str, dict[int, dict[str, Any]]] = {}
-        for number, group in zip(earlier.numbers, earlier.groups, strict=True) if earlier else ():
-            unclaimed.setdefault(group.digest, {})[number] = group.settings
+        if earlier:
+            for number, group in zip(earlier.numbers, earlier.groups, strict=True):
+                unclaimed.setdefault(group.digest, {})[number] = group.settings
         kept: dict[int, int] = {}
         # Two groups may be one experiment, so those that have kept their settings choose first.
         for renamed in False, True:

@@ -45,7 +45,8 @@ class Comparison(NamedTuple):
             split = [cell.partition(" (") for cell in row[settings:]]
             lines.append((*row[:settings], *(median for median, _, _ in split)))
             if any(rest for _, _, rest in split):
-                lines.append((*[""] * settings, *(rest and f"({rest}" for _, _, rest in split)))
+                intervals = (bracket.lstrip() + rest for _, bracket, rest in split)
+                lines.append((*[""] * settings, *intervals))
         return lines
 
 
@@ -93,7 +94,9 @@ def cautions(sweep: Sweep) -> list[str]:
     """Return each condition and warning of the runs once, with the runs that it is about."""
     about: dict[str, list[SweepRun]] = {}
     for run in sweep.runs:
-        for text in run.result.cautions if run.result else ():
+        if run.result is None:
+            continue
+        for text in run.result.cautions:
             about.setdefault(text, []).append(run)
     lines = []
     for text, runs in about.items():

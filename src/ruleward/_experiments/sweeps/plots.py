@@ -78,7 +78,8 @@ def frontier_plots(groups: Groups) -> list[dict[str, Any]]:
             same = (each for each in shared if each[1] == bound and _is_same(each[0], outline))
             plot = next(same, None)
             if plot is None:
-                shared.append(plot := (outline, bound, {}))
+                plot = (outline, bound, {})
+                shared.append(plot)
             spent = "violation" if outline.against == "risk" else "cost"
             figures = [(each.worst(spent), each.unpenalised_value) for each in results]
             points = [(float(x), float(y)) for x, y in figures if x and y]

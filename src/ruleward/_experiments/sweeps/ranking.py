@@ -67,8 +67,10 @@ def findings(sweep: Sweep, experiments: Sequence[Experiment]) -> list[Finding]:
         )
         return [Finding("", "These settings cannot be ranked.", [why])]
     more = len(found) - _MOST_FINDINGS
-    rest = Finding("", f"{more:,} more comparisons are in the tables.", [])
-    return found[:_MOST_FINDINGS] + [rest] * (more > 0)
+    if more > 0:
+        rest = Finding("", f"{more:,} more comparisons are in the tables.", [])
+        return [*found[:_MOST_FINDINGS], rest]
+    return found
 
 
 def _contests(experiments: Sequence[Experiment]) -> list[tuple[Bound | None, list[int]]]:
@@ -140,8 +142,13 @@ def _best(entrants: list[Entrant], within: str, *, bounded: bool) -> tuple[str, 
     """Return the verdict and its grounds, among groups that are all eligible."""
     # With no bound, a return says nothing of the risk that was run for it.
     ruled = all(each.row.violation is not None for each in entrants)
-    order = ["unpenalised_value"] * bounded + ["safe_success"] * ruled
-    order += ["value"] * (bounded or not ruled)
+    order = []
+    if bounded:
+        order.append("unpenalised_value")
+    if ruled:
+        order.append("safe_success")
+    if bounded or not ruled:
+        order.append("value")
     # Runs from format 1 lack some figures, and a median of the rest would have too few seeds.
     results = [result for each in entrants for result in each.results]
     usable = [n for n in order if all(getattr(x, n) is not None for x in results)]

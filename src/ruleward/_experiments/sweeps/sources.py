@@ -28,7 +28,8 @@ def _files(experiment: Experiment) -> Iterator[tuple[str, Path, str]]:
     for key, reference in experiment.functions().items():
         if key == "world.id":
             place, name = split_id(reference)
-            yield from [(key, place, name)] if place else ()
+            if place:
+                yield key, place, name
             continue
         module, function = split_reference(reference)
         if module.endswith(".py"):

@@ -20,6 +20,7 @@ from ruleward._experiments.sweeps.results import Sweep, SweepRun, groups_of, nam
 from ruleward._report.curves import AXIS_TITLES
 from ruleward._report.html import filled
 from ruleward._text import printable, setting_text
+from ruleward._verify.figures import without_repeats
 
 _MOST_LINES = 24
 _MOST_LISTED = 1_000
@@ -42,11 +43,11 @@ _IN_SUMMARY = ("Safe success", "Risk", "Expected cost", "Value")
 def sweep_page(sweep: Sweep, name: str, experiments: Sequence[Experiment]) -> bytes:
     """Return the page. `experiments` has that of each row of the table."""
     groups = groups_of(sweep)
-    finished = {
-        name_of(runs[0].settings): done
-        for runs in groups
-        if (done := [run for run in runs if not run.error])
-    }
+    finished = {}
+    for runs in groups:
+        done = [run for run in runs if not run.error]
+        if done:
+            finished[name_of(runs[0].settings)] = done
     drawn = dict(list(finished.items())[:_MOST_LINES])
     return filled(
         "sweep.html",
@@ -93,7 +94,9 @@ def _about(sweep: Sweep, experiments: Sequence[Experiment]) -> dict[str, list[st
 def _few(texts: Iterable[str]) -> list[str]:
     distinct = list(dict.fromkeys(texts))
     more = len(distinct) - _MOST_VALUES
-    return distinct[:_MOST_VALUES] + [f"{more:,} more"] * (more > 0)
+    if more > 0:
+        return [*distinct[:_MOST_VALUES], f"{more:,} more"]
+    return distinct
 
 
 def _listed(sweep: Sweep, experiments: Sequence[Experiment]) -> list[dict[str, Any]]:
@@ -140,7 +143,8 @@ def _figures(run: SweepRun) -> dict[str, str]:
         return {}
     found = ((name, getattr(result, name)) for name in _FIGURES)
     figures = {_FIGURES[name]: figure_text(name, float(x)) for name, x in found if x is not None}
-    for rule, risk in (result.by_rule or {}).items() if len(result.by_rule or ()) > 1 else ():
+    for rule, risk in without_repeats(result.figures).by_rule.items():
+        assert risk is not None
         figures[f'Risk of breaking "{printable(rule)}"'] = figure_text("violation", float(risk))
     for task, own in (result.by_task or {}).items():
         chance = figure_text("safe_success", float(own.safe_success))
