@@ -43,7 +43,7 @@ def without_repeats(figures: Figures[Figure]) -> Figures[Figure]:
     return figures
 
 
-def converted(figures: Figures[Figure], convert: Callable[[Figure], Any]) -> dict[str, Any]:
+def converted(figures: Figures[Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
     """Return each figure that applies under its name, in the form that `convert` gives it."""
     found = {}
     for name in FIGURES:
