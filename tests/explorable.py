@@ -52,12 +52,13 @@ class Corridor(gym.Env):
 
 def shown_after(env, **options):
     """Return, for each action of a `Toss`, the probability of each observation."""
-    world = rw.Explored(env, **options).known_world(rewards=True)
+    source = rw.Explored(env, **options).source(rewards=True)
+    world = source.world
     _, first, successor, probability = world.model.mdp
     found = [Counter() for _ in world.model.action]
     for choice, shown in enumerate(found):
         for at in range(first[choice], first[choice + 1]):
-            shown[world.observe(successor[at])] += probability[at]
+            shown[source.observe(successor[at])] += probability[at]
     return list(map(dict, found))
 
 

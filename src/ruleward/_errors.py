@@ -14,6 +14,10 @@ class InputError(RulewardError):
     """An argument, formula, machine, map or file is malformed."""
 
 
+class OutsideSpaceError(InputError):
+    """A counter is larger than an observation can show. The configuration may never be reached."""
+
+
 class LimitError(RulewardError):
     """The work would pass one of ``ruleward.limits``, or cannot reach the tolerance within them."""
 

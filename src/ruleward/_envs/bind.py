@@ -1,27 +1,30 @@
 """Reading a Binding from a stack of Gymnasium wrappers, so that none of them is ever skipped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ruleward._arrays import Indices
 from ruleward._envs.binding import Binding
 from ruleward._envs.shielding import Shielding, broken_promise
 from ruleward._envs.steering import Steering
 from ruleward._envs.tracking import Tracking
-from ruleward._errors import NotExactError
+from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.reading import (
     UnexplorableError,
-    read_world,
+    extended_world,
+    read_source,
     replay_world,
-    unknown_wrapper,
 )
 from ruleward._extract.checks.shielded_replay import replay_shielded
 from ruleward._extract.checks.trials import may_step_freely, under_shield
 from ruleward._extract.gym.adapting import (
     Env,
+    Masks,
     as_env,
     foreign_masks,
     innermost,
@@ -29,14 +32,16 @@ from ruleward._extract.gym.adapting import (
     masks_of,
     modelled_in,
     time_limit,
+    unknown_wrapper,
     wrappers_of,
 )
 from ruleward._extract.gym.costs import cost_of
 from ruleward._extract.gym.labelled import changes_nothing, labeller_of
-from ruleward._extract.source import KnownWorld
-from ruleward._mdp.model_env import ModelEnv
+from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.sources.kinds import kind_of
+from ruleward._extract.sources.model_source import ModelSource
 from ruleward._ours import is_ours
-from ruleward._product.counter_ranges import Products
+from ruleward._product.problem import Problem
 from ruleward._product.steered import steered
 from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.specification import Specification
@@ -64,11 +69,13 @@ def with_model(binding: Binding) -> Binding:
         return binding
     try:
         with under_shield(binding.shield is not None):
-            model = _read_model(binding)
+            source = _read_source(binding)
     except NotExactError as refusal:
         return replace(binding, model=_with_advice(binding, refusal))
     # Exploring a changed world again may find another time limit.
-    binding = replace(binding, model=model, time_limit=time_limit(binding.env))
+    limit = time_limit(binding.env)
+    problem = Problem(source.world, binding.spec, limit, binding.shield)
+    binding = replace(binding, time_limit=limit, model=problem, known_source=source)
     _check_shield(binding)
     return replayed(binding)
 
@@ -79,9 +86,9 @@ def replayed(binding: Binding) -> Binding:
         return binding
     try:
         if binding.shield and binding.tracker:
-            replay_shielded(binding.env, binding.world, binding.offered_now, binding.tracker)
+            replay_shielded(binding.env, binding.source, binding.offered_now, binding.tracker)
         elif may_step_freely():
-            replay_world(binding.env, binding.world, binding.offered_now, binding.tracker)
+            replay_world(binding.env, binding.source, binding.offered_now, binding.tracker)
     except NotExactError as refusal:
         return replace(binding, model=_with_advice(binding, refusal))
     return binding
@@ -130,26 +137,36 @@ def is_wholly_ours(binding: Binding) -> bool:
         binding.spec.user_functions,
         foreign_masks(masker, innermost(binding.env)),
     )
-    built_in = isinstance(innermost(binding.env), ModelEnv) and not modelled_in(binding.env)
-    return built_in and not any(foreign) and not _is_masked_outside_shield(binding)
+    kind = kind_of(binding.env)
+    if kind is None or not kind.draws_from_model:
+        return False
+    return not any(foreign) and not _is_masked_outside_shield(binding)
 
 
 def shielded(binding: Binding, shield: Shielding) -> Binding:
     """Return the Binding of a shield that has just been made from `binding`."""
-    outer, plain = _read_wrappers(shield), binding.products
-    if outer.spec.hidden:
-        return replace(outer, model=Products(plain.world, outer.spec, outer.shield))
-    if outer.spec.budget is None:
-        return replace(outer, model=plain)
-    return replace(outer, model=Products(plain.world, outer.spec, outer.shield, plain))
+    outer = _read_wrappers(shield)
+    return replace(outer, model=binding.problem.under(shield.shield_table))
 
 
 def with_unseen(binding: Binding, memories: Sequence[Memory]) -> Binding:
     """Return `binding` with more memories, which the agent is not shown. It is only for tables."""
-    spec = binding.spec.adding(*memories)
-    _check_labelled(binding.world, spec)
-    products = Products(binding.world, spec, binding.shield)
-    return replace(binding, spec=spec, model=products)
+    problem = binding.problem.adding(memories)
+    _check_labelled(binding.source, problem.spec)
+    return binding.posing(problem)
+
+
+def world_from(binding: Binding, states: Indices) -> KnownWorld:
+    """Return the model as known on all that `states` can reach, even if no episode gets there."""
+    source = binding.source
+    if source.world.reachable[states].all():
+        return source.world
+    if not source.shows_state:
+        raise InputError("The world has not been explored from there.")
+    if source.untabulated is None:
+        return source.world
+    labelled, masks, as_seen = _labelled_world(binding)
+    return as_seen(extended_world(labelled, source, binding.spec, masks, np.unique(states)))
 
 
 def _read_wrappers(env: Env) -> Binding:
@@ -175,26 +192,36 @@ def _read_wrappers(env: Env) -> Binding:
         masks_of(env),
         tuple(unknown),
         _UNREAD,
+        shield.source if shield else None,
     )
 
 
-def _read_model(binding: Binding) -> Products:
-    for wrapper in binding.unknown_wrappers:
-        raise unknown_wrapper(wrapper)
-    labelled, unshielded = (_inside(binding.env, kind) for kind in (Tracking, Shielding))
-    if isinstance(labelled, Steering):
-        masks = masks_of(labelled.env if labelled.branching > 1 else unshielded)
-        world = steered(read_world(labelled.env, binding.spec, masks), labelled.branching)
-    else:
-        world = read_world(labelled, binding.spec, masks_of(unshielded))
-    _check_labelled(world, binding.spec)
-    return Products(world, binding.spec, binding.shield)
+def _read_source(binding: Binding) -> ModelSource:
+    if binding.unknown_wrappers:
+        raise unknown_wrapper(binding.unknown_wrappers[0])
+    labelled, masks, as_seen = _labelled_world(binding)
+    source = read_source(labelled, binding.spec, masks)
+    source = replace(source, world=as_seen(source.world))
+    _check_labelled(source, binding.spec)
+    return source
 
 
-def _check_labelled(world: KnownWorld, spec: Specification) -> None:
-    if spec.propositions and not world.labelled:
-        lack = "it reports" if world.is_explored else "its table P holds"
-        raise UnexplorableError(f"{lack} no labels, so it needs a label_fn")
+def _labelled_world(
+    binding: Binding,
+) -> tuple[Env, Masks | None, Callable[[KnownWorld], KnownWorld]]:
+    """Return the world with its labels, its masks, and what gives its model as the task sees it."""
+    labelled = _inside(binding.env, Tracking)
+    masks = masks_of(_inside(binding.env, Shielding))
+    if not isinstance(labelled, Steering):
+        return labelled, masks, lambda world: world
+    if labelled.branching > 1:
+        masks = masks_of(labelled.env)
+    return labelled.env, masks, partial(steered, branching=labelled.branching)
+
+
+def _check_labelled(source: ModelSource, spec: Specification) -> None:
+    if spec.propositions and not source.world.labelled:
+        raise UnexplorableError(f"{source.lacking_labels} no labels, so it needs a label_fn")
 
 
 def _inside(env: Env, kind: type) -> Env:

@@ -1,4 +1,4 @@
-"""The Binding: all that learners, solvers and pictures need to know of an environment."""
+"""The Binding: all that ties a Problem to a real environment."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from ruleward import _arguments
-from ruleward._arrays import Array, Floats, Mask
-from ruleward._envs.layout import OutsideSpaceError
+from ruleward._arrays import Floats, Mask
+from ruleward._envs.model_names import check_names
 from ruleward._envs.tracker import Tracker
-from ruleward._errors import InputError, NotExactError
+from ruleward._errors import InputError, NotExactError, OutsideSpaceError
 from ruleward._extract.checks.masks import check_offered
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
@@ -24,17 +24,17 @@ from ruleward._extract.gym.adapting import (
     wrappers_of,
 )
 from ruleward._extract.gym.keys import key_of
-from ruleward._extract.source import KnownWorld
+from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.sources.model_source import ModelSource
 from ruleward._files import located
-from ruleward._limits import limits
 from ruleward._product.counter_ranges import Products
+from ruleward._product.problem import Problem
 from ruleward._product.product import Product
-from ruleward._product.shield_table import ShieldTable, offered
+from ruleward._product.shield_table import ShieldTable
+from ruleward._product.targets import target_of
 from ruleward._spec.memories.specification import Config, Specification
 
 Result = TypeVar("Result")
-Weights = Callable[[Product], Array]
-"""Gives a weight for each choice of a product: a Boolean mask, or a policy's probabilities."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,8 @@ class Binding:
         tracker: The state of its memories in the running episode; None if it has none.
         action_masks: Its outermost ``action_masks`` method, if any, as MaskablePPO would find it.
         unknown_wrappers: The wrappers from the task or the rules outwards whose effect is unknown.
-        model: Its world and that world's products; or else the reason why there is no model.
+        model: Its Problem; or else the reason why there is no model.
+        known_source: The `source`, if there is one.
     """
 
     env: Env
@@ -59,17 +60,23 @@ class Binding:
     tracker: Tracker | None
     action_masks: Masks | None
     unknown_wrappers: tuple[Wrapper, ...]
-    model: Products | NotExactError
+    model: Problem | NotExactError
+    known_source: ModelSource | None
     _keys: dict[Product, list[Hashable]] = field(default_factory=dict, init=False)
 
     @property
     def is_exact(self) -> bool:
         """Whether there is a model."""
-        return isinstance(self.model, Products)
+        return isinstance(self.model, Problem)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """What queries are put to. This refuses if there is no model, or it lacks a name."""
+        check_names(self.env, self._exact)
+        return self._exact
 
     @property
-    def products(self) -> Products:
-        """The products of the world and the memories. This refuses if there is no model."""
+    def _exact(self) -> Problem:
         if isinstance(self.model, NotExactError):
             raise NotExactError(
                 f"This environment has no exact model: {self.model}. Learners still work on it, "
@@ -78,14 +85,32 @@ class Binding:
         return self.model
 
     @property
+    def products(self) -> Products:
+        """The products of the world and the memories. This refuses if there is no model."""
+        return self._exact.products
+
+    @property
     def world(self) -> KnownWorld:
         """The world's model. This refuses if there is none."""
-        return self.products.world
+        return self._exact.world
+
+    @property
+    def source(self) -> ModelSource:
+        """What ties the model to the real world. A shield has one even if no model was read."""
+        if self.known_source is None:
+            raise NotExactError(f"This environment has no exact model: {self.model}.")
+        return self.known_source
+
+    def posing(self, problem: Problem) -> "Binding":
+        """Return this with a variant of its Problem. Real steps do not follow the variant."""
+        if problem is self.model:
+            return self
+        return replace(self, spec=problem.spec, model=problem)
 
     @property
     def partially_observed(self) -> bool:
         """Whether the model has states that share an observation. Optima tell them apart."""
-        return self.is_exact and self.world.shown is not None
+        return self.is_exact and self.source.shown is not None
 
     @property
     def needs_real_steps(self) -> bool:
@@ -95,34 +120,19 @@ class Binding:
     @cached_property
     def by_task(self) -> dict[str, "Binding"]:
         """The Binding of each of several tasks, under its name. They are only for tables."""
-        if self.spec.only_task is not None:
+        if not self.spec.task_names:
             return {}
-        found = {}
-        for task, name in enumerate(self.spec.task_names):
-            spec = replace(self.spec, only_task=task)
-            products = Products(self.world, spec, self.shield)
-            found[name] = replace(self, spec=spec, model=products)
-        return found
+        return {name: self.posing(each) for name, each in self._exact.by_task.items()}
 
     @cached_property
     def folded(self) -> "Binding":
-        """The Binding for figures that no observation bears on: see `Specification.folded`."""
-        if self.spec.folds or not self.spec.many_rules:
-            return self
-        spec = replace(self.spec, folds=True)
-        return replace(self, spec=spec, model=Products(self.world, spec, self.shield))
+        """The Binding of `Problem.folded`."""
+        return self.posing(self._exact.folded)
 
     @property
     def rules_multiply(self) -> bool:
-        """Whether episodes outlast violations of so many rules that the product may not fit.
-
-        Finding out takes many seconds, so work that is optional is better left out.
-        """
-        if 2 ** len(self.spec.many_rules) <= limits.configurations:
-            return False
-        product = self.folded.products.plain.first()
-        met = (product.configs[row] for row in np.unique(product.config))
-        return any(map(product.spec.is_tainted, met))
+        """See `Problem.rules_multiply`."""
+        return self.is_exact and self._exact.rules_multiply
 
     @property
     def levels_multiply(self) -> bool:
@@ -140,7 +150,7 @@ class Binding:
     @property
     def judged_steps(self) -> int | None:
         """The steps that probabilities are about. A never-ending task ignores the time limit."""
-        return None if self.spec.forever else self.time_limit
+        return target_of(self.spec).horizon(self.time_limit)
 
     def horizon(self, max_steps: int | None) -> int | None:
         """Return the smaller of `max_steps` and the time limit."""
@@ -180,28 +190,25 @@ class Binding:
 
     def observations(self, product: Product) -> Iterator[Any]:
         """Yield what the agent is shown in each state."""
-        observe = self.world.observe
+        observe = self.source.observe
         return (self.encode(observe(state), config) for state, config in product.pairs())
 
     def keys(self, product: Product) -> list[Hashable]:
         """Return the key of each of those observations."""
         if product not in self._keys:
-            observe = self.world.observe
+            observe = self.source.observe
             self._keys[product] = [self.key(observe(s), config) for s, config in product.pairs()]
         return self._keys[product]
 
     def allowed_actions(self, states: Any, configs: list[Config], which: Any = 0) -> Mask:
         """Return the actions that are on offer in `states` with ``configs[which]``."""
         if self.shield is None:
-            return offered(self.world, self.spec, states, configs, which)
-        return self.shield.allowed(states, configs, which)
+            return self._exact.allowed_actions(states, configs, which)
+        return self.shield.allowed(states, configs, which)  # This needs no model to have been read.
 
     def allowed(self, product: Product) -> Mask:
         """Return the choices that a policy may make."""
-        if self.shield is None and self.spec.branching == 1:
-            return np.ones(product.mdp.n_choices, np.bool_)
-        allowed = self.allowed_actions(product.world_state, product.configs, product.config)
-        return product.by_choice(allowed)
+        return self._exact.allowed(product)
 
     def weights(self, product: Product, chances: Floats) -> Floats:
         """Return the probability of each choice, given a policy's, (states, actions).
@@ -218,7 +225,7 @@ class Binding:
         stray = chances * ~self.world.model.available[product.world_state]
         for state in np.flatnonzero(stray.any(axis=1) & product.reached(weights > 0))[:1]:
             model, here = self.world.model, int(product.world_state[state])
-            obs = self.encode(self.world.observe(here), product.configs[product.config[state]])
+            obs = self.encode(self.source.observe(here), product.configs[product.config[state]])
             at = f"{obs}, in state {model.name(here)}" if model.names else obs
             action = self.actions.action(stray[state].argmax())
             raise InputError(
@@ -238,5 +245,5 @@ class Binding:
             known = np.flatnonzero(self.allowed_actions(state, [config])).tolist()
         else:
             known = [a for a, taken in enumerate(self.shield.row(state, config)) if a == taken]
-        check_offered(self.world, state, real, known)
+        check_offered(self.source, state, real, known)
         return real

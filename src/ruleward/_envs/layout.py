@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from ruleward import _arguments
 from ruleward._arrays import Array
-from ruleward._errors import InputError
+from ruleward._errors import InputError, OutsideSpaceError
 from ruleward._extract.gym.adapting import copied
 from ruleward._extract.gym.keyed import Keys
 from ruleward._extract.gym.parts import NUMERIC, ends, held_by, leaves, misfit, numbers, too_large
@@ -24,10 +24,6 @@ _ONE_HOT = (spaces.Discrete, spaces.MultiDiscrete)
 _SHORT = 16
 # Saved networks depend on these being sorted among the world's keys. Any other key goes last.
 _SORTED_KEYS = ("machine", "counters", "automaton")
-
-
-class OutsideSpaceError(InputError):
-    """A counter is larger than an observation can show. The configuration may never be reached."""
 
 
 class Layout:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ruleward._arrays import Integers, Mask
 from ruleward._envs.binding import Binding
-from ruleward._envs.layout import OutsideSpaceError
+from ruleward._errors import OutsideSpaceError
 from ruleward._extract.gym.adapting import copied
 from ruleward._mdp import tables
 from ruleward._mdp.sparse import LabelledMDP
@@ -83,6 +83,6 @@ def _labels(binding: Binding, pairs: list[Pair]) -> dict[str, Mask]:
 
 def _shown(binding: Binding, state: int, config: Config) -> Any:
     try:
-        return copied(binding.encode(binding.world.observe(state), config))
+        return copied(binding.encode(binding.source.observe(state), config))
     except OutsideSpaceError:  # A counter is higher than it can get within the time limit.
         return None

@@ -19,7 +19,7 @@ from ruleward._extract.checks.trials import under_shield
 from ruleward._extract.gym.adapting import World, check_order
 from ruleward._extract.gym.specs import Layer
 from ruleward._product.checker import Checker
-from ruleward._product.counter_ranges import Products
+from ruleward._product.problem import Problem
 from ruleward._product.product import Product
 from ruleward._product.queries import reachability_system
 from ruleward._product.shield_table import FORBIDDEN, SHIELDS, Afterwards, Permissions, ShieldTable
@@ -70,17 +70,22 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, max_risk=max_risk, kind=kind)
         with under_shield():
             binding = bind(env)
-        check_order(binding.env, self.ruleward_layer)
-        if binding.tracker is None or not binding.spec.rules:
-            raise InputError("A Shield needs rules. Put a SafetyMonitor inside it, or pass rules=.")
-        product, limit = _finite_product(binding), binding.judged_steps
-        spec, tracked = binding.spec, product.spec
+            check_order(binding.env, self.ruleward_layer)
+            if binding.tracker is None or not binding.spec.rules:
+                raise InputError(
+                    "A Shield needs rules. Put a SafetyMonitor inside it, or pass rules=."
+                )
+            problem = binding.problem
+        product = _finite_product(problem)
+        limit = problem.judged_steps
+        spec = problem.spec
+        tracked = product.spec
         synthesise = partial(
             widest_mask if kind == "mask" else _budget, steps=limit, max_risk=max_risk
         )
-        if tracked.task and binding.by_task:  # The user may pick any, so each must meet the bound.
-            products = binding.for_each_task(_finite_product)
-            found = binding.for_each_task(lambda each: synthesise(_finite_product(each)))
+        if tracked.task and problem.by_task:  # The user may pick any, so each must meet the bound.
+            products = problem.for_each_task(_finite_product)
+            found = problem.for_each_task(lambda each: synthesise(_finite_product(each)))
             permissions = _joined(product, products, [own for own, _ in found])
             self.risk = _largest([risk for _, risk in found])
         else:
@@ -89,19 +94,19 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
             n_levels = permissions.next_level.shape[2]
             spec = spec.adding(BudgetMemory(n_levels, permissions.first_levels))
         permissions = _without_idle_steering(product, permissions)
-        table = ShieldTable(binding.world, limit, spec, tracked, product.index, permissions)
+        table = ShieldTable(problem.world, limit, spec, tracked, product.index, permissions)
         if self.risk.high > 0 and max_risk < 1 and outlasts_violation(product):
-            table = _guarding_afterwards(table, binding, product, max_risk)
-        super().__init__(binding.env, binding.tracker, table)
-        after = replayed(shielded(binding, self))
-        after.products  # noqa: B018  This refuses if allowed steps have differed from the model.
+            table = _guarding_afterwards(table, problem, product, max_risk)
+        super().__init__(binding.env, binding.tracker, table, binding.source)
+        # This refuses if allowed steps have differed from the model.
+        after = replayed(shielded(binding, self)).problem
         if tracked.task is not binding.spec.task:  # Left out, it may end episodes sooner.
             self.risk = Bounds(0.0, self.risk.high)
         elif permissions.budgets is not None and is_quick(after):
             with suppress(LimitError):  # The worst case within the time limit may be lower still.
                 worst = _largest(after.for_each_task(lambda p: Checker(p).probability("violation")))
                 self.risk = Bounds(min(worst.low, self.risk.high), min(worst.high, self.risk.high))
-        for name, before in (binding.by_task or {"": binding}).items() if spec.task else ():
+        for name, before in (problem.by_task or {"": problem}).items() if spec.task else ():
             if warning := harm_to_task(before, after.by_task.get(name, after), max_risk):
                 warnings.warn(f"Task {name!r}: {warning}" if name else warning, stacklevel=2)
 
@@ -119,7 +124,7 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
 
 def best_success(binding: Binding) -> Bounds | None:
     """Return the best chance of completing the task, or None if there is no task."""
-    return Checker(binding).probability("success") if binding.spec.task else None
+    return Checker(binding.problem).probability("success") if binding.spec.task else None
 
 
 def _budget(product: Product, steps: int | None, max_risk: float) -> tuple[Permissions, Bounds]:
@@ -138,13 +143,12 @@ def _budget(product: Product, steps: int | None, max_risk: float) -> tuple[Permi
 
 
 def _guarding_afterwards(
-    table: ShieldTable, binding: Binding, product: Product, max_risk: float
+    table: ShieldTable, problem: Problem, product: Product, max_risk: float
 ) -> ShieldTable:
     """Return `table`, which was made for `product`, with what it allows after a violation."""
-    of_states = binding.world.model.starts.labels is not None
+    of_states = problem.world.model.starts.labels is not None
     spec = restarting(product.spec, of_states=of_states)
-    products = Products(binding.world, spec)
-    later = _finite_product(replace(binding, spec=spec, model=products))
+    later = _finite_product(replace(problem, spec=spec))
     violated_starts = product.table.violated_at_start()[: len(later.start)]
     second = permissions_afterwards(
         later, violated_starts, table.time_limit, max_risk, table.n_levels
@@ -157,7 +161,7 @@ def _guarding_afterwards(
     )
     if first.budgets is not None and second.budgets is not None:
         both = both._replace(budgets=np.concatenate([first.budgets, second.budgets]))
-    hidden = hidden_memories(binding.spec, of_states=of_states)
+    hidden = hidden_memories(problem.spec, of_states=of_states)
     return replace(
         table,
         spec=table.spec.adding(*hidden),
@@ -208,19 +212,20 @@ def _without_idle_steering(product: Product, permissions: Permissions) -> Permis
     return permissions._replace(next_level=next_level, fallback=fallback)
 
 
-def _finite_product(binding: Binding) -> Product:
+def _finite_product(problem: Problem) -> Product:
     """Return a product with no states left out.
 
     Where counters have no bound, the task is left out. All that it does to risk is to end episodes
     early, so a promise made without it holds with it.
     """
-    binding, task = binding.folded, binding.spec.task
+    problem = problem.folded
+    task = problem.spec.task
     bounded = task is None or None not in task.sizes(None)
     try:
-        for product in islice(binding.products, None if bounded else _RANGES_TRIED):
+        for product in islice(problem.products, None if bounded else _RANGES_TRIED):
             if not product.truncated:
                 return product
     except LimitError:
         if bounded:
             raise
-    return Products(binding.world, binding.spec.without(task)).first()
+    return replace(problem, spec=problem.spec.without(task)).products.first()

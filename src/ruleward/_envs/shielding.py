@@ -12,13 +12,14 @@ from ruleward._envs.layout import Layout
 from ruleward._envs.tracker import Tracker
 from ruleward._envs.tracking import Row, Rows
 from ruleward._errors import NotExactError
-from ruleward._extract.checks.comparison import Comparison, MismatchError
+from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.masks import check_offered
 from ruleward._extract.checks.randomness import global_states
 from ruleward._extract.gym.actions import Actions
-from ruleward._extract.gym.adapting import Env, innermost, masks_of, offered_actions
-from ruleward._extract.source import KnownWorld
-from ruleward._mdp.model_env import EPISODE_OVER, ModelEnv, plain_seed
+from ruleward._extract.gym.adapting import Env, masks_of, offered_actions
+from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.sources.model_source import ModelSource
+from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
 from ruleward._product.shield_table import ShieldTable, offered
 from ruleward._restorable import Restorable
 from ruleward._spec.logic.labels import NO_LABELS
@@ -42,19 +43,19 @@ class Watch(Restorable):
     Rewards are not compared, as the promise does not rest on them.
     """
 
-    def __init__(self, env: Env, table: ShieldTable, tracker: Tracker) -> None:
+    def __init__(self, env: Env, table: ShieldTable, source: ModelSource, tracker: Tracker) -> None:
         self._table, self._tracker, self._masks = table, tracker, masks_of(env)
-        self._comparison = Comparison(table.world, rewards=False)
+        self._source = source
+        self._comparison = source.comparison(rewards=False)
         self._steps, self._counted, self._next_test = 0, 0, _FIRST_RATE_TEST
         self._seeds: set[int] = set()  # And the states from which a global generator was drawn.
         self._globals: tuple[int, ...] = ()
-        world = innermost(env)
-        self._built_in = (world, world.labelled_mdp) if isinstance(world, ModelEnv) else None
+        self._live_model = source.live_model()
 
     def start(self, info: dict[str, Any], seed: int | None) -> None:
         """Compare a reset, which was given `seed`."""
         self._steps = 0
-        self._globals = () if self._built_in else global_states()
+        self._globals = () if self._live_model else global_states()
         # The same seed, given to reset or to a global generator, repeats the same draws, which
         # would look like wrong odds.
         repeated = not self._seeds.isdisjoint((seed, *self._globals))
@@ -79,7 +80,7 @@ class Watch(Restorable):
             self._seeds.update(set(self._globals).difference(global_states()))
         try:
             self._comparison.step(self._tracker.transition)
-            if self._counted >= self._next_test and not self._built_in:
+            if self._counted >= self._next_test and not self._live_model:
                 self._next_test += self._next_test // 2
                 self._comparison.check_frequencies()
             if not over:
@@ -90,21 +91,22 @@ class Watch(Restorable):
             raise broken_promise(f"at step {self._steps:,} of the episode, {error}") from None
 
     def _compare_model(self) -> None:
-        """A built-in world draws from its arrays, which change only between episodes."""
-        if self._built_in:
-            world, before = self._built_in
-            if (now := world.labelled_mdp) is not before:
-                if not KnownWorld(before).same_risks(KnownWorld(now)):
-                    raise MismatchError("the world has been rebuilt with other transitions")
-                self._built_in = world, now
+        """Compare the arrays that the world draws from, if any. They change between episodes."""
+        before = self._live_model
+        now = self._source.live_model()
+        if before is None or now is None or now is before:
+            return
+        if not KnownWorld(before).same_risks(KnownWorld(now)):
+            raise MismatchError("the world has been rebuilt with other transitions")
+        self._live_model = now
 
     def _compare_masks(self) -> None:
         if self._masks is not None:
             world = self._table.world
-            state = world.locate(self._tracker.world_obs)
+            state = self._source.locate(self._tracker.world_obs)
             real = offered_actions(self._masks, world.model.n_actions)
             known = offered(world, self._tracker.spec, state, [self._tracker.config])
-            check_offered(world, state, real, np.flatnonzero(known).tolist())
+            check_offered(self._source, state, real, np.flatnonzero(known).tolist())
 
 
 class _Hiding(Layout):
@@ -139,8 +141,9 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     ruleward_layer = "shield"
 
-    def __init__(self, env: Env, tracker: Tracker, table: ShieldTable) -> None:
+    def __init__(self, env: Env, tracker: Tracker, table: ShieldTable, source: ModelSource) -> None:
         super().__init__(env)
+        self.source = source
         self.shield_table, self._tracker = table, tracker
         self.own_tracker = None
         spec, layout = table.spec, tracker.layout
@@ -151,7 +154,7 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
             layout = _Hiding(layout, spec)
         if spec.budget or spec.hidden:
             self.own_tracker = Tracker(spec, layout, tracker.alternatives, tracker)
-        self._watch = Watch(env, table, tracker)
+        self._watch = Watch(env, table, source, tracker)
         self._actions = Actions.of(env.action_space)
         self._taken: list[int] = []  # For each action, the index of that which is taken now.
 
@@ -186,10 +189,9 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         obs, reward, terminated, truncated, info = self.env.step(real)
         self._taken = []  # After a difference, nothing is known to be allowed.
         self._watch.step(over=terminated or truncated)
-        table = self.shield_table
         if own := self.own_tracker:
             own.previous_config, own.world_step = own.config, self._tracker.world_step
-            obs = self._show(own, self._moved(table.world.left(left), own.config, taken))
+            obs = self._show(own, self._moved(self.source.left(left), own.config, taken))
         info = self._arrive(info, {"replaced": taken != asked, "action": real})
         if isinstance(rows := info.get("counterfactual"), Rows):
             replays = tuple(self._replays(rows, asked, taken))
@@ -214,7 +216,7 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _replays(self, rows: Rows, asked: int, taken: int) -> Iterator[Row]:
         """Yield the rows in which the shield would have turned `asked` into the same step."""
         table, step = self.shield_table, self._tracker.transition
-        state, own = table.world.left(step.obs), self.own_tracker
+        state, own = self.source.left(step.obs), self.own_tracker
         for row in rows.rows:
             config, n_inner = row.config, len(row.config)
             if own:
@@ -231,7 +233,7 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _arrive(self, info: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
         """Look up what is allowed next; return `info` with the shield's entries."""
         table, tracker = self.shield_table, self.own_tracker or self._tracker
-        self._taken = table.row(table.world.locate(tracker.world_obs), tracker.config)
+        self._taken = table.row(self.source.locate(tracker.world_obs), tracker.config)
         info = {**info, "shield": report}
         if np.shape(advice := info.get("action_mask", ())) == (len(self._taken),):
             narrowed = np.asarray(advice) * self.action_masks()  # This keeps its dtype.

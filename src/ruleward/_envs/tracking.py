@@ -12,11 +12,11 @@ from numpy import ndarray
 
 from ruleward._arrays import Mask
 from ruleward._envs.goals import penalised_reward
-from ruleward._envs.layout import OutsideSpaceError, layout_for
+from ruleward._envs.layout import layout_for
 from ruleward._envs.statistics import statistics_for
 from ruleward._envs.steering import Steering
 from ruleward._envs.tracker import Tracker
-from ruleward._errors import InputError
+from ruleward._errors import InputError, OutsideSpaceError
 from ruleward._extract.checks.reading import known_propositions
 from ruleward._extract.gym.adapting import (
     Env,

@@ -17,7 +17,6 @@ from ruleward._experiments.result import (
 )
 from ruleward._experiments.sections import CheckSection
 from ruleward._product.checker import Checker
-from ruleward._product.counter_ranges import Products
 from ruleward._product.queries import TOLERANCE
 from ruleward._product.targets import target_of
 from ruleward._verify.certificate import Certificate
@@ -113,7 +112,7 @@ def _return(binding: Binding, agent: Any, gamma: float) -> Interval | None:
     """Return the discounted return of one episode. `verify` has replayed the policy already."""
     table = PolicyTable(agent, binding, replay=False)
     with suppress(LimitError):
-        return _interval(Checker(binding).value(table, gamma, binding.time_limit))
+        return _interval(Checker(binding.problem).value(table, gamma, binding.time_limit))
     return None
 
 
@@ -121,8 +120,7 @@ def _unpenalised(binding: Binding) -> Binding:
     if not binding.spec.penalty:
         return binding
     spec = replace(binding.spec, penalty=0.0)
-    products = Products(binding.world, spec, binding.shield)
-    return replace(binding, spec=spec, model=products)
+    return binding.posing(replace(binding.problem, spec=spec))
 
 
 def shield_figures(binding: Binding, unshielded: Binding, max_risk: float) -> ShieldResult:

@@ -21,6 +21,7 @@ from ruleward._learn.checkpoints import Checkpoint, Checkpoints, Recorder
 from ruleward._learn.knowledge import MODEL_BASED, Knowledge
 from ruleward._learn.td import updates
 from ruleward._limits import limits
+from ruleward._product.problem import Problem
 from ruleward._product.shields.lost_success import bars_task
 from ruleward._spec.logic.labels import Labels
 from ruleward._verify.frontier import check_counted
@@ -99,7 +100,7 @@ class Agent(TabularPolicy):
 
     def _advice(self, binding: Binding) -> str:
         """Return what may help a learner that has seen no reward."""
-        if bars_task(binding):
+        if isinstance(binding.model, Problem) and bars_task(binding.model):
             return (
                 "The shield bars the task: it leaves little or no chance of completing it, so no "
                 "training can help. Raise max_risk, or change the rules."

@@ -24,11 +24,13 @@ class Aliasing:
     """
 
     def __init__(self, binding: Binding) -> None:
-        self._binding, self._world = binding, (binding.shield or binding).world
+        self._binding = binding
+        self._source = binding.source
+        self._world = self._source.world
         self.first: Indices | None = None
         self._by_key: dict[Hashable, int] = {}
-        if self._world.is_explored:
-            keys = map(key_of, map(self._world.observe, range(self._world.model.n_states)))
+        if not self._source.shows_state:
+            keys = map(key_of, map(self._source.observe, range(self._world.model.n_states)))
             self.first = indices([self._by_key.setdefault(key, s) for s, key in enumerate(keys)])
             self._members = np.argsort(self.first, kind="stable")
             self._sizes = np.bincount(self.first, minlength=len(self.first))
@@ -37,7 +39,7 @@ class Aliasing:
     def states_at(self, world_obs: Any) -> Indices:
         """Return the states that give an observation, which need not be the latest."""
         if self.first is None:
-            return indices([self._world.locate(world_obs)])
+            return indices([self._source.locate(world_obs)])
         if (first := self._by_key.get(key_of(world_obs))) is None:
             return indices([])  # The agent remembers it from another world.
         return indices(self._members[self._offsets[first] :][: self._sizes[first]])
@@ -75,7 +77,7 @@ class Aliasing:
     @property
     def hides_masks(self) -> bool:
         """Whether only ``action_masks()`` tells the actions, and no shield replaces the others."""
-        if self._binding.shield or self._world.shown is None:
+        if self._binding.shield or self._source.shown is None:
             return False
         acting = np.flatnonzero(self._world.acting)
         return not np.array_equal(self.allowed(acting, [()]), self._world.model.available[acting])

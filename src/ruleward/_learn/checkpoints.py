@@ -46,9 +46,10 @@ class Recorder:
         self, checkpoints: Checkpoints, binding: Binding, policy: TabularPolicy, gamma: float
     ) -> None:
         try:
-            self._checker = Checker(binding)
+            self._checker = Checker(binding.problem)
         except NotExactError as error:
             raise NotExactError(f"checkpoints are exact, so leave them out here. {error}") from None
+        self._binding = binding
         self._policy, self._gamma = policy, gamma
         self._every, self._listed = 0, []
         if isinstance(checkpoints, Iterable) and not isinstance(checkpoints, str):
@@ -68,7 +69,7 @@ class Recorder:
     def take(self, steps: int, violations: int) -> list[Checkpoint]:
         """Return the checkpoint. If it cannot be had, warn and take no more: learning goes on."""
         try:
-            table = PolicyTable(self._policy, self._checker.problem, replay=False)
+            table = PolicyTable(self._policy, self._binding, replay=False)
             found = certify(self._checker, table, self._gamma, brief=True)
         except RulewardError as error:
             warnings.warn(f"The learning curve stops at step {steps:,}: {error}", stacklevel=2)

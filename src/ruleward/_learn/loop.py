@@ -94,7 +94,7 @@ class Loop:
         """
         binding, table = self._binding, self._knowledge.table
         allowed = self._aliasing.allowed(states, configs, which)
-        observe = (binding.shield or binding).world.observe
+        observe = binding.source.observe
         for at in np.flatnonzero(~allowed.all(axis=1)).tolist():
             config = configs[which[at]]
             if (key := binding.key(observe(int(states[at])), config)) is not None:

@@ -228,7 +228,7 @@ class TemporalDifferenceLoop(SteppingLoop):
                 ended = bool(move.ended or step.terminated)
                 self._update_levels(step, (config, move.config), offered, terms, ended, -1)
                 continue
-            if shield and shield.row(shield.world.left(step.obs), config)[action] != action:
+            if shield and shield.row(binding.source.left(step.obs), config)[action] != action:
                 continue
             key, next_key = binding.key(step.obs, config), binding.key(step.next_obs, move.config)
             if key is None or next_key is None:
@@ -254,12 +254,12 @@ class TemporalDifferenceLoop(SteppingLoop):
     ) -> None:
         """Call `updates.update_levels` for the latest step, between two configurations."""
         assert self._budget is not None
-        (config, next_config), (reward, discount), world = configs, terms, self._budget.world
+        (config, next_config), (reward, discount), source = configs, terms, self._binding.source
         here = there = self._at_each_level(
-            world.left(step.obs), step.obs, config, self._offered_before
+            source.left(step.obs), step.obs, config, self._offered_before
         )
         if not ended:
-            reached = world.locate(step.next_obs)
+            reached = source.locate(step.next_obs)
             there = self._at_each_level(reached, step.next_obs, next_config, offered)
         if here and there:
             rule = self._td.algorithm, discount, self._alpha, self._epsilon

@@ -1,1 +1,1 @@
-"""The Binding that is read from a stack of wrappers, its product MDP, and queries about that."""
+"""The Problem, its product MDP, and queries about that."""

@@ -1,13 +1,12 @@
-"""The model checker: figures about a Binding, each an interval that contains the true value."""
+"""The model checker: figures about a Problem, each an interval that contains the true value."""
 
 from collections.abc import Callable
 from functools import partial
 
 from ruleward import _arguments
 from ruleward._arrays import Array, Indices
-from ruleward._envs.binding import Binding, Weights
-from ruleward._envs.model_names import check_names
 from ruleward._errors import InputError
+from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import Product
 from ruleward._product.queries import (
     TOLERANCE,
@@ -39,11 +38,10 @@ class Checker:
 
     product: Product
 
-    def __init__(self, problem: Binding, tolerance: float = TOLERANCE) -> None:
+    def __init__(self, problem: Problem, tolerance: float = TOLERANCE) -> None:
         self.tolerance = checked_tolerance(tolerance)
         self.problem, self._folded = problem, problem.folded
         self._products = self._folded.products
-        check_names(problem)
         self._reached: Reached | None = None
 
     def value(self, weights: Weights, gamma: float, steps: int | None = None) -> Bounds:

@@ -1,4 +1,4 @@
-"""A Binding as a constrained MDP: the return of one episode against its risk or its cost."""
+"""A Problem as a constrained MDP: the return of one episode against its risk or its cost."""
 
 from functools import partial
 from typing import NamedTuple
@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Mask
-from ruleward._envs.bind import with_unseen
-from ruleward._envs.binding import Binding
 from ruleward._errors import InputError
 from ruleward._limits import limits
 from ruleward._product.acceptance import accepting_components
+from ruleward._product.problem import Problem
 from ruleward._product.product import Product
 from ruleward._product.queries import reachability_system, reward_system
 from ruleward._solvers.bounds import NEGLIGIBLE, Precision
@@ -58,17 +57,17 @@ class ConstrainedMDP(NamedTuple):
         return self.product.by_action(weights)
 
 
-def against_cost(problem: Binding) -> ConstrainedMDP:
+def against_cost(problem: Problem) -> ConstrainedMDP:
     """Return the rewards against the costs."""
     product, allowed = _whole_product(problem)
     costs = reward_system(product, allowed, quantity="cost")
     return ConstrainedMDP(product, allowed, reward_system(product, allowed), costs)
 
 
-def against_risk(problem: Binding) -> ConstrainedMDP:
+def against_risk(problem: Problem) -> ConstrainedMDP:
     """Return the rewards against a cost of 1 at the first violation. Rewards go on after it."""
     flags = [FirstViolation(rule) for rule in problem.spec.rules if rule.can_recover]
-    product, allowed = _whole_product(with_unseen(problem, flags) if flags else problem)
+    product, allowed = _whole_product(problem.adding(flags) if flags else problem)
     spec, violated = product.spec, product.table.violated.ravel()
     by_config = [
         bool(spec.violated_rules(config))
@@ -84,7 +83,7 @@ def against_risk(problem: Binding) -> ConstrainedMDP:
     return ConstrainedMDP(product, allowed, reward_system(product, allowed), costs)
 
 
-def safe_success_tradeoff(problem: Binding, tolerance: float) -> Tradeoff:
+def safe_success_tradeoff(problem: Problem, tolerance: float) -> Tradeoff:
     """Return the search for the best safe success at each bound on risk."""
     product, allowed = _whole_product(problem)
     # A task's end ends the episode, so both systems stop at the same outcomes.
@@ -98,7 +97,7 @@ def safe_success_tradeoff(problem: Binding, tolerance: float) -> Tradeoff:
     return found.tradeoff(1.0, problem.judged_steps, tolerance, "max_risk")
 
 
-def check_horizon(problem: Binding, gamma: float) -> None:
+def check_horizon(problem: Problem, gamma: float) -> None:
     """Refuse a discount with no time limit. The best policy would then need an endless clock."""
     if problem.time_limit is None and gamma < 1:
         raise InputError(
@@ -106,7 +105,7 @@ def check_horizon(problem: Binding, gamma: float) -> None:
         )
 
 
-def _whole_product(problem: Binding) -> tuple[Product, Mask]:
+def _whole_product(problem: Problem) -> tuple[Product, Mask]:
     """Return a product beyond whose counters no episode can get, and its allowed choices."""
     for product in problem.folded.products:
         allowed, steps = problem.allowed(product), problem.time_limit

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ruleward._errors import LimitError
-from ruleward._extract.source import KnownWorld, past_the_limit
+from ruleward._extract.known_world import KnownWorld, past_the_limit
 from ruleward._limits import limits
 from ruleward._mdp.sparse import MDP
 from ruleward._product.levels import with_levels

@@ -14,10 +14,10 @@ import numpy as np
 import scipy
 
 from ruleward._arrays import Floats
-from ruleward._envs.binding import Binding, Weights
 from ruleward._errors import LimitError
 from ruleward._limits import limits
 from ruleward._product.counter_ranges import FIRST_RANGE
+from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import BEYOND, Product, build_product
 from ruleward._product.queries import reward_system
 from ruleward._product.transitions import TransitionTable
@@ -32,7 +32,7 @@ _LOOK_AHEAD = 300  # The steps over which the chance of entering a configuration
 class Reached:
     """Ever larger parts of the product of `problem`, for the policy with these `weights`."""
 
-    def __init__(self, problem: Binding, weights: Weights) -> None:
+    def __init__(self, problem: Problem, weights: Weights) -> None:
         self.weights, self._problem = weights, problem
         self._spec = problem.spec.without_budget
         self._table = TransitionTable(self._spec, problem.world)

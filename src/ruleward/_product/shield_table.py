@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Integers, Levels, Mask
-from ruleward._extract.source import KnownWorld
+from ruleward._extract.known_world import KnownWorld
 from ruleward._mdp.pairs import PairIndex
 from ruleward._spec.memories.specification import Config, Specification
 

@@ -1,14 +1,12 @@
 """A world's model as a never-ending task sees it through the `Steering` wrapper."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from ruleward._arrays import Indices, indices, offsets_of
+from ruleward._arrays import indices, offsets_of
 from ruleward._errors import NotExactError
-from ruleward._extract.source import KnownWorld, past_the_limit
+from ruleward._extract.known_world import KnownWorld, past_the_limit
 from ruleward._mdp.sparse import MDP, Events
 from ruleward._spec.logic.labels import Labels
 from ruleward._spec.machines.forks import signals
@@ -52,11 +50,4 @@ def steered(world: KnownWorld, branching: int) -> KnownWorld:
         event=indices(model.event[outcomes] + len(events.reward) * way.repeat(sizes)),
         events=Events(reward, ended, indices(label), tuple(numbers)),
     )
-    extend = world.extend and partial(_extended, world.extend, branching)
-    return replace(world, model=model, extend=extend)
-
-
-def _extended(
-    extend: Callable[[Indices], KnownWorld], branching: int, states: Indices
-) -> KnownWorld:
-    return steered(extend(states), branching)
+    return replace(world, model=model)

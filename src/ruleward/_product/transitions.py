@@ -6,7 +6,7 @@ import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask, indices, with_room
 from ruleward._errors import LimitError, NotExactError
-from ruleward._extract.source import KnownWorld
+from ruleward._extract.known_world import KnownWorld
 from ruleward._limits import limits
 from ruleward._spec.machines.edges import NegativeCounterError
 from ruleward._spec.memories.memory import Memory

@@ -42,7 +42,7 @@ def played(
             taken = moment.info["shield"]["action"] if binding.shield else moment.action
             move = move_of(scene, moment.action, taken, frames[-1].board, board)
         world_obs = tracker.world_obs if tracker else moment.obs
-        shown = binding.world.user_state(binding.world.locate(world_obs)) if named else world_obs
+        shown = binding.source.user_state(binding.source.locate(world_obs)) if named else world_obs
         seen = "" if scene else brief(shown)
         cost += moment.info["cost"] if binding.spec.cost else 0.0
         labels = _names(moment.info.get("labels", ()))
@@ -57,11 +57,11 @@ def played(
 def retraced(run: Sequence[RunStep], binding: Binding, scene: Scene | None) -> list[Frame]:
     """Return the frames of a violating run that has at least one step."""
 
-    observe, priced, cost = binding.world.observe, binding.spec.cost, 0.0
+    observe, priced, cost = binding.source.observe, binding.spec.cost, 0.0
 
     def frame(state: int, config: Config) -> Frame:
         gauges = gauges_of(binding, observe(state), config, cost, state)
-        seen = "" if scene else brief(binding.world.user_state(state))
+        seen = "" if scene else brief(binding.source.user_state(state))
         return Frame(scene.board_in_model(state) if scene else None, config, gauges, seen)
 
     frames = [frame(*run[0].places[0])]

@@ -113,10 +113,10 @@ def measured(frontier: Frontier, binding: Binding, table: PolicyTable) -> Point:
         is_risk = frontier.against == "risk"
         return float(checker.probability("violation", own) if is_risk else checker.cost(own))
 
-    whole = Checker(binding)
+    whole = Checker(binding.problem)
     earned = without_noise(float(whole.value(table, frontier.gamma, binding.time_limit)))
     each_task = [
-        spent(Checker(each), PolicyTable(table.policy, each, replay=False))
+        spent(Checker(each.problem), PolicyTable(table.policy, each, replay=False))
         for each in binding.by_task.values()
     ]
     return max(each_task) if each_task else spent(whole, table), earned

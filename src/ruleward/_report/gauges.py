@@ -20,7 +20,7 @@ def gauges_of(
     found = {}
     if shield and shield.permissions.budgets is not None:
         left = shield.budget_left(
-            shield.world.locate(world_obs) if state is None else state, config
+            binding.source.locate(world_obs) if state is None else state, config
         )
         gone = left is None or spec.violated_rules(config)
         found["Budget left"] = "" if gone else percent(min(left or 0.0, 1.0), "up", 3)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask, indices
-from ruleward._envs.binding import Binding, Weights
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError
+from ruleward._product.problem import Weights
 from ruleward._product.product import Product
 from ruleward._product.transitions import TransitionTable
 from ruleward._report.scene import Scene

@@ -11,12 +11,13 @@ from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 from ruleward._arrays import Indices, indices
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, NotExactError
-from ruleward._extract.checks.reading import read_world
+from ruleward._extract.checks.reading import read_source
 from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, innermost, masks_of, wrappers_of
 from ruleward._extract.gym.labelled import Labelled, labeller_of
-from ruleward._extract.source import KnownWorld
+from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.sources.model_source import ModelSource
 from ruleward._spec.logic.labels import NO_LABELS, Labels
 from ruleward._spec.machines.edges import NegativeCounterError
 from ruleward._spec.machines.forks import without_signals
@@ -81,7 +82,7 @@ def scene_of(binding: Binding) -> Scene | None:
     else:
         return None
     if binding.is_exact:
-        scene = replace(scene, _own=_own_states(binding.env, binding.world))
+        scene = replace(scene, _own=_own_states(binding.env, binding.source))
     own, legend = scene.board, scene.board(start).legend
     if labeller_of(binding.env) is not None:
         legend = _reported(binding, own)
@@ -89,14 +90,14 @@ def scene_of(binding: Binding) -> Scene | None:
     return replace(scene, board=lambda s: own(s)._replace(legend=legend), hazards=hazards)
 
 
-def _own_states(env: Env, world: KnownWorld) -> Indices | None:
+def _own_states(env: Env, source: ModelSource) -> Indices | None:
     """Return the grid's own number for each state of an explored model; None for any other."""
-    if not world.is_explored:
+    if source.shows_state:
         return None
     found, grid = [], innermost(env)
     with restoring(env):
-        for state in range(world.model.n_states):
-            world.place(grid, state)
+        for state in range(source.world.model.n_states):
+            source.place(state)
             found.append(vars(grid)["s"])
     return indices(found)
 
@@ -105,20 +106,20 @@ def _reported(binding: Binding, board: Callable[[int], Board]) -> dict[str, Labe
     """Return for each character the labels that every move onto it reports, if known."""
     labelled = next(w for w in wrappers_of(binding.env) if isinstance(w, Labelled) and w.labeller)
     try:  # A legend needs no proof, so an unchecked table will do.
-        world = (
-            binding.world
-            if binding.is_exact
-            else read_world(labelled, Specification(), masks_of(labelled), checked=False)
-        )
+        if binding.is_exact:
+            source = binding.source
+        else:
+            source = read_source(labelled, Specification(), masks_of(labelled), checked=False)
     except NotExactError:
         return {}
+    world = source.world
     model, mdp, events = world.model, world.model.mdp, world.model.events
     moves = model.reachable_outcomes & (mdp.choice_states()[mdp.outcome_choices()] != mdp.successor)
     kinds = len(events.label_sets)
     # One integer for each pair of successor and label set, so that np.unique can find the pairs.
     arrivals = mdp.successor[moves].astype(np.int64) * kinds
     legend: dict[str, Labels] = {}
-    own = _own_states(binding.env, world)
+    own = _own_states(binding.env, source)
     for arrival in np.unique(arrivals + events.label[model.event[moves]]).tolist():
         state, label = divmod(arrival, kinds)
         seen = board(state if own is None else int(own[state]))

@@ -7,9 +7,10 @@ import numpy as np
 import scipy  # It imports its subpackages on first use.
 
 from ruleward._arrays import Floats
-from ruleward._envs.binding import Binding, Weights
+from ruleward._envs.binding import Binding
 from ruleward._errors import InputError
 from ruleward._product.checker import Checker
+from ruleward._product.problem import Weights
 from ruleward._product.product import Product
 from ruleward._product.queries import reachability_system, reward_system
 from ruleward._product.targets import target_of
@@ -46,7 +47,7 @@ def value_shading(binding: Binding, weights: Weights, gamma: float | None) -> Sh
         return Shading(product)
     steps = (binding.time_limit or _LONG_RUN) if gamma == 1 or clock else None
     if product.truncated:  # Track the counters as far as they matter.
-        checker = Checker(binding)
+        checker = Checker(binding.problem)
         checker.value(weights, gamma, steps)
         product = checker.product
     system = reward_system(product, weights(product)).from_everywhere()
@@ -71,7 +72,7 @@ def risk_shading(binding: Binding, weights: Weights) -> Shading:
     product = binding.products.first()
     steps = binding.judged_steps
     if product.truncated:
-        checker = Checker(binding)
+        checker = Checker(binding.problem)
         checker.probability("violation", weights)
         product = checker.product
     # Where a counter leaves the range tracked, the worst is assumed.

@@ -51,7 +51,7 @@ def verify(
     """
     gamma = _arguments.fraction("gamma", gamma)
     binding = bind(env)
-    checker = Checker(binding, tolerance)
+    checker = Checker(binding.problem, tolerance)
     cost = binding.spec.cost
     if cost and cost.from_info:
         warnings.warn(f"The certificate's cost is None. {NO_EXACT_COST}", stacklevel=2)
@@ -64,7 +64,7 @@ def verify(
     found = _judged(checker, PolicyTable(policy, binding), gamma, dfas)
     by_task = {
         name: _judged(
-            Checker(each, tolerance), PolicyTable(policy, each, replay=False), gamma, dfas
+            Checker(each.problem, tolerance), PolicyTable(policy, each, replay=False), gamma, dfas
         )
         for name, each in binding.by_task.items()
     }
@@ -77,11 +77,11 @@ def _judged(
     """Return a whole certificate, in which the `unseen` rules count too."""
     if not unseen:
         return certify(checker, table, gamma)
-    judged = with_unseen(checker.problem, [RuleMemory(dfa) for dfa in unseen])
+    judged = with_unseen(table.binding, [RuleMemory(dfa) for dfa in unseen])
     found = certify(checker, table, gamma, brief=True)
     # The policy has just been replayed, and sees the same observations here.
     again = PolicyTable(table.policy, judged, replay=False)
-    safety = _safety(Checker(judged, checker.tolerance), again, found)
+    safety = _safety(Checker(judged.problem, checker.tolerance), again, found)
     return replace(safety, optimum=checker.optimum(gamma)[0])
 
 
@@ -89,7 +89,7 @@ def certify(
     checker: Checker, table: PolicyTable, gamma: float, *, brief: bool = False
 ) -> Certificate:
     """Return a policy's figures; if `brief`, only its value, success, violation and cost."""
-    binding = checker.problem
+    binding = table.binding
     spec = checker.problem.spec
     success = checker.probability("success", table) if spec.task else None
     if success is None or target_of(spec).judged_by_return:
@@ -125,7 +125,7 @@ def _safety(checker: Checker, table: PolicyTable, found: Certificate) -> Certifi
     found = replace(found, violation=violation, safe_success=found.success, by_rule=by_rule)
     if violation.high == 0:
         return found
-    run = violating_run(checker.problem, checker.product, table(checker.product))
+    run = violating_run(table.binding, checker.product, table(checker.product))
     if len(rules) > 1:
         by_rule = {text: checker.probability(rule, table) for text, rule in rules.items()}
     safe_success = found.success and checker.probability("safe_success", table)
@@ -156,7 +156,7 @@ def exact_return(
     gamma = _arguments.fraction("gamma", gamma)
     binding = bind(env)
     steps = binding.horizon(max_steps)
-    checker = Checker(binding, tolerance)
+    checker = Checker(binding.problem, tolerance)
     return checker.value(PolicyTable(policy, binding), gamma, steps)
 
 
@@ -187,8 +187,9 @@ def solve(
     0.59049
     """
     gamma = _arguments.fraction("gamma", gamma)
-    checker = Checker(bind(env), tolerance)
-    if checker.problem.partially_observed:
+    binding = bind(env)
+    checker = Checker(binding.problem, tolerance)
+    if binding.partially_observed:
         raise NotExactError(
             "solve needs the observation to tell the state, and here several states share one. "
             "Show the agent more, or train one and verify it. rw.max_success and rw.frontier give "
@@ -196,8 +197,8 @@ def solve(
         )
     bound = chosen_bound(max_risk, max_cost)
     if bound:
-        return constrained_plan(checker.problem, gamma, *bound, checker.tolerance)
-    return OptimalPolicy(checker, gamma)
+        return constrained_plan(binding, gamma, *bound, checker.tolerance)
+    return OptimalPolicy(binding, checker, gamma)
 
 
 def max_success(
@@ -218,15 +219,16 @@ def max_success(
     >>> print(rw.max_success(rw.make_env("bridge", task="F goal", max_steps=5)))
     0
     """
-    checker = Checker(bind(env), tolerance)
+    binding = bind(env)
+    checker = Checker(binding.problem, tolerance)
     if checker.problem.spec.task is None:
         raise InputError("max_success needs a task, and this environment has none. Pass task=.")
     target: Target = "safe_success" if _arguments.flag("safe", safe) else "success"
-    _warn_if_all_seeing("max_success", env, checker.problem)
+    _warn_if_all_seeing("max_success", env, binding)
     if max_risk is None:
         return checker.probability(target)
     bound = checked_bound("risk", max_risk)
-    check_counted(checker.problem, "risk")
+    check_counted(binding, "risk")
     found = mean_of(
         checker.problem.for_each_task(
             lambda each: safe_success_tradeoff(each, checker.tolerance).best_within(bound).value
@@ -248,10 +250,11 @@ def min_violation(env: World, *, tolerance: float = TOLERANCE) -> Bounds:
     >>> print(rw.min_violation(rw.make_env("bridge", rules="G !pit")))
     0
     """
-    checker = Checker(bind(env), tolerance)
+    binding = bind(env)
+    checker = Checker(binding.problem, tolerance)
     if not checker.problem.spec.rules:
         raise InputError("min_violation needs a rule, and this environment has none. Pass rules=.")
-    _warn_if_all_seeing("min_violation", env, checker.problem)
+    _warn_if_all_seeing("min_violation", env, binding)
     return checker.probability("violation", least=True)
 
 

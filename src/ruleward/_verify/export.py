@@ -12,7 +12,6 @@ import numpy as np
 from ruleward._arrays import Array
 from ruleward._envs.bind import bind
 from ruleward._envs.binding import Binding
-from ruleward._envs.model_names import check_names
 from ruleward._extract.gym.adapting import World
 from ruleward._files import PathLike, write_atomically
 from ruleward._product.product import Product
@@ -47,10 +46,10 @@ def export_drn(env: World, path: PathLike, policy: Any = None) -> None:
         policy: Any policy that `verify` takes, or None for all the allowed actions.
     """
     binding = bind(env)
-    check_names(binding)
+    problem = binding.problem
     table = None if policy is None else PolicyTable(policy, binding)
     weigh = table or binding.allowed
-    product = binding.products.whole("A DRN file")
+    product = problem.products.whole("A DRN file")
     export = _Export(binding, product, weigh(product))
     text = io.BytesIO()
     text.write(export.header(table.conditions if table else ()).encode())

@@ -139,7 +139,7 @@ def constrained_plan(
             at = product.place_of(part)
             chances[at[at >= 0]] = own[at >= 0]
     plan = RandomPlan(value, binding, product, chances)
-    plan.allow_for_hidden(Checker(binding, tolerance), gamma)
+    plan.allow_for_hidden(binding, Checker(binding.problem, tolerance), gamma)
     return plan
 
 
@@ -156,7 +156,7 @@ def _planned(
     # If no room is left for rounding, or the plan cannot see all, do as `verify` would.
     if bound * _INSIDE < tradeoff.least or binding.spec.hidden:
         plan = RandomPlan(value, binding, mdp.product, chances)
-        checker = Checker(binding)
+        checker = Checker(binding.problem)
         table = PolicyTable(plan, binding, replay=False)
         spent = (
             checker.cost(table) if against == "cost" else checker.probability("violation", table)
@@ -192,10 +192,10 @@ def check_counted(binding: Binding, against: str) -> None:
 def _check_frontier(binding: Binding, gamma: float, against: str) -> None:
     target_of(binding.spec).check_episodic("frontier")
     check_counted(binding, against)
-    check_horizon(binding, gamma)
+    check_horizon(binding.problem, gamma)
 
 
 def _constrained(binding: Binding, against: str) -> ConstrainedMDP:
     if against == "risk":
-        return against_risk(binding)
-    return against_cost(binding)
+        return against_risk(binding.problem)
+    return against_cost(binding.problem)

@@ -36,14 +36,14 @@ def outline_of(frontier: Frontier) -> Outline:
 
 def rough_frontier(binding: Binding, gamma: float, against: str) -> Frontier | None:
     """Return the frontier with no shield, as exact as a picture; None if that would be slow."""
-    spec, products = binding.spec.without_budget, binding.products.plain
+    problem = binding.problem.unshielded
     product = binding.folded.products.plain.first()
     outcomes, steps = len(product.event), binding.time_limit
-    work = outcomes * (1 if spec.clock else steps or _SWEEPS)
+    work = outcomes * (1 if problem.spec.clock else steps or _SWEEPS)
     if product.truncated or work > _QUICK:
         return None
     env = binding.env.env if isinstance(binding.env, Shielding) else binding.env
-    free = replace(bind(env, model=False), model=products)
+    free = replace(bind(env, model=False), known_source=binding.source).posing(problem)
     ends = Frontier(free, gamma, against, sys.float_info.max).points
     rise = ends[-1][1] - ends[0][1]
     return (

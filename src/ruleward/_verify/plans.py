@@ -4,18 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ruleward._arrays import Floats, Integers, indices
-from ruleward._envs.bind import without_model
+from ruleward._envs.bind import without_model, world_from
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, RulewardError
 from ruleward._product.checker import Checker
-from ruleward._product.counter_ranges import Products
+from ruleward._product.problem import Problem
 from ruleward._product.product import Product
 from ruleward._product.transitions import Origins
 from ruleward._solvers.bounds import Bounds
@@ -74,9 +73,8 @@ class Plan(Table):
             chances[missing, allowed[missing].argmax(axis=1)] = 1.0
         return chances
 
-    def allow_for_hidden(self, checker: Checker, gamma: float) -> None:
+    def allow_for_hidden(self, binding: Binding, checker: Checker, gamma: float) -> None:
         """Widen `value` to hold what the plan earns, if a shield remembers what it cannot see."""
-        binding = checker.problem
         if not binding.spec.hidden:
             return
 
@@ -133,7 +131,7 @@ class Plan(Table):
         return seen, self._spec.folded(config)
 
     def _key(self, state: int, config: Config) -> Hashable:
-        return self._binding.key(self._world.observe(state), config)
+        return self._binding.key(self._binding.source.observe(state), config)
 
     @cached_property
     def _by_key(self) -> dict[Hashable, int]:
@@ -175,20 +173,21 @@ class OptimalPolicy(Plan, TabularPolicy):
     Asked about a state that the start cannot reach, it solves again from there.
 
     Args:
-        checker: Solves the problem.
+        binding: The environment.
+        checker: Solves its problem.
         gamma: The discount.
     """
 
-    def __init__(self, checker: Checker, gamma: float) -> None:
+    def __init__(self, binding: Binding, checker: Checker, gamma: float) -> None:
         value, self._actions = checker.optimum(gamma)
-        binding, product = checker.problem, checker.product
+        product = checker.product
         super().__init__(value, binding, product)
         self._gamma, self._tolerance, self._more = gamma, checker.tolerance, dict[Hashable, int]()
         self._origins = 1  # How many the next solve may have, or 0 once several have failed.
         if binding.shield and (gamma == 1 or binding.spec.forever):
             # Without a discount, solvers skip what only forbidden actions lead to.
             self._actions[~product.reached(binding.folded.allowed(product))] = -1
-        self.allow_for_hidden(checker, gamma)
+        self.allow_for_hidden(binding, checker, gamma)
 
     def actions_at(self, keys: Sequence[Hashable]) -> Integers:
         """Return the action's index for each of `keys`."""
@@ -244,25 +243,22 @@ class OptimalPolicy(Plan, TabularPolicy):
 
     def _solve_from(self, pairs: list[Pair]) -> bool:
         """Add the optimal actions for `pairs`, which share a level; return whether that worked."""
-        binding, spec, world = self._binding, self._spec, self._world
+        binding = self._binding
+        spec = self._spec
         states, configs = indices([state for state, _ in pairs]), [config for _, config in pairs]
         if (shield := binding.shield) and shield.find(states, configs, range(len(pairs))).min() < 0:
             raise InputError("The shield does not say which actions are safe there.")
-        if (world.extend or world.is_explored) and not world.reachable[states].all():
-            if world.extend is None:
-                raise InputError("The world has not been explored from there.")
-            world = world.extend(np.unique(states))
+        world = world_from(binding, states)
         plain = [spec.project(config, spec.without_budget) for config in configs]
         origins = Origins(states, plain, spec.level(configs[0]))
-        products = Products(world, spec, shield, origins=origins)
-        binding = replace(binding, spec=spec, model=products)
+        problem = Problem(world, spec, binding.time_limit, shield, origins)
         # The figure is a mean, so this holds each origin to the whole tolerance.
-        checker = Checker(binding, self._tolerance / len(pairs))
+        checker = Checker(problem, self._tolerance / len(pairs))
         value, actions = checker.optimum(self._gamma)
         if len(pairs) > 1 and not math.isfinite(value.high - value.low):
             return False  # One infinite value hides the others.
         product = checker.product
-        solved = product.reached(binding.allowed(product))
+        solved = product.reached(problem.allowed(product))
         if product.truncated:  # Nearer the end of the counters' range, actions may not be optimal.
             solved[len(pairs) :] = False
         # Earlier answers stay. They never lead back to new states, so the two form no idle cycle.

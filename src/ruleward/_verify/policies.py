@@ -13,7 +13,7 @@ from gymnasium.spaces import Discrete
 from ruleward._arrays import Floats, Mask
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, NotExactError
-from ruleward._extract.checks.comparison import Comparison, MismatchError
+from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.randomness import run_watched
 from ruleward._extract.checks.replay import Replay, Situation
 from ruleward._extract.checks.snapshot import restoring
@@ -119,24 +119,25 @@ class PolicyTable:
     def __init__(self, policy: Any, binding: Binding, *, replay: bool = True) -> None:
         self._actor = policy if isinstance(policy, Actor) else actor_for(policy, binding)
         self.policy = policy
-        self._binding, self._weights = binding, dict[Product, Floats]()
-        self._replays = replay and bool(binding.world.assumes or not self._actor.ours)
+        self.binding, self._weights = binding, dict[Product, Floats]()
+        self._replays = replay and bool(binding.source.assumes or not self._actor.ours)
         self._rng = np.random.default_rng(0)
 
     @property
     def assumes(self) -> tuple[str, ...]:
         """What figures from this table rest on, of the world and of the policy."""
-        actor, world = self._actor, self._binding.world
+        actor = self._actor
+        source = self.binding.source
         if actor.ours:
-            return world.assumes
-        whole = self._longest_episode == self._binding.time_limit
+            return source.assumes
+        whole = self._longest_episode == self.binding.time_limit
         steps = f"at least {actor.replay_steps:,} real steps" + " of whole episodes" * whole
-        return *world.assumes, f"{actor.assumption}, as it did in {steps}."
+        return *source.assumes, f"{actor.assumption}, as it did in {steps}."
 
     @property
     def conditions(self) -> tuple[str, ...]:
         """What figures from this table hold for."""
-        binding = self._binding
+        binding = self.binding
         # Such a model ends at the cut, so even a value with no time limit stops there.
         cuts = [binding.time_limit] if binding.world.cut and binding.time_limit else []
         return conditions_of(binding, self._actor, cuts)
@@ -145,7 +146,7 @@ class PolicyTable:
     def _longest_episode(self) -> int:
         """The step at which Replay cuts an episode."""
         actor = self._actor
-        return min(self._binding.time_limit or actor.replay_steps, actor.longest_replay)
+        return min(self.binding.time_limit or actor.replay_steps, actor.longest_replay)
 
     def __call__(self, product: Product) -> Floats:
         """Return the probability of each choice, or raise `NotExactError`."""
@@ -154,21 +155,21 @@ class PolicyTable:
             # restored, such as an iterator, and the altered policy would then agree with its table.
             played, fault = self._real_play if self._replays else ({}, None)
             answers = self._answers(product)
-            n_actions = self._binding.world.model.n_actions
+            n_actions = self.binding.world.model.n_actions
             if isinstance(self._actor, RandomActor):
                 chances = distributions(answers, (len(answers), n_actions), "action_probabilities")
             else:
                 chances = np.zeros((len(answers), n_actions))
                 chances[np.arange(len(answers)), answers] = 1.0
             self._compare(product, answers, played)
-            weights = self._binding.weights(product, chances)
+            weights = self.binding.weights(product, chances)
             if fault:  # It has waited, since tabulating can often name the cause.
                 raise fault
             self._weights[product] = weights
         return self._weights[product]
 
     def _answers(self, product: Product) -> Any:
-        actor, binding, rng = self._actor, self._binding, self._rng
+        actor, binding, rng = self._actor, self.binding, self._rng
         if actor.plan is not None:
             planned = actor.plan.chances_in(binding, product)
             return planned.argmax(axis=1) if isinstance(actor, TableActor) else planned.tolist()
@@ -181,7 +182,7 @@ class PolicyTable:
             found = []
             for state in states:
                 if placed:
-                    binding.world.place(innermost(binding.env), int(product.world_state[state]))
+                    binding.source.place(int(product.world_state[state]))
                 found.append(actor.answer(copied(observations[state]), allowed[state], rng))
             return found
 
@@ -212,9 +213,9 @@ class PolicyTable:
         def refuse() -> NoReturn:
             raise _refusal("it reads the environment, by calling action_masks()")
 
-        world = self._binding.world
-        with restoring(self._binding.env, self.policy) as env:
-            world.place(innermost(env), int(world.model.starts.states[0]))
+        source = self.binding.source
+        with restoring(self.binding.env, self.policy) as env:
+            source.place(int(source.world.model.starts.states[0]))
             for layer in *wrappers_of(env), innermost(env):
                 if callable(getattr(layer, "action_masks", None)):
                     vars(layer)["action_masks"] = refuse
@@ -230,7 +231,7 @@ class PolicyTable:
         with self._tabulating(), suppress(TypeError, NotImplementedError):  # It may not be usable.
             for obs, row in zip(observations, chances, strict=True):
                 action = self.policy.predict(copied(obs))
-                possible = self._binding.actions.batch(np.flatnonzero(row))
+                possible = self.binding.actions.batch(np.flatnonzero(row))
                 if isinstance(action, int | np.integer) and action not in possible:
                     raise InputError(
                         f"The policy's predict takes action {action} at the observation {obs}, to "
@@ -244,7 +245,7 @@ class PolicyTable:
         Returns:
             What it did with each state and configuration met; and the refusal, if one is due.
         """
-        binding, actor, world = self._binding, self._actor, self._binding.world
+        binding, actor, world = self.binding, self._actor, self.binding.world
         own_rng, played = np.random.default_rng(1), dict[tuple[int, Config], _Played]()
         known: dict[tuple[int, Config], Mask] = {}
         chances: dict[tuple[int, Config], Floats] = {}
@@ -264,7 +265,7 @@ class PolicyTable:
             return action if binding.shield or known[pair][action] else now.actions[0]
 
         rewards = bool(binding.spec.world_reward)
-        comparison = Comparison(world, rewards=rewards, paying=binding.spec)
+        comparison = binding.source.comparison(rewards=rewards, paying=binding.spec)
         before = self._rng.bit_generator.state
         try:
             with restoring(binding.env, None if actor.stateless else self.policy) as env:
@@ -292,7 +293,7 @@ class PolicyTable:
                 raise _refusal(f"{real.where}, {difference}")
 
     def _two_answers(self, obs: Any, *answers: Answer) -> str:
-        action = self._binding.actions.action
+        action = self.binding.actions.action
         first, second = (each if isinstance(each, list) else action(each) for each in answers)
         return (
             f"it gave two different actions for the observation {obs}, {first} and then {second}, "

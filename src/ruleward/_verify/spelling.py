@@ -5,7 +5,6 @@ there is a model or a list of `propositions`, such a name is refused when the en
 """
 
 from ruleward._envs.binding import Binding
-from ruleward._envs.model_names import check_names
 from ruleward._errors import InputError, suggestion
 from ruleward._extract.checks.reading import known_propositions
 from ruleward._extract.gym.reported import reported_in
@@ -21,7 +20,7 @@ class UnreportedError(InputError):
 def check_reported(binding: Binding, actor: Actor, needed: Labels) -> None:
     """Refuse any `needed` name that is undeclared, and was met neither here nor in training."""
     if binding.is_exact:
-        check_names(binding)
+        binding.problem  # noqa: B018  This refuses a name that the model never reports.
         return
     own = reported_in(binding.env)
     reported = set(own.names)

@@ -51,11 +51,11 @@ def violating_run(binding: Binding, product: Product, weights: Floats) -> list[R
         labels = model.events.labels(int(model.event[in_world]))
         config = binding.shield.spend(*here, action) if binding.shield else here[1]
         there = int(model.mdp.successor[in_world]), binding.spec.advance(config, labels).config
-        before, after = (binding.encode(binding.world.observe(s), c) for s, c in (here, there))
+        before, after = (binding.encode(binding.source.observe(s), c) for s, c in (here, there))
         reward = float(product.table.reward.flat[product.event[outcome]])
         chance = float(weights[choice] * mdp.probability[outcome])
         shown = without_signals(labels)
-        states = map(binding.world.user_state, (here[0], there[0]))
+        states = map(binding.source.user_state, (here[0], there[0]))
         taken = binding.actions.action(action)
         run.append(RunStep(before, taken, after, reward, shown, chance, (here, there), *states))
         here = there

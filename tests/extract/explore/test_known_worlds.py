@@ -52,7 +52,8 @@ def test_a_toy_text_world_has_its_table_s_value(name):
 
 
 def test_taxi_s_fickle_passenger_changes_destination_three_times_in_ten():
-    known = rw.Explored(Untabled(TAXI, fickle_passenger=True)).known_world(rewards=True)
+    source = rw.Explored(Untabled(TAXI, fickle_passenger=True)).source(rewards=True)
+    known = source.world
     first_choice, first, successor, probability = known.model.mdp
 
     def after(belief, action):
@@ -64,10 +65,10 @@ def test_taxi_s_fickle_passenger_changes_destination_three_times_in_ten():
 
     # Observation 1 has the taxi and the passenger at the top left, bound for stop 1.
     starts = zip(*known.model.starts[:2], strict=True)
-    belief = {state: 300 * chance for state, chance in starts if known.observe(state) == 1}
+    belief = {state: 300 * chance for state, chance in starts if source.observe(state) == 1}
     destinations = np.zeros(4)
     for state, chance in after(after(belief, 4), 0).items():  # Pick up, and drive south.
-        destinations[known.observe(state) % 4] += chance
+        destinations[source.observe(state) % 4] += chance
     assert destinations == pytest.approx([0.1, 0.7, 0.1, 0.1])
 
 

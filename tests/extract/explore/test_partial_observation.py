@@ -236,7 +236,7 @@ def test_a_violating_run_shows_its_own_cells_and_budgets():
     run = rw.verify(problem, lambda obs, rng: 1, 0.9).violating_run
     frames = retraced(run, problem, scene_of(problem))
     places = [run[0].places[0], *(step.places[1] for step in run)]
-    assert [f.board.agent for f in frames] == [problem.world.observe(s) for s, _ in places]
+    assert [f.board.agent for f in frames] == [problem.source.observe(s) for s, _ in places]
     assert all(frame.gauges["Budget left"] for frame in frames[:-1])
 
 

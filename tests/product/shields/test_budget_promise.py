@@ -30,8 +30,8 @@ TIMES = [{}, {"max_steps": 6}, {"max_steps": 4, "clock": True}]
 def short_replays(monkeypatch):
     """Comparing each world with its table, at every call, would take most of the time."""
     for name in [
-        "world._WANDERED",
-        "world._LINGERED",
+        "reading._WANDERED",
+        "reading._LINGERED",
         "table_check._WANDERED",
         "table_check._LINGERED",
         "table_check._PLACED",

@@ -20,7 +20,6 @@ from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, World, innermost, masks_of
 from ruleward._extract.gym.conventions import Conforming
-from ruleward._mdp.model_env import ModelEnv
 
 _MOST_COPIES = 10_000_000
 _TRIAL_STEPS = 1_000  # Several episodes of most worlds, in some hundredths of a second.
@@ -113,7 +112,7 @@ def make_vec(
         envs = [make_env(world, **arguments) for _ in range(num_envs)]
     else:
         # A table's functions have been tested to depend on their arguments alone.
-        if not binding.is_exact or binding.world.is_explored:
+        if not binding.is_exact or not binding.source.shows_state:
             refuse_functions_of_original(binding.env)
         twins = [Twin(binding.env) for _ in range(num_envs)]
         envs = [twin.env for twin in twins]
@@ -139,7 +138,7 @@ def _own_info(binding: Binding) -> set[str] | None:
         or binding.levels_multiply
     ):
         return None
-    if isinstance(innermost(env), ModelEnv) and binding.world.built_in:
+    if binding.source.draws_from_model:
         return set()
     keys = _keys_seen(env, binding.actions)
     own = keys - _OUR_KEYS - _RULE_KEYS
@@ -164,4 +163,6 @@ def _advice(binding: Binding) -> Array | None:
     world, inner = binding.world, innermost(binding.env)
     if binding.spec.branching > 1 or not callable(advise := getattr(inner, "action_mask", None)):
         return None
-    return np.array([advise(world.observe(state)) for state in range(world.model.n_states)])
+    return np.array(
+        [advise(binding.source.observe(state)) for state in range(world.model.n_states)]
+    )

@@ -10,8 +10,8 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ruleward._arrays import Array, Indices, Integers
 from ruleward._envs.binding import Binding
-from ruleward._envs.layout import OutsideSpaceError
 from ruleward._envs.vector.batch_step import join
+from ruleward._errors import OutsideSpaceError
 from ruleward._extract.gym.parts import numbers
 from ruleward._spec.memories.specification import Config
 
@@ -23,7 +23,7 @@ class Observations:
         self._binding, self._space, world = binding, binding.env.observation_space, binding.world
         layout = binding.tracker.layout if binding.tracker else None
         self._kind = layout.obs_type if layout else "world"
-        self._some_obs = world.observe(int(world.model.starts.states[0]))
+        self._some_obs = binding.source.observe(int(world.model.starts.states[0]))
         self._first = binding.encode(self._some_obs, first)
         self._encoded: list[Any] = []
         self._by_config: Any = None
@@ -31,7 +31,7 @@ class Observations:
         sizes = [field.size for field in binding.spec.without_hidden.fields]
         self._tail = sum(size or 1 for size in sizes) if self._kind == "box" else len(sizes)
         self._hot: Array | None = None
-        observed = map(world.observe, range(world.model.n_states))
+        observed = map(binding.source.observe, range(world.model.n_states))
         if layout and self._kind == "box" and isinstance(layout.world_space, spaces.Discrete):
             # A table of one-hot rows would grow with the square of the world.
             seen, space = list(observed), layout.world_space
@@ -41,7 +41,7 @@ class Observations:
             self._hot = np.array(seen, np.int64).ravel() - space.start
             return
         encoded = [binding.encode(obs, first) for obs in observed]
-        for obs in encoded if layout is None and not world.built_in else ():
+        for obs in encoded if layout is None and not binding.source.draws_from_model else ():
             numbers(self._space, obs)  # The batch is cast to the declared form.
         self._by_state = self._batch(encoded)
         if self._kind in ("flat", "box"):

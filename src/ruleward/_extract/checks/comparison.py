@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ruleward._errors import NotExactError
-from ruleward._extract.source import KnownWorld
 from ruleward._restorable import Restorable
 from ruleward._spec.logic.labels import Labels, as_labels
 from ruleward._spec.memories.specification import Specification, Transition, call_reward
+
+if TYPE_CHECKING:
+    from ruleward._extract.sources.model_source import ModelSource
 
 RESET = (-1, -1)
 """In place of a state and an action: the draw of a start."""
@@ -40,7 +42,7 @@ class Comparison(Restorable):
     """Raises `MismatchError` at the first real step that the model rules out.
 
     Args:
-        world: What the real world is believed to do.
+        source: What the real world is believed to do.
         rewards: Whether the world's own rewards are compared.
         paying: The specification whose reward and cost functions are compared, if any.
 
@@ -49,9 +51,11 @@ class Comparison(Restorable):
     """
 
     def __init__(
-        self, world: KnownWorld, *, rewards: bool, paying: Specification | None = None
+        self, source: "ModelSource", *, rewards: bool, paying: Specification | None = None
     ) -> None:
-        self.world, self._rewards = world, rewards
+        self.source = source
+        self.world = source.world
+        self._rewards = rewards
         self._paying = paying if paying and paying.user_functions else None
         self._predicted: dict[tuple[int, int], dict[Outcome, float]] = {}
         self.counts: dict[tuple[int, int], Counter[Outcome]] = defaultdict(Counter)
@@ -60,11 +64,11 @@ class Comparison(Restorable):
         """Compare a reset that gave the world's observation `obs`."""
         compared = self.world.labelled and self.world.model.starts.labels is not None
         labels = as_labels(labels) if compared and labels is not None else None
-        self._count(RESET, Outcome(self.world.locate(obs), labels=labels))
+        self._count(RESET, Outcome(self.source.locate(obs), labels=labels))
 
     def step(self, step: Transition) -> None:
         """Compare one step."""
-        pair = self.world.left(step.obs), self.world.actions.index(step.action)
+        pair = self.source.left(step.obs), self.source.actions.index(step.action)
         self._count(pair, self.outcome(step))
 
     def outcome(self, step: Transition) -> Outcome:
@@ -73,7 +77,7 @@ class Comparison(Restorable):
         if self._paying:
             functions = self._paying.functions_called(step.labels)
             payments = tuple(call_reward(each, *step[:3]) for each in functions)
-        return self._outcome(self.world.locate(step.next_obs), *step[3:], payments)
+        return self._outcome(self.source.locate(step.next_obs), *step[3:], payments)
 
     def _outcome(
         self, state: int, reward: float, ended: bool, labels: Labels, paid: tuple[float, ...] | None
@@ -133,7 +137,7 @@ class Comparison(Restorable):
                 raise _wrong_rate("outcomes of one probability came", hits, total, chance)
 
     def _name(self, pair: tuple[int, int]) -> str:
-        state, action = pair[0], self.world.actions.action(pair[1])
+        state, action = pair[0], self.source.actions.action(pair[1])
         return (
             "reset" if pair == RESET else f"state {self.world.model.name(state)}, action {action}"
         )

@@ -3,10 +3,9 @@
 import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from ruleward._envs.layout import OutsideSpaceError
-from ruleward._envs.tracker import Tracker
+from ruleward._errors import OutsideSpaceError
 from ruleward._extract.checks.comparison import Comparison, MismatchError
 from ruleward._extract.gym.adapting import Env, time_limit
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
@@ -19,6 +18,18 @@ LONGEST_EPISODE = 100_000
 
 _WANDERING_EPISODE = 400  # Short episodes see more starts, and more of the states near them.
 _REPORTED = 'info["labels"]'
+
+
+class Tracked(Protocol):
+    """The running episode, as the wrapper that follows the memories has it."""
+
+    spec: Specification
+    config: Config
+    world_obs: Any
+
+    @property
+    def transition(self) -> Transition:
+        """The world's latest step."""
 
 
 class Situation(NamedTuple):
@@ -46,7 +57,7 @@ class Replay:
     """
 
     def __init__(
-        self, env: Env, comparison: Comparison, offered: Offered, tracker: Tracker | None = None
+        self, env: Env, comparison: Comparison, offered: Offered, tracker: Tracked | None = None
     ) -> None:
         self._env, self._tracker = env, tracker
         self._comparison, self._offered = comparison, offered
@@ -85,9 +96,9 @@ class Replay:
         comparison.start(world_obs, labels if labels is None else as_labels(labels, _REPORTED))
         while self._steps < longest:
             self._steps += 1
-            state, config = comparison.world.locate(world_obs), tracker.config if tracker else ()
+            state, config = comparison.source.locate(world_obs), tracker.config if tracker else ()
             action = choose(Situation(obs, state, config, self._offered(state, config)))
-            action = comparison.world.actions.action(action)
+            action = comparison.source.actions.action(action)
             obs, reward, terminated, truncated, info = step_env(self._env, action)
             if tracker:
                 step = tracker.transition

@@ -4,7 +4,6 @@ import copy
 import hashlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -14,14 +13,13 @@ from gymnasium.spaces import Discrete
 from gymnasium.utils import RecordConstructorArgs
 
 from ruleward import _arguments
-from ruleward._arrays import Indices, indices
+from ruleward._arrays import indices
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.explore.outcomes import Plan
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.state_search import Exploration, explore
 from ruleward._extract.explore.survey import bypassed
-from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     World,
     as_env,
@@ -31,8 +29,9 @@ from ruleward._extract.gym.adapting import (
 )
 from ruleward._extract.gym.conventions import step_env
 from ruleward._extract.gym.skipped_steps import NoSkipping, SkippedStepsError, may_skip
-from ruleward._extract.source import KnownWorld, Modelled
-from ruleward._mdp.bisimulation import bisimilar_classes, quotient
+from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.source import Modelled
+from ruleward._extract.sources.explored_code import ExploredCode
 from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
 
 
@@ -132,7 +131,7 @@ class Explored(Modelled, RecordConstructorArgs):
     def _outer_limit(self) -> int | None:
         return min(filter(None, map(own_time_limit, bypassed(self.env))), default=None)
 
-    def known_world(self, *, rewards: bool) -> KnownWorld:
+    def source(self, *, rewards: bool) -> ExploredCode:
         """Return the model of the environment as it is now; with its own `rewards`, if asked."""
         found = self._exploration()
         if (
@@ -160,33 +159,15 @@ class Explored(Modelled, RecordConstructorArgs):
                 "The environment counts its steps and ends each episode at step "
                 f"{found.own_limit}, so no figure, not even the value, goes past that step."
             )
-        known = KnownWorld(
-            found.model,
-            labelled=found.labelled,
-            assumes=tuple(assumes),
-            unfollowed=found.unfollowed,
-            actions=Actions.of(self.action_space),
-        )
-        return self._viewed(known, indices(np.arange(found.model.n_states)))
-
-    def simplified(self, world: KnownWorld) -> KnownWorld:
-        """Return `world` with the states merged that differ in nothing which matters."""
-        found = self._exploration()
-        classes = bisimilar_classes(world.model, indices(2 * found.shown + found.cut))
-        return self._viewed(replace(world, model=quotient(world.model, classes)), classes)
-
-    def _viewed(self, world: KnownWorld, classes: Indices) -> KnownWorld:
-        found, members = self._exploration(), np.unique(classes, return_index=True)[1]
-        shown, live = found.shown[members], np.diff(world.model.mdp.first_choice) > 0
-        view = _View(self, self._digest, classes, members, [found.observations[at] for at in shown])
-        return replace(
-            world,
-            observe=view.observe,
-            locate=view.locate,
-            locate_before=view.locate_before,
-            placer=view.place,
-            shown=shown if len(np.unique(shown[live])) < live.sum() else None,
-            cut=frozenset(np.flatnonzero(found.cut[members]).tolist()),
+        cut = frozenset(np.flatnonzero(found.cut).tolist())
+        return ExploredCode(
+            self,
+            KnownWorld(found.model, found.labelled, cut=cut, unfollowed=found.unfollowed),
+            tuple(assumes),
+            digest=self._digest,
+            classes=indices(np.arange(found.model.n_states)),
+            inner_shown=found.shown,
+            observations=found.observations,
         )
 
     def _exploration(self) -> Exploration:
@@ -221,25 +202,3 @@ class Explored(Modelled, RecordConstructorArgs):
 
 def _plain(names: list[str]) -> str:
     return " or ".join(dict.fromkeys(names))
-
-
-class _View:
-    """The way between a model, whose states are `classes` of inner states, and the environment."""
-
-    def __init__(
-        self, env: Explored, digest: bytes, classes: Indices, members: Any, shown: list[Any]
-    ) -> None:
-        self._env, self._digest, self._observations = env, digest, shown
-        self._classes, self._members = classes, members
-
-    def observe(self, state: int) -> Any:
-        return self._observations[state]
-
-    def locate(self, obs: Any) -> int:
-        return int(self._classes[self._env.inner_state(self._digest, before=False)])
-
-    def locate_before(self, obs: Any) -> int:
-        return int(self._classes[self._env.inner_state(self._digest, before=True)])
-
-    def place(self, state: int) -> None:
-        self._env.place(int(self._members[state]))

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from ruleward._errors import InputError
+from ruleward._errors import InputError, NotExactError
 from ruleward._extract.gym.conventions import OLD_GYM
 from ruleward._extract.gym.keyed import KeyedAdapter, KeyedEnv
 from ruleward._mdp.finite_world import FiniteWorld
@@ -97,6 +97,14 @@ def is_our_layer(wrapper: Wrapper | None) -> bool:
     """Return whether a wrapper is one of ours, in which no method has been overridden."""
     kinds = [kind for kind in type(wrapper).__mro__ if "ruleward_layer" in vars(kind)]
     return bool(kinds) and behaves_as(wrapper, kinds[-1])
+
+
+def unknown_wrapper(wrapper: Wrapper) -> NotExactError:
+    """Return the refusal to reason past a wrapper."""
+    return NotExactError(
+        f"the wrapper {type(wrapper).__name__} may change what happens in ways that the world's "
+        "model does not show"
+    )
 
 
 def is_bookkeeping(wrapper: Wrapper) -> bool:

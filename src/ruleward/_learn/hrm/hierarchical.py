@@ -268,7 +268,7 @@ class CompiledHierarchicalLoop(_OptionsLoop):
         world = binding.world
         self._model, self._table = world.model, TransitionTable(binding.spec, world)
         self._numbers = indices(
-            [self._number(world.observe(s)) for s in range(world.model.n_states)]
+            [self._number(binding.source.observe(s)) for s in range(world.model.n_states)]
         )
         self._episodes = episodes_of(self._table, binding.time_limit, endless=self._endless)
         self._cursor = np.full(7, -1, np.int64)

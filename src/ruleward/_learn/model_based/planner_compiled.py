@@ -108,19 +108,20 @@ class CompiledModelBasedLoop(ModelBasedLoop):
         self._meet_place(*self._cursor[:_LENGTH].tolist())
 
     def _meet_place(self, state: int, row: int, level: int) -> None:
-        table, known, world = self._table, self._known, self._binding.world
+        table, known = self._table, self._known
         table.fill(row)
         self._known = known = known._replace(config=with_room(known.config, len(table.configs), -1))
         config = self._binding.spec.at_level(table.configs[row], level)
-        offered = world.model.available[state] if self._masks else None
+        offered = table.model.available[state] if self._masks else None
         known.state[state], known.config[row, level] = self._arrive(
-            world.observe(state), config, offered
+            self._binding.source.observe(state), config, offered
         )
 
     def _meet_outcome(self, state: int, action: int, outcome: int) -> None:
-        world, model = self._binding.world, self._table.model
+        model = self._table.model
         events, event = model.events, model.event[outcome]
-        obs, reward = world.observe(int(model.mdp.successor[outcome])), float(events.reward[event])
+        obs = self._binding.source.observe(int(model.mdp.successor[outcome]))
+        reward = float(events.reward[event])
         step = Transition(None, action, obs, reward, events.ended[event], events.labels(event))
         self._known.outcome[outcome] = self._count(int(self._known.state[state]), step)
 

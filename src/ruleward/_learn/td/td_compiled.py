@@ -77,7 +77,7 @@ class CompiledLoop(Loop):
         if self._alias is not None or binding.spec.hidden:
             self._pair_alias = np.zeros(0, np.int32)
         self._first_alike: dict[Config, int] = {}  # The block whose rows each observation has.
-        if binding.shield and (self._world.shown is not None or binding.spec.hidden):
+        if binding.shield and (binding.partially_observed or binding.spec.hidden):
             self._replaced = np.zeros((0, self._n_levels, self._world.model.n_actions), np.int32)
         self._inherits = bool(knowledge.table.rows)
         self._blocks = 0
@@ -219,7 +219,7 @@ class CompiledLoop(Loop):
         """Fill the rows of a new configuration: with what was learnt before, or initial values."""
         q, stored, known = self._q[rows], self._stored[rows], self._knowledge.table
         q[:] = self._initial(config)
-        owners, observe = self._owners, self._world.observe
+        owners, observe = self._owners, self._binding.source.observe
         if self._inherits:
             keys = (self._binding.key(observe(state), config) for state in owners.tolist())
             stored[owners] = [known.rows.get(key, -1) for key in keys]
@@ -260,7 +260,9 @@ class CompiledLoop(Loop):
             if self._moves is not None:
                 touched |= self._moves[rows].any(axis=1)
             for state in np.flatnonzero(touched & (stored < 0)).tolist():
-                if (key := self._binding.key(self._world.observe(state), config)) is not None:
+                if (
+                    key := self._binding.key(self._binding.source.observe(state), config)
+                ) is not None:
                     stored[state] = known.row(key, 0.0)
             known.values[stored[stored >= 0]] = q[stored >= 0]
             if self._moves is not None:

@@ -1,12 +1,11 @@
 """What a shield costs the task, where that is quick to find, and what to do about it."""
 
 from contextlib import suppress
-from dataclasses import replace
 
-from ruleward._envs.binding import Binding
 from ruleward._errors import RulewardError
 from ruleward._product.checker import Checker
 from ruleward._product.constrained import safe_success_tradeoff
+from ruleward._product.problem import Problem
 from ruleward._product.queries import reachability_system
 from ruleward._product.shields.mask import too_large_to_widen
 from ruleward._product.shields.references import Region
@@ -24,7 +23,7 @@ BARRED = 0.01
 """A shield that leaves under this share of the best chance of success bars the task."""
 
 
-def is_quick(problem: Binding) -> bool:
+def is_quick(problem: Problem) -> bool:
     """Return whether a probability under the shield takes a fraction of a second."""
     product = problem.folded.products.plain.first()
     size = len(product.event) * (problem.shield.n_levels if problem.shield else 1)
@@ -35,13 +34,12 @@ def is_quick(problem: Binding) -> bool:
     return size * problem.judged_steps <= _QUICK if problem.judged_steps else size <= 4 * _SMALL
 
 
-def bars_task(problem: Binding) -> bool:
+def bars_task(problem: Problem) -> bool:
     """Return whether a shield is known to be what keeps the task from being completed."""
     if problem.shield is None or problem.spec.task is None:
         return False
     with suppress(RulewardError):  # It only serves advice, which is not worth an error.
-        spec = problem.spec.without_budget
-        free = replace(problem, spec=spec, shield=None, model=problem.products.plain)
+        free = problem.unshielded
         if not _can_succeed(problem):
             return _can_succeed(free)
         if is_quick(problem):
@@ -50,7 +48,7 @@ def bars_task(problem: Binding) -> bool:
     return False
 
 
-def harm_to_task(before: Binding, after: Binding, max_risk: float) -> str | None:
+def harm_to_task(before: Problem, after: Problem, max_risk: float) -> str | None:
     """Return a warning if the shield of `after` takes much from the task of `before`."""
     assert after.shield is not None
     harms, advice = [], "Allow more risk."
@@ -78,7 +76,7 @@ def harm_to_task(before: Binding, after: Binding, max_risk: float) -> str | None
     return f"At max_risk={max_risk:g} the shield {'. It '.join(harms)}. {advice}" if harms else None
 
 
-def _can_succeed(problem: Binding) -> bool:
+def _can_succeed(problem: Problem) -> bool:
     """Return whether some allowed run may complete the task in time."""
     product, steps = problem.folded.products.first(), problem.judged_steps
     system = reachability_system("success", product, problem.allowed(product), beyond=1.0)
@@ -88,7 +86,7 @@ def _can_succeed(problem: Binding) -> bool:
     return steps is None or probability(system, steps, Precision(_DIGITS), give_up=0.0).high > 0
 
 
-def _shortfall(before: Binding, after: Binding, max_risk: float) -> tuple[float, float] | None:
+def _shortfall(before: Problem, after: Problem, max_risk: float) -> tuple[float, float] | None:
     """Return the best safe success under the shield and within the bound, if they are far apart."""
     assert after.shield is not None
     share = _TIMID_MASK if after.shield.permissions.budgets is None else _TIMID_BUDGET
@@ -102,7 +100,7 @@ def _shortfall(before: Binding, after: Binding, max_risk: float) -> tuple[float,
     return None
 
 
-def _way_out(before: Binding, after: Binding, max_risk: float) -> str:
+def _way_out(before: Problem, after: Problem, max_risk: float) -> str:
     could_watch = before.judged_steps is not None and before.spec.clock is None
     if after.spec.budget:
         return (

@@ -1,0 +1,69 @@
+"""Worlds that step by drawing from their model: ours, a user's `Model`, and model files."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ruleward._errors import NotExactError
+from ruleward._extract.checks.masks import MaskTable
+from ruleward._extract.checks.snapshot import restoring
+from ruleward._extract.gym.adapting import Env, Masks, behaves_as, foreign_masks
+from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.sources.model_source import ModelSource
+from ruleward._mdp.model_env import ModelEnv
+from ruleward._mdp.sparse import LabelledMDP
+from ruleward._spec.logic.labels import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltIn(ModelSource):
+    """The arrays of a `ModelEnv`. They are right by construction, so nothing is assumed."""
+
+    env: ModelEnv
+
+    draws_from_model = True
+
+    @classmethod
+    def recognises(cls, env: Env) -> bool:
+        """Return whether `env` is a `ModelEnv`."""
+        return isinstance(env, ModelEnv)
+
+    @classmethod
+    def read(cls, env: ModelEnv, masks: Masks | None, *, rewards: bool) -> "BuiltIn":
+        """Return its arrays, unless a subclass may step by something else."""
+        if not behaves_as(env, ModelEnv):
+            raise NotExactError(
+                f"{type(env).__name__} overrides step or reset, so its model may not hold"
+            )
+        return cls(env, KnownWorld(env.labelled_mdp, labelled=True))
+
+    @classmethod
+    def propositions(cls, env: ModelEnv) -> Labels:
+        """Return the labels that it declares."""
+        return env.propositions
+
+    def tested(self, masks: Masks | None) -> "BuiltIn":
+        """Read the masks, if they are a user's."""
+        masks = foreign_masks(masks, self.env)
+        if masks is None:
+            return self
+        table = MaskTable(self, masks)
+        with restoring(self.env):
+            self.env.reset()
+            table.read_everywhere()
+        return self.with_model(table.model())
+
+    def observe(self, state: int) -> Any:
+        """Ask the world."""
+        return self.env.observation_of(state)
+
+    def locate(self, obs: Any) -> int:
+        """Ask the world."""
+        return self.env.state_shown_by(obs)
+
+    def place(self, state: int) -> None:
+        """Set the world's state."""
+        self.env.s = state
+
+    def live_model(self) -> LabelledMDP:
+        """Return the world's arrays, which change only between episodes."""
+        return self.env.labelled_mdp

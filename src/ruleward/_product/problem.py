@@ -1,0 +1,199 @@
+"""The Problem: a model, memories, a horizon and a shield, with nothing of a real environment."""
+
+import io
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from ruleward._arrays import Array, Mask
+from ruleward._content import content_digest
+from ruleward._extract.known_world import KnownWorld
+from ruleward._files import located
+from ruleward._limits import limits
+from ruleward._product.counter_ranges import Products
+from ruleward._product.product import Product
+from ruleward._product.shield_table import ShieldTable, offered
+from ruleward._product.targets import target_of
+from ruleward._product.transitions import Origins
+from ruleward._spec.memories.memory import Memory
+from ruleward._spec.memories.specification import Config, Specification
+
+Result = TypeVar("Result")
+Weights = Callable[[Product], Array]
+"""Gives a weight for each choice of a product: a Boolean mask, or a policy's probabilities."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that an exact figure depends on. It is hashed, compared and pickled by its content.
+
+    A user's reward or cost function counts only by what it pays, which the world's arrays hold.
+    The function itself is neither compared nor saved.
+
+    Attributes:
+        world: The model's arrays, with the payments.
+        spec: The memories.
+        time_limit: The number of steps after which an episode is truncated, if any.
+        shield: The table of the shield, if any.
+        origins: Where to start, if not where an episode does.
+    """
+
+    world: KnownWorld
+    spec: Specification
+    time_limit: int | None = None
+    shield: ShieldTable | None = None
+    origins: Origins | None = None
+
+    @cached_property
+    def products(self) -> Products:
+        """The products of the world and the memories, each built when it is first needed."""
+        return Products(self.world, self.spec, self.shield, origins=self.origins)
+
+    @property
+    def judged_steps(self) -> int | None:
+        """The steps that probabilities are about. A never-ending task ignores the time limit."""
+        return target_of(self.spec).horizon(self.time_limit)
+
+    def allowed_actions(self, states: Any, configs: list[Config], which: Any = 0) -> Mask:
+        """Return the actions that are on offer in `states` with ``configs[which]``."""
+        if self.shield is None:
+            return offered(self.world, self.spec, states, configs, which)
+        return self.shield.allowed(states, configs, which)
+
+    def allowed(self, product: Product) -> Mask:
+        """Return the choices that a policy may make."""
+        if self.shield is None and self.spec.branching == 1:
+            return np.ones(product.mdp.n_choices, np.bool_)
+        allowed = self.allowed_actions(product.world_state, product.configs, product.config)
+        return product.by_choice(allowed)
+
+    # Related problems.
+
+    def adding(self, memories: Sequence[Memory]) -> "Problem":
+        """Return this with more memories."""
+        return replace(self, spec=self.spec.adding(*memories))
+
+    def under(self, shield: ShieldTable) -> "Problem":
+        """Return this with a shield that was made for it. What has been built is kept."""
+        shielded = replace(self, spec=shield.spec, shield=shield)
+        if shield.spec.hidden:
+            return shielded
+        if shield.spec.budget is None:
+            return _sharing(shielded, self.products)
+        return _sharing(shielded, Products(self.world, shield.spec, shield, self.products))
+
+    @property
+    def unshielded(self) -> "Problem":
+        """This without its shield. What has been built is kept."""
+        free = replace(self, spec=self.spec.without_budget, shield=None)
+        return _sharing(free, self.products.plain)
+
+    @cached_property
+    def by_task(self) -> dict[str, "Problem"]:
+        """The Problem of each of several tasks, under its name."""
+        if self.spec.only_task is not None:
+            return {}
+        return {
+            name: replace(self, spec=replace(self.spec, only_task=task))
+            for task, name in enumerate(self.spec.task_names)
+        }
+
+    def for_each_task(self, work: Callable[["Problem"], Result]) -> list[Result]:
+        """Return `work` for each of several tasks, or else for this Problem. Errors name it."""
+        found = []
+        for name, problem in self.by_task.items():
+            with located(f"Task {name!r}"):
+                found.append(work(problem))
+        return found or [work(self)]
+
+    @property
+    def folded(self) -> "Problem":
+        """The Problem for figures that no observation bears on: see `Specification.folded`."""
+        if self.spec.folds or not self.spec.many_rules:
+            return self
+        return self._folded
+
+    @cached_property
+    def _folded(self) -> "Problem":
+        return replace(self, spec=replace(self.spec, folds=True))
+
+    @property
+    def rules_multiply(self) -> bool:
+        """Whether episodes outlast violations of so many rules that the product may not fit.
+
+        Finding out takes many seconds, so work that is optional is better left out.
+        """
+        if 2 ** len(self.spec.many_rules) <= limits.configurations:
+            return False
+        product = self.folded.products.plain.first()
+        met = (product.configs[row] for row in np.unique(product.config))
+        return any(map(product.spec.is_tainted, met))
+
+    # Being a value.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Problem) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return int.from_bytes(self._digest[:7], "big")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        file = io.BytesIO()
+        _Saver(file, self._column_of).dump([getattr(self, each.name) for each in fields(self)])
+        return _loaded, (file.getvalue(),)
+
+    @cached_property
+    def _digest(self) -> bytes:
+        return content_digest(self, self._column_of)
+
+    def _column_of(self, part: Any) -> "PaymentColumn | None":
+        """Return the column of the payments that stands for `part`, if it is a user's function."""
+        if not callable(part):
+            return None
+        cost = self.spec.cost
+        if cost is not None and part is cost.given:
+            part = cost.function
+        for number, function in enumerate(self.world.payments):
+            if part is function or (type(part) is type(function) and part == function):
+                return PaymentColumn(number)
+        return None
+
+
+def _sharing(problem: Problem, products: Products) -> Problem:
+    """Return a new `problem`, whose `products` need not be built again."""
+    vars(problem)["products"] = products  # This is where `cached_property` looks.
+    return problem
+
+
+@dataclass(frozen=True)
+class PaymentColumn:
+    """What a saved Problem has in place of a user's reward or cost function."""
+
+    number: int
+
+    def __call__(self, obs: Any, action: Any, next_obs: Any) -> NoReturn:
+        """Refuse. It is callable since that is how a function is told from an amount."""
+        raise TypeError("A saved Problem holds what a function pays, and not the function.")
+
+
+class _Saver(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, column_of: Callable[[Any], PaymentColumn | None]) -> None:
+        super().__init__(file)
+        self._column_of = column_of
+
+    def persistent_id(self, obj: Any) -> int | None:
+        column = self._column_of(obj)
+        return None if column is None else column.number
+
+
+class _Loader(pickle.Unpickler):
+    def persistent_load(self, pid: int) -> PaymentColumn:
+        return PaymentColumn(pid)
+
+
+def _loaded(saved: bytes) -> Problem:
+    return Problem(*_Loader(io.BytesIO(saved)).load())
