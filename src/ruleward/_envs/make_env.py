@@ -74,10 +74,11 @@ def make_env(
         explore: Whether to make the model from the world's own code. A dict gives the arguments of
             `Explored`: ``{"seed": 0, "ignore": ["log"]}``.
     """
-    listed: list[Any] = [
-        *listed_rules(() if rules is None else rules),
-        *([] if dfa is None else [dfa]),
-    ]
+    listed: list[Any] = []
+    if rules is not None:
+        listed.extend(listed_rules(rules))
+    if dfa is not None:
+        listed.append(dfa)
     if constraint is not None:
         _arguments.option("constraint", constraint, ["ltl_safety"])
     if task is None:
@@ -85,10 +86,10 @@ def make_env(
     clock = _arguments.flag("clock", clock)
     if shield is not None:
         shield = _arguments.option("shield", shield, SHIELDS)
-    if shield == "budget" and (max_risk is None or not listed):
-        raise InputError(
-            f"shield={shield!r} needs {'max_risk' if listed else 'rules and max_risk'}."
-        )
+    if shield == "budget" and not listed:
+        raise InputError(f"shield={shield!r} needs rules and max_risk.")
+    if shield == "budget" and max_risk is None:
+        raise InputError(f"shield={shield!r} needs max_risk.")
     if not listed:
         _refuse_idle(
             "rules",
@@ -144,8 +145,9 @@ def _explored(env: Env, explore: object) -> Env:
 
 
 def _refuse_idle(missing: str, **options: object) -> None:
-    for name in (name for name, given in options.items() if given):
-        raise InputError(f"{name} would have no effect without {missing}.")
+    for name, given in options.items():
+        if given:
+            raise InputError(f"{name} would have no effect without {missing}.")
 
 
 def _limited(world: str | World, max_steps: int | None, arguments: Mapping[str, Any] | None) -> Env:
@@ -158,11 +160,14 @@ def _limited(world: str | World, max_steps: int | None, arguments: Mapping[str, 
     env = as_env(world)
     if max_steps == -1 and time_limit(env) is not None:
         raise InputError("max_steps=-1 cannot remove the limit of a built world. Give it by name.")
-    return env if max_steps is None or max_steps == -1 else TimeLimit(env, max_steps)
+    if max_steps is None or max_steps == -1:
+        return env
+    return TimeLimit(env, max_steps)
 
 
 def _by_name(name: str, max_steps: int | None, arguments: Mapping[str, Any]) -> Env:
-    if built_in := WORLDS.get(name.lower()):
+    built_in = WORLDS.get(name.lower())
+    if built_in:
         name = built_in.id
     name = next((each for each in gymnasium.registry if each.lower() == name.lower()), name)
     try:

@@ -25,9 +25,13 @@ def from_problem(binding: Binding) -> tuple[LabelledMDP, dict[str, Mask], list[A
     agent from are there too, since `verify` asks a policy about them.
     """
     product = binding.products.whole("A model")
-    mdp, allowed, n_actions = product.mdp, binding.allowed(product), binding.n_actions("A model")
-    kept = np.flatnonzero(allowed[choice := mdp.outcome_choices()])
-    choice, pairs = choice[kept], list(product.pairs())
+    mdp = product.mdp
+    allowed = binding.allowed(product)
+    n_actions = binding.n_actions("A model")
+    choice = mdp.outcome_choices()
+    kept = np.flatnonzero(allowed[choice])
+    choice = choice[kept]
+    pairs = list(product.pairs())
     numbers = {pair: at for at, pair in enumerate(pairs)}
 
     ended = mdp.successor[kept] < 0
@@ -55,7 +59,8 @@ def from_problem(binding: Binding) -> tuple[LabelledMDP, dict[str, Mask], list[A
 def _endings(binding: Binding, product: Product, outcomes: Integers) -> list[Pair]:
     """Return where `outcomes` lead, which end the episode. The product does not record that."""
     advance = cache(lambda config, labels: binding.spec.advance(config, labels).config)
-    world, mdp = binding.world.model, product.mdp
+    world = binding.world.model
+    mdp = product.mdp
     choice = mdp.outcome_choices()[outcomes]
     state = mdp.choice_states()[choice]
     source = product.world_state[state]
@@ -66,14 +71,16 @@ def _endings(binding: Binding, product: Product, outcomes: Integers) -> list[Pai
     found = []
     for here, row, action, outcome in zip(*(each.tolist() for each in columns), strict=True):
         config = product.configs[row]
-        config = binding.shield.spend(here, config, action) if binding.shield else config
+        if binding.shield:
+            config = binding.shield.spend(here, config, action)
         labels = world.events.labels(world.event[outcome])
         found.append((int(world.mdp.successor[outcome]), advance(config, labels)))
     return found
 
 
 def _labels(binding: Binding, pairs: list[Pair]) -> dict[str, Mask]:
-    spec, tests = binding.spec, {}
+    spec = binding.spec
+    tests = {}
     if spec.task and not spec.forever:  # No state tells that an infinite run is accepted.
         tests["success"] = cache(spec.succeeded)
     if spec.rules:

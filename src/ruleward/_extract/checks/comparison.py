@@ -34,8 +34,11 @@ class Outcome(NamedTuple):
     payments: tuple[float, ...] | None = None
 
     def __str__(self) -> str:
-        shown = self._replace(labels=None if self.labels is None else sorted(self.labels))  # type: ignore[arg-type]
-        return f"({', '.join(f'{k} {v}' for k, v in shown._asdict().items() if v is not None)})"
+        shown = self._asdict()
+        if self.labels is not None:
+            shown["labels"] = sorted(self.labels)
+        parts = [f"{name} {value}" for name, value in shown.items() if value is not None]
+        return f"({', '.join(parts)})"
 
 
 class Comparison(Restorable):
@@ -56,15 +59,19 @@ class Comparison(Restorable):
         self.source = source
         self.world = source.world
         self._rewards = rewards
-        self._paying = paying if paying and paying.user_functions else None
+        self._paying = None
+        if paying and paying.user_functions:
+            self._paying = paying
         self._predicted: dict[tuple[int, int], dict[Outcome, float]] = {}
         self.counts: dict[tuple[int, int], Counter[Outcome]] = defaultdict(Counter)
 
     def start(self, obs: object, labels: Labels | None) -> None:
         """Compare a reset that gave the world's observation `obs`."""
         compared = self.world.labelled and self.world.model.starts.labels is not None
-        labels = as_labels(labels) if compared and labels is not None else None
-        self._count(RESET, Outcome(self.source.locate(obs), labels=labels))
+        outcome = Outcome(self.source.locate(obs))
+        if compared and labels is not None:
+            outcome = outcome._replace(labels=as_labels(labels))
+        self._count(RESET, outcome)
 
     def step(self, step: Transition) -> None:
         """Compare one step."""
@@ -90,7 +97,10 @@ class Comparison(Restorable):
     def predicted(self, pair: tuple[int, int]) -> dict[Outcome, float]:
         """Return the probability of each outcome of a state and an action."""
         if pair not in self._predicted:
-            self._predicted[pair] = self._starts() if pair == RESET else self._outcomes(*pair)
+            if pair == RESET:
+                self._predicted[pair] = self._starts()
+            else:
+                self._predicted[pair] = self._outcomes(*pair)
         return self._predicted[pair]
 
     def _starts(self) -> dict[Outcome, float]:
@@ -100,10 +110,15 @@ class Comparison(Restorable):
         return {Outcome(state, labels=each): chance for state, each, chance in starts}
 
     def _outcomes(self, state: int, action: int) -> dict[Outcome, float]:
-        model, chances = self.world.model, dict[Outcome, float]()
+        model = self.world.model
         choice = model.choice(state, action)
-        for at in () if choice is None else range(*model.mdp.first_outcome[choice : choice + 2]):
-            labels, paid = model.events.labels(event := model.event[at]), None
+        if choice is None:
+            return {}
+        chances: dict[Outcome, float] = {}
+        for at in range(*model.mdp.first_outcome[choice : choice + 2]):
+            event = model.event[at]
+            labels = model.events.labels(event)
+            paid = None
             if self._paying:
                 functions = self._paying.functions_called(labels)
                 paid = tuple(float(self.world.payments[each][event]) for each in functions)
@@ -113,11 +128,14 @@ class Comparison(Restorable):
         return chances
 
     def _count(self, pair: tuple[int, int], real: Outcome) -> None:
-        if real not in (predicted := self.predicted(pair)):
-            listed = ", ".join(map(self._named, list(predicted)[:5]))
+        predicted = self.predicted(pair)
+        if real not in predicted:
+            expected = "no such action"
+            if predicted:
+                expected = "only " + ", ".join(map(self._named, list(predicted)[:5]))
             raise MismatchError(
                 f"{self._name(pair)} really gave {self._named(real)}, where the table has "
-                + (f"only {listed}" if listed else "no such action")
+                f"{expected}"
             )
         self.counts[pair][real] += 1
 
@@ -127,20 +145,22 @@ class Comparison(Restorable):
         for pair, counts in self.counts.items():
             total = counts.total()
             for place, (outcome, chance) in enumerate(self.predicted(pair).items()):
-                if _is_implausible(hits := counts[outcome], total, chance):
+                hits = counts[outcome]
+                if _is_implausible(hits, total, chance):
                     raise _wrong_rate(f"{self._name(pair)} gave {outcome}", hits, total, chance)
                 for pool in (place, -1):
                     tally = pooled.setdefault((round(chance, 9), pool), [0, 0])
-                    tally[0], tally[1] = tally[0] + hits, tally[1] + total
+                    tally[0] += hits
+                    tally[1] += total
         for (chance, _), (hits, total) in pooled.items():
             if _is_implausible(hits, total, chance):
                 raise _wrong_rate("outcomes of one probability came", hits, total, chance)
 
     def _name(self, pair: tuple[int, int]) -> str:
-        state, action = pair[0], self.source.actions.action(pair[1])
-        return (
-            "reset" if pair == RESET else f"state {self.world.model.name(state)}, action {action}"
-        )
+        if pair == RESET:
+            return "reset"
+        state, index = pair
+        return f"state {self.world.model.name(state)}, action {self.source.actions.action(index)}"
 
     def _named(self, outcome: Outcome) -> str:
         return str(outcome._replace(state=self.world.model.name(outcome.state)))  # type: ignore[arg-type]

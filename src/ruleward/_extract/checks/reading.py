@@ -42,7 +42,8 @@ from ruleward._spec.memories.specification import Specification
 
 Given = TypeVar("Given")
 
-_WANDERED, _LINGERED = 1000, 1000
+_WANDERED = 1000
+_LINGERED = 1000
 _IMPURE = (
     "a label, reward or cost function depends on more than its arguments: {}. Put whatever else it "
     "reads into the observation"
@@ -122,8 +123,11 @@ def _tabulate(env: Env, bare: ModelSource, spec: Specification) -> ModelSource:
 
 def _outer_labeller(env: Env) -> Labeller | None:
     """Return the label function that counts, unless it has been explored with the world."""
-    labeller, modelled = labeller_of(env), modelled_in(env)
-    return None if modelled and labeller is labeller_of(modelled) else labeller
+    labeller = labeller_of(env)
+    modelled = modelled_in(env)
+    if modelled and labeller is labeller_of(modelled):
+        return None
+    return labeller
 
 
 def replay_world(env: Env, source: ModelSource, offered: Offered, tracker: Tracked | None) -> None:
@@ -138,8 +142,9 @@ def replay_world(env: Env, source: ModelSource, offered: Offered, tracker: Track
         except MaskMismatchError as error:
             raise NotExactError(str(error)) from None
         except MismatchError as error:
-            blamed = _assumptions(_outer_labeller(env), spec)
-            raise NotExactError(_IMPURE.format(error) if blamed else str(error)) from None
+            if _assumptions(_outer_labeller(env), spec):
+                raise NotExactError(_IMPURE.format(error)) from None
+            raise NotExactError(str(error)) from None
 
 
 @contextmanager
@@ -175,13 +180,16 @@ def _tabulate_again(env: Env, bare: ModelSource, known: ModelSource, spec: Speci
         # A label function's draws can be explored, and a reward or cost function's cannot.
         kind = NotExactError if _outer_labeller(env) else UnexplorableError
         raise kind(_IMPURE.format("it draws random numbers"))
-    if (where := first_difference(known, again)) is not None:
+    where = first_difference(known, again)
+    if where is not None:
         raise NotExactError(_IMPURE.format(f"it gave two different answers for {where}"))
 
 
 def spelt_for(env: Env, given: Given) -> Given | str:
     """Return a task or a rule, with any operators in its text parted from the world's labels."""
-    return respelt(given, partial(known_propositions, env)) if isinstance(given, str) else given
+    if isinstance(given, str):
+        return respelt(given, partial(known_propositions, env))
+    return given
 
 
 def check_propositions(env: Env, named: Mapping[str, Labels]) -> None:
@@ -189,8 +197,10 @@ def check_propositions(env: Env, named: Mapping[str, Labels]) -> None:
     if any(named.values()):
         refuse_if_found_skipping(env)  # Skipped steps may be the ones that report a name.
     known = known_propositions(env, NO_LABELS.union(*named.values()))
-    for subject, names in named.items() if known is not None else ():
-        check_known(names, known or NO_LABELS, subject)
+    if known is None:
+        return
+    for subject, names in named.items():
+        check_known(names, known, subject)
 
 
 def known_propositions(env: Env, wanted: Labels) -> Labels | None:
@@ -210,9 +220,11 @@ def known_propositions(env: Env, wanted: Labels) -> Labels | None:
     if wanted <= known:
         return known
     with suppress(NotExactError):
-        unpaid, masks = Specification(world_reward=0.0), masks_of(labelled)
+        unpaid = Specification(world_reward=0.0)
+        masks = masks_of(labelled)
         model = read_source(labelled, unpaid, masks, checked=False).world.model
-        if not wanted <= (reported := known.union(*model.events.label_sets)):
+        reported = known.union(*model.events.label_sets)
+        if not wanted <= reported:
             # Only a refusal needs the model to be trustworthy.
             with under_shield(any(hasattr(each, "shield_table") for each in wrappers_of(env))):
                 checked = read_source(labelled, unpaid, masks)

@@ -59,9 +59,13 @@ class Replay:
     def __init__(
         self, env: Env, comparison: Comparison, offered: Offered, tracker: Tracked | None = None
     ) -> None:
-        self._env, self._tracker = env, tracker
-        self._comparison, self._offered = comparison, offered
-        self._limit, self._episodes, self._steps = time_limit(env), 0, 0
+        self._env = env
+        self._tracker = tracker
+        self._comparison = comparison
+        self._offered = offered
+        self._limit = time_limit(env)
+        self._episodes = 0
+        self._steps = 0
         self._spec = tracker.spec if tracker else Specification()
         self._rng = random.Random(0)
         self._tries: dict[tuple[int, int], int] = {}
@@ -79,7 +83,8 @@ class Replay:
         """
         longest = longest or min(self._limit or steps, LONGEST_EPISODE)
         while steps > 0:
-            self._episodes, self._steps = self._episodes + 1, 0
+            self._episodes += 1
+            self._steps = 0
             try:
                 # Such a step is an error in the product too, if any policy of interest takes it.
                 with suppress(NegativeCounterError, OutsideSpaceError):
@@ -89,14 +94,18 @@ class Replay:
             steps -= max(self._steps, 1)
 
     def _episode(self, choose: Chooser, longest: int) -> None:
-        tracker, comparison = self._tracker, self._comparison
+        tracker = self._tracker
+        comparison = self._comparison
         obs, info = reset_env(self._env)
         world_obs = tracker.world_obs if tracker else obs
         labels = info.get("labels")  # An explored world's own may be any collection of names.
-        comparison.start(world_obs, labels if labels is None else as_labels(labels, _REPORTED))
+        if labels is not None:
+            labels = as_labels(labels, _REPORTED)
+        comparison.start(world_obs, labels)
         while self._steps < longest:
             self._steps += 1
-            state, config = comparison.source.locate(world_obs), tracker.config if tracker else ()
+            state = comparison.source.locate(world_obs)
+            config = tracker.config if tracker else ()
             action = choose(Situation(obs, state, config, self._offered(state, config)))
             action = comparison.source.actions.action(action)
             obs, reward, terminated, truncated, info = step_env(self._env, action)
@@ -108,12 +117,12 @@ class Replay:
             comparison.step(step)
             timed_out = self._steps == self._limit
             over = step.terminated or (timed_out and self._spec.clock)
-            if bool(truncated) != timed_out and not over:
+            if truncated and not timed_out and not over:
                 raise MismatchError(
                     "the world cuts episodes short by itself, which its table does not show"
-                    if truncated
-                    else "the time limit did not end the episode"
                 )
+            if timed_out and not truncated and not over:
+                raise MismatchError("the time limit did not end the episode")
             if terminated or truncated:
                 return
             world_obs = step.next_obs
@@ -139,14 +148,16 @@ class Replay:
         self.play(choose, steps)
 
     def _least_tried(self, state: int, actions: Sequence[int]) -> int:
-        tries, noise = self._tries, self._rng.random
+        tries = self._tries
+        noise = self._rng.random
         scores = [tries.get((state, action), 0) + 2 * noise() for action in actions]
         pair = state, actions[scores.index(min(scores))]
         tries[pair] = tries.get(pair, 0) + 1
         return pair[1]
 
     def _chance_of_end(self, state: int, action: int, config: Config) -> float:
-        if (key := (state, action, config)) not in self._endings:
+        key = state, action, config
+        if key not in self._endings:
             self._endings[key] = 1.0
             with suppress(NegativeCounterError):
                 self._endings[key] = sum(

@@ -42,7 +42,8 @@ class _Marked(int):
 
 def set_by_reset(world: Env) -> tuple[str, ...]:
     """Return the attributes that each reset sets to the state."""
-    start, values = reset_env(world)[0], vars(world)
+    start = reset_env(world)[0]
+    values = vars(world)
     names = [name for name, value in values.items() if _equals(value, start)]
     for _ in range(_TRIAL_PLACINGS):
         # A constant may happen to equal the start. It keeps its mark, and is left alone.
@@ -50,7 +51,9 @@ def set_by_reset(world: Env) -> tuple[str, ...]:
         values.update(marked)
         start = reset_env(world)[0]
         names = [n for n in names if values[n] is not marked[n] and _equals(values[n], start)]
-    return ("s",) if "s" in names else tuple(names)
+    if "s" in names:
+        return ("s",)
+    return tuple(names)
 
 
 class TableCheck:
@@ -81,9 +84,8 @@ class TableCheck:
         else:
             self._replay.wander(_PLACED, self._visit)
         for _ in range(_LONGEST_WALK // _WANDERED):
-            if not (
-                untried := set(_reachable_rows(self.masks.model())) - set(self._comparison.counts)
-            ):
+            untried = set(_reachable_rows(self.masks.model())) - set(self._comparison.counts)
+            if not untried:
                 break
             self._replay.wander(_WANDERED, self._visit)
         self._comparison.check_frequencies()
@@ -91,7 +93,8 @@ class TableCheck:
 
     def _visit(self, state: int) -> None:
         """Keep the attributes that have always equalled the state."""
-        values, shown = vars(self._world), self._source.observe(state)
+        values = vars(self._world)
+        shown = self._source.observe(state)
         names = self.state_attributes if self._visited else values
         self.state_attributes = [name for name in names if _equals(values.get(name), shown)]
         self._visited.add(state)
@@ -105,7 +108,8 @@ class TableCheck:
             self.state_attributes = [name for name in self.state_attributes if name == "s"]
         if not self.state_attributes:
             return False
-        misses, tried = 0, [pair for pair in self._comparison.counts if pair != RESET]
+        misses = 0
+        tried = [pair for pair in self._comparison.counts if pair != RESET]
         for pair in random.Random(0).choices(tried, k=_TRIAL_PLACINGS):
             reset_env(self._world)
             outcome = self._comparison.outcome(self._step_from(*pair))
@@ -117,7 +121,8 @@ class TableCheck:
         for count, pair in enumerate(rows):
             if ended or count % _PLACINGS_AN_EPISODE == 0:
                 self._comparison.start(reset_env(self._world)[0], None)
-            self._comparison.step(step := self._step_from(*pair))
+            step = self._step_from(*pair)
+            self._comparison.step(step)
             ended = step.terminated
 
     def _place(self, state: int) -> None:
@@ -125,7 +130,8 @@ class TableCheck:
 
     def _step_from(self, state: int, action: int) -> Transition:
         self._place(state)
-        left, action = self._source.observe(state), self._source.actions.action(action)
+        left = self._source.observe(state)
+        action = self._source.actions.action(action)
         obs, reward, terminated, truncated, _ = step_env(self._world, action)
         if truncated:
             raise MismatchError(f"state {left}, action {action} cuts the episode short")
@@ -134,7 +140,8 @@ class TableCheck:
 
 def _reachable_rows(model: LabelledMDP) -> list[tuple[int, int]]:
     choices = np.unique(model.mdp.outcome_choices()[model.reachable_outcomes])
-    states, actions = model.mdp.choice_states()[choices], model.action[choices]
+    states = model.mdp.choice_states()[choices]
+    actions = model.action[choices]
     return list(zip(states.tolist(), actions.tolist(), strict=True))
 
 

@@ -82,16 +82,19 @@ def _with_labels(source: ModelSource, labeller: Labeller, order: Order) -> Known
     numbers: dict[Labels, int] = {}
     start_labels = None
     if labeller.of_states:
-        by_state, needed = np.zeros(model.n_states, np.int64), np.zeros(model.n_states, np.bool_)
+        by_state = np.zeros(model.n_states, np.int64)
+        needed = np.zeros(model.n_states, np.bool_)
         needed[model.mdp.successor[live]] = needed[model.starts.states] = True
         for state in np.flatnonzero(needed)[:: order.direction].tolist():
             order.arrive(state)
             labels = labeller.labels(None, None, source.observe(state), 0.0)
             by_state[state] = numbers.setdefault(labels, len(numbers))
-        label, found = by_state[model.mdp.successor], list(numbers)
+        label = by_state[model.mdp.successor]
+        found = list(numbers)
         start_labels = tuple(found[at] for at in by_state[model.starts.states])
     else:
-        label, rewards = np.zeros(len(live), np.int64), model.events.reward.tolist()
+        label = np.zeros(len(live), np.int64)
+        rewards = model.events.reward.tolist()
         for outcome, step in _steps(source, live, order):
             labels = labeller.labels(*step, rewards[model.event[outcome]])
             label[outcome] = numbers.setdefault(labels, len(numbers))

@@ -64,7 +64,9 @@ def as_env(world: object) -> Env:
         return KeyedAdapter(world)
     if isinstance(world, gymnasium.vector.VectorEnv):
         raise InputError("Expected one environment, not a vector. Wrap each one, then vectorise.")
-    hint = " Build one with rw.make_env(name)." if isinstance(world, str) else ""
+    hint = ""
+    if isinstance(world, str):
+        hint = " Build one with rw.make_env(name)."
     if any(kind.__module__ == "gym.core" for kind in type(world).__mro__):
         hint = f" {OLD_GYM}"
     raise InputError(
@@ -119,7 +121,8 @@ def is_renderer(wrapper: Env) -> bool:
 
 def is_recorder(wrapper: Env) -> bool:
     """Return whether a wrapper is known to watch steps without changing them."""
-    name, own = _full_name(wrapper), behaves_as(wrapper, type(wrapper))
+    name = _full_name(wrapper)
+    own = behaves_as(wrapper, type(wrapper))
     return own and (name in _STATISTICS or name in _RENDERERS)
 
 
@@ -140,7 +143,8 @@ def masks_of(env: Env) -> Masks | None:
     for layer in (*wrappers_of(env), innermost(env)):
         if layer.action_space != env.action_space:
             break
-        if callable(masks := getattr(layer, "action_masks", None)):
+        masks = getattr(layer, "action_masks", None)
+        if callable(masks):
             return masks  # type: ignore[no-any-return]
         if isinstance(layer, gymnasium.ActionWrapper):
             break
@@ -178,15 +182,20 @@ def time_limit(env: Env, kind: type = TimeLimit) -> int | None:
     Setting the attribute on any other wrapper, as old Gym programs do, ends no episode.
     """
     limits = [own_time_limit(each, kind) for each in outside_model(env)]
-    if modelled := modelled_in(env):
+    modelled = modelled_in(env)
+    if modelled:
         limits.append(modelled.time_limit)
     return min(filter(None, limits), default=None)
 
 
 def own_time_limit(wrapper: Env, kind: type = TimeLimit) -> int | None:
     """Return the time limit of one wrapper, if it is of that `kind` and has one."""
-    limit = getattr(wrapper, "_max_episode_steps", None) if isinstance(wrapper, kind) else None
-    return None if limit is None or limit == math.inf else math.ceil(limit)
+    if not isinstance(wrapper, kind):
+        return None
+    limit: float | None = getattr(wrapper, "_max_episode_steps", None)
+    if limit is None or limit == math.inf:
+        return None
+    return math.ceil(limit)
 
 
 def modelled_in(env: Env) -> Any:

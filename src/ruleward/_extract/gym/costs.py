@@ -37,7 +37,8 @@ class Costs(Layer, RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, cost=cost, _disable_deepcopy=callable(cost))
         gymnasium.Wrapper.__init__(self, env)
         check_order(env, self.ruleward_layer)
-        self.step_cost, self.episode_cost = Cost(cost), 0.0
+        self.step_cost = Cost(cost)
+        self.episode_cost = 0.0
         self.reported_labels = reported_in(env)
         self._obs: Any = None
         self._counts_steps = may_skip(env)
@@ -61,7 +62,8 @@ class Costs(Layer, RecordConstructorArgs):
             obs, reward, terminated, truncated, info = step_env(self.env, action)
         cost = self.step_cost
         if cost.function:
-            amount, self._obs = cost.function(self._obs, action, obs), copied(obs)
+            amount = cost.function(self._obs, action, obs)
+            self._obs = copied(obs)
         elif cost.from_info:
             amount = cost.of_info(info)
         elif "labels" in info or not cost.propositions:
@@ -81,4 +83,5 @@ def costs_in(env: Env) -> Costs | None:
 
 def cost_of(env: Env) -> Cost | None:
     """Return the cost that an environment reports, if any."""
-    return costs.step_cost if (costs := costs_in(env)) else None
+    costs = costs_in(env)
+    return costs.step_cost if costs else None

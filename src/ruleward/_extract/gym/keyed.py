@@ -136,18 +136,22 @@ class KeyedAdapter(gymnasium.Env[str, Any]):
     """A `KeyedEnv` as a Gymnasium environment. Its observation is the key."""
 
     def __init__(self, keyed: KeyedEnv) -> None:
-        self._keyed, self._running = keyed, False
+        self._keyed = keyed
+        self._running = False
         self._n_actions = _arguments.integer("action_size()", keyed.action_size(), 1)
-        self.observation_space, self.action_space = Keys(), Discrete(self._n_actions)
+        self.observation_space = Keys()
+        self.action_space = Discrete(self._n_actions)
         if hasattr(keyed, "render"):
-            self.metadata, self.render_mode = {"render_modes": ["ansi"], "render_fps": 4}, "ansi"
+            self.metadata = {"render_modes": ["ansi"], "render_fps": 4}
+            self.render_mode = "ansi"
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[str, dict[str, Any]]:
         """Start an episode. A `KeyedEnv` takes no seed, so it seeds itself if it draws numbers."""
         super().reset(seed=plain_seed(seed))
-        key, self._running = _key("reset", _awaited(self._keyed.reset())), True
+        key = _key("reset", _awaited(self._keyed.reset()))
+        self._running = True
         return key, {}
 
     def step(self, action: Any) -> tuple[str, float, bool, bool, dict[str, Any]]:

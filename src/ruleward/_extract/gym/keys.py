@@ -57,11 +57,9 @@ def _continuous(obs: Any) -> InputError:
 def outline(space: spaces.Space[Any]) -> str:
     """Describe a space well enough to tell that a table was made for another."""
     if isinstance(space, spaces.Discrete):
-        return (
-            f"Discrete({space.n})"
-            if space.start == 0
-            else f"Discrete({space.n}, start={space.start})"
-        )
+        if space.start == 0:
+            return f"Discrete({space.n})"
+        return f"Discrete({space.n}, start={space.start})"
     if isinstance(space, spaces.Dict):
         return f"Dict({', '.join(f'{k}: {outline(space[k])}' for k in sorted(space.spaces))})"
     if isinstance(space, spaces.Tuple):
@@ -72,7 +70,8 @@ def outline(space: spaces.Space[Any]) -> str:
 @lru_cache(maxsize=64)
 def _names(outlined: str) -> str:
     """Return the `outline` of a Dict with nothing left but its own keys."""
-    text, nested = outlined.removeprefix("Dict(").removesuffix(")"), 1
+    text = outlined.removeprefix("Dict(").removesuffix(")")
+    nested = 1
     while nested:
         text, nested = re.subn(r"\([^()]*\)", "", text)
     return re.sub(r": (Discrete|Dict|Tuple|array|other)(?=, |$)", "", text)

@@ -81,7 +81,8 @@ class Labelled(Layer, RecordConstructorArgs):
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode with `seed` and `options`. Only state labels apply to its start."""
         obs, info = reset_env(self.env, seed=plain_seed(seed), options=options)
-        if labeller := self.labeller:
+        labeller = self.labeller
+        if labeller:
             labels = labeller.labels(None, None, obs, 0.0) if labeller.of_states else NO_LABELS
             info = {**info, "labels": labels}
         self._keep(obs)
@@ -90,7 +91,8 @@ class Labelled(Layer, RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Take `action`, and label the step."""
         obs, reward, terminated, truncated, info = step_env(self.env, action)
-        if labeller := self.labeller:
+        labeller = self.labeller
+        if labeller:
             info = {**info, "labels": labeller.labels(self._obs, action, obs, reward)}
         self._keep(obs)
         return obs, reward, bool(terminated), bool(truncated), info
@@ -127,7 +129,12 @@ def _arity(function: object) -> int:
     except ValueError:  # Some built-in methods have none. They can only be look-ups.
         return 1
     names = list(signature.parameters)
-    least = 4 if "reward" in names[3:4] else 3 if "next_obs" in names[2:3] else 1
+    if "reward" in names[3:4]:
+        least = 4
+    elif "next_obs" in names[2:3]:
+        least = 3
+    else:
+        least = 1
     for count in (form for form in (1, 3, 4) if form >= least):
         try:
             signature.bind(*[None] * count)

@@ -58,7 +58,8 @@ def _is_known(wrapper: Wrapper) -> bool:
 
 def refuse_if_found_skipping(env: Env) -> None:
     """Refuse `env` if exploring has found a skipped step in it, however unlikely."""
-    if found := getattr(modelled_in(env), "skipped_steps", None):
+    found = getattr(modelled_in(env), "skipped_steps", None)
+    if found:
         raise SkippedStepsError(found)
 
 
