@@ -51,11 +51,12 @@ def _pieces(value: Any, digest: Callable[[Any], bytes]) -> list[bytes]:
         return [kind, str(id(value)).encode()]
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.compare]
-    elif hasattr(value, "__dict__"):
-        names = sorted(name for name in vars(value) if not _is_cached(value, name))
-    else:
-        return [kind, pickle.dumps(value)]
-    return [kind, *(digest((name, getattr(value, name))) for name in names)]
+        return [kind, *(digest((name, getattr(value, name))) for name in names)]
+    # Any other object is what pickle would rebuild it from, so that no slot is overlooked.
+    maker, arguments, *rest = value.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+    if rest and isinstance(rest[0], dict):
+        rest[0] = {name: part for name, part in rest[0].items() if not _is_cached(value, name)}
+    return [digest(maker.__qualname__), digest(arguments), digest(rest)]
 
 
 def _is_cached(value: object, name: str) -> bool:
