@@ -8,7 +8,7 @@ import pytest
 from gymnasium.wrappers import TimeLimit
 
 import ruleward as rw
-from ruleward._extract.checks import reading
+from ruleward._extract.sources.published_table import PublishedTable
 from ruleward._mdp.model_env import ModelEnv
 
 UP, RIGHT, DOWN, LEFT = range(4)
@@ -311,7 +311,7 @@ def test_episodes_that_were_cut_are_not_called_whole():
 
 
 def test_checkpoints_check_a_table_once(monkeypatch):
-    env, checks = lake(), counting(monkeypatch, reading, "check_table")
+    env, checks = lake(), counting(monkeypatch, PublishedTable, "tested")
     agent = rw.q_learning(env, steps=2000, seed=0, checkpoints=4)
     assert len(agent.curve) >= 4
     assert len(checks) == 1
@@ -340,7 +340,7 @@ def test_a_whole_run_checks_a_table_once_and_says_what_it_assumes(shield, monkey
 
     monkeypatch.chdir(tmp_path)
     (tmp_path / "lake.toml").write_text(RUN % shield)
-    checks = counting(monkeypatch, reading, "check_table")
+    checks = counting(monkeypatch, PublishedTable, "tested")
     done = CliRunner().invoke(app, ["run", "lake.toml", "--out", "out"], catch_exceptions=False)
     assert done.exit_code == 0, done.output
     assert "The table P describes FrozenLakeEnv" in " ".join(done.output.split())
