@@ -2,4 +2,4 @@
 
 
 class Restorable:
-    """Holds state that a trial of the environment must put back. See `snapshot.py`."""
+    """Holds state that a trial of the environment must put back. See `walking.py`."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ruleward import _arguments
 from ruleward._errors import InputError
-from ruleward._extract.checks.randomness import run_watched
+from ruleward._extract.objects.randomness import run_watched
 from ruleward._limits import limits
 from ruleward._mdp import tables
 from ruleward._mdp.sparse import LabelledMDP

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ruleward as rw
-from ruleward._extract.checks.snapshot import restoring_code
+from ruleward._extract.objects.borrowing import restoring_code
 
 UP, RIGHT, DOWN, LEFT = range(4)
 CALLS = 0

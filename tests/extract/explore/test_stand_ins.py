@@ -12,7 +12,8 @@ from explorable import Corridor, Toss, risk_of_advancing, shown_after
 import ruleward as rw
 from ruleward._extract.explore.branching import Branches
 from ruleward._extract.explore.generators import make_stand_ins
-from ruleward._extract.explore.lazy import Cases, Uniform, Varied
+from ruleward._extract.explore.lazy.uniform import Uniform
+from ruleward._extract.explore.lazy.varied import Cases, Varied
 from ruleward._extract.explore.seed_dependence import Seeds
 
 CONSTANTS = [

@@ -1,8 +1,6 @@
 """Copying an environment that is already built, so that the copies have nothing in common."""
 
 import copy
-import random
-import sys
 from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
@@ -12,10 +10,11 @@ import numpy as np
 from gymnasium.utils import EzPickle
 
 from ruleward._errors import InputError
-from ruleward._extract.checks.variables import Variable, variables_of
 from ruleward._extract.gym.adapting import Env, wrappers_of
 from ruleward._extract.gym.costs import cost_of
 from ruleward._extract.gym.labelled import labeller_of
+from ruleward._extract.objects.variables import enclosed_by, globals_of, is_users
+from ruleward._extract.objects.walking import generators_among, reseed, scope_of_world, walk
 
 
 class Twin:
@@ -38,9 +37,8 @@ class Twin:
         held = [*copies.values(), self.env.unwrapped.np_random]
         for each in copies.values():
             if isinstance(each, EzPickle):  # Its constructor has made it afresh.
-                held += vars(each).values()
-        held += [each.np_random for each in held if isinstance(each, gymnasium.Space)]
-        self._generators = [each for each in held if isinstance(each, _kinds())]
+                held += [value for value, _ in walk([vars(each)], scope_of_world(each))]
+        self._generators = generators_among(held)
         self.seed(None)
 
     def seed(self, seed: int | None) -> None:
@@ -48,31 +46,7 @@ class Twin:
         # The key keeps these apart from any that the world itself spawns from the same seed.
         streams = np.random.SeedSequence(seed, spawn_key=(2**31,)).spawn(len(self._generators))
         for generator, stream in zip(self._generators, streams, strict=True):
-            _seed(generator, int(stream.generate_state(1, np.uint64)[0]))
-
-
-def _kinds() -> tuple[type, ...]:
-    numpy = np.random
-    kinds = random.Random, numpy.Generator, numpy.RandomState, numpy.BitGenerator
-    if torch := sys.modules.get("torch"):
-        return (*kinds, numpy.SeedSequence, torch.Generator)
-    return (*kinds, numpy.SeedSequence)
-
-
-def _seed(generator: Any, seed: int) -> None:
-    """Seed a generator in place, since any number of objects may hold it."""
-    if isinstance(generator, np.random.Generator):
-        _seed(generator.bit_generator, seed)
-    elif isinstance(generator, np.random.BitGenerator | np.random.SeedSequence):
-        # Setting its state would not change what `spawn` gives.
-        type(generator).__init__(generator, seed)  # type: ignore[arg-type]
-    elif isinstance(generator, np.random.RandomState):
-        kind = getattr(np.random, generator.get_state(legacy=False)["bit_generator"])
-        generator.set_state(kind(seed).state)
-    elif isinstance(generator, random.Random):
-        generator.seed(seed)
-    else:
-        generator.manual_seed(seed)
+            reseed(generator, int(stream.generate_state(1, np.uint64)[0]))
 
 
 def refuse_functions_of_original(env: Env) -> None:
@@ -84,8 +58,9 @@ def refuse_functions_of_original(env: Env) -> None:
         if not isinstance(function, FunctionType) or function in seen:
             continue
         seen.add(function)
-        cells = [Variable(cell, "cell_contents") for cell in function.__closure__ or ()]
-        named = [each.read() for each in (*variables_of(function, set()), *cells)]
+        named = [each.read() for each in enclosed_by(function)]
+        if is_users(function, set()):
+            named += [each.read() for each in globals_of(function, set())]
         named += function.__defaults__ or ()
         if any(
             isinstance(each, gymnasium.Env) and each.unwrapped is env.unwrapped for each in named

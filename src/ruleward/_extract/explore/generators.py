@@ -11,23 +11,17 @@ from typing import Any
 import numpy as np
 
 from ruleward._extract.explore.branching import Branches, calling_site
-from ruleward._extract.explore.lazy import Uniform, settled
+from ruleward._extract.explore.lazy.number import settled
+from ruleward._extract.explore.lazy.uniform import Uniform
 from ruleward._extract.explore.seed_dependence import Seeds
-
-KINDS = (np.random.Generator, np.random.RandomState, random.Random)
-GLOBALS: dict[type, Any] = {
-    np.random.RandomState: np.random.rand.__self__,  # type: ignore[attr-defined]
-    random.Random: random.random.__self__,  # type: ignore[attr-defined]
-}
-"""The generators behind the functions of `numpy.random` and `random`."""
-DEFAULT_RNG = np.random.default_rng
+from ruleward._extract.objects.chance import GENERATORS, Enumerating
 
 _ENUMERATED = (
     "Only random, uniform, integers, randint, choice, binomial, shuffle and permutation can be"
 )
 
 
-class StandIn:
+class StandIn(Enumerating):
     """What all three stand-ins share."""
 
     branches: Branches
@@ -199,25 +193,23 @@ def _refuse_other_draws(kind: type) -> None:
 for _kind in _Generator, _RandomState, _Random:
     _refuse_other_draws(_kind)
 
-_RETIRED = tuple(type(kind.__name__, (kind,), {}) for kind in KINDS)
-STAND_INS = dict(zip((_Generator, _RandomState, _Random), KINDS, strict=True))
+_RETIRED = tuple(type(kind.__name__, (kind,), {"draws_as_its_base": True}) for kind in GENERATORS)
+STAND_INS = dict(zip((_Generator, _RandomState, _Random), GENERATORS, strict=True))
 """The class of each stand-in, with the one for which it stands."""
-ORDINARY = frozenset({*KINDS, *_RETIRED})
-"""The classes for which a stand-in can stand. A user's subclass may draw in its own way."""
 
 
 def make_stand_ins(branches: Branches, seeds: Seeds) -> dict[Any, Any]:
-    """Return a stand-in for each of `KINDS`."""
+    """Return a stand-in for each of `GENERATORS`."""
     made = _Generator(np.random.PCG64(0)), _RandomState(np.random.MT19937(0)), _Random()
     for each in made:
         each.branches = branches
         each.seeds = seeds
-    return dict(zip(KINDS, made, strict=True))
+    return dict(zip(GENERATORS, made, strict=True))
 
 
 def retire(stand_ins: dict[Any, Any]) -> None:
     """Turn stand-ins into ordinary generators, since a cache may have kept one out of sight."""
-    generator, legacy, python = made = [stand_ins[kind] for kind in KINDS]
+    generator, legacy, python = made = [stand_ins[kind] for kind in GENERATORS]
     for each, retired in zip(made, _RETIRED, strict=True):
         each.__class__ = retired
     generator.bit_generator.state = np.random.PCG64().state

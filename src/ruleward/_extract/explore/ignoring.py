@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ruleward._arrays import Integers
-from ruleward._extract.checks.variables import Variable
 from ruleward._extract.explore.branching import Branches
-from ruleward._extract.explore.lazy import Cases, Unknown, Varied
+from ruleward._extract.explore.lazy.unknown import Unknown
+from ruleward._extract.explore.lazy.varied import Cases, Varied
+from ruleward._extract.objects.variables import Variable
 
 Result = TypeVar("Result")
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from ruleward._errors import LimitError
 from ruleward._extract.checks.comparison import MismatchError
-from ruleward._extract.explore.freezing import PLAIN, Freezer, Thawer, same_types
-from ruleward._extract.explore.state import InnerState, Values
+from ruleward._extract.objects.freezing import Freezer, Thawer, same_types
+from ruleward._extract.objects.kinds import PLAIN
+from ruleward._extract.objects.state import InnerState, Values
 from ruleward._limits import limits
 
 _ENTRIES_PER_STATE = 400  # About 3 kB, on average, for each state of the limit.
@@ -48,7 +49,10 @@ class StateNumbers:
         self.sharing: set[int] = set()
         self.novel: list[int] = []
         self.variants: list[tuple[int, Values, str]] = []
-        self._typed: set[int] = set()
+        # A column keeps the first of all equal values. These states first had other types.
+        self._own_values: dict[int, Values] = {}
+        self._typed: set[int] = set()  # A hash of each state, with each set of types that it had.
+        self._typed_variants: set[int] = set()
         self._n_values = self._n_observations = self._size = 0
 
     def add(self, obs: Any) -> int:
@@ -57,17 +61,32 @@ class StateNumbers:
         values = self.state.read()
         key = tuple(map(operator.getitem, self._columns, (*values, shown)))
         number = self._numbers.get(key)
+        freezer = self.state.freezer
+        is_new = number is None
         if number is None:
             number = self._add_key(key, size)
-        typed = hash((number, *map(type, values), *self.state.freezer.types))
-        if typed not in self._typed:
+            self._keep_types(number, values)
+        typed = hash((number, *map(type, values), *freezer.types))
+        if is_new:
+            self._typed.add(typed)
+        elif typed not in self._typed:
             self._typed.add(typed)
             alike = list(map(same_types, values, self.values(number)))
             if not all(alike):
-                self.variants.append(
-                    (number, values, self.state.variables[alike.index(False)].name)
-                )
+                self._typed_variants.add(typed)
+                name = self.state.variables[alike.index(False)].name
+                self.variants.append((number, values, name))
+        if freezer.objects and typed not in self._typed_variants:
+            self.state.was_read_as(self.values(number))  # It spares comparing large values again.
         return number
+
+    def _keep_types(self, number: int, values: Values) -> None:
+        """Let a new state be explored with the types that it has, and so only once."""
+        shared = self.values(number)
+        alike = list(map(same_types, values, shared))
+        if not all(alike):
+            choices = zip(alike, shared, values, strict=True)
+            self._own_values[number] = tuple(old if same else new for same, old, new in choices)
 
     def _add_key(self, key: tuple[int, ...], size: int) -> int:
         number = self._numbers[key] = len(self.keys)
@@ -110,6 +129,8 @@ class StateNumbers:
 
     def values(self, number: int) -> Values:
         """Return the values of a state's variables."""
+        if number in self._own_values:
+            return self._own_values[number]
         key = self.keys[number][:-1]
         return tuple([column.found[at] for column, at in zip(self._columns, key, strict=False)])
 

@@ -9,20 +9,21 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ruleward import _arguments
 from ruleward._errors import InputError, NotExactError, RulewardError
-from ruleward._extract.checks.randomness import drawing_frame, generators_alive, run_watched
-from ruleward._extract.checks.variables import ABSENT, Variable
 from ruleward._extract.explore.branching import Branches, calling_site, described
-from ruleward._extract.explore.generators import KINDS
 from ruleward._extract.explore.ignoring import LATEST_STEP, IgnoredNumbers, Numbers
-from ruleward._extract.explore.lazy import Unknown, Varied
+from ruleward._extract.explore.lazy.unknown import Unknown
+from ruleward._extract.explore.lazy.varied import Varied
 from ruleward._extract.explore.numbering import StateNumbers
 from ruleward._extract.explore.seed_dependence import SEED_ADVICE, TRIED
 from ruleward._extract.explore.seeding import seeded_reset
-from ruleward._extract.explore.state import Values
 from ruleward._extract.explore.substitution import BUILT_INS, CONVERSIONS, StandIns
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, masks_of, offered_actions
 from ruleward._extract.gym.conventions import reward_of
+from ruleward._extract.objects.chance import GENERATORS
+from ruleward._extract.objects.randomness import drawing_frame, generators_alive, run_watched
+from ruleward._extract.objects.state import Values
+from ruleward._extract.objects.variables import ABSENT, Variable
 from ruleward._spec.logic.labels import Labels, as_labels
 
 Result = TypeVar("Result")
@@ -261,7 +262,7 @@ class Stepper:
             raise RestartError
         number = self._numbers.add(obs)
         for each in () if real else self._state.freezer.random:
-            if isinstance(each, KINDS):
+            if isinstance(each, GENERATORS):
                 raise NotExactError(
                     "it makes and keeps a generator with a seed of its own, whose draws are then "
                     "not random. Let it use np_random, or if reset does so, pass seed="

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import gymnasium
 import numpy as np
 
-from ruleward._extract.checks.snapshot import data_restorer
-from ruleward._extract.explore.generators import DEFAULT_RNG, GLOBALS
 from ruleward._extract.gym.adapting import Env
 from ruleward._extract.gym.conventions import reset_env
+from ruleward._extract.objects.chance import DEFAULT_RNG, GLOBALS
+from ruleward._extract.objects.snapshot import Snapshot
+from ruleward._extract.objects.walking import generators_among
 
 
 def seeded_reset(
@@ -25,28 +25,25 @@ def seeded_reset(
             on from the earlier `np_random`.
         options: For the reset.
     """
-    stream = DEFAULT_RNG(env.np_random.integers(2**63) if later is None else later)
-    before = _generators([*held(), *GLOBALS.values()])
-    restorers = [restore for each in before.values() if (restore := data_restorer(each))]
+    if later is None:
+        later = int(env.np_random.integers(2**63))
+    stream = DEFAULT_RNG(later)
+    before = generators_among([*held(), *GLOBALS.values()])
+    snapshot = Snapshot(before)
     try:
-        for generator in before.values():
+        for generator in before:
             _seed(generator, seed)
         result = reset_env(env, seed=seed, options=options)
     finally:
-        for restore in restorers:
-            restore()
-    for key, generator in _generators(held()).items():
-        if key not in before:
+        snapshot.restore()
+    for generator in generators_among(held()):
+        if not any(generator is each for each in before):
             _seed(generator, int(stream.integers(2**32)))
     return result
 
 
-def _generators(held: Iterable[Any]) -> dict[int, Any]:
-    found = (each.np_random if isinstance(each, gymnasium.Space) else each for each in held)
-    return {id(each): each for each in found}
-
-
 def _seed(generator: Any, seed: int) -> None:
+    """Seed a generator as its user would, changing only what a snapshot puts back."""
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = type(generator.bit_generator)(seed).state
     else:

@@ -13,7 +13,6 @@ import numpy as np
 
 from ruleward._arrays import Indices, Mask, indices, offsets_of
 from ruleward._errors import InputError, NotExactError, RulewardError, suggestion
-from ruleward._extract.checks.variables import ABSENT, Variable
 from ruleward._extract.explore.ignoring import LATEST_STEP, Numbers
 from ruleward._extract.explore.numbering import StateNumbers
 from ruleward._extract.explore.outcomes import (
@@ -27,8 +26,7 @@ from ruleward._extract.explore.outcomes import (
     users_errors,
 )
 from ruleward._extract.explore.seeding import seeded_reset
-from ruleward._extract.explore.state import InnerState
-from ruleward._extract.explore.survey import Survey, bypassed
+from ruleward._extract.explore.substitution import BUILT_INS
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     Env,
@@ -39,6 +37,9 @@ from ruleward._extract.gym.adapting import (
 )
 from ruleward._extract.gym.conventions import reset_env, step_env
 from ruleward._extract.gym.labelled import labeller_of
+from ruleward._extract.objects.state import InnerState
+from ruleward._extract.objects.survey import Survey, bypassed
+from ruleward._extract.objects.variables import ABSENT, Variable
 from ruleward._mdp.sparse import MDP, Events, LabelledMDP, Starts
 from ruleward._progress import progress_bar
 from ruleward._spec.logic.labels import NO_LABELS, Labels
@@ -80,7 +81,7 @@ class Exploration:
 
 def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
     """Return the model of `env`, which is left as it was; or raise `NotExactError`."""
-    survey = Survey(env)
+    survey = Survey(env, BUILT_INS)
     plan.changing.update(each for each in survey.variables if each.name == "_np_random")
     state = InnerState(survey, plan.changing, plan.ignored)
     count = len(survey.variables)

@@ -19,39 +19,32 @@ from gymnasium.utils import seeding
 
 from ruleward._extract.explore.branching import Branches, calling_site, is_library
 from ruleward._extract.explore.generators import (
-    DEFAULT_RNG,
-    GLOBALS,
-    KINDS,
     STAND_INS,
     make_stand_ins,
     retire,
 )
-from ruleward._extract.explore.lazy import ClockReading, Lazy, Unknown
+from ruleward._extract.explore.lazy.clock_reading import ClockReading
+from ruleward._extract.explore.lazy.number import Lazy
+from ruleward._extract.explore.lazy.unknown import Unknown
 from ruleward._extract.explore.seed_dependence import Seed, Seeds
 from ruleward._extract.gym.keyed import WORLD_THREAD
+from ruleward._extract.objects.chance import (
+    CLOCKS,
+    DATES,
+    DEFAULT_RNG,
+    GENERATORS,
+    GLOBALS,
+    NUMPY_SEED,
+    TODAYS,
+    URANDOM,
+    Placeholder,
+)
 from ruleward._interrupts import uninterrupted
 
-_CLOCKS = [
-    getattr(time, name + unit)
-    for name in ("time", "monotonic", "perf_counter", "process_time")
-    for unit in ("", "_ns")
-]
-_DATES = datetime.date, datetime.datetime
-_TODAYS: dict[Any, int] = {time.localtime: 0, time.gmtime: 0, time.strftime: 1}
-"""Functions that read the clock, unless they get more than so many arguments."""
-_SEED, _URANDOM = np.random.seed, os.urandom
 _NP_RANDOM = seeding.np_random
-SOURCES = {id(each): each for each in (DEFAULT_RNG, _SEED, _URANDOM, *_CLOCKS, *_DATES, *_TODAYS)}
-"""Functions, by id, that get a substitute also where code has imported them by name."""
 
 
-def real_sources() -> dict[Any, Any]:
-    """Return an ordinary generator of each kind, seeded with 0; and each of `SOURCES` as itself."""
-    made = DEFAULT_RNG(0), np.random.RandomState(0), random.Random(0)
-    return dict(zip(KINDS, made, strict=True)) | {each: each for each in SOURCES.values()}
-
-
-class Substitute:
+class Substitute(Placeholder):
     """A function that is `ours` whenever `applies` says so, and otherwise the `real` one."""
 
     def __init__(
@@ -61,10 +54,16 @@ class Substitute:
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         """Call one of the two."""
-        return (self._ours if self._applies() else self.real)(*arguments, **named)
+        if self._applies():
+            return self._ours(*arguments, **named)
+        return self.real(*arguments, **named)
+
+    def stands_for(self) -> Any:
+        """Return the real function."""
+        return self.real
 
 
-class Calendar(type):
+class Calendar(Placeholder, type):
     """The type of a class that passes for its `real` one of `datetime`."""
 
     real: type
@@ -73,6 +72,10 @@ class Calendar(type):
         """Make a real date, unless this is a subclass."""
         make = cls.real if "real" in vars(cls) else super().__call__
         return make(*arguments, **named)
+
+    def stands_for(cls) -> Any:
+        """Return the real class."""
+        return cls.real
 
     def __instancecheck__(cls, value: object) -> bool:
         return type.__instancecheck__(vars(cls).get("real", cls), value)
@@ -91,12 +94,12 @@ class StandIns:
         self._branches, self._thread, self._installed = branches, threading.current_thread(), False
         self._either = partial(Substitute, self._applies)
         self.guards: dict[Any, Any] = {
-            each: self._either(partial(self._time, each), each) for each in _CLOCKS
+            each: self._either(partial(self._time, each), each) for each in CLOCKS
         }
-        self.guards[_URANDOM] = self._either(self._entropy, _URANDOM)
-        for function, count in _TODAYS.items():
+        self.guards[URANDOM] = self._either(self._entropy, URANDOM)
+        for function, count in TODAYS.items():
             self.guards[function] = self._either(partial(self._date, function, count), function)
-        for date in _DATES:
+        for date in DATES:
             readers = [name for name in ("now", "today", "utcnow") if hasattr(date, name)]
             members: dict[str, Any] = {"real": date}
             for name in readers:
@@ -109,11 +112,11 @@ class StandIns:
         self.sources = sources
         own = sources[np.random.Generator]
         sources[DEFAULT_RNG] = self._unless_seeded(own, DEFAULT_RNG)
-        sources[_SEED] = self._either(sources[np.random.RandomState].seed, _SEED)
+        sources[NUMPY_SEED] = self._either(sources[np.random.RandomState].seed, NUMPY_SEED)
 
         self._clocks: list[tuple[Any, str, Any]] = [
-            *((time, each.__name__, self.guards[each]) for each in (*_CLOCKS, *_TODAYS)),
-            *((datetime, each.__name__, self.guards[each]) for each in _DATES),
+            *((time, each.__name__, self.guards[each]) for each in (*CLOCKS, *TODAYS)),
+            *((datetime, each.__name__, self.guards[each]) for each in DATES),
             *(
                 (each, "open", self._either(partial(self._open, open), open))
                 for each in (builtins, io)
@@ -130,7 +133,7 @@ class StandIns:
         for space in vars(gymnasium.spaces).values():
             if isinstance(space, type) and "seed" in vars(space):
                 self._draws.append((space, "seed", self._space_seed(space.seed)))  # type: ignore[attr-defined]
-        for module, kind in zip((np.random, random), KINDS[1:], strict=True):
+        for module, kind in zip((np.random, random), GENERATORS[1:], strict=True):
             for name, real in list(vars(module).items()):
                 if getattr(real, "__self__", None) is GLOBALS[kind] or name == "seed":
                     ours = getattr(sources[kind], name)

@@ -1,6 +1,6 @@
 """Finding every variable that an environment's code can reach."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
@@ -8,10 +8,6 @@ from typing import Any
 import gymnasium
 
 from ruleward._errors import NotExactError
-from ruleward._extract.checks.variables import ABSENT, Variable, is_users, package_of, variables_of
-from ruleward._extract.explore.freezing import Surveyor, UnfreezableError
-from ruleward._extract.explore.generators import KINDS
-from ruleward._extract.explore.substitution import BUILT_INS
 from ruleward._extract.gym.adapting import (
     Env,
     innermost,
@@ -22,6 +18,10 @@ from ruleward._extract.gym.adapting import (
 )
 from ruleward._extract.gym.keyed import KeyedEnv
 from ruleward._extract.gym.skipped_steps import may_repeat
+from ruleward._extract.objects.chance import GENERATORS
+from ruleward._extract.objects.freezing import Surveyor
+from ruleward._extract.objects.kinds import Class, Function, UnfreezableError, kind_of
+from ruleward._extract.objects.variables import ABSENT, Variable, is_users, package_of, slots_of
 from ruleward._mdp.model_env import Sampler
 
 # What Gymnasium keeps in every environment or wrapper, and our own spy on `step`.
@@ -44,7 +44,8 @@ def bypassed(env: Env) -> list[Env]:
     for wrapper in wrappers_of(env):
         beneath |= may_repeat(wrapper)
         if is_bookkeeping(wrapper):
-            found += [] if beneath and own_time_limit(wrapper) else [wrapper]
+            if not (beneath and own_time_limit(wrapper)):
+                found.append(wrapper)
         elif is_recorder(wrapper) and not beneath:
             found.append(wrapper)
     return found
@@ -55,16 +56,22 @@ class Survey:
 
     Installed libraries are not entered, unless the world or one of its wrappers comes from them.
 
+    Args:
+        env: The environment.
+        replaced: What will stand in for some built-in functions, by their names.
+
     Attributes:
+        world: The innermost environment.
         variables: The variables.
         owners: The environments whose attributes are among them: these layers, and any that they
             hold. They are never copied.
-        built_ins: The globals by which that code would find one of `BUILT_INS`. None is set.
+        built_ins: The globals by which that code would find one of those `replaced`. None is set.
     """
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Env, replaced: Mapping[str, Any]) -> None:
+        self._replaced = replaced
         layers = [*wrappers_of(env), innermost(env)]
-        self._world, self._left_out = layers[-1], bypassed(env)
+        self.world, self._left_out = layers[-1], bypassed(env)
         self._own = {package_of(type(each)) for each in layers} - {"gymnasium"}
         self.variables: list[Variable] = []
         self.owners: list[Any] = []
@@ -85,13 +92,14 @@ class Survey:
 
     def is_layer(self, value: object) -> bool:
         """Return whether `value` is this world, in any wrappers, also those put on later."""
-        return isinstance(value, gymnasium.Env) and innermost(value) is self._world
+        return isinstance(value, gymnasium.Env) and innermost(value) is self.world
 
     def extend(self) -> None:
         """Add the attributes that owners have gained, and all that can be reached from them."""
         while self._add_attributes() or self._surveyed < len(self.variables):
-            variable, self._surveyed = self.variables[self._surveyed], self._surveyed + 1
-            if not isinstance(value := variable.read(), gymnasium.Env | KeyedEnv):
+            value = self.variables[self._surveyed].read()
+            self._surveyed += 1
+            if not isinstance(value, gymnasium.Env | KeyedEnv):
                 surveyor = Surveyor(dict.fromkeys(map(id, self.owners), 0))
                 with suppress(UnfreezableError):  # It may be ignored. If not, it is refused later.
                     surveyor.freeze(value)
@@ -101,8 +109,10 @@ class Survey:
                 self._add_owner(value)
 
     def _add_attributes(self) -> bool:
+        if self.is_complete():
+            return False
         count = len(self.variables)
-        for namespace, names in () if self.is_complete() else self._names:
+        for namespace, names in self._names:
             for name in [each for each in namespace if each not in names]:
                 names.add(name)
                 self._add(Variable(namespace, name))
@@ -113,10 +123,13 @@ class Survey:
             return
         self.owners.append(owner)
         if owner not in self._left_out:
-            names = _PLUMBING | _DRAWING | ({"env"} if self.is_layer(owner) else set())
+            names = _PLUMBING | _DRAWING
+            if self.is_layer(owner):
+                names.add("env")
             self._names.append((vars(owner), names))
-            for variable in variables_of(owner, self._own):
-                self._add(variable)
+            if is_users(type(owner), self._own):
+                for variable in slots_of(owner):
+                    self._add(variable)
             self._add_code(type(owner))
 
     def _add(self, variable: Variable) -> None:
@@ -139,7 +152,7 @@ class Survey:
         if (
             "random" in names
             or "numpy.random" in modules
-            or any(isinstance(e, KINDS) for e in owners)
+            or any(isinstance(e, GENERATORS) for e in owners)
         ):
             raise NotExactError(
                 f"its compiled function {variable.name!r} draws from Numba's generator, which "
@@ -151,25 +164,30 @@ class Survey:
         if id(code) in self._seen:
             return
         self._seen.add(id(code))
+        made: type = type(code)
+        kind = kind_of(made)
         if isinstance(code, property):
-            for function in filter(None, (code.fget, code.fset)):
+            for function in filter(None, kind.contents(code, self._own)):
                 self._add_code(function)
         elif isinstance(code, type):
-            for variable in variables_of(code, self._own):
-                if _is_written_by_hand(variable):
-                    self._add(variable)
+            for variable in filter(_is_written_by_hand, Class.contents(code, self._own)):
+                self._add(variable)
             for base in code.__bases__:
                 self._add_code(base)
-        elif isinstance(code, FunctionType) and is_users(code, self._own):
-            for variable in (*variables_of(code, self._own), *_enclosed(code)):
-                if variable.name in BUILT_INS and _is_unset(variable):
-                    self.built_ins.append(variable)
+        elif kind is Function:
+            for each in kind.contents(code, self._own):
+                if not isinstance(each, Variable):
+                    continue
+                if self._is_built_in(each):
+                    self.built_ins.append(each)
                 else:
-                    self._add(variable)
+                    self._add(each)
 
-
-def _is_unset(variable: Variable) -> bool:
-    return variable.read() is ABSENT or variable.read() is BUILT_INS[variable.name]
+    def _is_built_in(self, variable: Variable) -> bool:
+        """Return whether a global is one of those `replaced`, and the user has not set it."""
+        if variable.name not in self._replaced:
+            return False
+        return variable.read() is ABSENT or variable.read() is self._replaced[variable.name]
 
 
 def _is_written_by_hand(variable: Variable) -> bool:
@@ -179,14 +197,3 @@ def _is_written_by_hand(variable: Variable) -> bool:
         return isinstance(value, FunctionType)
     made = type(value).__name__.endswith(("descriptor", "getter")) or name.startswith("_abc_")
     return not made and name not in _PLUMBING - {"step"} and value is not ABSENT
-
-
-def _enclosed(function: FunctionType) -> Iterator[Variable]:
-    names = function.__code__.co_freevars
-    for name, cell in zip(names, function.__closure__ or (), strict=True):
-        if name != "__class__":  # Python's own, for `super()`.
-            yield Variable(cell, "cell_contents", name)
-    for attribute in "__defaults__", "__kwdefaults__":
-        if getattr(function, attribute):
-            yield Variable(function, attribute, f"{function.__name__}.{attribute}")
-    yield from (Variable(vars(function), name) for name in vars(function))

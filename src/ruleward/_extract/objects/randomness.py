@@ -16,6 +16,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ruleward._extract.objects.chance import PYTHON_GENERATOR
+from ruleward._extract.objects.kinds import kind_of
+
 Result = TypeVar("Result")
 
 _PAUSE_SECONDS = 0.02  # A few of the interpreter's switches between threads.
@@ -23,7 +26,6 @@ _SYSTEM = 0  # Stands for the operating system's entropy among the ids of genera
 # SystemRandom has no state, and an unseeded generator may be made and dropped within one call.
 # Each takes its entropy through one of these: a size, or a generator and no seed.
 _ENTROPY = ((random, "_urandom"), (os, "urandom"), (random.Random, "seed"))
-_PYTHONS = random.Random  # Exploring a world replaces the name for a while.
 
 
 def run_watched(
@@ -35,7 +37,8 @@ def run_watched(
     counts only if it then rests during a pause, and moves again when `work` is repeated. Finding
     the `generators` is slow, so a caller who watches often passes `generators_alive()`.
     """
-    generators = generators_alive() if generators is None else generators
+    if generators is None:
+        generators = generators_alive()
     with _moved(generators) as suspects:
         result = work()
     if not suspects:
@@ -80,7 +83,7 @@ def global_states() -> tuple[int, int]:
 
 def generators_alive() -> list[Any]:
     """Return every generator alive. Asking the garbage collector misses no way of holding one."""
-    kinds: list[type] = [_PYTHONS, np.random.BitGenerator]
+    kinds: list[type] = [PYTHON_GENERATOR, np.random.BitGenerator]
     for kind in kinds:
         kinds += kind.__subclasses__()
     wanted = {kind for kind in kinds if not issubclass(kind, random.SystemRandom)}
@@ -90,15 +93,14 @@ def generators_alive() -> list[Any]:
     shared = random._inst, np.random.get_bit_generator()  # type: ignore[attr-defined]  # noqa: SLF001
     found += [each for each in shared if not any(each is other for other in found)]
     torch = sys.modules.get("torch")
-    return [*found, torch.default_generator] if hasattr(torch, "default_generator") else found  # type: ignore[union-attr]
+    if torch is not None and hasattr(torch, "default_generator"):
+        found.append(torch.default_generator)
+    return found
 
 
-def _state(generator: Any) -> object:
-    if isinstance(generator, _PYTHONS):
-        return _PYTHONS.getstate(generator)
-    if isinstance(generator, np.random.BitGenerator):
-        return pickle.dumps(generator.state)
-    return generator.get_state().numpy().tobytes()
+def _state(generator: Any) -> bytes:
+    made: type = type(generator)
+    return pickle.dumps(kind_of(made).save(generator))  # Arrays in it would not compare.
 
 
 @contextmanager
@@ -111,7 +113,9 @@ def _moved(generators: list[Any]) -> Iterator[set[int]]:
         def noted(first: Any, seed: Any = None, *others: Any, **named: Any) -> Any:
             if threading.get_ident() == thread and seed is None and named.get("a") is None:
                 moved.add(_SYSTEM)
-            return real(first, *(() if seed is None and not others else (seed, *others)), **named)
+            if seed is None and not others:
+                return real(first, **named)
+            return real(first, seed, *others, **named)
 
         return noted
 

@@ -1,0 +1,179 @@
+"""Turning mutable values into hashable ones that equal values share, and back.
+
+A plain value stays itself. Any other becomes a tuple whose first item is the kind that thaws it.
+An object met twice becomes a reference, so what was shared is shared again. Pickling would keep
+that too, but gives equal values different bytes.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any
+
+from ruleward._errors import NotExactError
+from ruleward._extract.objects.kinds import PLAIN, Kind, UnfreezableError, frozen_as
+from ruleward._extract.objects.variables import Variable
+
+
+def same_types(one: Any, other: Any) -> bool:
+    """Return whether two equal frozen values hold the same types, as 1 and True do not."""
+    if one is other:
+        return True
+    if type(one) is tuple and type(other) is tuple:
+        return all(map(same_types, one, other))
+    return type(one) is type(other)
+
+
+def unsaved(variable: Variable, held: type) -> NotExactError:
+    """Return the refusal of a variable that holds an instance of a class `held`."""
+    return NotExactError(
+        f"its variable {variable.name!r} holds a {held.__name__}, whose state cannot "
+        f"be saved. If no step depends on it, pass ignore=[{variable.name!r}]"
+    )
+
+
+class _Known(Kind):
+    """A reference to an object that is not copied."""
+
+    @staticmethod
+    def thaw(thawer: "Thawer", frozen: Any) -> Any:
+        return thawer.known[frozen[1]]
+
+
+class _MetBefore(Kind):
+    """A reference to an object that the same freezer has met."""
+
+    @staticmethod
+    def thaw(thawer: "Thawer", frozen: Any) -> Any:
+        return thawer.objects[frozen[1]]
+
+
+class Freezer:
+    """Freezes several values together.
+
+    Args:
+        known: The number of each object, by id, that is only to be referred to.
+        bases: The ids of the arrays whose views are to stay views, as `shared_bases` finds them.
+
+    Attributes:
+        views: The arrays met that look at the memory of another.
+        objects: The mutable objects met, in the order in which they are numbered.
+        random: The spaces met, and the generators that are no stand-ins.
+        shared: Whether one of `objects` was met twice.
+        opaque: Whether one of them can change without any list, dict, set or array changing.
+        size: About how many entries have been frozen.
+        types: The types of the entries of each container.
+    """
+
+    def __init__(self, known: dict[int, int], bases: Collection[int] = ()) -> None:
+        self._known = known
+        self._numbers: dict[int, int] = {}
+        self.bases = bases
+        self.views: list[Any] = []
+        self.objects: list[Any] = []
+        self.random: list[Any] = []
+        self.shared = False
+        self.opaque = False
+        self.size = 0
+        self.types: list[tuple[type, ...]] = []
+
+    def freeze(self, value: Any) -> Hashable:
+        """Return the frozen form of `value`."""
+        made: type = type(value)
+        if made in PLAIN:
+            return value  # type: ignore[no-any-return]
+        kind = frozen_as(made)
+        if kind.is_mutable:
+            address = id(value)
+            if address in self._known:
+                return _Known, self._known[address]
+            if address in self._numbers:
+                self.shared = True
+                return _MetBefore, self._numbers[address]
+        return kind.freeze(self, value)
+
+    def freeze_variable(self, variable: Variable, value: Any) -> Hashable:
+        """Return the frozen form of a variable's `value`, or refuse the variable by name."""
+        try:
+            return self.freeze(value)
+        except UnfreezableError as error:
+            raise unsaved(variable, error.args[0]) from None
+
+    def freeze_all(self, values: Iterable[Any]) -> tuple[Hashable, ...]:
+        """Return the frozen forms of a container's entries."""
+        items = tuple(values)
+        self.size += len(items)
+        types = tuple(map(type, items))
+        self.types.append(types)
+        if PLAIN.issuperset(types):
+            return items
+        freeze = self.freeze
+        return tuple([each if type(each) in PLAIN else freeze(each) for each in items])
+
+    def note(self, value: Any) -> None:
+        """Number a mutable object. This comes before its contents, which may lead back to it."""
+        self._numbers[id(value)] = len(self.objects)
+        self.objects.append(value)
+
+    def atom(self, value: Any) -> Hashable:
+        """Return `value`, which is its own frozen form."""
+        return value  # type: ignore[no-any-return]
+
+    def shared_bases(self) -> set[int]:
+        """Return the ids of the arrays whose memory has been met in more than one way."""
+        counts = Counter(id(each.base) for each in self.views)
+        return {
+            base
+            for base, count in counts.items()
+            if count > 1 or base in self._numbers or base in self._known
+        }
+
+
+class Surveyor(Freezer):
+    """A freezer that also lists, in `code`, the functions, classes and modules that it meets."""
+
+    def __init__(self, known: dict[int, int]) -> None:
+        super().__init__(known)
+        self.code: list[Any] = []
+
+    def freeze(self, value: Any) -> Hashable:
+        """Return the frozen form of `value`."""
+        if type(value) not in PLAIN and type(value).__module__ != "builtins":
+            self.code.append(type(value))
+        return super().freeze(value)
+
+    def atom(self, value: Any) -> Hashable:
+        """Return `value`, which is its own frozen form."""
+        self.code.append(getattr(value, "__wrapped__", value))
+        return super().atom(value)
+
+
+class Thawer:
+    """Makes new values from those that one `Freezer` froze, in the same order.
+
+    Args:
+        known: The objects that were only referred to.
+        sources: What to put in place of each of `GENERATORS`, and of each of `SOURCES`.
+
+    Attributes:
+        objects: The mutable objects made so far, as the freezer numbered them.
+    """
+
+    def __init__(self, known: Sequence[Any], sources: dict[Any, Any]) -> None:
+        self.known = known
+        self.sources = sources
+        self.objects: list[Any] = []
+
+    def thaw(self, frozen: Any) -> Any:
+        """Return a value that equals the one frozen."""
+        if type(frozen) is not tuple:
+            return frozen
+        return frozen[0].thaw(self, frozen)
+
+    def thaw_all(self, frozen: Iterable[Any]) -> list[Any]:
+        """Return the entries of a container."""
+        return [each[0].thaw(self, each) if type(each) is tuple else each for each in frozen]
+
+    def note(self, value: Any) -> Any:
+        """Number a mutable object, as `Freezer.note` did, and return it."""
+        self.objects.append(value)
+        return value

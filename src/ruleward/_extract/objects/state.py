@@ -1,0 +1,214 @@
+"""An environment's inner state: reading it, putting it back, and telling it from constants."""
+
+import copy
+import operator
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ruleward._extract.objects.chance import GENERATORS, GLOBALS, Enumerating, real_sources
+from ruleward._extract.objects.constants import Constants, numbered
+from ruleward._extract.objects.freezing import Freezer, Surveyor, Thawer, same_types, unsaved
+from ruleward._extract.objects.kinds import PLAIN, View, frozen_generator
+from ruleward._extract.objects.snapshot import Snapshot
+from ruleward._extract.objects.survey import Survey
+from ruleward._extract.objects.variables import Variable
+from ruleward._extract.objects.walking import STATE, generators_among, scope_of_world, walk
+
+Values = Sequence[Hashable]
+"""The frozen value of each variable of the state."""
+
+
+class InnerState:
+    """Splits the variables into those of the state, those ignored, and constants.
+
+    A variable is a constant until it is seen to change. The state can be had in two forms: `read`
+    gives a value that equal states share, and `save` a snapshot of the very objects.
+
+    Args:
+        survey: The variables.
+        changing: Those known to change.
+        ignored: Those that are no part of the state, or their names.
+
+    Attributes:
+        variables: Those of the state.
+        ignored: Those ignored.
+        constants: The others.
+        freezer: What froze the latest `read`.
+    """
+
+    def __init__(
+        self, survey: Survey, changing: Collection[Variable], ignored: Collection[object]
+    ) -> None:
+        self.survey = survey
+        self.variables: list[Variable] = []
+        self.ignored: list[Variable] = []
+        constants = []
+        for variable in survey.variables:
+            if variable.name in ignored or variable in ignored:
+                self.ignored.append(variable)
+            elif variable in changing or self._is_opaque(variable):
+                self.variables.append(variable)
+            else:
+                constants.append(variable)
+        self.constants = Constants(constants, survey)
+        self._first_constants = self.constants.frozen
+        self._constants_differ = False
+        self._readers = [each.read for each in self.variables]
+        self._unused = Freezer({})  # A state of plain values needs no new one.
+        self.freezer = self._unused
+        self._last: Values | None = None
+        self._ordinary = real_sources()
+
+    def _is_opaque(self, variable: Variable) -> bool:
+        value = variable.read()
+        if self.survey.is_layer(value):
+            return False
+        surveyor = Surveyor(numbered(self.survey.owners))
+        surveyor.freeze_variable(variable, value)
+        return surveyor.opaque
+
+    def constants_hold(self) -> bool:
+        """Return whether no constant has been touched, and no attribute added."""
+        return not self._constants_differ and self.constants.hold() and self.survey.is_complete()
+
+    def changed_constants(self) -> list[Variable]:
+        """Return the constants that have been touched. The survey gains any new variables."""
+        self.survey.extend()
+        if self._constants_differ:
+            return self.constants.variables
+        return self.constants.changed()
+
+    def differing_constant(self) -> Variable | None:
+        """Return a constant that has another value now, if any. Equal new objects are adopted."""
+        if self.constants_hold():
+            return None
+        variables = self.constants.variables
+        count = len(variables) + len(self.variables) + len(self.ignored)
+        self.survey.extend()
+        self.constants = Constants(variables, self.survey)
+        values = zip(variables, self.constants.frozen, self._first_constants, strict=True)
+        differing = [variable for variable, now, first in values if now != first]
+        differing += self.survey.variables[count:]
+        self._constants_differ = bool(differing)
+        return next(iter(differing), None)
+
+    def read(self, bases: Collection[int] = ()) -> Values:
+        """Return the state. It is read again if arrays share memory, with their `bases`."""
+        freezer = self._unused
+        values = list(map(operator.call, self._readers))
+        for at, value in enumerate(values):
+            made = type(value)
+            if made in PLAIN:
+                continue
+            if issubclass(made, Enumerating):  # Nearly every world has one.
+                values[at] = frozen_generator(made)
+                continue
+            if freezer is self._unused:
+                freezer = Freezer(self.constants.numbers, bases)
+            values[at] = freezer.freeze_variable(self.variables[at], value)
+        if freezer.views and not bases:
+            bases = freezer.shared_bases()
+            if bases:
+                return self.read(bases)
+        self.freezer = freezer
+        self.was_read_as(values)
+        return values
+
+    def was_read_as(self, values: Values) -> None:
+        """Note `values` that equal the latest `read`, with the same types.
+
+        If `write` is later given some of those very objects, it need not compare them.
+        """
+        self._last = None if self.freezer.shared else values
+
+    def write(self, values: Values, sources: dict[Any, Any], just_read: bool = False) -> None:
+        """Put the environment into a state.
+
+        Args:
+            values: The state.
+            sources: What it gets for each class of generator, as a `Thawer` takes it.
+            just_read: Whether nothing has run since the last `read`, and no two parts of `values`
+                share an object. Then the variables that are already right are left alone.
+        """
+        last = self._last if just_read else None
+        self._last = None
+        thawer = None
+        for at, value in enumerate(values):
+            if last is not None and last[at] is value:
+                continue
+            if type(value) is not tuple:
+                self.variables[at].write(value)
+            elif last is None or last[at] != value or not same_types(last[at], value):
+                thawer = thawer or Thawer(self.constants.objects, sources)
+                self.variables[at].write(thawer.thaw(value))
+
+    def save(self) -> Snapshot:
+        """Return a snapshot of the state and of what is ignored, or refuse a variable by name.
+
+        The constants are left out, which makes it quick. So restoring it undoes a run only if
+        `constants_hold` afterwards. Nor does it have the generators of constant spaces, or the
+        global ones.
+        """
+        constant = self.constants.numbers
+        snapshot = Snapshot()
+        for value, kind in walk(self.variables, STATE, constant):
+            if not kind.can_restore(type(value)):
+                raise unsaved(self._holder_of(value), type(value))
+            snapshot.save(value, kind)
+        # What is ignored may hold anything, so it is saved as far as it can be.
+        snapshot.add(walk(self.ignored, scope_of_world(self.survey.world), constant))
+        return snapshot
+
+    def _holder_of(self, held: object) -> Variable:
+        """Return the first variable of the state from which an object is reached."""
+
+        def reaches(variable: Variable) -> bool:
+            return any(each is held for each, _ in walk([variable], STATE, self.constants.numbers))
+
+        return next(filter(reaches, self.variables))
+
+    def held(self) -> list[tuple[Variable, Any]]:
+        """Return the variables that are generators, with their values."""
+        values = [(each, each.read()) for each in self.variables]
+        return [(each, value) for each, value in values if isinstance(value, GENERATORS)]
+
+    def place(
+        self, values: Values, held: list[tuple[Variable, Any]], guards: dict[Any, Any] | None = None
+    ) -> None:
+        """Do as `write`, with ordinary generators, those `held` or new ones, and any `guards`."""
+        self.write(values, self._ordinary | (guards or {}))
+        for variable, generator in held:
+            variable.write(generator)
+
+    def generators(self) -> list[Any]:
+        """Return the generators and the spaces that the environment holds now."""
+        self.read()
+        return [*self.constants.spaces, *self.freezer.random]
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Let the block run the environment on copies of its variables, then put it all back."""
+        spaces = [each for each in self.generators() if not isinstance(each, GENERATORS)]
+        snapshot = Snapshot(
+            [
+                *self.constants.watched,
+                *generators_among(spaces),
+                *self.survey.variables,
+                *map(vars, self.survey.owners),
+            ]
+        )
+        kept = [*self.constants.objects, *spaces, *GLOBALS.values()]
+        copies = {id(each): each for each in kept}
+        for view in self.freezer.views:  # `deepcopy` would give each its own memory.
+            if id(view.base) in self.freezer.bases:
+                copies[id(view)] = View.onto(copy.deepcopy(view.base, copies), View.layout(view))
+        with snapshot.restored_afterwards():
+            for variable in (*self.variables, *self.ignored):
+                value = variable.read()
+                if type(value) in PLAIN:
+                    continue
+                # An open file or a SystemRandom, say, can only be shared.
+                with suppress(TypeError, NotImplementedError):
+                    variable.write(copy.deepcopy(value, copies))
+            yield
