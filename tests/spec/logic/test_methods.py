@@ -11,7 +11,7 @@ from ruleward._spec.logic.composition import Composer
 from ruleward._spec.logic.ordering import written_order
 from ruleward._spec.logic.parser import parse_formula
 from ruleward._spec.logic.tableau_search import searched
-from ruleward._spec.logic.work_limit import Budget, UnsuitedError
+from ruleward._spec.logic.work_limit import UnsuitedError, WorkLimit
 
 pytestmark = pytest.mark.filterwarnings("ignore:On a finite trace")
 
@@ -35,13 +35,13 @@ def test_composition_and_search_give_the_very_same_automaton(finite):
     while compared < 600:
         written = text(random_formula(rng, rng.randint(2, 16), [*"abcabc", "true", "false"]))
         formula = parse_formula(written.replace("X", "WX", compared % 2))
-        names, budget = written_order(formula), Budget("")
+        names, work_limit = written_order(formula), WorkLimit("")
 
-        def search(part, names=names, budget=budget):
-            return searched(part, names, budget, finite=finite)
+        def search(part, names=names, work_limit=work_limit):
+            return searched(part, names, work_limit, finite=finite)
 
         try:
-            composed = Composer(names, budget, None if finite else search).translate(formula)
+            composed = Composer(names, work_limit, None if finite else search).translate(formula)
         except UnsuitedError:
             continue
         assert composed == search(formula), written

@@ -50,15 +50,23 @@ class Branches:
     def __init__(self) -> None:
         self._path: list[int] = []
         self._widths: list[int] = []
-        self._depth, self._probability, self._runs = 0, 1.0, 0
+        self._depth = 0
+        self._probability = 1.0
+        self._runs = 0
         self._fault: NotExactError | None = None
 
     def each(self, run: Callable[[], Result]) -> Iterator[tuple[float, Result]]:
         """Call `run` once for each path; yield the path's probability and the result."""
-        self._path, self._widths = path, widths = list[int](), list[int]()
-        self._runs, self._fault = 0, None
+        path: list[int] = []
+        widths: list[int] = []
+        self._path = path
+        self._widths = widths
+        self._runs = 0
+        self._fault = None
         while True:
-            self._depth, self._probability, self._runs = 0, 1.0, self._runs + 1
+            self._depth = 0
+            self._probability = 1.0
+            self._runs = self._runs + 1
             try:
                 result = run()
             finally:  # The user's code may have caught the refusal, or raised another for it.
@@ -99,7 +107,8 @@ class Branches:
     def _branch(self, width: int) -> int:
         if width == 1:
             return 0
-        if (depth := self._depth) == len(self._path):
+        depth = self._depth
+        if depth == len(self._path):
             self._check_size(width)
             self._path.append(0)
             self._widths.append(width)

@@ -60,20 +60,24 @@ class Explored(Modelled, RecordConstructorArgs):
     ruleward_layer = "model"
 
     def __init__(self, env: World, *, seed: int | None = None, ignore: Iterable[str] = ()) -> None:
-        names = list(ignore) if isinstance(ignore, Iterable) else [ignore]
-        names = [ignore] if isinstance(ignore, str) else names
+        names: list[Any] = [ignore]
+        if isinstance(ignore, Iterable) and not isinstance(ignore, str):
+            names = list(ignore)
         if not all(isinstance(name, str) for name in names):
             raise InputError(f"ignore must list the names of attributes, not {ignore!r}.")
-        self._seed, self._ignored = plain_seed(seed), tuple(names)
+        self._seed = plain_seed(seed)
+        self._ignored = tuple(names)
         RecordConstructorArgs.__init__(self, seed=self._seed, ignore=list(names))
         gymnasium.Wrapper.__init__(self, as_env(env))
         check_order(self.env, "labels")
         if any(isinstance(each, Modelled) for each in wrappers_of(self.env)):
             raise InputError("This environment has already been explored.")
-        if not isinstance(space := self.env.action_space, Discrete):
+        space = self.env.action_space
+        if not isinstance(space, Discrete):
             raise InputError(f"Exploring needs Discrete actions, not {space}.")
         self._n_actions = _arguments.integer("The number of actions", space.n, 1)
-        self._guesses, self._digest = True, b""
+        self._guesses = True
+        self._digest = b""
         self._found: Exploration | None = None
         self._states: tuple[int | str, int | str] | None = None  # Or why one is not known.
         self._exploration()
@@ -82,13 +86,15 @@ class Explored(Modelled, RecordConstructorArgs):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode with `options`. With a fixed start, `seed` only seeds its steps."""
-        state, seed = self._exploration().numbers.state, plain_seed(seed)
+        state = self._exploration().numbers.state
+        seed = plain_seed(seed)
         self.np_random  # noqa: B018 (Gymnasium makes it on first use, which is no change of state.)
         if self._seed is None:
             obs, info = self.env.reset(seed=seed, options=options)
         else:
             obs, info = seeded_reset(self.env, self._seed, state.generators, seed, options)
-        self._states = (now := self._find(obs)), now
+        now = self._find(obs)
+        self._states = now, now
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
@@ -110,7 +116,8 @@ class Explored(Modelled, RecordConstructorArgs):
         assert self._states is not None
         if digest != self._digest:
             raise MismatchError("it has changed, and has been explored again")
-        if isinstance(state := self._states[not before], str):
+        state = self._states[not before]
+        if isinstance(state, str):
             raise MismatchError(state)
         return state
 
@@ -140,18 +147,20 @@ class Explored(Modelled, RecordConstructorArgs):
         ):
             self._found = None
         elif rewards and found.plan.reward_reads and found.plan.guessed:
-            self._found, self._guesses = None, False
+            self._found = None
+            self._guesses = False
         found = self._exploration()
-        if rewards and (names := found.plan.reward_reads):
+        names = found.plan.reward_reads
+        if rewards and names:
             raise NotExactError(
                 f"its reward depends on {' or '.join(map(repr, names))}, which is no part of the "
                 "state. Give it a task, under which its own reward does not count"
             )
         ignored = [each.name for each in found.numbers.state.ignored]
+        exception = f", and not on {_plain(ignored)}" if ignored else ""
         assumed = (
             "The environment's steps and labels depend only on the variables and the draws that "
-            f"were explored{f', and not on {_plain(ignored)}' if ignored else ''}, as they did in "
-            "replayed episodes."
+            f"were explored{exception}, as they did in replayed episodes."
         )
         assumes = [assumed]
         if found.cut.any() and not found.unfollowed:

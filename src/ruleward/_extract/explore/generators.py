@@ -46,10 +46,13 @@ class _NumPy(StandIn):
     def random(self, size: Any = None, dtype: Any = np.float64) -> Any:
         if dtype is not np.float64 and np.dtype(dtype) != np.float64:
             self.branches.refuse("it draws in single precision. Leave out the dtype")
-        return self._fraction() if size is None else self.uniform(size=size)
+        if size is None:
+            return self._fraction()
+        return self.uniform(size=size)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        low, high = settled(low), settled(high)
+        low = settled(low)
+        high = settled(high)
         kind = float if size is None and np.ndim(low) == np.ndim(high) == 0 else np.float64
 
         def draw(low: float, high: float) -> Any:
@@ -59,7 +62,8 @@ class _NumPy(StandIn):
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         def draw(n: int, p: float) -> int:
-            n, p = int(n), float(p)
+            n = int(n)
+            p = float(p)
             if not 0 <= p <= 1:
                 raise ValueError("p < 0, p > 1 or p is NaN")
             chances = [math.comb(n, k) * p**k * (1 - p) ** (n - k) for k in range(n + 1)]
@@ -74,7 +78,9 @@ class _NumPy(StandIn):
         count = pool.shape[axis] if pool.ndim else operator.index(a)
         if count < 1:
             raise ValueError("a cannot be empty")
-        weights = None if replace and p is None else _weights(p, count)
+        weights = None
+        if p is not None or not replace:
+            weights = _weights(p, count)
 
         def draw() -> int:
             if weights is None:
@@ -82,11 +88,14 @@ class _NumPy(StandIn):
             if not any(weights):
                 raise ValueError("Cannot take a larger sample than population without replacement")
             at = self.branches.weighted(weights)
-            weights[at] *= replace
+            if not replace:
+                weights[at] = 0.0
             return at
 
         chosen = _each(draw, size, np.int64)
-        return pool.take(chosen, axis) if pool.ndim else chosen
+        if pool.ndim:
+            return pool.take(chosen, axis)
+        return chosen
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         rows = np.swapaxes(x, 0, axis) if isinstance(x, np.ndarray) else x
@@ -102,14 +111,18 @@ class _NumPy(StandIn):
         return shuffled
 
     def _integers(self, low: Any, high: Any, size: Any, dtype: Any, extra: int) -> Any:
-        dtype = dtype if dtype is int or dtype is bool else np.dtype(dtype).type
-        low, high = (0, low) if high is None else (low, high)
+        if dtype is not int and dtype is not bool:
+            dtype = np.dtype(dtype).type
+        if high is None:
+            high = low
+            low = 0
         if size is None and type(low) is type(high) is int:
             return self._integer(dtype, extra, low, high)
         return _each(partial(self._integer, dtype, extra), size, dtype, low, high)
 
     def _integer(self, dtype: Any, extra: int, low: int, high: int) -> Any:
-        if (width := int(high) + extra - int(low)) < 1:
+        width = int(high) + extra - int(low)
+        if width < 1:
             raise ValueError("low >= high")
         return dtype(int(low) + self.branches.uniformly(width))
 
@@ -119,8 +132,9 @@ def _each(draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> 
     parameters = tuple(map(settled, parameters))
     if size is None and all(type(each) in (int, float) or not np.ndim(each) for each in parameters):
         return draw(*parameters)
-    shape = np.broadcast_shapes(*map(np.shape, parameters)) if size is None else size
-    drawn = np.empty(shape, dtype)
+    if size is None:
+        size = np.broadcast_shapes(*map(np.shape, parameters))
+    drawn = np.empty(size, dtype)
     spread = [np.broadcast_to(each, drawn.shape) for each in parameters]
     for at in np.ndindex(drawn.shape):
         drawn[at] = draw(*(each[at].item() for each in spread))
@@ -169,7 +183,9 @@ class _Random(StandIn, random.Random):  # type: ignore[misc]
 
     def sample(self, population: Any, k: int, *, counts: Any = None) -> list[Any]:
         # Python's own draws again after a repeat, which would branch without end.
-        pairs = zip(population, [1] * len(population) if counts is None else counts, strict=True)
+        if counts is None:
+            counts = [1] * len(population)
+        pairs = zip(population, counts, strict=True)
         pool = [item for item, count in pairs for _ in range(count)]
         if not 0 <= k <= len(pool):
             raise ValueError("Sample larger than population or is negative")

@@ -30,7 +30,9 @@ _GOLDEN = 0.618034  # Its multiples spread evenly. A generator here would be tak
 _LATE_STEPS = 8  # So many steps past the time limit are tried, beside the `Numbers.turns`.
 # Every combination of answers is tried for a run's first questions. Later ones get them again,
 # and at last only the first answer, so that loops end.
-_COMBINATIONS, _ANSWERED_QUESTIONS, _MOST_QUESTIONS = 128, 60, 10_000
+_COMBINATIONS = 128
+_ANSWERED_QUESTIONS = 60
+_MOST_QUESTIONS = 10_000
 
 
 @dataclass
@@ -76,13 +78,17 @@ class IgnoredNumbers:
             late = np.geomspace(horizon, horizon + LATEST_STEP, _LATE_STEPS).round()
             steps = np.concatenate([np.arange(horizon), late.astype(np.int64)])
         steps = np.union1d(steps, np.array(list(numbers.turns), np.int64))
-        count = max(len(steps) if self.counters else 0, len(_OFFSETS))
+        count = len(_OFFSETS)
+        if self.counters:
+            count = max(count, len(steps))
         self.steps: Integers = steps[np.minimum(np.arange(count), len(steps) - 1)]
         self._timely = self.steps < (horizon or np.inf)
-        self._cases, self._numbers = Cases(self.steps), numbers
+        self._cases = Cases(self.steps)
+        self._numbers = numbers
         self._values: dict[Variable, Varied] = {}
         for variable in (each for each in variables if each in numbers.at_reset):
-            first, offsets = numbers.at_reset[variable], np.resize(_OFFSETS, count)
+            first = numbers.at_reset[variable]
+            offsets = np.resize(_OFFSETS, count)
             counts = variable in self.counters
             if counts:
                 offsets = numbers.strides[variable] * self.steps
@@ -119,7 +125,8 @@ class IgnoredNumbers:
     def unreset_counter(self) -> Variable | None:
         """Return a counter that does not have its usual value after a reset, if any."""
         for variable in self.counters:
-            if isinstance(now := variable.read(), Varied) or now != self._at_reset[variable]:
+            now = variable.read()
+            if isinstance(now, Varied) or now != self._at_reset[variable]:
                 return variable
         return None
 
@@ -134,7 +141,9 @@ class IgnoredNumbers:
 
     def whatever_they_hold(self, run: Callable[[], Result]) -> Iterator[Result]:
         """Call `run` with the `others` unknown, once for each way to answer its questions."""
-        branches, answers, widths = Branches(), list[int](), list[int]()
+        branches = Branches()
+        answers = list[int]()
+        widths = list[int]()
 
         def ask(options: Sequence[Any]) -> Any:
             at = self._asked
@@ -167,11 +176,14 @@ class IgnoredNumbers:
         """Return a counter that has not moved by its stride since `write`, if any."""
         cases = self._cases
         for variable in self.counters:
-            now, before = variable.read(), self._values[variable]
+            now = variable.read()
+            before = self._values[variable]
             if now.__class__ is not before.__class__:
                 return variable
             due = before.array + self._numbers.strides[variable]
-            strays = cases.agreeing & (due != (now.array if isinstance(now, Varied) else now))
+            if isinstance(now, Varied):
+                now = now.array
+            strays = cases.agreeing & (due != now)
             if strays.any():
                 if strays[self._timely].any():
                     return variable
@@ -198,7 +210,8 @@ class IgnoredNumbers:
         if not self._values:
             yield run(), self.steps
             return
-        left, cases.pivot = np.ones(len(self.steps), np.bool_), 0
+        left = np.ones(len(self.steps), np.bool_)
+        cases.pivot = 0
         for turn in itertools.count():
             if turn >= 2 * _CLASSES and cases.read.isdisjoint(self._exhausted):
                 break
@@ -206,10 +219,16 @@ class IgnoredNumbers:
             yield run(), self.steps[cases.agreeing & self._timely]
             left &= ~cases.agreeing
             left[cases.pivot] = False  # NaN does not even agree with itself.
-            if not len(open_ := np.flatnonzero(left)):
+            open_ = np.flatnonzero(left)
+            if not len(open_):
                 break
             if self._timely[open_[0]]:  # Those within the time limit come first.
                 open_ = open_[self._timely[open_]]
-            spread = int(turn * _GOLDEN % 1 * len(open_))
-            cases.pivot = int(open_[0 if turn < _CLASSES else -1 if turn == _CLASSES else spread])
+            if turn < _CLASSES:
+                place = 0
+            elif turn == _CLASSES:
+                place = -1
+            else:
+                place = int(turn * _GOLDEN % 1 * len(open_))
+            cases.pivot = int(open_[place])
         cases.pivot = 0

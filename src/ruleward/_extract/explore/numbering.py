@@ -93,19 +93,23 @@ class StateNumbers:
         self.keys.append(key)
         if self.state.freezer.shared:
             self.sharing.add(number)
-        if (count := sum(map(len, self._columns[:-1]))) > self._n_values:
+        count = sum(map(len, self._columns[:-1]))
+        if count > self._n_values:
             self.novel.append(number)
-            self._n_values, self._size = count, self._size + self.state.freezer.size
+            self._n_values = count
+            self._size = self._size + self.state.freezer.size
         if key[-1] == self._n_observations:
-            self._n_observations, self._size = key[-1] + 1, self._size + size
-        if number >= (most := limits.explored_states) or self._size > _ENTRIES_PER_STATE * most:
+            self._n_observations = key[-1] + 1
+            self._size = self._size + size
+        most = limits.explored_states
+        if number >= most or self._size > _ENTRIES_PER_STATE * most:
             raise self._too_many()
         return number
 
     def _too_many(self) -> LimitError:
         sizes = list(map(len, self._columns))
         at = sizes.index(max(sizes[:-1] or sizes))
-        large = " large" * (len(self.keys) <= limits.explored_states)
+        large = " large" if len(self.keys) <= limits.explored_states else ""
         return limits.error(
             "explored_states",
             f"Exploring has found {len(self.keys):,}{large} states and no end of them. The "
@@ -115,15 +119,15 @@ class StateNumbers:
 
     def find(self, obs: Any) -> int:
         """Return what `add` would, or raise `MismatchError` if the state is new."""
-        if (variable := self.state.differing_constant()) is not None:
+        variable = self.state.differing_constant()
+        if variable is not None:
             raise MismatchError(f"its variable {variable.name!r} has changed since it was explored")
         key = tuple(map(_Column.get, self._columns, (*self.state.read(), _frozen(obs)[0])))
-        if (number := self._numbers.get(key)) is None:  # type: ignore[arg-type]
-            what = (
-                f"its {self._names[key.index(None)]} has a value"
-                if None in key
-                else "it is in a state"
-            )
+        number = self._numbers.get(key)  # type: ignore[arg-type]
+        if number is None:
+            what = "it is in a state"
+            if None in key:
+                what = f"its {self._names[key.index(None)]} has a value"
             raise MismatchError(f"{what} that exploring never met")
         return number
 

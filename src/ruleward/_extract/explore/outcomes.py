@@ -72,14 +72,17 @@ class Plan:
     @property
     def guessed(self) -> list[Variable]:
         """The variables that are ignored unasked."""
-        steady = self.numbers.strides if self.guesses else ()
-        return [each for each in steady if each.name not in self.ignored]
+        if not self.guesses:
+            return []
+        return [each for each in self.numbers.strides if each.name not in self.ignored]
 
     @property
     def horizon(self) -> int | None:
         """The steps for which counters are tried, as `IgnoredNumbers` takes them."""
         limit = self.own_limit or self.outer_limit or LATEST_STEP
-        return None if self.scanned and limit >= LATEST_STEP else min(limit, LATEST_STEP)
+        if self.scanned and limit >= LATEST_STEP:
+            return None
+        return min(limit, LATEST_STEP)
 
 
 class Outcome(NamedTuple):
@@ -110,15 +113,20 @@ class Stepper:
     """
 
     def __init__(self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int) -> None:
-        self._env, self._numbers, self._plan, self._state = env, numbers, plan, numbers.state
-        self._masks, self._n_actions = masks_of(env), n_actions
+        self._env = env
+        self._numbers = numbers
+        self._plan = plan
+        self._state = numbers.state
+        self._masks = masks_of(env)
+        self._n_actions = n_actions
         self._actions = Actions.of(env.action_space)
         self.ignored = IgnoredNumbers(self._state.ignored, plan.numbers, plan.horizon)
         self.matters_late = False
         self.action_type: type = int
         self._branches = Branches()
         self._stand_ins = StandIns(self._branches)
-        self._held, self._initial = self._state.held(), self._state.read()
+        self._held = self._state.held()
+        self._initial = self._state.read()
         self._alive = generators_alive()
 
     def starts(self) -> Distribution:
@@ -184,7 +192,9 @@ class Stepper:
             runs = (partial(self._reset, self._numbers.values(each)) for each in states)
             return [next(self._branches.each(run))[1] for run in runs]
 
-        for other in set(self._resetting(reset_all) if states else ()) - {first}:
+        if not states:
+            return
+        for other in set(self._resetting(reset_all)) - {first}:
             names = self._numbers.differences(first.state, other.state)
             raise NotExactError(
                 f"reset leaves {_listed(names) or 'something'} as the last episode left it, so "
@@ -209,7 +219,8 @@ class Stepper:
         if self._masks is not None:
             self._state.write(values, self._stand_ins.sources)
             self.ignored.write()
-            if not (actions := offered_actions(self._masks, self._n_actions)):
+            actions = offered_actions(self._masks, self._n_actions)
+            if not actions:
                 raise NotExactError("its action_masks() leaves a state with no action")
         self._state.write(values, self._stand_ins.sources)
         self._state.read()
@@ -218,21 +229,26 @@ class Stepper:
 
     def _step(self, values: Values, unshared: bool, action: int) -> Outcome:
         self._state.write(values, self._stand_ins.sources, unshared)
-        if ignores := self._state.ignored:
+        if self._state.ignored:
             self.ignored.write()
         given = self.action_type(self._actions.action(action))
         obs, reward, terminated, truncated, info = self._env.step(given)
         if type(reward) is Varied:
-            self._plan.reward_reads, reward = tuple(self.ignored.names), 0.0
+            self._plan.reward_reads = tuple(self.ignored.names)
+            reward = 0.0
         elif type(reward) is Unknown:
-            self._plan.reward_reads, reward = self._plan.ignored, 0.0
+            self._plan.reward_reads = self._plan.ignored
+            reward = 0.0
         elif type(reward) is int:
             reward = float(reward)
         elif type(reward) is not float or reward - reward != 0:  # It is not finite then.
             reward = _arguments.number("The environment's reward", reward_of(reward))
-        if ignores and not terminated and (stray := self.ignored.stray_counter()):
-            self._stop_guessing({stray})
-        state, ended = self._arrive(obs, real=False), bool(terminated)
+        if self._state.ignored and not terminated:
+            stray = self.ignored.stray_counter()
+            if stray:
+                self._stop_guessing({stray})
+        state = self._arrive(obs, real=False)
+        ended = bool(terminated)
         return Outcome(state, _labels(info), ended, bool(truncated) and not ended, reward)
 
     def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
@@ -249,7 +265,8 @@ class Stepper:
         else:
             obs, info = self._env.reset(seed=self._stand_ins.seeds.begin(tried_seed))
             self._stand_ins.seeds.end()
-        if stray := self.ignored.unreset_counter():
+        stray = self.ignored.unreset_counter()
+        if stray:
             self._plan.numbers.counters.discard(stray)
             self._plan.own_limit = None
             raise RestartError
@@ -261,7 +278,9 @@ class Stepper:
             self._plan.changing.update(self._state.changed_constants())
             raise RestartError
         number = self._numbers.add(obs)
-        for each in () if real else self._state.freezer.random:
+        if real:
+            return number
+        for each in self._state.freezer.random:
             if isinstance(each, GENERATORS):
                 raise NotExactError(
                     "it makes and keeps a generator with a seed of its own, whose draws are then "
@@ -287,13 +306,15 @@ class Stepper:
                 if len(steps):
                     self._check_truncation(found, steps)
                 found = without(found, truncated=False)
-            if (first := first or found) != found:
+            first = first or found
+            if first != found:
                 if not same(without(first, reward=0.0), without(found, reward=0.0)):
                     self._note_dependence()
                 elif not same(first, found):
                     self._plan.reward_reads = tuple(self.ignored.names)
-        if (unproven := self.ignored.unproven()) and (guessed := unproven & {*self._plan.guessed}):
-            self._stop_guessing(guessed)
+        unproven = self.ignored.unproven()
+        if unproven and not unproven.isdisjoint(self._plan.guessed):
+            self._stop_guessing(unproven.intersection(self._plan.guessed))
         assert first is not None
         return first
 
@@ -320,7 +341,8 @@ class Stepper:
 
     def _check_truncation(self, found: Distribution, steps: Any) -> None:
         """Require that a step truncates exactly if it is the last within `Plan.own_limit`."""
-        plan, flags = self._plan, {each.truncated for each in found if not each.terminated}
+        plan = self._plan
+        flags = {each.truncated for each in found if not each.terminated}
         if True in flags and (plan.own_limit is None or steps[0] + 1 < plan.own_limit):
             plan.own_limit = int(steps[0]) + 1
             raise RestartError
@@ -335,7 +357,8 @@ class Stepper:
             if plan.own_limit or not plan.guessed:  # No state could follow it there.
                 return
         if plan.guessed:
-            plan.guesses, plan.own_limit = False, None
+            plan.guesses = False
+            plan.own_limit = None
             raise RestartError
         raise self._refusal([each for each in self._state.ignored if each in plan.numbers.at_reset])
 
@@ -379,9 +402,9 @@ class Stepper:
         result, strays = run_watched(attempt, self._alive)
         if strays:
             site = drawing_frame(attempt, self._alive, calling_site)
+            where = f"at {described(site)}, " if site else ""
             raise NotExactError(
-                f"{f'at {described(site)}, ' if site else ''}it draws from a generator that cannot "
-                "be enumerated. Draw from np_random"
+                f"{where}it draws from a generator that cannot be enumerated. Draw from np_random"
             )
         if isinstance(result, RulewardError):
             raise result
@@ -428,7 +451,9 @@ def _labels(info: Any) -> Labels | None:
     labels = info.get("labels")
     if type(labels) in (set, frozenset):
         return _checked_once(frozenset(labels))  # type: ignore[arg-type]
-    return labels if labels is None else _checked(labels)
+    if labels is None:
+        return None
+    return _checked(labels)
 
 
 def _checked(labels: Any) -> Labels:

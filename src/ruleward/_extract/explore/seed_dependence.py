@@ -49,7 +49,9 @@ def _define_operator(name: str) -> None:
         if other is None or is_library(sys._getframe(1)):  # noqa: SLF001
             return result
         if name in _SHIFTS or (name in _MASKS and other >= 2**31 - 1):  # It is still a seed.
-            return _seed(result, self.branches) if type(result) is int else result
+            if type(result) is int:
+                return _seed(result, self.branches)
+            return result
         if name in ("lt", "ge") and other == 0:  # No seed is negative.
             return result
         return self.branches.refuse(f"it computes with the seed of reset. {SEED_ADVICE}")

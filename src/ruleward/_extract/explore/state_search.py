@@ -44,12 +44,14 @@ from ruleward._mdp.sparse import MDP, Events, LabelledMDP, Starts
 from ruleward._progress import progress_bar
 from ruleward._spec.logic.labels import NO_LABELS, Labels
 
-_TRIAL_EPISODES, _TRIAL_STEPS = 4, 25
+_TRIAL_EPISODES = 4
+_TRIAL_STEPS = 25
 _LARGEST_BATCH = 256  # States between two looks at the process's generators and the progress bar.
 _REPEATED = 100  # So many of the first states, and then one in so many, are explored twice.
 # A state that counts the steps is followed so far past the time limit, in case the count ends.
 # The states allowed there are these, and as many again as lie within the limit.
-_LATE_STEPS, _LATE_STATES = 2000, 2000
+_LATE_STEPS = 2000
+_LATE_STATES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,8 @@ def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
 @contextmanager
 def _borrowed(env: Env, state: InnerState) -> Iterator[Env]:
     """Yield the environment without the wrappers that are left out, and then put it back."""
-    world, left_out = innermost(env), bypassed(env)
+    world = innermost(env)
+    left_out = bypassed(env)
     layers = [*(each for each in wrappers_of(env) if each not in left_out), world]
     with state.borrowed():
         for wrapper, inner in pairwise(layers):
@@ -117,7 +120,9 @@ def _borrowed(env: Env, state: InnerState) -> Iterator[Env]:
 
 def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> Numbers:
     """Play a little for real, to find most of the variables that change, and the step counters."""
-    rng, masks, episodes = random.Random(0), masks_of(env), list[list[dict[Variable, Any]]]()
+    rng = random.Random(0)
+    masks = masks_of(env)
+    episodes = list[list[dict[Variable, Any]]]()
 
     def numbers() -> dict[Variable, Any]:
         state.survey.extend()
@@ -131,7 +136,10 @@ def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> N
 
     actions = Actions.of(env.action_space)
     for _ in range(_TRIAL_EPISODES):
-        reset_env(env) if seed is None else seeded_reset(env, seed, state.generators, 0)
+        if seed is None:
+            reset_env(env)
+        else:
+            seeded_reset(env, seed, state.generators, 0)
         episodes.append([numbers()])
         for _ in range(_TRIAL_STEPS):
             offered = offered_actions(masks, n_actions) if masks else range(n_actions)
@@ -165,7 +173,10 @@ class _Search:
     """One attempt, which ends with `RestartError` if the plan changes."""
 
     def __init__(self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int) -> None:
-        self._env, self._numbers, self._plan, self._n_actions = env, numbers, plan, n_actions
+        self._env = env
+        self._numbers = numbers
+        self._plan = plan
+        self._n_actions = n_actions
         self._stepper = Stepper(env, numbers, plan, n_actions)
         self._depth: dict[int, int] = {}  # The least steps to each state in which episodes go on.
         self._queue: list[int] = []
@@ -177,11 +188,15 @@ class _Search:
         self._repeated: dict[int, dict[int, Distribution]] = {}
         # Where the state counts the steps, each is met at one depth, and the search ends in time.
         self._timed = any(each in plan.numbers.counters for each in numbers.state.variables)
-        self._layered, self._cut, self._cut_depths = True, set[int](), set[int]()
+        self._layered = True
+        self._cut = set[int]()
+        self._cut_depths = set[int]()
         self._stopped = False  # Whether the search has ended a run that the world did not.
         self._events: dict[tuple[float, bool, Labels | None], int] = {}
         self._choices = array("i")  # The state, the action and the number of outcomes of each.
-        self._successor, self._event, self._probability = array("i"), array("i"), array("d")
+        self._successor = array("i")
+        self._event = array("i")
+        self._probability = array("d")
 
     def run(self) -> Exploration:
         """Explore, and check what was found."""
@@ -195,13 +210,16 @@ class _Search:
         raise RestartError
 
     def _run(self) -> Exploration:
-        stepper, novel, starts = self._stepper, self._numbers.novel, self._stepper.starts()
+        stepper = self._stepper
+        novel = self._numbers.novel
+        starts = self._stepper.starts()
         if self._plan.seed is None:
             stepper.check_seeds(starts)
         self._depth = dict.fromkeys((each.state for each in starts), 0)
         self._queue = list(self._depth)
         with progress_bar("Exploring", len(self._queue), "states found") as show:
-            while (done := self._done) < len(self._queue):
+            while self._done < len(self._queue):
+                done = self._done
                 size = min(3 * done + 1, _LARGEST_BATCH)
                 stepper.watched(partial(self._expand, done, done + size))
                 if stepper.ignored.counters and self._plan.horizon == LATEST_STEP:
@@ -245,7 +263,8 @@ class _Search:
 
     def _check_lateness(self, state: int) -> None:
         """Begin again if a state that counts the steps goes on and on past the time limit."""
-        limit, depth = self._plan.outer_limit, self._depth[state]
+        limit = self._plan.outer_limit
+        depth = self._depth[state]
         if not self._timed or limit is None or depth < limit:
             return
         self._late_states += 1
@@ -303,10 +322,13 @@ class _Search:
 
     def _check_again(self) -> None:
         """Require the same outcomes in another order."""
-        states, plan, stepper = list(self._repeated)[::-1], self._plan, self._stepper
+        states = list(self._repeated)[::-1]
+        plan = self._plan
+        stepper = self._stepper
         found = stepper.watched(lambda: list(map(stepper.choices, states)))
         for state, again in zip(states, found, strict=True):
-            if (first := self._repeated[state]) == again:
+            first = self._repeated[state]
+            if first == again:
                 continue
             if not same_but_rewards(first, again):
                 blamed = f"what is ignored, {list(plan.ignored)}, or " if plan.ignored else ""
@@ -318,7 +340,8 @@ class _Search:
                 plan.reward_reads = plan.reward_reads or plan.ignored or ("something outside it",)
 
     def _unfollowed(self) -> tuple[str, ...]:
-        plan, ignored = self._plan, self._stepper.ignored
+        plan = self._plan
+        ignored = self._stepper.ignored
         if self._stopped:
             counters = [e for e in self._numbers.state.variables if e in plan.numbers.counters]
         elif self._stepper.matters_late:
@@ -369,11 +392,10 @@ class _Search:
         )
 
     def _starts(self, starts: Distribution) -> Starts:
-        listed, labeller = sorted(starts, key=lambda each: each.state), labeller_of(self._env)
-        states, chances = (
-            indices([each.state for each in listed]),
-            [starts[each] for each in listed],
-        )
+        listed = sorted(starts, key=lambda each: each.state)
+        labeller = labeller_of(self._env)
+        states = indices([each.state for each in listed])
+        chances = [starts[each] for each in listed]
         if len(set(states.tolist())) < len(states):
             raise NotExactError("reset gives one state different labels at random")
         if (labeller and not labeller.of_states) or all(each.labels is None for each in listed):

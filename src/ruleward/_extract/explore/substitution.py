@@ -50,7 +50,9 @@ class Substitute(Placeholder):
     def __init__(
         self, applies: Callable[[], bool], ours: Callable[..., Any], real: Callable[..., Any]
     ) -> None:
-        self._applies, self._ours, self.real = applies, ours, real
+        self._applies = applies
+        self._ours = ours
+        self.real = real
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         """Call one of the two."""
@@ -70,8 +72,9 @@ class Calendar(Placeholder, type):
 
     def __call__(cls, *arguments: Any, **named: Any) -> Any:
         """Make a real date, unless this is a subclass."""
-        make = cls.real if "real" in vars(cls) else super().__call__
-        return make(*arguments, **named)
+        if "real" in vars(cls):
+            return cls.real(*arguments, **named)
+        return super().__call__(*arguments, **named)
 
     def stands_for(cls) -> Any:
         """Return the real class."""
@@ -91,7 +94,9 @@ class StandIns:
     """
 
     def __init__(self, branches: Branches) -> None:
-        self._branches, self._thread, self._installed = branches, threading.current_thread(), False
+        self._branches = branches
+        self._thread = threading.current_thread()
+        self._installed = False
         self._either = partial(Substitute, self._applies)
         self.guards: dict[Any, Any] = {
             each: self._either(partial(self._time, each), each) for each in CLOCKS
@@ -147,7 +152,9 @@ class StandIns:
 
         With `draws`, also let the global generators, new unseeded ones and spaces branch.
         """
-        places = self._clocks + self._draws * draws
+        places = list(self._clocks)
+        if draws:
+            places += self._draws
         before = [vars(owner)[name] for owner, name, _ in places]
         try:
             self._installed = True
@@ -170,7 +177,8 @@ class StandIns:
 
     def _time(self, clock: Callable[[], Any]) -> Any:
         # Logging and event loops read the time for their own ends.
-        if is_library(caller := sys._getframe(2)):  # noqa: SLF001
+        caller = sys._getframe(2)  # noqa: SLF001
+        if is_library(caller):
             return clock()
         return ClockReading(self._branches, calling_site(caller))
 
@@ -184,7 +192,10 @@ class StandIns:
     def _open(self, real: Any, file: Any, mode: str = "r", *others: Any, **named: Any) -> Any:
         if isinstance(file, str | os.PathLike):
             uses = self._files.setdefault(os.path.abspath(file), set())  # noqa: PTH100
-            uses.update((True, False) if "+" in mode else ("r" not in mode,))
+            if "+" in mode:
+                uses.update((True, False))
+            else:
+                uses.add("r" not in mode)
             if len(uses) > 1:
                 self._branches.refuse(
                     f"it both writes and reads the file {os.fspath(file)!r}, which is no part of "
@@ -232,10 +243,14 @@ def _made_by(make: Callable[..., Any], kind: type) -> type:
 
     class Passing(type):
         def __call__(cls, *arguments: Any, **named: Any) -> Any:
-            return (make if cls is passing else super().__call__)(*arguments, **named)
+            if cls is passing:
+                return make(*arguments, **named)
+            return super().__call__(*arguments, **named)
 
         def __instancecheck__(cls, value: object) -> bool:
-            return isinstance(value, kind) if cls is passing else super().__instancecheck__(value)
+            if cls is passing:
+                return isinstance(value, kind)
+            return super().__instancecheck__(value)
 
     passing = Passing(kind.__name__, (kind,), {})
     return passing
@@ -266,7 +281,9 @@ def _conversion(kind: type) -> type:
 
 
 def _len(value: Any) -> Any:
-    return value if type(value) is Unknown else len(value)
+    if type(value) is Unknown:
+        return value
+    return len(value)
 
 
 CONVERSIONS = {"int": _conversion(int), "float": _conversion(float)}

@@ -57,7 +57,9 @@ def drawing_frame(
     with _moved(generators) as suspects:
         work()
     watched = [each for each in generators if id(each) in suspects]
-    before, lines, tracer = list(map(_state, watched)), deque[Result](maxlen=1), sys.gettrace()
+    before = list(map(_state, watched))
+    lines = deque[Result](maxlen=1)
+    tracer = sys.gettrace()
 
     def trace(frame: FrameType, event: str, argument: object) -> Any:
         if moved or list(map(_state, watched)) != before:
@@ -106,7 +108,8 @@ def _state(generator: Any) -> bytes:
 @contextmanager
 def _moved(generators: list[Any]) -> Iterator[set[int]]:
     """Yield a set that afterwards holds the id of each generator that has moved."""
-    before, moved = list(map(_state, generators)), set[int]()
+    before = list(map(_state, generators))
+    moved = set[int]()
     thread = threading.get_ident()
 
     def noting(real: Callable[..., Any]) -> Callable[..., Any]:

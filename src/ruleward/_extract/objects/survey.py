@@ -71,7 +71,8 @@ class Survey:
     def __init__(self, env: Env, replaced: Mapping[str, Any]) -> None:
         self._replaced = replaced
         layers = [*wrappers_of(env), innermost(env)]
-        self.world, self._left_out = layers[-1], bypassed(env)
+        self.world = layers[-1]
+        self._left_out = bypassed(env)
         self._own = {package_of(type(each)) for each in layers} - {"gymnasium"}
         self.variables: list[Variable] = []
         self.owners: list[Any] = []
@@ -192,7 +193,8 @@ class Survey:
 
 def _is_written_by_hand(variable: Variable) -> bool:
     """Return whether a class's attribute is the user's, and not put there by Python."""
-    value, name = variable.read(), variable.name
+    value = variable.read()
+    name = variable.name
     if name.startswith("__") and name.endswith("__"):
         return isinstance(value, FunctionType)
     made = type(value).__name__.endswith(("descriptor", "getter")) or name.startswith("_abc_")

@@ -12,7 +12,7 @@ from ruleward._errors import LimitError
 from ruleward._limits import limits
 from ruleward._spec.logic.formula import Formula
 from ruleward._spec.logic.labels import Labels
-from ruleward._spec.logic.work_limit import Budget
+from ruleward._spec.logic.work_limit import WorkLimit
 
 Function = BCDDFunction
 Result = TypeVar("Result")
@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 # A manager cannot grow. Most formulas fit the first, and fast growth keeps restarts few.
 _FIRST_CAPACITY = 1 << 16
 _GROWTH = 32
-NODES_PER_STEP = 4  # OxiDD makes about so many nodes in the time of one step of a `Budget`.
+NODES_PER_STEP = 4  # OxiDD makes about so many nodes in the time of one step of a `WorkLimit`.
 
 # OxiDD otherwise reserves 1 GiB of stack for each manager, which fails under a cap on memory.
 os.environ.setdefault("OXIDD_STACK_SIZE", str(64 << 20))
@@ -38,7 +38,8 @@ class Space:
     def __init__(self, capacity: int) -> None:
         self._manager = BCDDManager(capacity, capacity, 1)
         self.capacity = capacity
-        self.true, self.false = self._manager.true(), self._manager.false()
+        self.true = self._manager.true()
+        self.false = self._manager.false()
         self.numbers: dict[Hashable, int] = {}
         self.keys: list[Hashable] = []
 
@@ -90,21 +91,23 @@ def _in_pairs(combine: Callable[[Function, Function], Function], parts: list[Fun
     return parts[0]
 
 
-def with_space(work: Callable[[Space], Result], budget: Budget | None = None) -> Result:
+def with_space(work: Callable[[Space], Result], work_limit: WorkLimit | None = None) -> Result:
     """Run `work` in a space of its own, starting again in a larger one if it runs out of nodes.
 
-    An operation of OxiDD's ends early only when its space is full. So with a `budget`, the space
+    An operation of OxiDD's ends early only when its space is full. So under a limit, the space
     is no larger than the steps that are left would fill, and filling it counts as those steps.
     """
     capacity = 0
     while capacity < limits.diagram_nodes:
-        paid = NODES_PER_STEP * (budget.left + 1) if budget else limits.diagram_nodes
+        paid = limits.diagram_nodes
+        if work_limit:
+            paid = NODES_PER_STEP * (work_limit.left + 1)
         capacity = min(max(_FIRST_CAPACITY, _GROWTH * capacity), paid, limits.diagram_nodes)
         try:
             return work(Space(max(capacity, 64)))
         except DDMemoryError:
-            if budget:
-                budget.spend(1 + capacity // NODES_PER_STEP)
+            if work_limit:
+                work_limit.spend(1 + capacity // NODES_PER_STEP)
         except RecursionError:
             raise LimitError(
                 "The formula has too many propositions: keep to a few hundred."

@@ -14,7 +14,7 @@ from ruleward._spec.logic.partial_dfa import WAY_OUT, Dfa, product
 from ruleward._spec.logic.safety import Signed, eventualities
 from ruleward._spec.logic.subsets import Subsets
 from ruleward._spec.logic.transition_diagram import Diagram
-from ruleward._spec.logic.work_limit import Budget, UnsuitedError
+from ruleward._spec.logic.work_limit import UnsuitedError, WorkLimit
 
 _STEPS_PER_OPERAND = 20  # What even the smallest product costs.
 
@@ -27,15 +27,20 @@ class Composer:
 
     Args:
         names: The propositions, in the order in which they are tested.
-        budget: Counts the work.
+        work_limit: Counts the work.
         rule: None on finite traces. On infinite ones, only safety properties can be composed, and
             this translates a part with an eventuality, or gives None if it is no such property.
     """
 
     def __init__(
-        self, names: Sequence[str], budget: Budget, rule: Callable[[Formula], Dfa | None] | None
+        self,
+        names: Sequence[str],
+        work_limit: WorkLimit,
+        rule: Callable[[Formula], Dfa | None] | None,
     ) -> None:
-        self._names, self._budget, self._rule = tuple(names), budget, rule
+        self._names = tuple(names)
+        self._work_limit = work_limit
+        self._rule = rule
         self._known: dict[Signed, Dfa] = {}
 
     def translate(self, formula: Formula) -> Dfa:
@@ -44,7 +49,7 @@ class Composer:
             found = self._dfa((formula, True))
             if self._rule is None and found.accepting[0]:  # A finite trace has at least one step.
                 not_empty = Dfa(Diagram(self._names, (), (~1, ~1)), [False, True])
-                found = self._reduced(product(found, not_empty, self._budget, both=True))
+                found = self._reduced(product(found, not_empty, self._work_limit, both=True))
         except RecursionError:
             raise LimitError("The formula has too many propositions or levels.") from None
         return found
@@ -65,35 +70,46 @@ class Composer:
         if self._rule and not (split and split[0]):
             whole = formula if positive else ~formula
             if eventualities(whole):
-                if (found := self._rule(whole)) is None:
+                found = self._rule(whole)
+                if found is None:
                     raise UnsuitedError  # The other conjuncts may yet make a safety property of it.
                 return found
-        return self._product(*split) if split else self._temporal(formula, positive)
+        if split:
+            return self._product(*split)
+        return self._temporal(formula, positive)
 
     def _product(self, both: bool, operands: list[Signed]) -> Dfa:
         found = Dfa(Diagram(self._names, (), (~0,)), [both])
         for at, operand in enumerate(overlapping(operands, lambda each: each[0].propositions)):
-            self._budget.spend(_STEPS_PER_OPERAND + len(operands) // 4)
+            self._work_limit.spend(_STEPS_PER_OPERAND + len(operands) // 4)
             part = self._dfa(operand)
-            found = self._reduced(product(found, part, self._budget, both=both)) if at else part
+            if at == 0:
+                found = part
+            else:
+                found = self._reduced(product(found, part, self._work_limit, both=both))
             if found.sink(not both) == 0:
                 break
         return found
 
     def _temporal(self, formula: Formula, positive: bool) -> Dfa:
-        op, operands = formula.op, []
+        op = formula.op
+        operands = []
         for arg in formula.args:
             operands.append(self._dfa((arg, positive)))
         window = (1, 1) if op in ("X", "WX") else formula.window
         some = (op in ("F", "U", "W")) == positive
         # On infinite traces, all that is left here has a deadline or may wait for ever.
         weak = self._rule is not None or (op in ("G", "W", "R", "WX")) == positive
-        return self._reduced(Subsets(operands, self._budget, window, some=some, weak=weak).dfa())
+        return self._reduced(
+            Subsets(operands, self._work_limit, window, some=some, weak=weak).dfa()
+        )
 
     def _reduced(self, dfa: Dfa) -> Dfa:
         if len(dfa.diagram.nodes) > limits.diagram_nodes:
             raise limits.error("diagram_nodes", "The formula's automaton is too large", WAY_OUT)
-        return (dfa.pruned(self._budget) if self._rule else dfa).minimised(self._budget)
+        if self._rule:
+            dfa = dfa.pruned(self._work_limit)
+        return dfa.minimised(self._work_limit)
 
 
 def _junction(formula: Formula, positive: bool) -> Junction | None:
@@ -101,7 +117,8 @@ def _junction(formula: Formula, positive: bool) -> Junction | None:
 
     G is spread over a conjunction, and F over a disjunction, so that the parts are small.
     """
-    op, args = formula.op, formula.args
+    op = formula.op
+    args = formula.args
     if op == "!":
         return _junction(args[0], not positive)
     if op == "<->":
@@ -111,17 +128,25 @@ def _junction(formula: Formula, positive: bool) -> Junction | None:
         if inner is None or inner[0] != (op == "G"):
             return None
         parts = [Formula(op, (p if sign else ~p,), window=formula.window) for p, sign in inner[1]]
-        both, operands = inner[0] == positive, [(part, positive) for part in parts]
+        both = inner[0] == positive
+        operands = [(part, positive) for part in parts]
     elif op == "->":
-        both, operands = not positive, [(args[0], not positive), (args[1], positive)]
+        both = not positive
+        operands = [(args[0], not positive), (args[1], positive)]
     elif op in ("&", "true", "|", "false"):
-        both, operands = (op in ("&", "true")) == positive, [(arg, positive) for arg in args]
+        both = (op in ("&", "true")) == positive
+        operands = [(arg, positive) for arg in args]
     else:
         return None
     flat = []
     for operand in operands:
-        inner = _junction(*operand) if operand[0].op != "<->" else None
-        flat += inner[1] if inner and inner[0] == both else [operand]
+        inner = None
+        if operand[0].op != "<->":
+            inner = _junction(*operand)
+        if inner and inner[0] == both:
+            flat += inner[1]
+        else:
+            flat.append(operand)
     return both, flat
 
 

@@ -50,7 +50,8 @@ class _Cover:
         return self._known[lower, upper]
 
     def _split(self, lower: Function, upper: Function) -> tuple[list[Cube], Function]:
-        top = min(number for each in (lower, upper) if (number := each.node_var()) is not None)
+        tested = lower.node_var(), upper.node_var()
+        top = min(number for number in tested if number is not None)
         name = str(self._space.keys[top])
         (lower1, lower0), (upper1, upper0) = (
             (each.node_var() == top and each.cofactors()) or (each, each) for each in (lower, upper)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ruleward._errors import LimitError
 from ruleward._spec.logic.transition_diagram import Diagram, Node
-from ruleward._spec.logic.work_limit import Budget
+from ruleward._spec.logic.work_limit import WorkLimit
 
 _MOST_NAMES = 400  # Operations recurse once for each, and Python's stack holds 1,000 calls.
 
@@ -18,21 +18,22 @@ class Decisions:
 
     Args:
         names: The propositions, in the order in which they are tested.
-        budget: Counts the work. By default the store has one of its own.
+        work_limit: Counts the work. By default the store has one of its own.
 
     Attributes:
         nodes: The decisions, each after its children.
     """
 
-    def __init__(self, names: Sequence[str], budget: Budget | None = None) -> None:
+    def __init__(self, names: Sequence[str], work_limit: WorkLimit | None = None) -> None:
         if len(names) > _MOST_NAMES:
             raise LimitError(f"The formula has too many propositions: keep to {_MOST_NAMES}.")
-        self.names, self.nodes = tuple(names), list[Node]()
+        self.names = tuple(names)
+        self.nodes = list[Node]()
         self._places = {name: place for place, name in enumerate(names)}
         self._values: list[Any] = []
         self._constants: dict[Hashable, Decision] = {}
         self._numbers: dict[Node, Decision] = {}
-        self.spend = (budget or Budget("Move the safety parts into rules=")).spend
+        self.spend = (work_limit or WorkLimit("Move the safety parts into rules=")).spend
 
     def constant(self, value: Hashable) -> Decision:
         """Return the function that has one value."""
@@ -68,10 +69,12 @@ class Decisions:
     ) -> Callable[[Decision, Decision], Decision]:
         """Return what merges two functions value by value: Bryant's (1986) apply."""
         known: dict[tuple[Decision, Decision], Decision] = {}
-        nodes, last = self.nodes, len(self.names)
+        nodes = self.nodes
+        last = len(self.names)
 
         def combine(left: Decision, right: Decision) -> Decision:
-            if (found := known.get((left, right))) is None:
+            found = known.get((left, right))
+            if found is None:
                 self.spend(1)
                 if left < 0 and right < 0:
                     found = self.constant(merge(self.value(left), self.value(right)))
@@ -81,7 +84,8 @@ class Decisions:
                     top = min(a[0], b[0])
                     _, left_low, left_high = a if a[0] == top else (top, left, left)
                     _, right_low, right_high = b if b[0] == top else (top, right, right)
-                    low, high = combine(left_low, right_low), combine(left_high, right_high)
+                    low = combine(left_low, right_low)
+                    high = combine(left_high, right_high)
                     found = self._node(top, low, high)
                 known[left, right] = found
             return found
@@ -90,9 +94,12 @@ class Decisions:
 
     def values(self, decision: Decision) -> list[Any]:
         """Return the distinct values that a function takes."""
-        met, seen = [decision], {decision}
+        met = [decision]
+        seen = {decision}
         for at in met:
-            for child in self.nodes[at][1:] if at >= 0 else ():
+            if at < 0:  # A leaf has no children.
+                continue
+            for child in self.nodes[at][1:]:
                 if child not in seen:
                     seen.add(child)
                     met.append(child)
@@ -102,7 +109,8 @@ class Decisions:
     def _node(self, place: int, low: Decision, high: Decision) -> Decision:
         if low == high:
             return low
-        number = self._numbers.setdefault(node := (place, low, high), len(self.nodes))
+        node = place, low, high
+        number = self._numbers.setdefault(node, len(self.nodes))
         if number == len(self.nodes):
             self.nodes.append(node)
         return number

@@ -33,7 +33,10 @@ class Formula:
         name: str = "",
         window: tuple[int, int] | None = None,
     ) -> None:
-        self.op, self.args, self.name, self.window = op, args, name, window
+        self.op = op
+        self.args = args
+        self.name = name
+        self.window = window
         self.depth: int = 1 + max((arg.depth for arg in args), default=0)
         if self.depth > limits.formula_depth:
             raise limits.error("formula_depth", "The formula is nested too deeply", _DEPTH_ADVICE)
@@ -58,10 +61,14 @@ class Formula:
         return Formula("!", (self,))
 
     def __and__(self, other: "Formula") -> "Formula":
-        return join("&", (self, other)) if isinstance(other, Formula) else NotImplemented
+        if not isinstance(other, Formula):
+            return NotImplemented
+        return join("&", (self, other))
 
     def __or__(self, other: "Formula") -> "Formula":
-        return join("|", (self, other)) if isinstance(other, Formula) else NotImplemented
+        if not isinstance(other, Formula):
+            return NotImplemented
+        return join("|", (self, other))
 
     def __bool__(self) -> bool:
         raise TypeError("Combine guards with ~, & and |, not with 'not', 'and' and 'or'.")
@@ -138,10 +145,17 @@ FALSE = Formula("false")
 
 def join(op: str, parts: Iterable[Formula]) -> Formula:
     """Return the conjunction ("&") or disjunction ("|") of any number of formulas, flattened."""
-    flat = tuple(arg for part in parts for arg in (part.args if part.op == op else (part,)))
+    flat: list[Formula] = []
+    for part in parts:
+        if part.op == op:
+            flat += part.args
+        else:
+            flat.append(part)
     if not flat:
         return TRUE if op == "&" else FALSE
-    return flat[0] if len(flat) == 1 else Formula(op, flat)
+    if len(flat) == 1:
+        return flat[0]
+    return Formula(op, tuple(flat))
 
 
 def write_formula(formula: Formula, *, temporal: bool, within: int = 0) -> str:
@@ -158,7 +172,9 @@ def write_formula(formula: Formula, *, temporal: bool, within: int = 0) -> str:
         return f"{formula.op}{window}{gap}{parts[0]}"
     text = f" {formula.op} ".join(parts)
     # Parentheses go round U, W and R inside any binary operator, where few recall the precedence.
-    return f"({text})" if within >= precedence or (within and formula.op in TEMPORAL) else text
+    if within >= precedence or (within and formula.op in TEMPORAL):
+        return f"({text})"
+    return text
 
 
 def write_name(name: str, *, temporal: bool) -> str:

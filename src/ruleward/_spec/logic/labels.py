@@ -36,10 +36,15 @@ def unglued(name: str) -> list[tuple[str, str]]:
     >>> unglued("GFa")
     [('G', 'Fa'), ('GF', 'a')]
     """
-    readings, at = [], 0
+    readings = []
+    at = 0
     # No deeper formula is allowed, and a longer run would take quadratic time.
-    while at < limits.formula_depth and (found := _GLUED_OPERATOR.match(name, at)):
-        if (at := found.end()) < len(name):
+    while at < limits.formula_depth:
+        found = _GLUED_OPERATOR.match(name, at)
+        if not found:
+            break
+        at = found.end()
+        if at < len(name):
             readings.append((name[:at], name[at:]))
     return readings
 
@@ -47,7 +52,9 @@ def unglued(name: str) -> list[tuple[str, str]]:
 def check_known(named: Labels, known: Labels, subject: str) -> None:
     """Refuse a proposition that the world never reports, since it would be false for ever."""
     for name in sorted(named - known):
-        listed = f"its labels are {', '.join(sorted(known))}" if known else "it has no labels"
+        listed = "it has no labels"
+        if known:
+            listed = f"its labels are {', '.join(sorted(known))}"
         spaced = [f"'{operators} {rest}'" for operators, rest in unglued(name) if rest in known]
         hint = f" Did you mean {' or '.join(spaced)}?" if spaced else suggestion(name, known)
         raise InputError(

@@ -16,7 +16,7 @@ from ruleward._spec.logic.safety import polarities, why_no_rule
 from ruleward._spec.logic.tableau import check_bounds
 from ruleward._spec.logic.tableau_search import searched
 from ruleward._spec.logic.transition_diagram import Diagram
-from ruleward._spec.logic.work_limit import Budget
+from ruleward._spec.logic.work_limit import WorkLimit
 
 
 class Translation(NamedTuple):
@@ -36,36 +36,45 @@ class Translation(NamedTuple):
 
 def traces_of(formula: Formula) -> Translation:
     """Translate a formula on finite traces."""
-    return _traces_of(formula, Budget(WAY_OUT))
+    return _traces_of(formula, WorkLimit(WAY_OUT))
 
 
-def _traces_of(formula: Formula, budget: Budget) -> Translation:
-    found = _translated(formula, budget, finite=True)
+def _traces_of(formula: Formula, work_limit: WorkLimit) -> Translation:
+    found = _translated(formula, work_limit, finite=True)
     assert found is not None  # Only a rule can be refused for its meaning.
     return found
 
 
 def violations_of(formula: Formula) -> Translation:
     """Translate a safety rule, on infinite traces. It is violated in the dead state."""
-    budget = Budget(WAY_OUT)
-    found = _translated(formula, budget, finite=False)
+    work_limit = WorkLimit(WAY_OUT)
+    found = _translated(formula, work_limit, finite=False)
     if found is None:
-        reason = why_no_rule(formula, lambda f: _translated(f, budget, finite=False) is not None)
+        reason = why_no_rule(
+            formula, lambda f: _translated(f, work_limit, finite=False) is not None
+        )
         raise InputError(f"{str(formula)!r} is no safety rule: {reason}")
     return found
 
 
-def _translated(formula: Formula, budget: Budget, *, finite: bool) -> Translation | None:
+def _translated(formula: Formula, work_limit: WorkLimit, *, finite: bool) -> Translation | None:
     """Translate a formula, or return None if, on infinite traces, it is no safety property."""
     check_bounds(formula)
-    names, written = testing_order(formula), written_order(formula)
+    names = testing_order(formula)
+    written = written_order(formula)
 
     def search(part: Formula = formula) -> Dfa | None:
-        return searched(part, names, budget, finite=finite)
+        return searched(part, names, work_limit, finite=finite)
 
-    composer = Composer(names, budget, None if finite else search)
-    methods = [lambda: composer.translate(formula), search]
-    found = budget.race(*(methods if suits_composition(formula) else reversed(methods)))
+    composer = Composer(names, work_limit, None if finite else search)
+
+    def compose() -> Dfa | None:
+        return composer.translate(formula)
+
+    if suits_composition(formula):
+        found = work_limit.race(compose, search)
+    else:
+        found = work_limit.race(search, compose)
     if found is None:
         return None
     if names != written:  # Otherwise both methods find the states in this order.
@@ -80,8 +89,8 @@ def _translated(formula: Formula, budget: Budget, *, finite: bool) -> Translatio
 
 def task_of(formula: Formula) -> Diagram:
     """Translate a task. Its two next states past the last are success and failure."""
-    budget = Budget(WAY_OUT)
-    diagram, satisfied, dead = _traces_of(formula, budget)
+    work_limit = WorkLimit(WAY_OUT)
+    diagram, satisfied, dead = _traces_of(formula, work_limit)
     if 0 in dead:
         raise InputError(f"No trace satisfies the task {str(formula)!r}.")
     forbids = any(part.op in ("G", "W", "R") for part in formula.walk())
@@ -97,17 +106,21 @@ def task_of(formula: Formula) -> Diagram:
     for number, state in enumerate(kept):
         numbers[state] = number
     cut = Diagram(diagram.names, diagram.nodes, tuple(diagram.roots[state] for state in kept))
-    return cut.renumbered(numbers).quotient([0] * len(kept), 2, budget)[0]
+    return cut.renumbered(numbers).quotient([0] * len(kept), 2, work_limit)[0]
 
 
 def _reachable_before(diagram: Diagram, endings: frozenset[int]) -> list[int]:
     """Return the states that can be reached without entering one of `endings`."""
-    seen, stack = {~0}, [~0]
+    seen = {~0}
+    stack = [~0]
     while stack:
         at = stack.pop()
-        following = (
-            diagram.nodes[at][1:] if at >= 0 else () if ~at in endings else [diagram.roots[~at]]
-        )
+        if at >= 0:
+            following = list(diagram.nodes[at][1:])
+        elif ~at in endings:
+            following = []
+        else:
+            following = [diagram.roots[~at]]
         stack += set(following) - seen
         seen.update(following)
     return sorted({~at for at in seen if at < 0} - endings)

@@ -24,7 +24,8 @@ def read_formula(text: str, *, finite: bool) -> Formula:
         text: The formula.
         finite: Whether it is to be read on finite traces.
     """
-    formula, tokens = parse_formula(text), tokens_of(text)
+    formula = parse_formula(text)
+    tokens = tokens_of(text)
     if finite and mixes_next(text):
         raise InputError(
             "This formula has both X and X[!]. Here both mean strong next, which needs a next "
@@ -51,7 +52,9 @@ def respelt(text: str, world_labels: Callable[[Labels], Labels | None]) -> str:
     """
     parse_formula(text)  # It words the refusals.
     suspects = [token for token in tokens_of(text) if token.type == "NAME" and unglued(token)]
-    known = world_labels(frozenset(token.value for token in suspects)) if suspects else None
+    known = None
+    if suspects:
+        known = world_labels(frozenset(token.value for token in suspects))
     if known is None:
         return text
     for token in reversed(suspects):  # From the right, so that the positions stay true.
@@ -66,7 +69,8 @@ def _spaced(operators: str, name: str) -> str:
 
 
 def _glued_names(formula: Formula, tokens: list[Token]) -> Iterator[str]:
-    names, meant = formula.propositions, {}
+    names = formula.propositions
+    meant = {}
     for name in (token.value for token in tokens if token.type == "NAME"):
         for operators, rest in unglued(name):
             is_no_word = operators not in ("F", "G") and rest[0].islower()  # Food and Gold are.
@@ -74,7 +78,9 @@ def _glued_names(formula: Formula, tokens: list[Token]) -> Iterator[str]:
                 meant[name] = _spaced(operators, rest)
     if meant:
         shown = list(meant)[:_SHOWN]
-        listed = ", ".join(map(repr, shown)) + " and others" * (len(meant) > _SHOWN)
+        listed = ", ".join(map(repr, shown))
+        if len(meant) > _SHOWN:
+            listed += " and others"
         yield (
             f"{listed} {'is' if len(meant) == 1 else 'are each'} read as one proposition. For "
             f"operators, leave a space: {', '.join(repr(meant[name]) for name in shown)}. "

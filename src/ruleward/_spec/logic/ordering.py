@@ -45,19 +45,23 @@ def testing_order(formula: Formula) -> list[str]:
 
     def width(order: Sequence[int]) -> int:
         """Return the most subformulas that have propositions on both sides of one cut."""
-        changes, moved = [0] * len(order), {place: at for at, place in enumerate(order)}
+        changes = [0] * len(order)
+        moved = {place: at for at, place in enumerate(order)}
         for group in groups:
             changes[min(map(moved.__getitem__, group))] += 1
             changes[max(map(moved.__getitem__, group))] -= 1
         return max(accumulate(changes))
 
     better = width(range(len(written))) > max(_NARROW, 2 * width(clusters[0]))
-    return [written[place] for place in clusters[0]] if better else written
+    if not better:
+        return written
+    return [written[place] for place in clusters[0]]
 
 
 def overlapping(parts: Sequence[Part], names: Callable[[Part], frozenset[str]]) -> Iterator[Part]:
     """Yield conjuncts so that each brings few new propositions, which keeps products small."""
-    left, met = [(part, names(part)) for part in parts], set[str]()
+    left = [(part, names(part)) for part in parts]
+    met = set[str]()
     while left:
         costs = [len(own - met) + 2 * met.isdisjoint(own) for _, own in left]
         part, own = left.pop(costs.index(min(costs)))
@@ -72,7 +76,8 @@ def state_order(diagram: Diagram, written: Sequence[str]) -> list[int]:
     highest bit is the first of `written`. The least label set to reach a node is a shortest path.
     """
     bits = {name: 1 << place for place, name in enumerate(reversed(written))}
-    states, seen = [0], {~0}
+    states = [0]
+    seen = {~0}
     for state in states:
         queue = [(0, diagram.roots[state])]
         while queue:

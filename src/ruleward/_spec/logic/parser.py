@@ -161,7 +161,8 @@ class _Builder(Transformer[Token, Any]):
             return repeated
         if "!" in window:
             raise _MisplacedError(window, "only X takes a '!'")
-        first, last = bounds[0] if window[0] == "[" else 0, bounds[-1]
+        first = bounds[0] if window[0] == "[" else 0
+        last = bounds[-1]
         if window[0] == "<" and "=" not in window:
             last -= 1
         if first > last:
@@ -217,10 +218,13 @@ def _parse(grammar: str, text: object, kind: str, hint: str) -> Any:
     try:
         return _parser(grammar).parse(text)
     except _MisplacedError as error:
-        place, problem, hint = error.args[0].start_pos, error.args[1], ""
+        place = error.args[0].start_pos
+        problem = error.args[1]
+        hint = ""
     except UnexpectedInput as error:
         place, problem = _diagnose(error, text)
-        if unsupported := _unsupported(text, place, temporal=kind == "formula"):
+        unsupported = _unsupported(text, place, temporal=kind == "formula")
+        if unsupported:
             hint = unsupported
         elif kind == "formula" and not re.search(r"\b[FGXUWR]\s*($|[)&|])|^\s*[UWR]\b", text):
             hint = ""
@@ -233,7 +237,9 @@ def _unsupported(text: str, place: int, *, temporal: bool) -> str:
     for found in _COMPARISON.finditer(text, first, place + _SHOWN):
         if found.start() <= place < found.end():
             bound = temporal and re.fullmatch("[FGXUWRM]+", found[1])
-            return _BOUNDS_HINT if bound else _COMPARISON_HINT.format(found[0])
+            if bound:
+                return _BOUNDS_HINT
+            return _COMPARISON_HINT.format(found[0])
     if not temporal:
         return ""
     operand_follows = re.match(r'[\w("!~¬\[]', text[place : place + 1])
@@ -241,7 +247,9 @@ def _unsupported(text: str, place: int, *, temporal: bool) -> str:
         operand_follows and _PAST_PREFIX.search(text, first, place)
     ):
         return _PAST_HINT
-    return _BOUNDS_HINT if text.startswith("[", place) else ""
+    if text.startswith("[", place):
+        return _BOUNDS_HINT
+    return ""
 
 
 def _diagnose(error: UnexpectedInput, text: str) -> tuple[int, str]:
@@ -252,12 +260,18 @@ def _diagnose(error: UnexpectedInput, text: str) -> tuple[int, str]:
     if error.token.type != "$END":
         return place, f"unexpected {error.token.value!r}"
     unclosed = text.count("(") > text.count(")") and "NAME" not in error.expected
-    return len(text.rstrip()), "a ')' is missing" if unclosed else "it ends too early"
+    end = len(text.rstrip())
+    if unclosed:
+        return end, "a ')' is missing"
+    return end, "it ends too early"
 
 
 def _point_at(text: str, place: int, problem: str) -> str:
-    line, column = text.count("\n", 0, place) + 1, place - text.rfind("\n", 0, place)
-    where = f"line {line}, column {column}" if line > 1 else f"column {column}"
+    line = text.count("\n", 0, place) + 1
+    column = place - text.rfind("\n", 0, place)
+    where = f"column {column}"
+    if line > 1:
+        where = f"line {line}, {where}"
     first = max(0, place - _SHOWN)
     shown = "".join(c if c.isprintable() else " " for c in text[first : place + _SHOWN])
     return f"at {where}: {problem}.\n    {shown}\n    {' ' * (place - first)}^"

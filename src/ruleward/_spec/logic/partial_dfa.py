@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ruleward._limits import limits
 from ruleward._spec.logic.transition_diagram import Diagram, UniqueTable
-from ruleward._spec.logic.work_limit import Budget
+from ruleward._spec.logic.work_limit import WorkLimit
 
 WAY_OUT = "Split it into several rules, or shorten its bounds"
 _BATCH = 64  # Counting each step on its own would take a fifth of the time.
@@ -28,16 +28,18 @@ class Dfa(NamedTuple):
         roots = enumerate(self.diagram.roots)
         return next((s for s, root in roots if root == ~s and self.accepting[s] == accepting), None)
 
-    def minimised(self, budget: Budget) -> "Dfa":
+    def minimised(self, work_limit: WorkLimit) -> "Dfa":
         """Return the minimal DFA. Its states come in the order of their first equivalents here."""
-        diagram, kept = self.diagram.quotient(self.accepting, 0, budget)
+        diagram, kept = self.diagram.quotient(self.accepting, 0, work_limit)
         return Dfa(diagram, [self.accepting[state] for state in kept])
 
-    def pruned(self, budget: Budget) -> "Dfa":
+    def pruned(self, work_limit: WorkLimit) -> "Dfa":
         """Return the DFA that rejects as soon as every infinite continuation comes to reject."""
-        nodes, roots, alive = self.diagram.nodes, self.diagram.roots, list(self.accepting)
+        nodes = self.diagram.nodes
+        roots = self.diagram.roots
+        alive = list(self.accepting)
         while True:
-            budget.spend(1 + len(nodes) // 8)
+            work_limit.spend(1 + len(nodes) // 8)
             hopeful = [False] * len(nodes) + alive[::-1]  # So that ~state is an index too.
             for at, (_, low, high) in enumerate(nodes):
                 hopeful[at] = hopeful[low] or hopeful[high]
@@ -69,23 +71,27 @@ class States:
         return number
 
 
-def product(first: Dfa, second: Dfa, budget: Budget, *, both: bool) -> Dfa:
+def product(first: Dfa, second: Dfa, work_limit: WorkLimit, *, both: bool) -> Dfa:
     """Return the DFA that accepts where `both` do, or else where either does.
 
     This is Bryant's (1986) apply, with a pair of states at each leaf.
     """
-    lefts, rights = first.diagram.nodes, second.diagram.nodes
+    lefts = first.diagram.nodes
+    rights = second.diagram.nodes
     # Once one part is in such a state, the other no longer matters.
     left_end, right_end = (
         None if sink is None else ~sink for sink in (first.sink(not both), second.sink(not both))
     )
-    states, table, last = States(), UniqueTable(), len(first.diagram.names)
+    states = States()
+    table = UniqueTable()
+    last = len(first.diagram.names)
     known: dict[tuple[int, int], int] = {}
 
     def apply(left: int, right: int) -> int:
         if left == left_end or right == right_end:
             return ~states.number(None)
-        if (found := known.get((left, right))) is not None:
+        found = known.get((left, right))
+        if found is not None:
             return found
         if left < 0 and right < 0:
             return ~states.number((~left, ~right))
@@ -94,21 +100,26 @@ def product(first: Dfa, second: Dfa, budget: Budget, *, both: bool) -> Dfa:
         if top < other:
             right_low = right_high = right
         elif other < top:
-            top, left_low, left_high = other, left, left
-        low, high = apply(left_low, right_low), apply(left_high, right_high)
+            top = other
+            left_low = left
+            left_high = left
+        low = apply(left_low, right_low)
+        high = apply(left_high, right_high)
         found = known[left, right] = table.decide(top, low, high)
         if not len(known) % _BATCH:
-            budget.spend(_BATCH)
+            work_limit.spend(_BATCH)
             if len(known) > limits.diagram_nodes:
                 raise limits.error("diagram_nodes", "The formula's automaton is too large", WAY_OUT)
         return found
 
     apply(~0, ~0)
-    roots = [
-        apply(first.diagram.roots[pair[0]], second.diagram.roots[pair[1]]) if pair else ~state
-        for state, pair in enumerate(states.found)
-    ]
-    budget.spend(len(known) % _BATCH + len(roots))
+    roots = []
+    for state, pair in enumerate(states.found):
+        if pair:
+            roots.append(apply(first.diagram.roots[pair[0]], second.diagram.roots[pair[1]]))
+        else:  # The sink leads to itself.
+            roots.append(~state)
+    work_limit.spend(len(known) % _BATCH + len(roots))
     known.clear()
     join = all if both else any
     accepting = [

@@ -20,7 +20,8 @@ def never_ends(task: Formula) -> bool:
     # Each of G F and F G is the negation of the other, so both signs of a part are tried.
     for part in parts:
         for positive in (True, False):
-            if awaited := _awaited(part, positive):
+            awaited = _awaited(part, positive)
+            if awaited:
                 operand, sign = awaited
                 if _promises(operand, not sign):
                     return True
@@ -55,4 +56,6 @@ def _promises(part: Formula, positive: bool) -> bool:
         signs[0] = not positive
     promised = map(_promises, part.args, signs)
     is_conjunction = (part.op == "&") == positive
-    return any(promised) if is_conjunction else all(promised)
+    if is_conjunction:
+        return any(promised)
+    return all(promised)

@@ -14,7 +14,8 @@ _SUGGESTED_STEPS = 10  # The deadline that an error message gives as an example.
 
 def polarities(formula: Formula) -> Iterator[Signed]:
     """Yield each part with its sign. Under "<->" it has both."""
-    seen, stack = set(), [(formula, True)]
+    seen = set()
+    stack = [(formula, True)]
     while stack:
         part, positive = item = stack.pop()
         if item in seen:
@@ -54,7 +55,9 @@ def why_no_rule(formula: Formula, is_safety: Callable[[Formula], bool]) -> str:
     hint = " If it is a goal, make it the task." if part is formula and positive else ""
     if formula.op == "->" and part is formula.args[0] and part.op == "G":
         hint = f" Or is it G({Formula('->', (part.args[0], formula.args[1]))}) that is meant?"
-    subject = repr(str(part)) if positive else f"the negation of {str(part)!r}"
+    subject = repr(str(part))
+    if not positive:
+        subject = f"the negation of {subject}"
     return (
         f"{subject} can be put off for ever, so no step would count as violating it. "
         f"Give it a deadline, as in {str(_bounded(part, _SUGGESTED_STEPS))!r}.{hint}"
@@ -65,7 +68,9 @@ def _with_deadlines(formula: Formula, parts: set[Formula]) -> Formula:
     """Give each of `parts` a deadline of one step, which keeps the automaton small."""
     args = tuple([_with_deadlines(arg, parts) for arg in formula.args])
     rebuilt = Formula(formula.op, args, formula.name, formula.window)
-    return _bounded(rebuilt, 1) if formula in parts else rebuilt
+    if formula in parts:
+        return _bounded(rebuilt, 1)
+    return rebuilt
 
 
 def _bounded(part: Formula, steps: int) -> Formula:

@@ -5,12 +5,14 @@ from ruleward._spec.logic.formula import TEMPORAL, Formula, join, write_formula
 from ruleward._spec.logic.ordering import written_order
 from ruleward._spec.logic.parser import parse_formula
 
-_EVERY_STEP, _START = "G", "G[0..0]"
+_EVERY_STEP = "G"
+_START = "G[0..0]"
 
 
 def check_binds_beyond_start(rule: Formula) -> None:
     """Refuse a rule with a part that stands outside every temporal operator."""
-    if parts := start_only_parts(rule):
+    parts = start_only_parts(rule)
+    if parts:
         raise InputError(
             f"In the rule {str(rule)!r}, {str(parts[0])!r} would be tested at the start of an "
             "episode only, and never again. "

@@ -12,7 +12,7 @@ from functools import cache, reduce
 from ruleward._spec.logic.decisions import Decision, Decisions
 from ruleward._spec.logic.partial_dfa import Dfa, States
 from ruleward._spec.logic.transition_diagram import Diagram, UniqueTable
-from ruleward._spec.logic.work_limit import Budget
+from ruleward._spec.logic.work_limit import WorkLimit
 
 Clause = frozenset[int]
 State = frozenset[Clause]
@@ -30,7 +30,7 @@ class Subsets:
 
     Args:
         operands: The minimal DFAs of its one or two operands.
-        budget: Counts the work.
+        work_limit: Counts the work.
         window: The first and last step that it looks at, if it is bounded.
         some: Whether its last operand must hold at some step, as with F, U and W, or at every step,
             as with G and R.
@@ -40,15 +40,18 @@ class Subsets:
     def __init__(
         self,
         operands: Sequence[Dfa],
-        budget: Budget,
+        work_limit: WorkLimit,
         window: tuple[int, int] | None,
         *,
         some: bool,
         weak: bool,
     ) -> None:
-        self._window, self._some, self._weak = window, some, weak
-        self._store = store = Decisions(operands[0].diagram.names, budget)
-        self._both, self._either = store.combiner(self._and), store.combiner(self._or)
+        self._window = window
+        self._some = some
+        self._weak = weak
+        self._store = store = Decisions(operands[0].diagram.names, work_limit)
+        self._both = store.combiner(self._and)
+        self._either = store.combiner(self._or)
         self._moves: list[Decision] = []
         self._accepting: list[bool] = []
         self._starts = [self._add(operand) for operand in operands]
@@ -57,7 +60,9 @@ class Subsets:
 
     def dfa(self) -> Dfa:
         """Return the DFA, which is not yet minimal."""
-        store, states, table = self._store, States(), UniqueTable()
+        store = self._store
+        states = States()
+        table = UniqueTable()
 
         @cache
         def copied(at: Decision) -> int:
@@ -67,7 +72,8 @@ class Subsets:
             return table.decide(proposition, copied(low), copied(high))
 
         def after(state: State) -> Decision:
-            true, false = store.constant(_TRUE), store.constant(_FALSE)
+            true = store.constant(_TRUE)
+            false = store.constant(_FALSE)
             store.spend(1 + sum(map(len, state)))
             clauses = (reduce(self._both, map(self._move, clause), true) for clause in state)
             return reduce(self._either, clauses, false)
@@ -79,7 +85,8 @@ class Subsets:
 
     def _add(self, operand: Dfa) -> Decision:
         """Make threads of an operand's states, and return the move of its start."""
-        sinks, offset = {operand.sink(True): _TRUE, operand.sink(False): _FALSE}, len(self._moves)
+        sinks = {operand.sink(True): _TRUE, operand.sink(False): _FALSE}
+        offset = len(self._moves)
         states = range(len(operand.accepting))
         values = [sinks.get(state, _only(offset + state)) for state in states]
         self._moves += self._store.copy_of(operand.diagram, values)
@@ -93,20 +100,34 @@ class Subsets:
         """Return what a thread becomes. The operator itself follows its expansion law."""
         if thread >= 0:
             return self._moves[thread]
-        outer, inner = (self._either, self._both) if self._some else (self._both, self._either)
+        if self._some:
+            outer = self._either
+            inner = self._both
+        else:
+            outer = self._both
+            inner = self._either
         *left, right = self._starts
         if self._window is None:
             return outer(right, reduce(inner, left, self._store.constant(_only(thread))))
-        (first, last), later = self._window, self._store.constant(_only(thread - 1))
-        return later if ~thread < first else right if ~thread == last else outer(right, later)
+        (first, last) = self._window
+        later = self._store.constant(_only(thread - 1))
+        if ~thread < first:
+            return later
+        if ~thread == last:
+            return right
+        return outer(right, later)
 
     def _and(self, left: State, right: State) -> State:
         if _TRUE in (left, right):
-            return right if left == _TRUE else left
+            if left == _TRUE:
+                return right
+            return left
         return self._weakest({self._strongest(a | b) for a in left for b in right})
 
     def _or(self, left: State, right: State) -> State:
-        return self._weakest(left | right) if left and right else left | right
+        if left and right:
+            return self._weakest(left | right)
+        return left | right
 
     def _strongest(self, clause: Clause) -> Clause:
         self._store.spend(1 + len(clause) ** 2 // 4)
@@ -130,17 +151,21 @@ class Subsets:
         """
         if a < 0 or b < 0:
             return False
-        if (found := self._implications.get((a, b))) is None:
+        found = self._implications.get((a, b))
+        if found is None:
             found = self._includes(a, b) and (a < b or not self._includes(b, a))
             self._implications[a, b] = found
         return found
 
     def _includes(self, a: int, b: int) -> bool:
         """Search the product of two threads for a trace that `a` accepts and `b` does not."""
-        store, last = self._store, len(self._store.names)
+        store = self._store
+        last = len(self._store.names)
         start = (store.constant(_only(a)), store.constant(_only(b)))
-        true, false = store.constant(_TRUE), store.constant(_FALSE)
-        pairs, parents = [start], {start: start}
+        true = store.constant(_TRUE)
+        false = store.constant(_FALSE)
+        pairs = [start]
+        parents = {start: start}
         for pair in pairs:
             left, right = pair
             known = self._included.get(pair)
@@ -154,7 +179,8 @@ class Subsets:
             else:
                 x, y = (store.nodes[at] if at >= 0 else (last, at, at) for at in pair)
                 lefts = x[1:] if x[0] <= y[0] else (left, left)
-                following = [*zip(lefts, y[1:] if y[0] <= x[0] else (right, right), strict=True)]
+                rights = y[1:] if y[0] <= x[0] else (right, right)
+                following = [*zip(lefts, rights, strict=True)]
             if known is False:
                 self._refute(pair, parents)
                 return False
@@ -168,12 +194,15 @@ class Subsets:
     def _after_one(self, constant: Decision) -> Decision:
         """Return the move of a value that is true, false or one thread of an operand."""
         threads = [thread for clause in self._store.value(constant) for thread in clause]
-        return self._moves[threads[0]] if threads else constant
+        if not threads:
+            return constant
+        return self._moves[threads[0]]
 
     def _refute(
         self, pair: tuple[int, int], parents: dict[tuple[int, int], tuple[int, int]]
     ) -> None:
         """Remember that inclusion fails at `pair`, and so at each pair on the way to it."""
         while parents[pair] != pair:
-            self._included[pair], pair = False, parents[pair]
+            self._included[pair] = False
+            pair = parents[pair]
         self._included[pair] = False

@@ -24,10 +24,10 @@ from ruleward._spec.logic.boolean import NODES_PER_STEP, Function, Space
 from ruleward._spec.logic.formula import Formula
 from ruleward._spec.logic.ordering import deepest_first
 from ruleward._spec.logic.transition_diagram import Diagram
-from ruleward._spec.logic.work_limit import Budget
+from ruleward._spec.logic.work_limit import WorkLimit
 
 _STATES_PER_OBLIGATION = 10  # What one counts for against `limits.automaton_states`.
-_STEPS_PER_OBLIGATION = 20  # Making its variables, in the steps of a `Budget`.
+_STEPS_PER_OBLIGATION = 20  # Making its variables, in the steps of a `WorkLimit`.
 _STEPS_PER_CALL = 5  # Any call of OxiDD's, however small its result.
 _PAIRS_PER_NODE = 64  # An operation meets few of the pairs of its operands' nodes.
 _LONG_CHAIN = 14  # A chain of n untils has 2^n sets of obligations; below this, few enough.
@@ -44,12 +44,21 @@ class Tableau:
     """
 
     def __init__(
-        self, space: Space, formula: Formula, names: list[str], budget: Budget, *, finite: bool
+        self,
+        space: Space,
+        formula: Formula,
+        names: list[str],
+        work_limit: WorkLimit,
+        *,
+        finite: bool,
     ) -> None:
-        self._space, self._budget, self._finite = space, budget, finite
+        self._space = space
+        self._work_limit = work_limit
+        self._finite = finite
         self.names = names
         outer = [space.variable(name) for name in self.names]
-        for bit in range(0 if finite else limits.automaton_states.bit_length()):
+        n_bits = 0 if finite else limits.automaton_states.bit_length()
+        for bit in range(n_bits):
             space.variable(("earlier state", bit))  # Made now, to come before the obligations.
             space.variable(("state", bit))
         self._expansions: list[Function] = []
@@ -74,7 +83,7 @@ class Tableau:
 
     def paid_for(self, function: Function) -> Function:
         """Return a function that has just been made, and count its nodes as work."""
-        self._budget.spend(_STEPS_PER_CALL + function.node_count() // NODES_PER_STEP)
+        self._work_limit.spend(_STEPS_PER_CALL + function.node_count() // NODES_PER_STEP)
         return function
 
     def fails_unseen(self, diagram: Diagram, dead: int | None) -> bool:
@@ -84,7 +93,8 @@ class Tableau:
         safety property (Alpern and Schneider 1987). Such a trace is a fair path through the product
         of tableau and automaton, which starts where the formula is false.
         """
-        space, bits = self._space, len(diagram.roots).bit_length()
+        space = self._space
+        bits = len(diagram.roots).bit_length()
 
         def code(kind: str, state: int) -> Function:
             variables = [space.variable((kind, bit)) for bit in range(bits)]
@@ -146,7 +156,7 @@ class Tableau:
     def _new_obligation(self) -> Function:
         number = len(self._expansions)
         _check_obligations(number)
-        self._budget.spend(_STEPS_PER_OBLIGATION)
+        self._work_limit.spend(_STEPS_PER_OBLIGATION)
         self._expansions.append(self._space.false)
         self._space.variable(("earlier", number))
         return self._space.variable(("obligation", number))
@@ -160,11 +170,13 @@ class Tableau:
     def _eventually(self, goal: Function, window: tuple[int, int] | None) -> Function:
         if window is None:
             return self._until(self._space.true, goal)
-        expansion, sooner = goal, self._space.false
+        expansion = goal
+        sooner = self._space.false
         for _ in range(window[1] - window[0]):
             obligation = self._next(expansion)
             self._implications.append(sooner.imp(obligation))
-            expansion, sooner = goal | obligation, obligation
+            expansion = goal | obligation
+            sooner = obligation
         for _ in range(window[0]):
             expansion = self._next(expansion)
         return expansion
@@ -185,13 +197,15 @@ class Tableau:
             automaton: The transitions of an automaton that must be able to read that future too.
             bits: How many variables hold its state, on which the result then also depends.
         """
-        space, count = self._space, range(len(self._expansions))
+        space = self._space
+        count = range(len(self._expansions))
         earlier = [space.variable(("earlier", i)) for i in count]
         relation = automaton & space.all(map(Function.equiv, earlier, self._expansions))
         labels = space.all(map(space.variable, self._inner))
         now = {("earlier state", i): space.variable(("state", i)) for i in range(bits)}
         now |= {("earlier", i): space.variable(("obligation", i)) for i in count}
-        obligations, rename = space.all(reversed(now.values())), self._substitution(now.items())
+        obligations = space.all(reversed(now.values()))
+        rename = self._substitution(now.items())
         self.paid_for(relation)
 
         def preimage(condition: Function) -> Callable[[Function], Function]:
@@ -239,8 +253,10 @@ def _check_obligations(count: int) -> None:
 
 
 def _fixed_point(step: Callable[[Function], Function], function: Function) -> Function:
-    while (following := step(function)) != function:
+    following = step(function)
+    while following != function:
         function = following
+        following = step(function)
     return function
 
 
@@ -251,4 +267,6 @@ def _is_worth_restricting(formula: Formula) -> bool:
 
 
 def _chain_length(formula: Formula) -> int:
-    return 1 + _chain_length(formula.args[1]) if formula.op in ("U", "W", "R") else 0
+    if formula.op not in ("U", "W", "R"):
+        return 0
+    return 1 + _chain_length(formula.args[1])

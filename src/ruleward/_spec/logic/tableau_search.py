@@ -10,39 +10,45 @@ from ruleward._spec.logic.partial_dfa import Dfa, States
 from ruleward._spec.logic.safety import eventualities
 from ruleward._spec.logic.tableau import Tableau
 from ruleward._spec.logic.transition_diagram import Diagram, UniqueTable
-from ruleward._spec.logic.work_limit import Budget
+from ruleward._spec.logic.work_limit import WorkLimit
 
 _STEPS_PER_DECISION = 3  # It takes several calls of OxiDD's.
 
 
-def searched(formula: Formula, names: list[str], budget: Budget, *, finite: bool) -> Dfa | None:
+def searched(
+    formula: Formula, names: list[str], work_limit: WorkLimit, *, finite: bool
+) -> Dfa | None:
     """Return a formula's minimal DFA, or None if, on infinite traces, it is no safety property.
 
     Args:
         formula: What to translate.
         names: The propositions, in the order in which they are tested.
-        budget: Counts the work.
+        work_limit: Counts the work.
         finite: Whether traces are finite.
     """
 
     def work(space: Space) -> Dfa | None:
-        tableau = Tableau(space, formula, names, budget, finite=finite)
-        diagram, languages = _Explorer(tableau, budget).run()
+        tableau = Tableau(space, formula, names, work_limit, finite=finite)
+        diagram, languages = _Explorer(tableau, work_limit).run()
         if finite:
             return Dfa(diagram, [(each & tableau.ended).satisfiable() for each in languages])
         found = Dfa(diagram, [each.satisfiable() for each in languages])
         missed = eventualities(formula) and tableau.fails_unseen(diagram, found.sink(False))
-        return None if missed else found
+        if missed:
+            return None
+        return found
 
-    return with_space(work, budget)
+    return with_space(work, work_limit)
 
 
 class _Explorer:
     """Finds the states breadth first. Each is known by its residual language."""
 
-    def __init__(self, tableau: Tableau, budget: Budget) -> None:
-        self._tableau, self._budget = tableau, budget
-        self._nodes, self._states = UniqueTable(), States()
+    def __init__(self, tableau: Tableau, work_limit: WorkLimit) -> None:
+        self._tableau = tableau
+        self._work_limit = work_limit
+        self._nodes = UniqueTable()
+        self._states = States()
         self._decisions: dict[Function, int] = {}
         self._remaining: list[Function] = []
 
@@ -68,7 +74,7 @@ class _Explorer:
             if top is None or top >= len(self._tableau.names):
                 decision = ~self._state(function)
             else:
-                self._budget.spend(_STEPS_PER_DECISION)
+                self._work_limit.spend(_STEPS_PER_DECISION)
                 high, low = function.cofactors() or (function, function)
                 decision = self._nodes.decide(top, self._decision(low), self._decision(high))
             self._decisions[function] = decision

@@ -10,7 +10,7 @@ from ruleward._spec.logic.boolean import Function, Space, with_space
 from ruleward._spec.logic.cover import short_formula
 from ruleward._spec.logic.formula import Formula
 from ruleward._spec.logic.labels import Labels
-from ruleward._spec.logic.work_limit import Budget
+from ruleward._spec.logic.work_limit import WorkLimit
 
 Node = tuple[int, int, int]
 """A proposition's index, and what follows if it is false and if it is true.
@@ -61,17 +61,21 @@ class Diagram:
 
     def below(self, state: int) -> set[int]:
         """Return the nodes and the next states that can be reached from a state's root."""
-        below, stack = {self.roots[state]}, [self.roots[state]]
+        below = {self.roots[state]}
+        stack = [self.roots[state]]
         while stack:
             at = stack.pop()
-            fresh = set(self.nodes[at][1:] if at >= 0 else ()) - below
+            fresh = set()
+            if at >= 0:
+                fresh = set(self.nodes[at][1:]) - below
             below |= fresh
             stack += fresh
         return below
 
     def _guards(self, space: Space, state: int) -> list[tuple[int, Formula]]:
         variables = [space.variable(name) for name in self.names]
-        root, below = self.roots[state], self.below(state)
+        root = self.roots[state]
+        below = self.below(state)
         # reaching[n] holds for the label sets whose path passes n. Parents have higher indices, so
         # each is complete before it is passed on.
         reaching: dict[int, Function] = dict.fromkeys(below, space.false) | {root: space.true}
@@ -87,14 +91,16 @@ class Diagram:
         table: dict[Node, int] = {}
         new = [0] * len(self.nodes) + [~number for number in reversed(numbers)]  # ~s is an index.
         for at, (proposition, low, high) in enumerate(self.nodes):
-            if (a := new[low]) == (b := new[high]):  # This is `decide`, in the busiest loop.
+            a = new[low]
+            b = new[high]
+            if a == b:  # This is `decide`, in the busiest loop.
                 new[at] = a
             else:
                 new[at] = table.setdefault((proposition, a, b), len(table))
         return Diagram(self.names, tuple(table), tuple([new[root] for root in self.roots]))
 
     def quotient(
-        self, colours: Sequence[int], endings: int, budget: Budget
+        self, colours: Sequence[int], endings: int, work_limit: WorkLimit
     ) -> tuple["Diagram", list[int]]:
         """Merge equivalent states by partition refinement (Moore 1956).
 
@@ -104,16 +110,17 @@ class Diagram:
         Args:
             colours: A number for each state. States of different colours stay apart.
             endings: How many terminal states there are. They stay apart too.
-            budget: Counts the work.
+            work_limit: Counts the work.
 
         Returns:
             The smaller diagram, and for each of its states the first here that it stands for.
         """
         classes, count = _classes(colours)
         while count < len(self.roots):
-            budget.spend(1 + (len(self.nodes) + len(self.roots)) // 4)
+            work_limit.spend(1 + (len(self.nodes) + len(self.roots)) // 4)
             merged = self.renumbered([*classes, *range(count, count + endings)])
-            before, (classes, count) = count, _classes(zip(classes, merged.roots, strict=True))
+            before = count
+            (classes, count) = _classes(zip(classes, merged.roots, strict=True))
             if count == before:
                 kept = sorted({c: state for state, c in reversed([*enumerate(classes)])}.values())
                 return Diagram(self.names, merged.nodes, tuple(merged.roots[s] for s in kept)), kept

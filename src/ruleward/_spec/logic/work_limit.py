@@ -25,7 +25,7 @@ class _OvertakenError(Exception):
     """The rival has finished. Its result is the only argument."""
 
 
-class Budget:
+class WorkLimit:
     """Counts steps against `limits.translation_work`. A step is about one node of a diagram.
 
     Args:
@@ -33,7 +33,8 @@ class Budget:
     """
 
     def __init__(self, way_out: str) -> None:
-        self._way_out, self._spent = way_out, 0
+        self._way_out = way_out
+        self._spent = 0
         self._turn = _FIRST_TURN
         self._rival: Callable[[], Any] | None = None
         self._in_turn = False
@@ -42,7 +43,9 @@ class Budget:
     @property
     def left(self) -> int:
         """The steps that the method which is running may yet take."""
-        return (self._next_check if self._in_turn else limits.translation_work) - self._spent
+        if self._in_turn:
+            return self._next_check - self._spent
+        return limits.translation_work - self._spent
 
     def spend(self, steps: int) -> None:
         """Count steps, and stop once there have been too many."""
@@ -64,7 +67,8 @@ class Budget:
         That costs a bounded multiple of what the better one needs. If one of them passes a limit,
         the other goes on alone.
         """
-        self._rival, self._turn = rival, _FIRST_TURN
+        self._rival = rival
+        self._turn = _FIRST_TURN
         self._check_after(_HEAD_START * self._turn)
         try:
             return favourite()
@@ -74,7 +78,8 @@ class Budget:
         except (LimitError, UnsuitedError) as error:
             refusal = error.with_traceback(None)  # Which frees what the favourite has built.
         finally:
-            self._rival, self._next_check = None, limits.translation_work
+            self._rival = None
+            self._next_check = limits.translation_work
         try:
             self.spend(0)
             return rival()

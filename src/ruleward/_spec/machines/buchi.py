@@ -26,7 +26,8 @@ class Buchi(Drawable):
     """
 
     def __init__(self, buchi: BuchiAutomaton, name: str = "", *, translated: bool = False) -> None:
-        self._buchi, self._translated = buchi, translated
+        self._buchi = buchi
+        self._translated = translated
         self.automaton = steered_machine(buchi, name)
 
     @classmethod
@@ -100,11 +101,14 @@ class Buchi(Drawable):
 
     def __repr__(self) -> str:
         name = f" {self.automaton.name!r}" if self.automaton.name else ""
-        return f"<Buchi{name}: {len(self.states):,} state{'s' * (len(self.states) != 1)}>"
+        noun = "state" if len(self.states) == 1 else "states"
+        return f"<Buchi{name}: {len(self.states):,} {noun}>"
 
 
 def respelt_task(task: Buchi, spelt: Callable[[str], str]) -> Buchi:
     """Return the task of the same formula as a world's labels have it read, which `spelt` gives."""
     name = task.automaton.name
     text = spelt(name) if task._translated else name  # noqa: SLF001
-    return task if text == name else Buchi.from_formula(text)
+    if text == name:
+        return task
+    return Buchi.from_formula(text)

@@ -102,7 +102,9 @@ def index_of(state: object, states: Sequence[State] | dict[State, int], role: st
     if name not in states:
         hint = suggestion(name, states) if isinstance(name, str) else ""
         raise InputError(f"{role} {name!r} is not among the declared states.{hint}")
-    return states[name] if isinstance(states, dict) else states.index(name)
+    if isinstance(states, dict):
+        return states[name]
+    return states.index(name)
 
 
 def counter_values(name: str, values: object, low: int = 0) -> Counters:
@@ -116,7 +118,9 @@ def as_guard(guard: str | Formula | Guard) -> Guard:
     """Return a guard given as text or built from `Atom`."""
     if isinstance(guard, Guard):
         return guard
-    return Guard(guard, None) if isinstance(guard, Formula) else parse_guard(guard)
+    if isinstance(guard, Formula):
+        return Guard(guard, None)
+    return parse_guard(guard)
 
 
 def checked_edges(states: Sequence[State], written: Iterable[DraftEdge], counters: int) -> EdgeList:
@@ -154,7 +158,9 @@ def _edge(guard: Guard, to: To, targets: dict[State, int], counters: int) -> Edg
     for index, change in enumerate(add):
         if change < 0 and (tests[index] == "Z" or index in reset):
             raise InputError(f"it would always make counter {index} negative.")
-    reward: Any = to.reward if callable(to.reward) else _arguments.number("reward", to.reward)
+    reward: Any = to.reward
+    if not callable(reward):
+        reward = _arguments.number("reward", reward)
     target = index_of(to.state, targets, "The target")
     return Edge(guard.formula, tests, Effect(target, reward, add, reset))
 
@@ -169,7 +175,10 @@ def _shadowed(space: Space, rows: Sequence[Sequence[Edge]]) -> list[tuple[int, E
             # The variable whose key is a counter's index means "that counter is zero".
             for index, test in enumerate(edge.tests):
                 if test != "-":
-                    matches &= space.variable(index) if test == "Z" else ~space.variable(index)
+                    if test == "Z":
+                        matches &= space.variable(index)
+                    else:
+                        matches &= ~space.variable(index)
             if matches.imp(earlier).valid():
                 shadowed.append((source, edge))
             earlier |= matches

@@ -68,7 +68,9 @@ def as_tasks(
                 raise InputError("A never-ending task cannot be one of several tasks.")
         machine = built.automaton
         name = str(name or machine.name or f"task {place}")
-        named[f"{name} (task {place})" if name in named else name] = machine
+        if name in named:
+            name = f"{name} (task {place})"
+        named[name] = machine
     return joined(named)
 
 
@@ -79,23 +81,24 @@ def _dfa_as_machine(automaton: Automaton) -> RewardMachine:
     edges = automaton.all_edges()
     edges = with_space(lambda space: [e for e in edges if space.of(e[1].formula).satisfiable()])
     live = set(automaton.accepting)  # The states from which acceptance can be reached.
-    while more := {source for source, edge in edges if edge.effect.target in live} - live:
+    while True:
+        more = {source for source, edge in edges if edge.effect.target in live} - live
+        if not more:
+            break
         live |= more
     if automaton.start not in live:
         raise InputError("No trace takes this DFA to an accepting state, so it is no task.")
     targets = {s: To(automaton.states[s]) for s in sorted(live - automaton.accepting)}
     states = [to.state for to in targets.values()]
-    written = [
-        DraftEdge(
-            targets[source].state,
-            edge.formula,
-            To(DONE, 1.0)
-            if edge.effect.target in automaton.accepting
-            else targets.get(edge.effect.target, To(FAIL)),
-        )
-        for source, edge in edges
-        if source in targets
-    ]
+    written = []
+    for source, edge in edges:
+        if source not in targets:
+            continue
+        if edge.effect.target in automaton.accepting:
+            to = To(DONE, 1.0)
+        else:
+            to = targets.get(edge.effect.target, To(FAIL))
+        written.append(DraftEdge(targets[source].state, edge.formula, to))
     return machine_of(Draft(states, written, automaton.states[automaton.start], ()))
 
 
@@ -116,13 +119,15 @@ def as_rule(rule: object, position: int) -> Automaton:
         )
     if not isinstance(rule, DFA | str):
         raise InputError(f"A rule is the text of a formula, or a DFA, not {rule!r}.")
-    automaton = (DFA.violations_of(rule) if isinstance(rule, str) else rule).automaton
+    automaton = DFA.violations_of(rule).automaton if isinstance(rule, str) else rule.automaton
     if automaton.kind == "satisfying":
         raise InputError(
             f"This DFA accepts the good traces of {automaton.name!r}, and a rule must accept the "
             "bad ones. Pass the formula itself, or use DFA.violations_of."
         )
-    named = automaton if automaton.name else replace(automaton, name=f"rule {position + 1}")
+    named = automaton
+    if not automaton.name:
+        named = replace(automaton, name=f"rule {position + 1}")
     check_rule(named)
     return named
 
@@ -133,7 +138,8 @@ def check_rule(rule: Automaton) -> None:
     if isinstance(rule.edges, DiagramEdges):  # It was translated, so its name is a formula.
         formula = parse_formula(rule.name)
         check_binds_beyond_start(formula)
-    seen, stack = {rule.start}, [rule.start]
+    seen = {rule.start}
+    stack = [rule.start]
     while stack and seen.isdisjoint(rule.accepting):
         fresh = {effect.target for effect in rule.edges.effects(stack.pop())} - seen
         seen |= fresh

@@ -33,7 +33,9 @@ def _own_bound(machine: Automaton, index: int) -> int | None:
         # Past the sum of all rises, some cycle gains and can be repeated.
         if value > start + rises or len(seen) > _SEARCHED:
             return None
-        for edge in machine.edges.leaving(state) if state < len(machine.states) else ():
+        if state >= len(machine.states):  # The machine has ended.
+            continue
+        for edge in machine.edges.leaving(state):
             target, _, add, reset = edge.effect
             after = (target, (0 if index in reset else value) + add[index])
             passes = edge.tests[index] != ("Z" if value else "NZ")

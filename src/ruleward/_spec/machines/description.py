@@ -52,14 +52,12 @@ class Outline:
         if not self.forever:
             return [Arrow(edge.effect.target, edge.guard, _effect(edge.effect)) for edge in leaving]
         fork = self.nodes[source].role == "fork"
-        return [
-            Arrow(
-                edge.effect.target,
-                f"arc {way}" if fork else edge.guard,
-                "accepting" * bool(edge.effect.reward),
-            )
-            for way, edge in enumerate(leaving)
-        ]
+        arrows = []
+        for way, edge in enumerate(leaving):
+            guard = f"arc {way}" if fork else edge.guard
+            mark = "accepting" if edge.effect.reward else ""
+            arrows.append(Arrow(edge.effect.target, guard, mark))
+        return arrows
 
 
 def outline(automaton: Automaton, *, rule: bool = False) -> Outline:
@@ -77,7 +75,8 @@ def outline(automaton: Automaton, *, rule: bool = False) -> Outline:
     if automaton.kind != "task":
         return Outline(nodes, automaton.start, automaton.edges)
     endings = Node("DONE", "success"), Node("FAIL", "failure")
-    if isinstance(edges := automaton.edges, SteeredEdges):
+    edges = automaton.edges
+    if isinstance(edges, SteeredEdges):
         own = edges.buchi.n_states
         forks = tuple(
             Node(node.name, "fork" if arcs else "rejected")
@@ -98,7 +97,8 @@ def _effect(effect: Effect) -> str:
     elif effect.reward:
         parts.append(f"pays {effect.reward:.12g}")
     names = [f"counter {index}" for index in range(len(effect.add))]
-    names = ["counter"] if len(names) == 1 else names
+    if len(names) == 1:
+        names = ["counter"]
     parts += [f"{names[index]} to 0" for index in effect.reset]
     parts += [f"{name} {add:+}" for name, add in zip(names, effect.add, strict=True) if add]
     return ", ".join(parts)

@@ -83,7 +83,8 @@ class DFA(Drawable):
         >>> DFA.violations_of("G !lava").accepts([set(), {"lava"}])
         True
         """
-        found = ltl_to_dfa.violations_of(formula := read_formula(text, finite=False))
+        formula = read_formula(text, finite=False)
+        found = ltl_to_dfa.violations_of(formula)
         return cls._translated(text, formula, found, found.dead, "violating")
 
     @classmethod
@@ -101,7 +102,8 @@ class DFA(Drawable):
         >>> rule.accepts([{"puddle"}, set()]), rule.accepts([{"puddle"}, set(), {"puddle"}])
         (False, True)
         """
-        count, formula = _arguments.integer("count", count, 0), _plain_guard(guard)
+        count = _arguments.integer("count", count, 0)
+        formula = _plain_guard(guard)
         if count + 2 > limits.automaton_states:
             cause = f"Counting up to {count:,} takes {count + 2:,} states"
             raise limits.error("automaton_states", cause, "Bound the expected count with cost=")
@@ -109,11 +111,12 @@ class DFA(Drawable):
             raise InputError(f"The guard {str(formula)!r} can never hold, so it counts nothing.")
         rows = [(Edge(formula, (), Effect(seen + 1)),) for seen in range(count + 1)]
         dfa = cls(range(count + 2), 0, [count + 1])
+        noun = "step" if count == 1 else "steps"
         dfa.automaton = replace(
             dfa.automaton,
             edges=EdgeList((*rows, ())),
             propositions=formula.propositions,
-            name=f"at most {count} step{'s' * (count != 1)} with {formula}",
+            name=f"at most {count} {noun} with {formula}",
             kind="violating",
         )
         return dfa
@@ -127,7 +130,8 @@ class DFA(Drawable):
         accepting: frozenset[int],
         accepts: Literal["satisfying", "violating"],
     ) -> "DFA":
-        dfa, states = cls.__new__(cls), tuple(range(len(found.diagram.roots)))
+        dfa = cls.__new__(cls)
+        states = tuple(range(len(found.diagram.roots)))
         edges = DiagramEdges(found.diagram)
         dfa.automaton = Automaton(
             states, 0, edges, formula.propositions, text.strip(), accepting=accepting, kind=accepts
@@ -194,7 +198,8 @@ class DFA(Drawable):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, DFA) or _identity(self) != _identity(other):
             return False
-        ours, theirs = self.automaton.edges, other.automaton.edges
+        ours = self.automaton.edges
+        theirs = other.automaton.edges
         indices = range(len(self.states))
         return ours == theirs or all(
             set(ours.leaving(i)) == set(theirs.leaving(i)) for i in indices

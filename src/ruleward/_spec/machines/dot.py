@@ -36,7 +36,9 @@ def links_of(shape: Outline) -> list[Link]:
         numbered = shape.ordered and len(arrows) > 1
         for number, (target, guard, effect) in enumerate(arrows, 1):
             if numbered:
-                guard = f"{number}. {'otherwise' if guard == 'true' and number > 1 else guard}"
+                if guard == "true" and number > 1:
+                    guard = "otherwise"
+                guard = f"{number}. {guard}"
             marked = shape.forever and bool(effect)
             link = links.setdefault((source, target, marked), Link(source, target, [], marked))
             link.cases.append((guard, effect))
@@ -55,7 +57,8 @@ def shown_states(shape: Outline, links: list[Link]) -> list[int]:
 
 def dot_text(machine: Automaton) -> str:
     """Return the machine in DOT."""
-    links = links_of(shape := outline(machine))
+    shape = outline(machine)
+    links = links_of(shape)
     lines = ["rankdir=LR", "start [shape=point]", f"start -> {shape.start}"]
     for index in shown_states(shape, links):
         name, role = shape.nodes[index]
@@ -68,5 +71,6 @@ def dot_text(machine: Automaton) -> str:
 
 def _quoted(text: str) -> str:
     # Graphviz reads "&lt;" in a label as "<", but leaves a bare "&" alone.
-    text = text.replace("&", "&amp;") if ";" in text else text
+    if ";" in text:
+        text = text.replace("&", "&amp;")
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

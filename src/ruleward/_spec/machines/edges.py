@@ -44,7 +44,10 @@ class Edge(NamedTuple):
         """The guard as text, without tests that ask nothing."""
         if set(self.tests) <= {"-"}:
             return str(self.formula)
-        return f"{'' if self.formula == TRUE else self.formula} / ({', '.join(self.tests)})".strip()
+        tests = f"/ ({', '.join(self.tests)})"
+        if self.formula == TRUE:
+            return tests
+        return f"{self.formula} {tests}"
 
 
 class Edges(Protocol):

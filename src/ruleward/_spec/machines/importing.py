@@ -49,12 +49,13 @@ def resolve_endings(
         for each in success:
             if each not in known:
                 raise InputError(f"success names {each!r}, which is no ending of this machine.")
-    return [
-        edge._replace(to=replace(edge.to, state=DONE if _succeeds(edge, success) else FAIL))
-        if edge.to.state in finals
-        else edge
-        for edge in edges
-    ]
+    ended = []
+    for edge in edges:
+        if edge.to.state in finals:
+            ending = DONE if _succeeds(edge, success) else FAIL
+            edge = edge._replace(to=replace(edge.to, state=ending))
+        ended.append(edge)
+    return ended
 
 
 def _names(edge: DraftEdge) -> tuple[object, ...]:

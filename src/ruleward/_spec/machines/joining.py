@@ -49,16 +49,20 @@ class JoinedEdges:
 
     def match(self, state: int, counters: Counters, labels: Labels) -> Effect | None:
         """Return the effect of the first edge that matches, if one does."""
-        part = self.parts[at := self.part_of(state)]
+        at = self.part_of(state)
+        part = self.parts[at]
         own = state - self.first_states[at], counters[: len(part.counters)]
         effect = part.edges.match(*own, labels)
-        return None if effect is None else self._moved(at, effect)
+        if effect is None:
+            return None
+        return self._moved(at, effect)
 
     def _moved(self, at: int, effect: Effect) -> Effect:
         ending = effect.target - len(self.parts[at].states)
-        target = (
-            self.first_states[at] + effect.target if ending < 0 else self.first_states[-1] + ending
-        )
+        if ending < 0:
+            target = self.first_states[at] + effect.target
+        else:
+            target = self.first_states[-1] + ending
         return effect._replace(target=target, add=self.padded(effect.add))
 
     def padded(self, counters: Counters) -> Counters:

@@ -22,7 +22,8 @@ def potentials(machine: Automaton, gamma: float) -> Floats:
     ]
     values = np.zeros(states + 2)
     table = np.array(moves).reshape(-1, 3)
-    source, target = table[:, 0].astype(int), table[:, 1].astype(int)
+    source = table[:, 0].astype(int)
+    target = table[:, 1].astype(int)
     for _ in range(max(_SWEEPS, states)):
         better = values.copy()
         np.maximum.at(better, source, table[:, 2] + gamma * values[target])

@@ -188,7 +188,9 @@ class RewardMachine(Drawable):
             raise InputError(f"The machine has {len(self.counters)} counters, not {len(values)}.")
         target, values, reward = self.automaton.step(source, values, as_labels(labels, "labels"))
         ending = target - len(self.states)
-        return self.states[target] if ending < 0 else (DONE, FAIL)[ending], values, reward
+        if ending < 0:
+            return self.states[target], values, reward
+        return (DONE, FAIL)[ending], values, reward
 
     @cached_property
     def _indices(self) -> dict[State, int]:
@@ -197,7 +199,8 @@ class RewardMachine(Drawable):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, RewardMachine) or _identity(self) != _identity(other):
             return False
-        ours, theirs = self.automaton, other.automaton
+        ours = self.automaton
+        theirs = other.automaton
         return ours.edges == theirs.edges or ours.all_edges() == theirs.all_edges()
 
     def __hash__(self) -> int:
@@ -214,7 +217,8 @@ class RewardMachine(Drawable):
 def task_automaton(formula: Formula, text: str) -> Automaton:
     """Return the automaton of a task, given as a `formula` and as the `text` that names it."""
     diagram = task_of(formula)
-    states, edges = tuple(range(len(diagram.roots))), DiagramEdges(diagram, task=True)
+    states = tuple(range(len(diagram.roots)))
+    edges = DiagramEdges(diagram, task=True)
     return Automaton(states, 0, edges, formula.propositions, text.strip(), kind="task")
 
 
@@ -222,7 +226,8 @@ def machine_text(machine: RewardMachine) -> str:
     """Return what `RewardMachine.save` writes."""
     from ruleward._spec.machines import toml_file
 
-    states, automaton = machine.states, machine.automaton
+    states = machine.states
+    automaton = machine.automaton
     written = [(states[source], edge) for source, edge in automaton.all_edges()]
     return toml_file.toml_of((*states, DONE, FAIL), written, machine.initial, automaton.counters)
 

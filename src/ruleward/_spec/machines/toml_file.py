@@ -95,7 +95,9 @@ def load(
             raise InputError("success= does not apply: this file says DONE or FAIL itself.")
         else:
             draft = draft_of(parse_toml(text))
-        return build(draft if rename is None else _renamed(draft, rename))
+        if rename is not None:
+            draft = _renamed(draft, rename)
+        return build(draft)
 
 
 def _renamed(draft: Draft, rename: Mapping[str, str]) -> Draft:
@@ -110,7 +112,8 @@ def _renamed(draft: Draft, rename: Mapping[str, str]) -> Draft:
     # One table may serve several files, so only a near miss is taken for a mistake.
     used = frozenset().union(*(as_guard(edge.guard).formula.propositions for edge in draft.edges))
     for name in sorted(names.keys() - used):
-        if hint := suggestion(name, used - names.keys()):
+        hint = suggestion(name, used - names.keys())
+        if hint:
             raise InputError(f"rename has {name!r}, which the file does not use.{hint}")
     return draft._replace(edges=edges)
 

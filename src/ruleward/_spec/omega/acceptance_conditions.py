@@ -45,12 +45,14 @@ def of_generalised_buchi(store: Decisions, automaton: Marked, marks: Sequence[Ma
     @cache
     def turns(turn: int, owes_nothing: bool) -> Callable[[Decision], Decision]:
         def follow(arcs: Any) -> Hashable:
-            reached, accepted = set(), set()
+            reached = set()
+            accepted = set()
             for target, sets in arcs:
                 after = turn
                 while after < len(marks) and _meets(sets, marks[after]):
                     after += 1
-                reached.add(run := (target, after % max(len(marks), 1)))
+                run = target, after % max(len(marks), 1)
+                reached.add(run)
                 if owes_nothing or after == len(marks):
                     accepted.add(run)
             return frozenset(reached), frozenset(accepted)
@@ -59,11 +61,16 @@ def of_generalised_buchi(store: Decisions, automaton: Marked, marks: Sequence[Ma
 
     def arcs(pair: Any) -> Hashable:
         reached, accepted = pair
-        promoted: tuple[Any, ...] = (((accepted, frozenset()), True),) if accepted else ()
-        return promoted if reached == accepted else ((pair, False), *promoted)
+        promoted: tuple[Any, ...] = ()
+        if accepted:
+            promoted = (((accepted, frozenset()), True),)
+        if reached == accepted:
+            return promoted
+        return (pair, False), *promoted
 
     unite = store.combiner(lambda a, b: (a[0] | b[0], a[1] | b[1]))
-    finish, nothing = store.mapper(arcs), store.constant((frozenset(), frozenset()))
+    finish = store.mapper(arcs)
+    nothing = store.constant((frozenset(), frozenset()))
 
     def transitions(state: Any) -> Decision:
         runs, accepted = state
@@ -95,7 +102,8 @@ def of_rabin(store: Decisions, automaton: Marked, pairs: Sequence[Clause]) -> Ro
                 if guess is None:  # A pair with no Fin needs no guess.
                     plain = any(accepts(pair, sets) for pair in pairs if not pair.finitely)
                     found.append(((target, guess), plain))
-                for pair in [guess] if guess else [each for each in pairs if each.finitely]:
+                guesses = [guess] if guess else [each for each in pairs if each.finitely]
+                for pair in guesses:
                     barred = any(_meets(sets, mark) for mark in pair.finitely)
                     if not barred and (guess or accepts(pair, sets)):
                         found.append(((target, pair), accepts(pair, sets)))

@@ -57,10 +57,12 @@ class BuchiAutomaton:
             states = {arc.target for state in states for arc in self.arcs(state, labels)}
         # The runs on the loop form a graph over pairs of a state and a place in the loop.
         pairs = [(state, 0) for state in states]
-        numbers, edges = {pair: number for number, pair in enumerate(pairs)}, []
+        numbers = {pair: number for number, pair in enumerate(pairs)}
+        edges = []
         for source, (state, place) in enumerate(pairs):
             for target, accepting in self.arcs(state, loop[place]):
-                if (pair := (target, (place + 1) % len(loop))) not in numbers:
+                pair = target, (place + 1) % len(loop)
+                if pair not in numbers:
                     numbers[pair] = len(pairs)
                     pairs.append(pair)
                 edges.append((source, numbers[pair], accepting))

@@ -49,15 +49,22 @@ def hoa_text(buchi: BuchiAutomaton, name: str) -> str:
         lines.append(f"State: {state}")
         for leaf, guard in buchi.diagram.guards(state):
             label = _label(guard, numbers)
-            lines += [f"[{label}] {to}{' {0}' * marked}" for to, marked in buchi.leaves[leaf]]
+            for to, marked in buchi.leaves[leaf]:
+                mark = " {0}" if marked else ""
+                lines.append(f"[{label}] {to}{mark}")
     return "\n".join([*lines, "--END--", ""])
 
 
 def _label(guard: Formula, numbers: dict[str, str]) -> str:
     if not guard.args:
-        return numbers[guard.name] if guard.op == "atom" else guard.op[0]
+        if guard.op == "atom":
+            return numbers[guard.name]
+        return guard.op[0]
     parts = (f"({_label(a, numbers)})" if a.args[1:] else _label(a, numbers) for a in guard.args)
-    return "!" * (guard.op == "!") + f" {guard.op} ".join(parts)
+    text = f" {guard.op} ".join(parts)
+    if guard.op == "!":
+        return f"!{text}"
+    return text
 
 
 def _digest(buchi: BuchiAutomaton) -> str:
@@ -69,9 +76,14 @@ def read_hoa(text: str) -> tuple[BuchiAutomaton, str]:
     """Return the automaton in a file's text, made good for MDPs, and its name."""
     headers, states = parse_hoa(text)
     reader = _Reader(headers)
-    automaton, store, clauses = reader.marked(states), reader.store, reader.clauses()
+    automaton = reader.marked(states)
+    store = reader.store
+    clauses = reader.clauses()
     name = "".join(reader.strings("name"))
-    if reader.strings(_SEAL) and (sealed := _as_written(store, automaton)):
+    sealed = None
+    if reader.strings(_SEAL):
+        sealed = _as_written(store, automaton)
+    if sealed:
         buchi_only = clauses == [Clause(frozenset(), frozenset({(0, True)}))]
         if buchi_only and [_digest(sealed)] == reader.strings(_SEAL):
             return sealed, name
@@ -81,19 +93,21 @@ def read_hoa(text: str) -> tuple[BuchiAutomaton, str]:
     kind, line = reader.kind
     if any(len(clause.infinitely) > 1 for clause in clauses):
         raise refusal(line, f"{kind} acceptance is not read. Ruleward reads {_READ}")
-    for state in states if clauses else ():
-        forks = max(map(len, store.values(automaton.transitions[int(state.number)]))) > 1
-        if forks or len(automaton.starts) > 1:
-            cause = (
-                f"state {state.number} has two edges for one letter"
-                if forks
-                else "it has several starts"
-            )
-            raise refusal(
-                state.number.line if forks else reader.header("Start").line,
-                f"a nondeterministic automaton with {kind} acceptance is not read, and {cause}. "
-                f"Ruleward reads {_READ}",
-            )
+    if clauses:  # With none, nothing is accepted, however the automaton forks.
+        for state in states:
+            forks = max(map(len, store.values(automaton.transitions[int(state.number)]))) > 1
+            if forks or len(automaton.starts) > 1:
+                if forks:
+                    cause = f"state {state.number} has two edges for one letter"
+                    line = state.number.line
+                else:
+                    cause = "it has several starts"
+                    line = reader.header("Start").line
+                raise refusal(
+                    line,
+                    f"a nondeterministic automaton with {kind} acceptance is not read, and "
+                    f"{cause}. Ruleward reads {_READ}",
+                )
     return finished(store, of_rabin(store, automaton, clauses)), name
 
 
@@ -117,9 +131,11 @@ class _Reader:
             repeats = header.name in ("Start", "Alias") or header.name not in _KNOWN
             if self._headers.setdefault(header.name, header) is not header and not repeats:
                 raise refusal(header.line, f"{header.name}: is given twice")
-        if (version := self.header("HOA")).values not in (["v1"], ["v1.1"]):
+        version = self.header("HOA")
+        if version.values not in (["v1"], ["v1.1"]):
             raise refusal(version.line, "only version v1 of HOA is read")
-        self._n_states, self._n_sets = self._count("States"), self._count("Acceptance") or 0
+        self._n_states = self._count("States")
+        self._n_sets = self._count("Acceptance") or 0
         if "Acceptance" not in self._headers:
             raise refusal(headers[-1].line, "the header has no Acceptance:")
         if (self._n_states or 0) > limits.automaton_states:
@@ -128,7 +144,8 @@ class _Reader:
         if not (self._count("AP") or 0) == len(names) == len(set(names) - {""}):
             raise refusal(self.header("AP").line, "AP: needs a count, and as many distinct names")
         self.store = store = Decisions(names)
-        self._both, self._either = store.combiner(operator.and_), store.combiner(operator.or_)
+        self._both = store.combiner(operator.and_)
+        self._either = store.combiner(operator.or_)
         self._negated = store.mapper(operator.not_)
         self._atoms = {str(at): store.test(name, False, True) for at, name in enumerate(names)}
         for _, line, (alias, meaning) in (each for each in headers if each.name == "Alias"):
@@ -144,7 +161,8 @@ class _Reader:
         return [unquoted(value) for value in self.header(name).values if value.type == "STRING"]
 
     def _count(self, name: str) -> int | None:
-        if (header := self._headers.get(name)) is None:
+        header = self._headers.get(name)
+        if header is None:
             return None
         if not header.values or header.values[0].type != "INT":
             raise refusal(header.line, f"{name}: must begin with a count")
@@ -178,21 +196,26 @@ class _Reader:
             if inner is part or not atom.name.isdigit() or int(atom.name) >= self._n_sets:
                 raise refusal(line, f"the condition needs Fin or Inf of sets below {self._n_sets}")
             mark = frozenset({(int(atom.name), atom is inner)})
-            return {Clause(mark, nothing) if part.name == "Fin" else Clause(nothing, mark)}
+            if part.name == "Fin":
+                return {Clause(mark, nothing)}
+            return {Clause(nothing, mark)}
 
         return sorted(normal(self.header("Acceptance").values[1]), key=lambda c: [*map(sorted, c)])
 
     def marked(self, states: list[State]) -> Marked:
         """Return the automaton of the body."""
-        store, transitions = self.store, dict[int, Decision]()
+        store = self.store
+        transitions = dict[int, Decision]()
         add = store.combiner(lambda arcs, more: tuple(dict.fromkeys(arcs + more)))
         guarded = store.combiner(lambda holds, arcs: arcs if holds else ())
         for state in states:
-            if (number := self._one([state.number])) in transitions:
+            number = self._one([state.number])
+            if number in transitions:
                 raise refusal(state.number.line, f"state {number} is given twice")
             found = store.constant(())
             for edge, label in zip(state.edges, self._labels(state), strict=True):
-                if max(sets := state.sets | edge.sets, default=-1) >= self._n_sets:
+                sets = state.sets | edge.sets
+                if max(sets, default=-1) >= self._n_sets:
                     raise refusal(edge.targets[0].line, f"there is no acceptance set {max(sets)}")
                 arcs: Hashable = ((self._one(edge.targets), sets),)
                 found = add(found, guarded(label, store.constant(arcs)))
@@ -201,7 +224,8 @@ class _Reader:
 
     def _labels(self, state: State) -> list[Decision]:
         """Return each edge's label: its own, its state's, or the one that its place implies."""
-        line, names = state.number.line, self.store.names
+        line = state.number.line
+        names = self.store.names
         own = [self._holds(e.label, e.targets[0].line) for e in state.edges if e.label is not None]
         if len(own) == len(state.edges) and (state.label is None or not own):
             return own

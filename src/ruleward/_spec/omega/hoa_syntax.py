@@ -110,7 +110,11 @@ class _Builder(Transformer[Token, Any]):
 
     def atom(self, parts: list[Token]) -> Formula:
         name = str(parts[0])
-        return TRUE if name == "t" else FALSE if name == "f" else Formula("atom", name=name)
+        if name == "t":
+            return TRUE
+        if name == "f":
+            return FALSE
+        return Formula("atom", name=name)
 
     def applied(self, parts: list[Any]) -> Formula:
         return Formula("applied", (parts[1],), name=str(parts[0]))
@@ -145,7 +149,10 @@ def _without_discarded(text: str) -> str:
     """Blank out comments, which nest, and automata that end in --ABORT--. Lines stay in place."""
     kept: list[str] = []
     place = finished = 0  # The latter counts the pieces that belong to whole automata.
-    while found := _MARKERS.search(text, place):
+    while True:
+        found = _MARKERS.search(text, place)
+        if not found:
+            break
         kept.append(text[place : found.start()])
         place = found.end()
         if found[0] == "/*":
@@ -155,7 +162,8 @@ def _without_discarded(text: str) -> str:
             kept[finished:] = ["\n" * sum(piece.count("\n") for piece in kept[finished:])]
         else:
             kept.append(found[0])
-            finished = len(kept) if found[0] == "--END--" else finished
+            if found[0] == "--END--":
+                finished = len(kept)
     return "".join(kept) + text[place:]
 
 

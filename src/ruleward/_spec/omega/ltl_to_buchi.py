@@ -29,13 +29,15 @@ from ruleward._spec.omega.terms import Term, Terms
 def buchi_of(formula: Formula) -> BuchiAutomaton:
     """Translate a formula on infinite words."""
     names = dict.fromkeys(part.name for part in formula.walk() if part.op == "atom")
-    terms, store = Terms(), Decisions(list(names))
+    terms = Terms()
+    store = Decisions(list(names))
     return finished(store, _Translator(terms, store).automaton(terms.of(formula)))
 
 
 class _Translator:
     def __init__(self, terms: Terms, store: Decisions) -> None:
-        self._terms, self._store = terms, store
+        self._terms = terms
+        self._store = store
         self._progression = Progression(terms, store)
         self._automata: dict[Term, Roots] = {}
         self._guessers: dict[frozenset[Term], Callable[[Term, bool], Term]] = {}
@@ -62,9 +64,12 @@ class _Translator:
             return reduce(lambda a, b: union(store, [a, b]), map(self.automaton, parts))
         obligations = overlapping([part for part in parts if part.obligation], _names)
         weak = [self.automaton(part) for part in obligations]
-        weak = [reduce(lambda a, b: intersection(store, [], [a, b]), weak)] if weak else []
+        if weak:
+            weak = [reduce(lambda a, b: intersection(store, [], [a, b]), weak)]
         waited = [self.automaton(part) for part in parts if not part.obligation]
-        return intersection(store, waited, weak) if waited else weak[0]
+        if not waited:
+            return weak[0]
+        return intersection(store, waited, weak)
 
     def _breakpoints(self, term: Term) -> Roots:
         """Return the deterministic automaton of a recurrence.
@@ -72,25 +77,31 @@ class _Translator:
         A state is the residual, and what the residual *owed* at the latest breakpoint: its parts
         that must come true in finite time. When that debt is paid, the arc accepts.
         """
-        progression, terms = self._progression, self._terms
+        progression = self._progression
+        terms = self._terms
 
         def debt(part: Term) -> Term:
             if not part.has_weak:
                 return part
-            return part.args[0] if is_suspended(part) else terms.true
+            if is_suspended(part):
+                return part.args[0]
+            return terms.true
 
         def owed(residual: Residual) -> Residual:
             # A safety formula is never refuted by waiting, so it needs no breakpoints.
-            return (
-                progression.residual(progression.term(residual, debt)) if term.has_until else TRUE
-            )
+            if not term.has_until:
+                return TRUE
+            return progression.residual(progression.term(residual, debt))
 
         def arcs(residual: Residual, debt: Residual) -> Hashable:
             if FALSE in (residual, debt):
                 return ()
-            return (((residual, owed(residual) if debt == TRUE else debt), debt == TRUE),)
+            if debt == TRUE:  # A breakpoint: the arc accepts, and a new debt begins.
+                return (((residual, owed(residual)), True),)
+            return (((residual, debt), False),)
 
-        step, start = self._store.combiner(arcs), progression.residual(term)
+        step = self._store.combiner(arcs)
+        start = progression.residual(term)
         found = explore(
             self._store, (start, owed(start)), lambda state: step(*map(progression.after, state))
         )
@@ -98,7 +109,8 @@ class _Translator:
 
     def _guessing(self, term: Term) -> Roots:
         """Return the automaton that waits in residuals, from which it may jump to a recurrence."""
-        store, progression = self._store, self._progression
+        store = self._store
+        progression = self._progression
 
         @cache
         def inside(recurrence: Term) -> Callable[[Decision], Decision]:
@@ -106,7 +118,9 @@ class _Translator:
 
         def entered(residual: Residual) -> Any:
             left = progression.term(residual)
-            return (left, 0) if left.recurrence else residual
+            if left.recurrence:
+                return left, 0
+            return residual
 
         def transitions(state: Any) -> Decision:
             if isinstance(state, tuple):
@@ -120,7 +134,8 @@ class _Translator:
 
     def _guesses(self, term: Term) -> Iterator[Term]:
         """Yield recurrences that each imply `term`. Late enough in a word, one equals it."""
-        terms, open_ = self._terms, sorted(_guessed_parts(term), key=hash)
+        terms = self._terms
+        open_ = sorted(_guessed_parts(term), key=hash)
         self._store.spend(2 ** len(open_) * len(open_))
         claims: dict[frozenset[Term], set[Term]] = {}
         for size in range(len(open_) + 1):
@@ -149,14 +164,17 @@ class _Translator:
                 return terms.true
             self._store.spend(len(term.args))
             args = [rewritten(arg, beneath or term.op == "U") for arg in term.args]
-            return terms.until(*args) if beneath and term.op == "W" else terms.like(term, args)
+            if beneath and term.op == "W":
+                return terms.until(*args)
+            return terms.like(term, args)
 
         return self._guessers.setdefault(lasting, rewritten)
 
 
 def _guessed_parts(term: Term) -> set[Term]:
     """Return the W that lie beneath a U."""
-    seen, stack = set(), [(term, False)]
+    seen = set()
+    stack = [(term, False)]
     while stack:
         part, beneath = item = stack.pop()
         if item not in seen:
@@ -167,7 +185,8 @@ def _guessed_parts(term: Term) -> set[Term]:
 
 def _names(term: Term) -> frozenset[str]:
     """Return the propositions of a term."""
-    seen, stack = {term}, [term]
+    seen = {term}
+    stack = [term]
     while stack:
         fresh = set(stack.pop().args) - seen
         seen |= fresh

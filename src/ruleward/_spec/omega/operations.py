@@ -22,7 +22,8 @@ def explore(store: Decisions, start: Hashable, transitions: Callable[[Any], Deci
         start: The initial state. A state is any hashable value.
         transitions: Gives a state's function, whose values are tuples of (state, accepting).
     """
-    states, numbers = [start], {start: 0}
+    states = [start]
+    numbers = {start: 0}
 
     def number(state: Hashable) -> int:
         if state not in numbers:
@@ -86,7 +87,9 @@ def intersection(store: Decisions, waited: Sequence[Roots], weak: Sequence[Roots
             for states, turn, all_weak in done
         )
 
-    add, finished, parts = store.combiner(merge), store.mapper(finish), [*waited, *weak]
+    add = store.combiner(merge)
+    finished = store.mapper(finish)
+    parts = [*waited, *weak]
 
     def transitions(state: tuple[tuple[int, ...], int]) -> Decision:
         found = store.constant((((), state[1], True),))
@@ -104,7 +107,8 @@ def reduced(store: Decisions, roots: Roots) -> Roots:
 
 def _quotient(store: Decisions, roots: Roots) -> Roots:
     """Merge bisimilar states, by partition refinement (Moore 1956)."""
-    classes, count = [0] * len(roots), 1
+    classes = [0] * len(roots)
+    count = 1
     while True:
         merged = _renamer(store, classes)
         numbers: dict[tuple[int, Decision], int] = {}
@@ -112,7 +116,8 @@ def _quotient(store: Decisions, roots: Roots) -> Roots:
         classes = [numbers.setdefault(pair, len(numbers)) for pair in pairs]
         if len(numbers) == count:
             return tuple(root for _, root in numbers)
-        if (count := len(numbers)) == len(roots):
+        count = len(numbers)
+        if count == len(roots):
             return roots
 
 
@@ -150,7 +155,9 @@ def _trimmed(store: Decisions, roots: Roots) -> Roots:
 
 def finished(store: Decisions, roots: Roots) -> BuchiAutomaton:
     """Return the automaton by itself, without the store."""
-    nodes, leaves, moved = UniqueTable(), dict[Arcs, int](), dict[Decision, int]()
+    nodes = UniqueTable()
+    leaves = dict[Arcs, int]()
+    moved = dict[Decision, int]()
 
     def move(at: Decision) -> int:
         if at not in moved:

@@ -18,8 +18,10 @@ class Progression:
     """Gives the function from a label set to what then remains to be shown."""
 
     def __init__(self, terms: Terms, store: Decisions) -> None:
-        self._terms, self._store = terms, store
-        self._both, self._either = store.combiner(self._and), store.combiner(self._or)
+        self._terms = terms
+        self._store = store
+        self._both = store.combiner(self._and)
+        self._either = store.combiner(self._or)
         self._unfolded: dict[Term, Decision] = {}
 
     def residual(self, term: Term) -> Residual:
@@ -53,19 +55,26 @@ class Progression:
 
     def _expansion(self, term: Term) -> Decision:
         """Apply the expansion law of the term's operator."""
-        op, args = term.op, term.args
+        op = term.op
+        args = term.args
         if op == "literal":
             name, positive = term.data
-            return self._store.test(name, *((FALSE, TRUE) if positive else (TRUE, FALSE)))
+            if positive:
+                return self._store.test(name, FALSE, TRUE)
+            return self._store.test(name, TRUE, FALSE)
         if op in ("&", "|"):
-            return (self._all if op == "&" else self._any)(map(self._unfold, args))
+            if op == "&":
+                return self._all(map(self._unfold, args))
+            return self._any(map(self._unfold, args))
         if op == "X":
             return self._later(args[0])
         if op in ("F", "G"):
             first, last = term.data
             rest = self._later(self._terms.bounded(op, args[0], max(first - 1, 0), last - 1))
             combine = self._either if op == "F" else self._both
-            return rest if first else combine(self._unfold(args[0]), rest)
+            if first:
+                return rest
+            return combine(self._unfold(args[0]), rest)
         if is_suspended(term):
             return self._later(term)
         left, right = map(self._unfold, args)
@@ -76,12 +85,16 @@ class Progression:
 
     def _and(self, left: Residual, right: Residual) -> Residual:
         if left == TRUE or right == TRUE:
-            return right if left == TRUE else left
+            if left == TRUE:
+                return right
+            return left
         self._store.spend(len(left) * len(right))
         return self._weakest({_strongest(a | b) for a in left for b in right})
 
     def _or(self, left: Residual, right: Residual) -> Residual:
-        return self._weakest(left | right) if left and right else left | right
+        if left and right:
+            return self._weakest(left | right)
+        return left | right
 
     def _weakest(self, clauses: Iterable[Clause]) -> Residual:
         """Drop each clause that implies another."""

@@ -28,15 +28,20 @@ class Term:
     """
 
     def __init__(self, op: str, args: tuple["Term", ...], data: Any, number: int) -> None:
-        self.op, self.args, self.data, self.number = op, args, data, number
-        until, weak = any(a.has_until for a in args), any(a.has_weak for a in args)
+        self.op = op
+        self.args = args
+        self.data = data
+        self.number = number
+        until = any(a.has_until for a in args)
+        weak = any(a.has_weak for a in args)
         self.has_until: bool = until or op == "U"
         self.has_weak: bool = weak or op == "W"
         self.recurrence: bool = all(a.recurrence for a in args) and not (op == "U" and weak)
         self.obligation: bool = (
             all(a.obligation for a in args) and self.recurrence and not (op == "W" and until)
         )
-        finally_, globally = op == "U" and args[0].is_true, op == "W" and args[1].is_false
+        finally_ = op == "U" and args[0].is_true
+        globally = op == "W" and args[1].is_false
         inherits = op in ("&", "|", "X") or finally_ or globally
         self.eventual: bool = finally_ or (inherits and all(a.eventual for a in args))
         self.universal: bool = globally or (inherits and all(a.universal for a in args))
@@ -67,21 +72,25 @@ class Terms:
         self._made: dict[tuple[Any, ...], Term] = {}
         self._read: dict[tuple[int, bool], Term] = {}
         self._ensured: dict[tuple[Term, Term], bool] = {}
-        self.true, self.false = self._term("&", ()), self._term("|", ())
+        self.true = self._term("&", ())
+        self.false = self._term("|", ())
 
     def _term(self, op: str, args: tuple[Term, ...], data: Any = None) -> Term:
-        if (key := (op, args, data)) not in self._made:
+        key = op, args, data
+        if key not in self._made:
             self._made[key] = Term(op, args, data, len(self._made))
         return self._made[key]
 
     def of(self, formula: Formula, positive: bool = True) -> Term:
         """Return a formula, or its negation, as a term. The formula must outlive this object."""
-        if (key := (id(formula), positive)) not in self._read:
+        key = id(formula), positive
+        if key not in self._read:
             self._read[key] = self._normal(formula, positive)
         return self._read[key]
 
     def _normal(self, formula: Formula, positive: bool) -> Term:
-        op, args = formula.op, formula.args
+        op = formula.op
+        args = formula.args
         both, either = ("&", "|") if positive else ("|", "&")
         if op == "atom":
             return self._term("literal", (), (formula.name, positive))
@@ -102,11 +111,15 @@ class Terms:
             some = (op == "F") == positive
             if formula.window:
                 return self.bounded("F" if some else "G", parts[0], *formula.window)
-            return self.until(self.true, parts[0]) if some else self.always(parts[0])
+            if some:
+                return self.until(self.true, parts[0])
+            return self.always(parts[0])
         # a R b is b W (a & b). Negation swaps U with R, and W with the strong form of R.
         plain = positive == (op != "R")
         left, right = parts if plain else (parts[1], self.join("&", parts))
-        return (self.until if (op == "U") == positive else self.weak_until)(left, right)
+        if (op == "U") == positive:
+            return self.until(left, right)
+        return self.weak_until(left, right)
 
     def _folded(self, term: Term) -> Term:
         """Return a term with ``a W b`` for ``G a | a U b``, which leaves no U above b."""
@@ -126,26 +139,41 @@ class Terms:
             return self.bounded(term.op, args[0], *term.data)
         if term.op == "X":
             return self.next(args[0])
-        return (self.until if term.op == "U" else self.weak_until)(*args) if args else term
+        if not args:
+            return term
+        if term.op == "U":
+            return self.until(*args)
+        return self.weak_until(*args)
 
     def join(self, op: str, parts: Iterable[Term]) -> Term:
         """Return the conjunction ("&") or the disjunction ("|")."""
-        flat = {arg for part in parts for arg in (part.args if part.op == op else (part,))}
+        flat: set[Term] = set()
+        for part in parts:
+            if part.op == op:
+                flat.update(part.args)
+            else:
+                flat.add(part)
         absorbing = self.false if op == "&" else self.true
         literals = [part.data for part in flat if part.op == "literal"]
         if absorbing in flat or len(dict(literals)) < len(literals):
             return absorbing
         args = tuple(sorted(flat, key=hash))
-        return args[0] if len(args) == 1 else self._term(op, args)
+        if len(args) == 1:
+            return args[0]
+        return self._term(op, args)
 
     def next(self, operand: Term) -> Term:
         """Return ``X operand``."""
-        return operand if operand.suspendable else self._term("X", (operand,))
+        if operand.suspendable:
+            return operand
+        return self._term("X", (operand,))
 
     def bounded(self, op: str, operand: Term, first: int, last: int) -> Term:
         """Return ``F[first..last] operand``, or the same with G."""
         plain = operand.suspendable or last == 0
-        return operand if plain else self._term(op, (operand,), (first, last))
+        if plain:
+            return operand
+        return self._term(op, (operand,), (first, last))
 
     def always(self, operand: Term) -> Term:
         """Return ``G operand``."""
@@ -157,7 +185,8 @@ class Terms:
             return right
         if left.is_true and right.op == "U":
             return self.until(left, right.args[1])
-        if split := self._split(right):
+        split = self._split(right)
+        if split:
             return self.join(right.op, [self.until(left, split[0]), split[1]])
         if right.has_weak and self._ensures(left, right):  # Waiting for ever cannot happen.
             return self.weak_until(left, right)
@@ -168,7 +197,9 @@ class Terms:
     def weak_until(self, left: Term, right: Term) -> Term:
         """Return ``left W right``."""
         if left.is_true or right.is_true or left.is_false:
-            return self.true if left.is_true else right
+            if left.is_true:
+                return self.true
+            return right
         if right.is_false:
             if left.universal:
                 return left
@@ -176,13 +207,15 @@ class Terms:
                 return self.join("&", map(self.always, left.args))
             if left.op == "W":
                 return self.always(self.join("|", left.args))
-            if split := self._split(left):
+            split = self._split(left)
+            if split:
                 return self.join("|", [self.always(split[0]), split[1]])
         return self._term("W", (left, right))
 
     def _ensures(self, lasting: Term, term: Term) -> bool:
         """Return whether ``G lasting`` plainly implies ``G term``."""
-        if (key := (lasting, term)) not in self._ensured:
+        key = lasting, term
+        if key not in self._ensured:
             given = term is lasting or (lasting.op == "&" and term in lasting.args)
             needed = term.args[1:] if term.op == "U" else term.args
             enough = all if term.op == "&" else any
@@ -194,6 +227,10 @@ class Terms:
 
         The latter have one truth value at all steps, so they can move out of an operator.
         """
-        moved = [arg for arg in term.args if arg.suspendable] if term.op in ("&", "|") else []
+        if term.op not in ("&", "|"):
+            return None
+        moved = [arg for arg in term.args if arg.suspendable]
         rest = [arg for arg in term.args if not arg.suspendable]
-        return (self.join(term.op, rest), self.join(term.op, moved)) if moved and rest else None
+        if not moved or not rest:
+            return None
+        return self.join(term.op, rest), self.join(term.op, moved)

@@ -10,7 +10,8 @@ class ClockReading(Lazy):
     """The time as it was read at `site`, or any number computed from it."""
 
     def __init__(self, branches: Branches, site: Site) -> None:
-        self._branches, self._site = branches, site
+        self._branches = branches
+        self._site = site
 
     def settled(self) -> NoReturn:
         """Refuse: the time is no part of any state."""
@@ -22,4 +23,6 @@ class ClockReading(Lazy):
 
     def apply(self, operation: Operation, left: Any, right: Any) -> Any:
         """Refuse a comparison. Arithmetic gives another unknown time."""
-        return self.settled() if operation in COMPARING else self
+        if operation in COMPARING:
+            self.settled()
+        return self

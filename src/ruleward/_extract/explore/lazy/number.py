@@ -97,7 +97,9 @@ class Lazy(Placeholder):
         return divmod(other, self.settled())
 
     def __abs__(self) -> Any:
-        return -self if self.apply(operator.lt, self, 0) else self
+        if self.apply(operator.lt, self, 0):
+            return -self
+        return self
 
     def __bool__(self) -> bool:
         return bool(self.apply(operator.ne, self, 0))
@@ -150,4 +152,6 @@ for _name in _COMPARISONS | _ARITHMETIC:
 
 def settled(value: Any) -> Any:
     """Return `value`, as an ordinary number if it is lazy."""
-    return value.settled() if isinstance(value, Lazy) else value
+    if isinstance(value, Lazy):
+        return value.settled()
+    return value

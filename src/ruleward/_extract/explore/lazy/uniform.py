@@ -37,8 +37,12 @@ class Uniform(Lazy):
         scale: float,
         kind: type,
     ) -> None:
-        self._branches, self._site, self._interval = branches, site, interval
-        self._shift, self._scale, self._kind = shift, scale, kind
+        self._branches = branches
+        self._site = site
+        self._interval = interval
+        self._shift = shift
+        self._scale = scale
+        self._kind = kind
         self.boxed = False  # Whether an array may hold it, whose real entry is a `np.float64`.
         # Rounding would leave such a draw few values, each with a probability that counts.
         if not abs(shift) < 1e6 * abs(scale) < math.inf:
@@ -92,7 +96,9 @@ class Uniform(Lazy):
         truth = meaning(sign, 0) if first else meaning(0, sign)
         if self.boxed and type(real) is bool:
             return _Truth(truth, self._branches)
-        return truth if isinstance(real, np.ndarray) else type(real)(truth)
+        if isinstance(real, np.ndarray):
+            return truth
+        return type(real)(truth)
 
     def _numpy_sign(self, other: Any, comparison: Operation, *, first: bool) -> Any:
         """Return the sign of this number minus `other`, as far as NumPy's `comparison` needs it."""
@@ -109,13 +115,19 @@ class Uniform(Lazy):
         return self._signs(np.where(numbers == 0, 0.0, halfway))
 
     def _transformed(self, operation: Operation, other: float, kind: type, *, first: bool) -> Any:
-        shift, scale = self._shift, self._scale
+        shift = self._shift
+        scale = self._scale
         if operation is operator.add:
             shift += other
         elif operation is operator.sub:
-            shift, scale = (shift - other, scale) if first else (other - shift, -scale)
+            if first:
+                shift -= other
+            else:
+                shift = other - shift
+                scale = -scale
         elif operation is operator.mul or (operation is operator.truediv and first):
-            shift, scale = operation(shift, other), operation(scale, other)
+            shift = operation(shift, other)
+            scale = operation(scale, other)
         elif operation is operator.floordiv and first:
             return kind(math.floor(self.apply(operator.truediv, self, other)))
         else:
@@ -128,18 +140,25 @@ class Uniform(Lazy):
 
     def _sign(self, number: float) -> Any:
         """Return a value with the sign of this number minus `number`, branching if that is open."""
-        interval, cut = self._interval, (number - self._shift) / self._scale
+        interval = self._interval
+        cut = (number - self._shift) / self._scale
         low, high = interval
         if low < cut < high:
             interval[not self._branches.splits(cut - low, high - cut)] = cut
-        return self._scale if cut <= interval[0] else -self._scale if cut == cut else cut
+        if math.isnan(cut):  # It is neither above nor below.
+            return cut
+        if cut <= interval[0]:
+            return self._scale
+        return -self._scale
 
     def _signs(self, numbers: Array) -> Any:
         """Do as `_sign` for a whole array, with one branch for each gap between its entries."""
         if not numbers.ndim:
             return self._sign(float(numbers))
-        (low, high), cuts = self._interval, (numbers - self._shift) / self._scale
-        if inner := {cut for cut in cuts.ravel().tolist() if low < cut < high}:
+        (low, high) = self._interval
+        cuts = (numbers - self._shift) / self._scale
+        inner = {cut for cut in cuts.ravel().tolist() if low < cut < high}
+        if inner:
             ends = [low, *sorted(inner), high]
             at = self._branches.weighted([b - a for a, b in pairwise(ends)])
             self._interval[:] = low, high = ends[at], ends[at + 1]
@@ -159,14 +178,17 @@ class Uniform(Lazy):
     def __round__(self, digits: int | None = None) -> Any:
         scale = 10 ** (digits or 0)
         whole = math.floor(self.apply(operator.mul, self, scale) + 0.5)
-        return whole if digits is None else round(self._kind(whole / scale), digits)
+        if digits is None:
+            return whole
+        return round(self._kind(whole / scale), digits)
 
 
 class _Truth(Lazy):
     """A Boolean that may be Python's or NumPy's. It refuses the operators on which they differ."""
 
     def __init__(self, value: bool, branches: Branches) -> None:
-        self._value, self._branches = bool(value), branches
+        self._value = bool(value)
+        self._branches = branches
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

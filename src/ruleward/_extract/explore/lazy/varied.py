@@ -62,7 +62,10 @@ class Varied(Lazy):
     def __init__(
         self, cases: Cases, values: list[Any], sources: frozenset[Any], *, linear: bool
     ) -> None:
-        self._cases, self.values, self.sources, self.linear = cases, values, sources, linear
+        self._cases = cases
+        self.values = values
+        self.sources = sources
+        self.linear = linear
         self._results: dict[Any, Varied] = {}
         self.kinds = set(map(type, values))
 
@@ -105,7 +108,10 @@ class Varied(Lazy):
             return other
         if type(other) is np.ndarray and not other.ndim:  # As a NumPy scalar passes itself.
             other = other[()]
-            left, right = (self, other) if left is self else (other, self)
+            if left is self:
+                right = other
+            else:
+                left = other
         if not issubclass(type(other), (Varied, *NUMBERS)):
             return operation(*(e.settled() if isinstance(e, Varied) else e for e in (left, right)))
         return self._computed(operation, (left, right))
@@ -123,7 +129,9 @@ class Varied(Lazy):
                 return _bounded(operation, *map(settled, operands))  # It raises the real error.
             cases.agreeing &= np.not_equal(result.array, None)  # type: ignore[call-overload]
         if OPERATIONS.get(operation, operation) in COMPARING:
-            return result.followed() if result.linear else result.settled()
+            if result.linear:
+                return result.followed()
+            return result.settled()
         return result
 
     def _in_each_case(self, operation: Operation, operands: tuple[Any, ...]) -> "Varied":
