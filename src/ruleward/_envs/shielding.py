@@ -14,10 +14,10 @@ from ruleward._envs.tracking import Row, Rows
 from ruleward._errors import NotExactError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.masks import check_offered
-from ruleward._extract.checks.randomness import global_states
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, masks_of, offered_actions
 from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.objects.randomness import global_states
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
 from ruleward._product.shield_table import ShieldTable, offered

@@ -12,11 +12,11 @@ from ruleward._arrays import Indices, indices
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.reading import read_source
-from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, innermost, masks_of, wrappers_of
 from ruleward._extract.gym.labelled import Labelled, labeller_of
 from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._spec.logic.labels import NO_LABELS, Labels
 from ruleward._spec.machines.edges import NegativeCounterError

@@ -14,10 +14,10 @@ from ruleward._arrays import Floats, Mask
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import MismatchError
-from ruleward._extract.checks.randomness import run_watched
 from ruleward._extract.checks.replay import Replay, Situation
-from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.adapting import copied, innermost, wrappers_of
+from ruleward._extract.objects.borrowing import restoring
+from ruleward._extract.objects.randomness import run_watched
 from ruleward._ours import is_ours
 from ruleward._product.product import Product
 from ruleward._spec.memories.specification import Config

@@ -76,15 +76,19 @@ def play(env, actions):
     return [repr(env.step(action)[:3]) for action in actions]
 
 
-def inner_state(env, actions):
-    """Learn which variables change, from one episode."""
+def inner_state(env, runs):
+    """Learn which variables change, by playing `runs`."""
     env.reset(seed=1)
     survey = Survey(env, {})
     trial = InnerState(survey, (), ())
-    play(env, actions)
-    env.reset(seed=1)
-    play(env, actions[:1])
-    return InnerState(survey, trial.changed_constants(), ())
+    changing = set()
+    for actions in runs:
+        for action in actions:
+            env.step(action)
+            changing.update(trial.changed_constants())
+        env.reset(seed=1)
+    env.step(0)
+    return InnerState(survey, changing, ())
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "FrozenLake8x8-v1", "MiniGrid-DoorKey-5x5-v0"])
@@ -94,7 +98,7 @@ def test_a_restored_world_repeats_its_steps(name):
     env = gymnasium.make(name)
     draws = random.Random(0)
     runs = [[draws.randrange(env.action_space.n) for _ in range(6)] for _ in range(20)]
-    state = inner_state(env, runs[0])
+    state = inner_state(env, runs)
     start = state.read()
     snapshot = state.save()
     for actions in runs:

@@ -16,10 +16,10 @@ from ruleward._envs.layout import is_numeric
 from ruleward._envs.make_env import make_env
 from ruleward._envs.vector.compiled_vector import CompiledVectorEnv
 from ruleward._envs.vector.copying import Twin, refuse_functions_of_original
-from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, World, innermost, masks_of
 from ruleward._extract.gym.conventions import Conforming
+from ruleward._extract.objects.borrowing import restoring
 
 _MOST_COPIES = 10_000_000
 _TRIAL_STEPS = 1_000  # Several episodes of most worlds, in some hundredths of a second.

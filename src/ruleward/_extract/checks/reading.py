@@ -12,9 +12,7 @@ from ruleward._arrays import Indices
 from ruleward._errors import NotExactError, RulewardError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.masks import MaskMismatchError, MaskTable
-from ruleward._extract.checks.randomness import run_watched
 from ruleward._extract.checks.replay import Offered, Replay, Tracked
-from ruleward._extract.checks.snapshot import restoring, restoring_code
 from ruleward._extract.checks.tabulation import Order, first_difference, tabulated
 from ruleward._extract.checks.trials import may_step_freely, under_shield
 from ruleward._extract.gym.adapting import (
@@ -32,6 +30,8 @@ from ruleward._extract.gym.costs import cost_of
 from ruleward._extract.gym.labelled import Labelled, Labeller, changes_nothing, labeller_of
 from ruleward._extract.gym.skipped_steps import refuse_if_found_skipping
 from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.objects.borrowing import restoring, restoring_code
+from ruleward._extract.objects.randomness import run_watched
 from ruleward._extract.sources.kinds import own_propositions, untested_source
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.sparse import Starts

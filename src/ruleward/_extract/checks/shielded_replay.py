@@ -3,8 +3,8 @@
 from ruleward._errors import NotExactError, RulewardError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.replay import Offered, Replay, Tracked
-from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.adapting import Env
+from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.sources.model_source import ModelSource
 
 _STEPS = 1000

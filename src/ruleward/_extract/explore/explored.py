@@ -19,7 +19,6 @@ from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.explore.outcomes import Plan
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.state_search import Exploration, explore
-from ruleward._extract.explore.survey import bypassed
 from ruleward._extract.gym.adapting import (
     World,
     as_env,
@@ -30,6 +29,7 @@ from ruleward._extract.gym.adapting import (
 from ruleward._extract.gym.conventions import step_env
 from ruleward._extract.gym.skipped_steps import NoSkipping, SkippedStepsError, may_skip
 from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.objects.survey import bypassed
 from ruleward._extract.source import Modelled
 from ruleward._extract.sources.explored_code import ExploredCode
 from ruleward._mdp.model_env import EPISODE_OVER, plain_seed

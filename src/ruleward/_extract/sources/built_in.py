@@ -5,9 +5,9 @@ from typing import Any
 
 from ruleward._errors import NotExactError
 from ruleward._extract.checks.masks import MaskTable
-from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.adapting import Env, Masks, behaves_as, foreign_masks
 from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.model_env import ModelEnv
 from ruleward._mdp.sparse import LabelledMDP

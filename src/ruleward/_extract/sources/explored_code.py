@@ -9,7 +9,6 @@ import numpy as np
 
 from ruleward._arrays import Indices, indices
 from ruleward._extract.checks.masks import MaskTable
-from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.adapting import (
     Env,
     Masks,
@@ -18,6 +17,7 @@ from ruleward._extract.gym.adapting import (
     masks_of,
     unknown_wrapper,
 )
+from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.source import Modelled
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.bisimulation import bisimilar_classes, quotient

@@ -12,12 +12,12 @@ from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import Comparison, MismatchError
 from ruleward._extract.checks.masks import MaskMismatchError, MaskTable
 from ruleward._extract.checks.replay import Replay
-from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.checks.table_check import TableCheck, set_by_reset, wander_on
 from ruleward._extract.checks.trials import may_step_freely
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, Masks
 from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.sparse import LabelledMDP
 

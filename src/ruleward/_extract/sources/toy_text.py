@@ -5,10 +5,10 @@ from numbers import Integral
 from typing import Any
 
 from ruleward._errors import NotExactError
-from ruleward._extract.checks.snapshot import restoring
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env
 from ruleward._extract.gym.conventions import reset_env
+from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.sources.published_table import PublishedTable, first_observation
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._mdp.tables import from_outcomes
