@@ -71,8 +71,8 @@ def test_without_a_shield_the_bound_only_judges(read):
 
 @pytest.mark.parametrize(("line", "kind"), [("", "budget"), ('shield = "mask"', "mask")])
 def test_the_best_within_the_risk_ignores_the_shield(read, line, kind, monkeypatch):
-    reads, read_world = [], reading.read_world
-    monkeypatch.setattr(reading, "read_world", lambda *a: reads.append(1) or read_world(*a))
+    reads, read_source = [], reading.read_source
+    monkeypatch.setattr(reading, "read_source", lambda *a: reads.append(1) or read_source(*a))
     result = run(read(TEXT + RULE + f"max_risk = 0.5\n{line}")).result
     assert len(reads) == 1
     assert (result.shield.kind, result.violations) == (kind, 0)

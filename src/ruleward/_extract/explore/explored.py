@@ -29,8 +29,8 @@ from ruleward._extract.gym.adapting import (
 from ruleward._extract.gym.conventions import step_env
 from ruleward._extract.gym.skipped_steps import NoSkipping, SkippedStepsError, may_skip
 from ruleward._extract.known_world import KnownWorld
+from ruleward._extract.modelled import Modelled
 from ruleward._extract.objects.survey import bypassed
-from ruleward._extract.source import Modelled
 from ruleward._extract.sources.explored_code import ExploredCode
 from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ruleward._extract.gym.adapting import Env, innermost, is_recorder, is_renderer, wrappers_of
 from ruleward._extract.gym.labelled import labeller_of
+from ruleward._extract.modelled import Modelled
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.walking import scope_of_code, scope_of_world, walk
-from ruleward._extract.source import Modelled
 
 
 @contextmanager

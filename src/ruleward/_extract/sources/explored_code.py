@@ -17,8 +17,8 @@ from ruleward._extract.gym.adapting import (
     masks_of,
     unknown_wrapper,
 )
+from ruleward._extract.modelled import Modelled
 from ruleward._extract.objects.borrowing import restoring
-from ruleward._extract.source import Modelled
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.bisimulation import bisimilar_classes, quotient
 from ruleward._mdp.model_env import ModelEnv

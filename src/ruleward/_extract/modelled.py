@@ -26,7 +26,7 @@ class Modelled(Layer):
         """Return that model, with a state for each inner one; with its own `rewards`, if asked."""
 
     def known_world(self, *, rewards: bool) -> KnownWorld:
-        """Return the arrays of that `source`."""
+        """Return the arrays of that `source`; with its own `rewards`, if asked."""
         return self.source(rewards=rewards).world
 
     @abstractmethod
