@@ -225,14 +225,17 @@ class Stepper:
         self._state.write(values, self._stand_ins.sources)
         self._state.read()
         step = partial(self._step, values, number not in self._numbers.sharing)
-        return {each: self._in_all_cases(partial(step, each)) for each in actions}
+        found = {}
+        for index in actions:
+            action = self.action_type(self._actions.action(index))
+            found[index] = self._in_all_cases(partial(step, action))
+        return found
 
-    def _step(self, values: Values, unshared: bool, action: int) -> Outcome:
+    def _step(self, values: Values, unshared: bool, action: Any) -> Outcome:
         self._state.write(values, self._stand_ins.sources, unshared)
         if self._state.ignored:
             self.ignored.write()
-        given = self.action_type(self._actions.action(action))
-        obs, reward, terminated, truncated, info = self._env.step(given)
+        obs, reward, terminated, truncated, info = self._env.step(action)
         if type(reward) is Varied:
             self._plan.reward_reads = tuple(self.ignored.names)
             reward = 0.0

@@ -21,7 +21,7 @@ from itertools import chain
 from pathlib import PurePath
 from random import SystemRandom
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 PLAIN = frozenset({int, float, str, bool, type(None), bytes, np.int64, np.float64, object})
 """The commonest classes that hold nothing and never change. They skip the table, for speed."""
 
+Classes = tuple[type, ...]
+
 _CODE = (FunctionType, type, ModuleType, property, staticmethod, classmethod)
 
 
@@ -63,7 +65,7 @@ class Kind:
         is_mutable: Whether it matters, once it is frozen, that two variables hold the same one.
     """
 
-    classes: ClassVar[tuple[type, ...]] = ()
+    classes: Classes = ()
     has_attributes = True
     is_mutable = False
 
@@ -127,7 +129,7 @@ class _WithSubclasses(Kind):
 class Atom(_WithSubclasses):
     """What never changes, or holds nothing that a step could depend on."""
 
-    classes = (
+    classes: Classes = (
         *(numbers.Number, np.generic, np.dtype, enum.Enum, str, range, PurePath, re.Pattern),
         *(datetime.date, datetime.timedelta, logging.Logger, io.TextIOBase),
         *(type(threading.Lock()), type(threading.RLock()), type(lru_cache(len))),
@@ -145,11 +147,12 @@ class Atom(_WithSubclasses):
 class Tuple(Kind):
     """A tuple or a frozenset."""
 
-    classes = (tuple, frozenset)
+    classes: Classes = (tuple, frozenset)
 
     @staticmethod
     def contents(value: Any, own: set[str]) -> Iterable[Any]:
-        return iter(value)
+        entries: Iterable[Any] = value
+        return entries
 
     @classmethod
     def can_freeze(cls, candidate: type) -> bool:
@@ -157,10 +160,11 @@ class Tuple(Kind):
 
     @staticmethod
     def freeze(freezer: "Freezer", value: Any) -> Hashable:
+        made: type = type(value)
         items = freezer.freeze_all(value)
         if isinstance(value, frozenset):
-            return Tuple, type(value), frozenset(items)
-        return Tuple, type(value), items
+            return Tuple, made, frozenset(items)
+        return Tuple, made, items
 
     @staticmethod
     def thaw(thawer: "Thawer", frozen: Any) -> Any:
@@ -186,7 +190,7 @@ class _ByEquality:
 class Space(_WithSubclasses):
     """One of Gymnasium's spaces, of which only the generator changes."""
 
-    classes = (gymnasium.Space,)
+    classes: Classes = (gymnasium.Space,)
 
     @staticmethod
     def freeze(freezer: "Freezer", value: Any) -> Hashable:
@@ -204,14 +208,14 @@ class Space(_WithSubclasses):
 class Module(Atom):
     """A module. Its variables are reached through the functions that name them."""
 
-    classes = (ModuleType,)
+    classes: Classes = (ModuleType,)
     has_attributes = False
 
 
 class Function(Module):
     """A function. Those of libraries are not opened."""
 
-    classes = (FunctionType,)
+    classes: Classes = (FunctionType,)
 
     @staticmethod
     def contents(value: Any, own: set[str]) -> Iterable[Any]:
@@ -223,7 +227,7 @@ class Function(Module):
 class Class(Module):
     """A class. Those of libraries are not opened."""
 
-    classes = (type,)
+    classes: Classes = (type,)
 
     @staticmethod
     def contents(value: Any, own: set[str]) -> Iterable[Any]:
@@ -235,7 +239,7 @@ class Class(Module):
 class Descriptor(Module):
     """What a decorator makes of a function in a class."""
 
-    classes = (property, staticmethod, classmethod)
+    classes: Classes = (property, staticmethod, classmethod)
 
     @staticmethod
     def contents(value: Any, own: set[str]) -> Iterable[Any]:
@@ -247,7 +251,7 @@ class Descriptor(Module):
 class Method(Kind):
     """A function that is bound to its owner, or a built-in one."""
 
-    classes = (MethodType, BuiltinFunctionType)
+    classes: Classes = (MethodType, BuiltinFunctionType)
     has_attributes = False
 
     @staticmethod
@@ -284,7 +288,7 @@ class _OnlyPickled(Kind):
 class Partial(_OnlyPickled):
     """A function with some of its arguments."""
 
-    classes = (partial,)
+    classes: Classes = (partial,)
 
     @staticmethod
     def contents(value: Any, own: set[str]) -> Iterable[Any]:
@@ -294,7 +298,7 @@ class Partial(_OnlyPickled):
 class Place(_OnlyPickled):
     """A `Variable`, which is a container of one value."""
 
-    classes = (Variable,)
+    classes: Classes = (Variable,)
     has_attributes = False
 
     @staticmethod
@@ -320,12 +324,13 @@ def _same_objects(now: Any, before: Any) -> bool:
 class List(Kind):
     """A list."""
 
-    classes: ClassVar[tuple[type, ...]] = (list,)
+    classes: Classes = (list,)
     is_mutable = True
 
     @staticmethod
     def contents(value: Any, own: set[str]) -> Iterable[Any]:
-        return iter(value)
+        entries: Iterable[Any] = value
+        return entries
 
     @staticmethod
     def size(value: Any) -> int:
@@ -356,13 +361,13 @@ class List(Kind):
 class Deque(_OnlyPickled, List):
     """A deque."""
 
-    classes = (deque,)
+    classes: Classes = (deque,)
 
 
 class Set(List):
     """A set."""
 
-    classes = (set,)
+    classes: Classes = (set,)
 
     @staticmethod
     def put_back(value: Any, saved: Any) -> None:
@@ -385,7 +390,7 @@ class Set(List):
 class Dict(List):
     """A dict, which may be the attributes of an object."""
 
-    classes = (dict,)
+    classes: Classes = (dict,)
 
     @staticmethod
     def contents(value: Any, own: set[str]) -> Iterable[Any]:
@@ -417,7 +422,7 @@ class Dict(List):
 class Buffer(_OnlyPickled):
     """One of Python's own arrays of numbers."""
 
-    classes = (bytearray, array.array)
+    classes: Classes = (bytearray, array.array)
 
     @staticmethod
     def size(value: Any) -> int:
@@ -435,13 +440,13 @@ class Buffer(_OnlyPickled):
 class Array(Kind):
     """One of NumPy's arrays."""
 
-    classes = (np.ndarray,)
+    classes: Classes = (np.ndarray,)
     is_mutable = True
 
     @staticmethod
     def contents(value: Any, own: set[str]) -> Iterable[Any]:
         if value.dtype.hasobject:
-            return iter(value.flat)
+            return list(value.flat)
         return ()
 
     @staticmethod
@@ -519,20 +524,25 @@ class Source(_WithSubclasses):
     says what takes its place.
     """
 
-    classes = (Enumerating,)
+    classes: Classes = (Enumerating,)
     has_attributes = False
 
     @staticmethod
     def freeze(freezer: "Freezer", value: Any) -> Hashable:
-        return frozen_generator(type(value))
+        made: type = type(value)
+        return FROZEN_STAND_INS.setdefault(made, _frozen_generator(made))
 
     @staticmethod
     def thaw(thawer: "Thawer", frozen: Any) -> Any:
         return thawer.sources[frozen[1]]
 
 
+FROZEN_STAND_INS: dict[type, Hashable] = {}
+"""The frozen form for each class of stand-in that has been met, as a short cut."""
+
+
 @lru_cache(64)
-def frozen_generator(candidate: type) -> Hashable:
+def _frozen_generator(candidate: type) -> Hashable:
     """Return the frozen form of every instance of a subclass of one of `GENERATORS`."""
     return Source, next(each for each in GENERATORS if issubclass(candidate, each))
 
@@ -554,13 +564,13 @@ class Generator(_WithSubclasses):
             raise UnfreezableError(made)  # A user's subclass may draw in its own way.
         freezer.random.append(value)
         freezer.opaque = True
-        return frozen_generator(made)
+        return _frozen_generator(made)
 
 
 class PythonGenerator(Generator):
     """A `random.Random`."""
 
-    classes = (PYTHON_GENERATOR,)
+    classes: Classes = (PYTHON_GENERATOR,)
 
     @staticmethod
     def save(value: Any) -> Any:
@@ -578,7 +588,7 @@ class PythonGenerator(Generator):
 class NumpyGenerator(Generator):
     """A `np.random.Generator`."""
 
-    classes = (np.random.Generator,)
+    classes: Classes = (np.random.Generator,)
 
     @staticmethod
     def save(value: Any) -> Any:
@@ -596,7 +606,7 @@ class NumpyGenerator(Generator):
 class LegacyGenerator(Generator):
     """A `np.random.RandomState`."""
 
-    classes = (np.random.RandomState,)
+    classes: Classes = (np.random.RandomState,)
 
     @staticmethod
     def save(value: Any) -> Any:
@@ -615,7 +625,7 @@ class LegacyGenerator(Generator):
 class SeedSequence(_OnlyPickled, Generator):
     """What NumPy spawns generators from."""
 
-    classes: ClassVar[tuple[type, ...]] = (np.random.SeedSequence,)
+    classes: Classes = (np.random.SeedSequence,)
 
     @staticmethod
     def can_restore(candidate: type) -> bool:
@@ -629,7 +639,7 @@ class SeedSequence(_OnlyPickled, Generator):
 class BitGenerator(_OnlyPickled, Generator):
     """What each of NumPy's generators draws from."""
 
-    classes = (np.random.BitGenerator,)
+    classes: Classes = (np.random.BitGenerator,)
 
     @staticmethod
     def save(value: Any) -> Any:
@@ -671,7 +681,7 @@ class TorchGenerator(_OnlyPickled, Generator):
 class StoodFor(_WithSubclasses):
     """A `Placeholder`."""
 
-    classes = (Placeholder,)
+    classes: Classes = (Placeholder,)
     has_attributes = False
 
     @staticmethod
@@ -702,7 +712,7 @@ class _Bare:
 class Instance(Kind):
     """Any other object. What can be seen of it is its attributes."""
 
-    classes = (object,)
+    classes: Classes = (object,)
     is_mutable = True
 
     @staticmethod
@@ -722,8 +732,9 @@ class Instance(Kind):
     @staticmethod
     def freeze(freezer: "Freezer", value: Any) -> Hashable:
         freezer.note(value)
+        made: type = type(value)
         attributes = value.__dict__
-        return Instance, type(value), tuple(attributes), freezer.freeze_all(attributes.values())
+        return Instance, made, tuple(attributes), freezer.freeze_all(attributes.values())
 
     @staticmethod
     def thaw(thawer: "Thawer", frozen: Any) -> Any:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ruleward._extract.objects.chance import GENERATORS, GLOBALS, Enumerating, real_sources
+from ruleward._extract.objects.chance import GENERATORS, GLOBALS, real_sources
 from ruleward._extract.objects.constants import Constants, numbered
-from ruleward._extract.objects.freezing import Freezer, Surveyor, Thawer, same_types, unsaved
-from ruleward._extract.objects.kinds import PLAIN, View, frozen_generator
+from ruleward._extract.objects.freezing import Freezer, Thawer, same_types, unsaved
+from ruleward._extract.objects.kinds import FROZEN_STAND_INS, PLAIN, View
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
 from ruleward._extract.objects.variables import Variable
@@ -64,9 +64,9 @@ class InnerState:
         value = variable.read()
         if self.survey.is_layer(value):
             return False
-        surveyor = Surveyor(numbered(self.survey.owners))
-        surveyor.freeze_variable(variable, value)
-        return surveyor.opaque
+        freezer = Freezer(numbered(self.survey.owners))
+        freezer.freeze_variable(variable, value)
+        return freezer.opaque
 
     def constants_hold(self) -> bool:
         """Return whether no constant has been touched, and no attribute added."""
@@ -98,11 +98,11 @@ class InnerState:
         freezer = self._unused
         values = list(map(operator.call, self._readers))
         for at, value in enumerate(values):
-            made = type(value)
+            made: type = type(value)
             if made in PLAIN:
                 continue
-            if issubclass(made, Enumerating):  # Nearly every world has one.
-                values[at] = frozen_generator(made)
+            if made in FROZEN_STAND_INS:  # Nearly every world has one.
+                values[at] = FROZEN_STAND_INS[made]
                 continue
             if freezer is self._unused:
                 freezer = Freezer(self.constants.numbers, bases)
@@ -112,7 +112,7 @@ class InnerState:
             if bases:
                 return self.read(bases)
         self.freezer = freezer
-        self.was_read_as(values)
+        self._last = None if freezer.shared else values
         return values
 
     def was_read_as(self, values: Values) -> None:

@@ -193,7 +193,7 @@ class Subsets:
 
     def _after_one(self, constant: Decision) -> Decision:
         """Return the move of a value that is true, false or one thread of an operand."""
-        threads = [thread for clause in self._store.value(constant) for thread in clause]
+        threads: list[int] = [thread for clause in self._store.value(constant) for thread in clause]
         if not threads:
             return constant
         return self._moves[threads[0]]

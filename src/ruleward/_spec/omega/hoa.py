@@ -99,12 +99,12 @@ def read_hoa(text: str) -> tuple[BuchiAutomaton, str]:
             if forks or len(automaton.starts) > 1:
                 if forks:
                     cause = f"state {state.number} has two edges for one letter"
-                    line = state.number.line
+                    at_fault = state.number.line
                 else:
                     cause = "it has several starts"
-                    line = reader.header("Start").line
+                    at_fault = reader.header("Start").line
                 raise refusal(
-                    line,
+                    at_fault,
                     f"a nondeterministic automaton with {kind} acceptance is not read, and "
                     f"{cause}. Ruleward reads {_READ}",
                 )

@@ -2,8 +2,9 @@
 
 import math
 import operator
+from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -74,6 +75,9 @@ class Uniform(Lazy):
         """Compare with a number or an array, or else scale or shift."""
         first = left is self
         other = right if first else left
+        plain = type(other) is self._kind is float and not self.boxed
+        if plain and first and operation in COMPARING:  # As in ``random() < 0.2``, the commonest.
+            return operation(self._sign(other), 0)
         meaning = OPERATIONS.get(operation, operation)
         example = self._kind(0.5)
         if other is self and meaning in COMPARING:  # As `np.searchsorted` does.
@@ -155,14 +159,13 @@ class Uniform(Lazy):
         """Do as `_sign` for a whole array, with one branch for each gap between its entries."""
         if not numbers.ndim:
             return self._sign(float(numbers))
-        (low, high) = self._interval
-        cuts = (numbers - self._shift) / self._scale
-        inner = {cut for cut in cuts.ravel().tolist() if low < cut < high}
-        if inner:
-            ends = [low, *sorted(inner), high]
-            at = self._branches.weighted([b - a for a, b in pairwise(ends)])
-            self._interval[:] = low, high = ends[at], ends[at + 1]
-        return np.where(cuts <= low, self._scale, np.where(cuts == cuts, -self._scale, cuts))
+        interval = self._interval
+        gaps = _gaps(numbers.tobytes(), self._shift, self._scale, *interval)
+        if len(gaps.widths) > 1:
+            at = self._branches.weighted(gaps.widths)
+            interval[:] = gaps.ends[at : at + 2]
+        signs = np.where(gaps.cuts <= interval[0], self._scale, gaps.signs_below)
+        return signs.reshape(numbers.shape)
 
     def __floor__(self) -> int:
         first, last = sorted(math.floor(self._shift + self._scale * u) for u in self._interval)
@@ -181,6 +184,31 @@ class Uniform(Lazy):
         if digits is None:
             return whole
         return round(self._kind(whole / scale), digits)
+
+
+class _Gaps(NamedTuple):
+    """How some numbers divide the interval of a draw.
+
+    Attributes:
+        cuts: (numbers,). The draw at which the `Uniform` equals each.
+        signs_below: (numbers,). Its sign minus each at a draw below the cut, or NaN for NaN.
+        ends: The ends of the interval, and the distinct cuts inside it, in order.
+        widths: The distance from each of those to the next.
+    """
+
+    cuts: Array
+    signs_below: Array
+    ends: list[float]
+    widths: list[float]
+
+
+@lru_cache(8)  # Each branch of a draw compares it with the same numbers again.
+def _gaps(numbers: bytes, shift: float, scale: float, low: float, high: float) -> _Gaps:
+    cuts = (np.frombuffer(numbers, np.float64) - shift) / scale
+    inner = {cut for cut in cuts.tolist() if low < cut < high}
+    ends = [low, *sorted(inner), high]
+    widths = [right - left for left, right in pairwise(ends)]
+    return _Gaps(cuts, np.where(np.isnan(cuts), cuts, -scale), ends, widths)
 
 
 class _Truth(Lazy):

@@ -1,6 +1,7 @@
 """A step counter, or another ignored number, with many values at once."""
 
 import operator
+from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -18,6 +19,7 @@ from ruleward._extract.explore.lazy.number import (
 )
 from ruleward._extract.explore.lazy.unknown import Unknown
 
+_GROWING = (operator.pow, operator.lshift)
 _LARGEST_EXPONENT = 4096  # Python's integers grow until the memory is full.
 _REMEMBERED = 32  # So many results are kept with each `Varied`, since every step asks again.
 
@@ -139,13 +141,8 @@ class Varied(Lazy):
         count = len(self.values)
         columns = [e.values if type(e) is Varied else list(repeat(e, count)) for e in operands]
         meaning = OPERATIONS.get(operation, operation)
-        values: list[Any] = []
         with np.errstate(all="ignore"):
-            for numbers in zip(*columns, strict=True):
-                try:
-                    values.append(_bounded(operation, *numbers))
-                except (ArithmeticError, TypeError, ValueError):
-                    values.append(None)
+            values = _results(operation, columns)
         scales = meaning is operator.mul or (meaning is operator.truediv and operands[0] is self)
         sums = meaning in (operator.add, operator.sub, operator.neg, *COMPARING)
         # Narrower types than these overflow or round within steps that a run can reach.
@@ -165,8 +162,23 @@ def _is_plain(operand: Any, owner: Varied) -> bool:
     return operand is owner or type(operand) is not Varied
 
 
+def _results(operation: Operation, columns: list[list[Any]]) -> list[Any]:
+    """Return the result for each row of operands, or None for one that raises an error."""
+    errors = ArithmeticError, TypeError, ValueError
+    if operation not in _GROWING:
+        with suppress(*errors):  # Most often no row fails, and then the loop can run in C.
+            return list(map(operation, *columns))
+    results = []
+    for numbers in zip(*columns, strict=True):
+        try:
+            results.append(_bounded(operation, *numbers))
+        except errors:
+            results.append(None)
+    return results
+
+
 def _bounded(operation: Operation, *numbers: Any) -> Any:
-    grows = operation in (operator.pow, operator.lshift) and set(map(type, numbers)) == {int}
+    grows = operation in _GROWING and set(map(type, numbers)) == {int}
     if grows and numbers[1] > _LARGEST_EXPONENT:
         raise OverflowError("the exponent is too large")
     return operation(*numbers)
