@@ -8,6 +8,7 @@ import pytest
 import ruleward as rw
 from ruleward._envs.bind import bind
 from ruleward._product import reached
+from ruleward._product.folding import Folding
 from ruleward._spec.memories import specification
 
 MAP = ["S.a.", "b..c", ".d..", "k.eG"]
@@ -177,5 +178,5 @@ def test_rules_that_can_recover_are_not_folded(monkeypatch):
         return [rw.solve(small(rules=rules, penalty=0.05), 0.9).value]
 
     assert_agree(*both_ways(monkeypatch, figures))
-    assert bind(small(rules=rules)).spec.many_rules == []
-    assert len(bind(small()).spec.many_rules) == len(RULES)
+    assert not Folding(bind(small(rules=rules)).spec).sinks
+    assert len(Folding(bind(small()).spec).sinks) == len(RULES)

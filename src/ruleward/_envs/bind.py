@@ -42,7 +42,7 @@ from ruleward._extract.sources.kinds import kind_of
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._ours import is_ours
 from ruleward._product.problem import Problem
-from ruleward._product.steered import steered
+from ruleward._product.steered import as_read_by
 from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.specification import Specification
 
@@ -209,14 +209,14 @@ def _read_source(binding: Binding) -> ModelSource:
 def _labelled_world(
     binding: Binding,
 ) -> tuple[Env, Masks | None, Callable[[KnownWorld], KnownWorld]]:
-    """Return the world with its labels, its masks, and what gives its model as the task sees it."""
+    """Return the world with its labels, its masks, and what gives its model as memories read it."""
     labelled = _inside(binding.env, Tracking)
     masks = masks_of(_inside(binding.env, Shielding))
-    if not isinstance(labelled, Steering):
-        return labelled, masks, lambda world: world
-    if labelled.branching > 1:
-        masks = masks_of(labelled.env)
-    return labelled.env, masks, partial(steered, branching=labelled.branching)
+    if isinstance(labelled, Steering):
+        labelled = labelled.env
+    if binding.spec.narrows or binding.spec.n_options > 1:  # Those outside are not the world's.
+        masks = masks_of(labelled)
+    return labelled, masks, partial(as_read_by, binding.spec)
 
 
 def _check_labelled(source: ModelSource, spec: Specification) -> None:

@@ -135,9 +135,14 @@ class Binding:
         return self.is_exact and self._exact.rules_multiply
 
     @property
+    def fits_in_tables(self) -> bool:
+        """Whether there is a model that compiled tables can hold."""
+        return self.is_exact and self._exact.fits_in_tables
+
+    @property
     def levels_multiply(self) -> bool:
-        """Whether a compiled table would hold a budget's levels for each set of violated rules."""
-        return self.spec.budget is not None and self.rules_multiply
+        """The opposite of `fits_in_tables`."""
+        return not self.fits_in_tables
 
     def for_each_task(self, work: Callable[["Binding"], Result]) -> list[Result]:
         """Return `work` for each of several tasks, or else for this Binding. Errors name it."""

@@ -1,8 +1,5 @@
 """The wrapper that watches safety rules."""
 
-from typing import Any
-
-import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from ruleward import _arguments
@@ -14,8 +11,6 @@ from ruleward._extract.gym.adapting import (
     as_env,
     check_order,
 )
-from ruleward._extract.gym.skipped_steps import watched_reset
-from ruleward._mdp.model_env import plain_seed
 from ruleward._spec.machines.conversion import Rules, as_rule, listed_rules
 from ruleward._spec.memories.rule import RuleMemory
 
@@ -54,47 +49,9 @@ class SafetyMonitor(Tracking, RecordConstructorArgs):
         if not listed:
             raise InputError("A SafetyMonitor needs at least one rule.")
         dfas = [as_rule(spelt_for(env, rule), at) for at, rule in enumerate(listed)]
-        penalty, terminate = (
-            _arguments.number("penalty", penalty, 0.0),
-            _arguments.flag("terminate", terminate),
-        )
+        penalty = _arguments.number("penalty", penalty, 0.0)
+        terminate = _arguments.flag("terminate", terminate)
         memories = [RuleMemory(dfa, terminate=terminate) for dfa in dfas]
         tracker = tracker_for(env, memories, obs_type, penalty=penalty)
         check_propositions(env, {f"The rule {dfa.name!r}": dfa.propositions for dfa in dfas})
         Tracking.__init__(self, env, tracker)
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        """Start an episode with `seed` and `options`. The rules read the start state's labels."""
-        obs, info = watched_reset(
-            self.env, self._counts_steps, seed=plain_seed(seed), options=options
-        )
-        info, self.memory_tracker.unsafe_steps = dict(info), 0.0
-        self.memory_tracker.broken_rules = frozenset()
-        return self._begin(obs, self._start_labels(info), info), self._report(info)
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """Take `action`, and one step in each rule."""
-        obs, reward, terminated, truncated, info = Tracking.step(self, action)
-        return obs, reward, terminated, truncated, self._report(info)
-
-    def _report(self, info: dict[str, Any]) -> dict[str, Any]:
-        tracker = self.memory_tracker
-        spec, config = tracker.spec, tracker.config
-        states = [rule.index(spec.state_of(rule, config)) for rule in spec.rules]
-        violated = spec.violated_rules(config)
-        cost = float(bool(violated))
-        tracker.unsafe_steps += cost
-        if violated:
-            tracker.broken_rules = tracker.broken_rules.union(violated)
-        info["automaton_state"] = states[0] if len(states) == 1 else np.array(states, np.int64)
-        info["violated_rules"] = tuple([rule.dfa.name for rule in violated])
-        info["constraint"] = {
-            "step": {"cost": cost, "violation": cost},
-            "episode": {
-                "cum_unsafe": tracker.unsafe_steps,
-                "satisfied": float(not tracker.unsafe_steps),
-            },
-        }
-        return info

@@ -11,7 +11,7 @@ from ruleward._arrays import Mask
 from ruleward._envs.layout import Layout
 from ruleward._envs.tracker import Tracker
 from ruleward._envs.tracking import Row, Rows
-from ruleward._errors import NotExactError
+from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.masks import check_offered
 from ruleward._extract.gym.actions import Actions
@@ -23,6 +23,7 @@ from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
 from ruleward._product.shield_table import ShieldTable, offered
 from ruleward._restorable import Restorable
 from ruleward._spec.logic.labels import NO_LABELS
+from ruleward._spec.memories.memory import Role
 from ruleward._spec.memories.specification import Config, Specification
 
 _REMEMBERED_SEEDS = 10_000
@@ -109,6 +110,19 @@ class Watch(Restorable):
             check_offered(self._source, state, real, np.flatnonzero(known).tolist())
 
 
+def _check_shieldable(spec: Specification) -> None:
+    """Refuse memories that synthesis does not allow for."""
+    for memory in spec.having(Role.NARROWS):
+        # A never-ending task only withholds options, each of which has an allowed equal.
+        if Role.ACCEPTS not in memory.roles:
+            raise InputError(
+                f"The memory {memory.name!r} withholds actions, which a shield might need as its "
+                "replacements. Let the world's own action_masks() withhold them."
+            )
+    if spec.drawing not in (None, spec.task):
+        raise InputError("A shield bounds the risk of each start only where the task draws them.")
+
+
 class _Hiding(Layout):
     """The layout `shown`, for the configurations of a `spec` that has hidden memories too."""
 
@@ -144,15 +158,17 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, tracker: Tracker, table: ShieldTable, source: ModelSource) -> None:
         super().__init__(env)
         self.source = source
-        self.shield_table, self._tracker = table, tracker
+        _check_shieldable(tracker.spec)
+        self.shield_table = table
+        self._tracker = tracker
         self.own_tracker = None
         spec, layout = table.spec, tracker.layout
-        if spec.budget:
+        if spec.shield_memory:
             layout = tracker.adding(spec.without_hidden, None, table.time_limit).layout
             self.observation_space = layout.space
         if spec.hidden:
             layout = _Hiding(layout, spec)
-        if spec.budget or spec.hidden:
+        if spec.shield_memory or spec.hidden:
             self.own_tracker = Tracker(spec, layout, tracker.alternatives, tracker)
         self._watch = Watch(env, table, source, tracker)
         self._actions = Actions.of(env.action_space)

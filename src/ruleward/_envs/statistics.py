@@ -20,6 +20,7 @@ from ruleward._extract.gym.adapting import (
     wrappers_of,
 )
 from ruleward._restorable import Restorable
+from ruleward._spec.memories.memory import Role
 from ruleward._spec.memories.specification import Specification
 
 
@@ -48,11 +49,14 @@ class EpisodeStatistics(Restorable):
 
     def start(self) -> None:
         """Begin an episode."""
-        self._total, self._length, self._start = 0.0, 0, time.perf_counter()
+        self._total = 0.0
+        self._length = 0
+        self._start = time.perf_counter()
 
     def step(self, reward: float, info: dict[str, Any], *, over: bool) -> None:
         """Count a step. If the episode is `over`, put its statistics into `info`."""
-        self._total, self._length = self._total + reward, self._length + 1
+        self._total += reward
+        self._length += 1
         if over:
             own = {"r": self._total, "l": self._length, "t": round(self._seconds(), 6)}
             info["episode"] = {**info.get("episode", {}), **own}
@@ -77,9 +81,8 @@ def statistics_for(env: Env, spec: Specification) -> EpisodeStatistics | None:
     Rules that only watch leave it right. It may then be meant to report, say, unclipped rewards.
     """
     recorder = _recorder_in(env)
-    changes = spec.task or spec.clock or spec.penalty
-    ends = any(rule.terminate for rule in spec.rules)
-    if recorder is None or not (changes or ends or _is_cut_short(env, recorder)):
+    changes = spec.having(Role.PAYS) or spec.having(Role.ENDS) or spec.penalty
+    if recorder is None or not (changes or _is_cut_short(env, recorder)):
         return None
     return EpisodeStatistics(recorder)
 

@@ -1,41 +1,42 @@
-"""The wrapper that lets an agent steer a never-ending task."""
+"""The wrapper by which the agent chooses among a memory's options."""
 
 from typing import Any, SupportsFloat
 
 import gymnasium
-from gymnasium.spaces import Discrete
 
 from ruleward._errors import InputError
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env
 from ruleward._extract.gym.conventions import step_env
 from ruleward._spec.logic.labels import as_labels
-from ruleward._spec.machines.forks import signals
+from ruleward._spec.machines.signals import signals
+from ruleward._spec.memories.specification import Specification
 
 
 class Steering(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Turns action ``a + n * j`` into the world's action a, and adds signals to the step's labels.
 
-    It lies just inside the task, which takes the signals out of `info` again.
+    It lies just inside that memory's wrapper, which takes the signals out of `info` again.
 
     Args:
         env: A labelled world with n actions.
-        branching: How many values j has.
+        spec: The memories, which say how many values j has.
     """
 
     ruleward_layer = "steering"
 
-    def __init__(self, env: Env, branching: int) -> None:
+    def __init__(self, env: Env, spec: Specification) -> None:
         super().__init__(env)
-        self.branching, self._n_actions, space = branching, 0, env.action_space
-        self._actions = Actions.of(space).repeated(branching)
-        if branching > 1:
-            if not isinstance(space, Discrete):
+        self._n_options = spec.n_options
+        self._repeats = spec.repeats_last_labels
+        self._own = Actions.of(env.action_space)
+        self._actions = self._own.repeated(spec.n_options)
+        if spec.n_options > 1:
+            if not self._own.n:
                 raise InputError(
                     "This task's automaton is not deterministic, so the agent steers it by its "
-                    f"actions. That needs Discrete actions, not {space}."
+                    f"actions. That needs Discrete actions, not {env.action_space}."
                 )
-            self._n_actions = int(space.n)
             self.action_space = self._actions.space
 
     @property
@@ -45,12 +46,13 @@ class Steering(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Take the world's part of `action`."""
-        way = 0
-        if n := self._n_actions:
-            way, index = divmod(self._actions.checked_index(action), n)
-            action = self._actions.action(index)
+        option = 0
+        if self._n_options > 1:
+            option, index = divmod(self._actions.checked_index(action), self._own.n)
+            action = self._own.action(index)
         obs, reward, terminated, truncated, info = step_env(self.env, action)
-        if (labels := info.get("labels")) is None:
+        if info.get("labels") is None:
             raise InputError('This world puts no "labels" into info. Give it a label_fn.')
-        labels = as_labels(labels, 'info["labels"]') | signals(way, ended=bool(terminated))
-        return obs, reward, terminated, truncated, {**info, "labels": labels}
+        labels = as_labels(info["labels"], 'info["labels"]')
+        letter = labels | signals(option, ended=self._repeats and bool(terminated))
+        return obs, reward, terminated, truncated, {**info, "labels": letter}

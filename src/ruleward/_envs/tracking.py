@@ -1,4 +1,4 @@
-"""What the wrappers of the task, the rules and the clock share: following labels with memories."""
+"""The one wrapper that runs memories beside a world. The others only say which memories."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +13,14 @@ from numpy import ndarray
 from ruleward._arrays import Mask
 from ruleward._envs.goals import penalised_reward
 from ruleward._envs.layout import layout_for
+from ruleward._envs.role_infos import move_entries, own_roles, report_violations
+from ruleward._envs.start_draw import StartDraw
 from ruleward._envs.statistics import statistics_for
 from ruleward._envs.steering import Steering
 from ruleward._envs.tracker import Tracker
 from ruleward._errors import InputError, OutsideSpaceError
 from ruleward._extract.checks.reading import known_propositions
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     Env,
     Masks,
@@ -38,14 +41,15 @@ from ruleward._extract.gym.skipped_steps import (
     at_most_steps,
     may_skip,
     refuse_if_found_skipping,
+    watched_reset,
 )
 from ruleward._extract.gym.specs import Layer
-from ruleward._mdp.model_env import EPISODE_OVER
+from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
 from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
-from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.counterfactual import Alternatives
-from ruleward._spec.memories.memory import Memory
-from ruleward._spec.memories.specification import Config, Move, Specification
+from ruleward._spec.memories.memory import Memory, Role
+from ruleward._spec.memories.specification import Config, Move, Specification, call_reward
 
 _CACHED_STEPS = 20_000
 _INT64 = np.dtype(np.int64)
@@ -97,9 +101,11 @@ This and the world's step are plain tuples, which are made and unpacked much fas
 
 def _plain_key(obs: Any) -> Hashable:
     """Return a key that only equal observations share. Checking them is left to the layout."""
-    if type(obs) is int or isinstance(obs, np.generic):
+    if isinstance(obs, np.generic):
         return obs
-    return (obs.tobytes(), obs.dtype) if isinstance(obs, ndarray) else repr(obs)
+    if isinstance(obs, ndarray):
+        return obs.tobytes(), obs.dtype
+    return repr(obs)
 
 
 def tracker_for(
@@ -120,14 +126,23 @@ def tracker_for(
     if isinstance(first, Tracking) and is_our_layer(first):
         inner = first.memory_tracker
         spec = _checked(replace(inner.spec.adding(*memories), **settings))
+        if _needs_steering(memories):
+            raise InputError(
+                "A never-ending task, or any memory with options, must be the first on its world."
+            )
         return inner.adding(spec, obs_type, limit)
     spec = _checked(Specification(tuple(memories), cost=cost_of(env), **settings))
     name = "flat" if obs_type is None else obs_type
     return Tracker(spec, layout_for(name, env.observation_space, spec, limit))
 
 
+def _needs_steering(memories: Sequence[Memory]) -> bool:
+    """Return whether the memories read signals that only `Steering` can add."""
+    return any(memory.n_options > 1 or Role.ACCEPTS in memory.roles for memory in memories)
+
+
 def _checked(spec: Specification) -> Specification:
-    if spec.forever and (spec.clock or spec.cost):
+    if spec.having(Role.ACCEPTS) and (spec.clock or spec.cost):
         raise InputError(
             f"{'clock=True' if spec.clock else 'cost'} is about one episode, so it cannot go "
             "with a never-ending task, whose figures are about the infinite run."
@@ -136,28 +151,60 @@ def _checked(spec: Specification) -> Specification:
 
 
 class Tracking(Layer):
-    """Runs a tracker's memories on the labels, and shows them beside the world's observation."""
+    """Runs a tracker's memories on the world's steps, and shows them beside its observation.
+
+    Wrappers of this kind can be stacked. Each then follows all the memories inside it too, on the
+    world's own step, so the outermost has the whole configuration and the whole reward.
+    """
 
     def __init__(self, env: Env, tracker: Tracker) -> None:
+        spec = tracker.spec
+        self._steers = _needs_steering(tracker.own_memories)
+        self._unsteered = env
+        if self._steers:
+            env = Steering(env, spec)
         super().__init__(env)
-        self.memory_tracker, self.observation_space = tracker, tracker.layout.space
+        self.memory_tracker = tracker
+        self.observation_space = tracker.layout.space
+        self.reported_labels = reported_in(env)
         self._running = False
-        self._caches = tracker.layout.recurs and not tracker.spec.reward_functions
+        self._statistics = statistics_for(env, spec)
+
+        # How the world is read.
         self._built_in = is_built_in(env)
-        self._counts_steps = bool(tracker.spec.propositions) and may_skip(env)
+        self._counts_steps = bool(spec.propositions) and may_skip(env)
         if self._counts_steps:
             refuse_if_found_skipping(env)
-        self._of_states = (labeller := labeller_of(env)) is None or labeller.of_states
-        self.reported_labels = reported_in(env)
-        self._statistics = statistics_for(env, tracker.spec)
+        labeller = labeller_of(env)
+        of_states = labeller is None or labeller.of_states
+        self._reads_start = of_states and any(each.reads_start for each in tracker.own_memories)
+        self._signals = spec.reads_action or spec.reads_end
+        self._actions = Actions.of(env.action_space)
+        if (spec.reads_action or spec.narrows) and not self._actions.n:
+            raise InputError(
+                "A memory that reads or narrows the action needs Discrete actions, not "
+                f"{env.action_space}."
+            )
+
+        # What follows from the roles of the memories that this wrapper adds.
+        roles = own_roles(tracker)
+        self._reports_violations = Role.VIOLATES in roles
+        self._times = Role.TIMES in roles
+        self._draw = None
+        if spec.drawing in tracker.own_memories:
+            self._draw = StartDraw(spec.task_names)
+        if spec.narrows or spec.n_options > 1:  # Otherwise any masks are the world's own.
+            self.action_masks = self._narrowed_masks
+
+        # Where observations recur and no user's function pays, a step's result can be kept.
+        self._caches = tracker.layout.recurs and not spec.reward_functions
         self._known: dict[tuple[Any, ...], _Followed] = {}
-        if tracker.spec.branching > 1:  # Otherwise any masks are the world's own.
-            self.action_masks = self._steering_masks
-        if tracker.layout.obs_type == "goal" and (penalty := tracker.spec.penalty):
+
+        if tracker.layout.obs_type == "goal" and spec.penalty:
             world = [each.env for each in wrappers_of(self) if isinstance(each, Tracking)][-1]
             if world.has_wrapper_attr("compute_reward"):
                 own = world.get_wrapper_attr("compute_reward")
-                self.compute_reward = partial(penalised_reward, own, penalty)
+                self.compute_reward = partial(penalised_reward, own, spec.penalty)
 
     def unconfirmed_names(self) -> dict[str, Labels]:
         """Return the names that may be misspelt, of those that "violations" and "cost" rest on.
@@ -166,7 +213,9 @@ class Tracking(Layer):
         """
         spec = self.memory_tracker.spec
         in_rules = NO_LABELS.union(*(rule.propositions for rule in spec.rules))
-        in_cost = spec.cost.propositions if spec.cost else NO_LABELS
+        in_cost = NO_LABELS
+        if spec.cost:
+            in_cost = spec.cost.propositions
         missing = without_signals(in_rules | in_cost) - self.reported_labels.names
         if missing:
             missing -= known_propositions(self, missing) or NO_LABELS
@@ -174,25 +223,101 @@ class Tracking(Layer):
 
     @property
     def world_masks(self) -> Masks | None:
-        """The ``action_masks`` of the world that a never-ending task is steered in, if any."""
-        return masks_of(next(each for each in wrappers_of(self) if isinstance(each, Steering)).env)
+        """The ``action_masks`` beneath all the memories that narrow it, if any."""
+        masks = masks_of(self._unsteered)
+        owner = getattr(masks, "__self__", None)
+        if isinstance(owner, Tracking) and self.memory_tracker.inner is not None:
+            return owner.world_masks
+        return masks
 
-    def _steering_masks(self) -> Mask:
-        """Return the actions that the world has, with each arc that the task offers now."""
-        spec, n_actions = self.memory_tracker.spec, int(self.action_space.n)  # type: ignore[attr-defined]
-        mask: Mask = spec.steerable([self.memory_tracker.config], n_actions)[0]
-        if masks := self.world_masks:
-            n_own = n_actions // spec.branching
-            mask &= np.isin(np.arange(n_actions) % n_own, offered_actions(masks, n_own))
+    def _narrowed_masks(self) -> Mask:
+        """Return the actions that both the world and the memories offer now."""
+        tracker = self.memory_tracker
+        n_actions = self._actions.n
+        mask: Mask = tracker.spec.offered([tracker.config], n_actions)[0]
+        masks = masks_of(self._unsteered)
+        if masks is not None:
+            n_inside = Actions.of(self._unsteered.action_space).n
+            mask &= np.isin(np.arange(n_actions) % n_inside, offered_actions(masks, n_inside))
         return mask
 
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode with `seed` and `options`.
+
+        Rules and a `Buchi` read the start's labels. Among several tasks, ``options={"task": name}``
+        picks one, by its name or its place.
+        """
+        tracker = self.memory_tracker
+        seed = plain_seed(seed)
+        drawn = 0
+        if self._draw is not None:
+            drawn, options = self._draw.next(seed, options)
+        obs, info = watched_reset(self.env, self._counts_steps, seed=seed, options=options)
+        labels = None
+        if self._reads_start and "labels" in info:
+            labels = self._read_labels(info)
+        tracker.begin(copied(obs), labels, drawn)
+        self._running = True
+
+        info = info | move_entries(tracker, Move(tracker.config))
+        if tracker.alternatives is not None:
+            info["counterfactual"] = Rows()
+        if self._reports_violations:
+            report_violations(tracker, info)
+        if self._statistics is not None:
+            self._statistics.start()
+        return tracker.layout.encode(tracker.world_obs, tracker.config), info
+
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """Take `action` in the world, and follow the step's labels."""
-        paid: Any
+        """Take `action` in the world, and let the memories read that step."""
         if not self._running:
             raise ResetNeeded(EPISODE_OVER)
         tracker = self.memory_tracker
-        try:  # As `step_env` does, without the cost of a call.
+
+        # 1. The world moves.
+        obs, paid, terminated, truncated, info, letter = self._step_world(action)
+
+        # 2. The memories move. Everything that decides the result is in the key.
+        tracker.previous_config = tracker.config
+        if self._caches:
+            if type(obs) is int:
+                seen: Hashable = obs
+            elif type(obs) is ndarray and obs.dtype is _INT64:
+                seen = obs.tobytes()
+            else:
+                seen = _plain_key(obs)
+            key = tracker.config, seen, letter, paid, terminated
+            config, reward, ended, entries, shown = self._known.get(key) or self._follow_once(key)
+            shown = shown.copy()
+        else:
+            config, reward, ended, entries, shown = self._follow()
+        tracker.config = config
+        tracker.world_obs = obs
+        self._running = not (ended or truncated)
+
+        # 3. The step is reported.
+        info = info | entries
+        if tracker.alternatives is not None:
+            info["counterfactual"] = self._rows(tracker.alternatives, reward)
+        if self._reports_violations:
+            report_violations(tracker, info)
+        if self._statistics is not None:
+            self._statistics.step(reward, info, over=not self._running)
+        if truncated and ended and self._times:  # The clock makes the time limit a real end.
+            truncated = False
+        return shown, reward, ended, truncated, info
+
+    def _step_world(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any], Labels]:
+        """Step what is inside, and record the world's own step in the tracker.
+
+        Returns:
+            The world's observation, reward and end, in plain types. Then the truncation and the
+            `info` of what is inside, and the step's letter.
+        """
+        paid: Any
+        try:
             if self._counts_steps:
                 with at_most_steps(self.env, 1):
                     obs, paid, terminated, truncated, info = self.env.step(action)
@@ -204,89 +329,56 @@ class Tracking(Layer):
         except Exception as error:
             refuse_other_convention("step", error)
             raise
-        self._running = False  # If the step is refused, the world has moved on without us.
-        if self._built_in:
-            labels = info["labels"]
-            tracker.world_step = tracker.world_obs, action, obs, paid, terminated, labels
-        else:
-            paid, truncated = paid if type(paid) is float else reward_of(paid), bool(truncated)
-            tracker.world_step = self._tidied(action, obs, paid, terminated, info)
-            _, _, obs, _, terminated, labels = tracker.world_step
-        tracker.previous_config = config = tracker.config
-        if self._caches:
-            key = (
-                config,
-                obs.tobytes() if type(obs) is ndarray and obs.dtype is _INT64 else _plain_key(obs),
-                labels,
-                paid,
-                terminated,
-            )
-            config, reward, ended, marks, shown = self._known.get(key) or self._cache(key, paid)
-            shown = shown.copy()
-        else:
-            config, reward, ended, marks, shown = self._follow(paid)
-        info = info | marks
-        if tracker.alternatives is not None:
-            info["counterfactual"] = self._rows(tracker.alternatives, reward)
-        tracker.config, tracker.world_obs = config, obs
-        self._running = not (ended or truncated)
-        if self._statistics is not None:
-            self._statistics.step(reward, info, over=not self._running)
-        return shown, reward, ended, truncated, info
+        self._running = False  # If the step is refused below, the world has moved on without us.
 
-    def _tidied(
-        self, action: Any, obs: Any, paid: float, terminated: Any, info: dict[str, Any]
-    ) -> tuple[Any, ...]:
-        """Return the world's step in plain types. Some worlds go on to change `obs` in place."""
         tracker = self.memory_tracker
-        if tracker.inner is not None:
-            return tracker.inner.world_step
-        return (
-            tracker.world_obs,
-            action,
-            copied(obs),
-            paid,
-            bool(terminated),
-            self._read_labels(info),
-        )
+        if self._built_in:
+            letter = info["labels"]
+        elif tracker.inner is not None:
+            _, _, obs, paid, terminated, letter = tracker.inner.world_step
+        else:
+            obs = copied(obs)  # Some worlds go on to change it in place.
+            if type(paid) is not float:
+                paid = reward_of(paid)
+            terminated = bool(terminated)
+            truncated = bool(truncated)
+            letter = self._read_labels(info)
+        if self._signals:
+            letter = tracker.spec.letter(letter, self._world_index(action), ended=terminated)
+        tracker.world_step = tracker.world_obs, action, obs, paid, terminated, letter
+        return obs, paid, terminated, truncated, info, letter
 
-    def _cache(self, key: tuple[Any, ...], paid: float) -> _Followed:
+    def _world_index(self, action: Any) -> int:
+        """Return the index of the world's part of `action`, if a memory reads that."""
+        spec = self.memory_tracker.spec
+        if not spec.reads_action:
+            return 0
+        return self._actions.checked_index(action) % (self._actions.n // spec.n_options)
+
+    def _follow(self) -> _Followed:
+        """Work out what the world's latest step means."""
+        tracker = self.memory_tracker
+        step = tracker.transition
+        move = tracker.spec.advance(tracker.config, step.labels)
+        # A user's function is called once for a step, by the innermost wrapper that pays by it.
+        tracker.called = None
+        if tracker.inner is not None:
+            tracker.called = tracker.inner.called
+        if move.function is not None and tracker.called is None:
+            tracker.called = call_reward(move.function, step.obs, step.action, step.next_obs)
+        reward = tracker.spec.reward(move, step, tracker.called)
+        entries = move_entries(tracker, move)
+        if self._steers:
+            entries["labels"] = without_signals(step.labels)
+        shown = tracker.layout.encode(step.next_obs, move.config)
+        return move.config, reward, move.ended or step.terminated, entries, shown
+
+    def _follow_once(self, key: tuple[Any, ...]) -> _Followed:
+        """Do as `_follow`, and keep the result under `key`."""
         if len(self._known) >= _CACHED_STEPS:
             self._known.clear()
-        self._known[key] = followed = self._follow(paid)
-        return followed
-
-    def _follow(self, paid: float) -> _Followed:
-        """Work out the latest step, on which the environment inside has `paid`."""
-        tracker = self.memory_tracker
-        spec, step = tracker.spec, tracker.transition
-        move = spec.advance(tracker.config, step.labels)
-        if tracker.inner is None:
-            reward = spec.reward(move, step)
-        else:
-            reward = paid - (spec.penalty - tracker.inner.spec.penalty) * move.violated
-        shown = tracker.layout.encode(step.next_obs, move.config)
-        return move.config, reward, move.ended or step.terminated, self._marks(move), shown
-
-    def _marks(self, move: Move) -> dict[str, Any]:
-        """Return the entries of `info` that depend on the move and its labels alone."""
-        return {}
-
-    def _begin(self, obs: Any, labels: Labels | None, info: dict[str, Any], task: int = 0) -> Any:
-        """Start from the first observation of what is inside; return the first of ours."""
-        tracker, self._running = self.memory_tracker, True
-        inner, config = tracker.inner, tracker.spec.start(labels, task)
-        tracker.world_obs = inner.world_obs if inner else copied(obs)
-        tracker.config = inner.config + config[len(inner.config) :] if inner else config
-        if tracker.alternatives is not None:
-            info["counterfactual"] = Rows()
-        if self._statistics is not None:
-            self._statistics.start()
-        return tracker.layout.encode(tracker.world_obs, tracker.config)
-
-    def _start_labels(self, info: dict[str, Any]) -> Labels | None:
-        """Return the labels that a reset has reported, or None if labels belong to steps."""
-        return self._read_labels(info) if self._of_states and "labels" in info else None
+        self._known[key] = self._follow()
+        return self._known[key]
 
     def _read_labels(self, info: dict[str, Any]) -> Labels:
         labels = info.get("labels")
@@ -300,13 +392,17 @@ class Tracking(Layer):
         return labels
 
     def _rows(self, alternatives: Alternatives, paid: float) -> Rows:
-        tracker, rows = self.memory_tracker, []
-        step, encode = tracker.transition, tracker.layout.encode
-        real = tracker.spec.advance(tracker.config, step.labels)
-        replays = alternatives.replay(tracker.spec, tracker.config, step)
-        for config, move, reward in [(tracker.config, real, paid), *replays]:
+        """Return the latest step, which has `paid`, and its replays from the alternatives."""
+        tracker = self.memory_tracker
+        step = tracker.transition
+        source = tracker.previous_config
+        real = tracker.spec.advance(source, step.labels)
+        replays = alternatives.replay(tracker.spec, source, step)
+        rows = []
+        for config, move, reward in [(source, real, paid), *replays]:
             try:
-                before, after = encode(step.obs, config), encode(step.next_obs, move.config)
+                before = tracker.layout.encode(step.obs, config)
+                after = tracker.layout.encode(step.next_obs, move.config)
             except OutsideSpaceError:
                 continue
             ended = move.ended or step.terminated

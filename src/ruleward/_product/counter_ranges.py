@@ -10,8 +10,7 @@ from ruleward._errors import LimitError
 from ruleward._extract.known_world import KnownWorld, past_the_limit
 from ruleward._limits import limits
 from ruleward._mdp.sparse import MDP
-from ruleward._product.levels import with_levels
-from ruleward._product.product import Product, build_product
+from ruleward._product.product import Product, build_product, with_shield_states
 from ruleward._product.shield_table import ShieldTable
 from ruleward._product.transitions import Origins, TransitionTable
 from ruleward._solvers.bounds import Bounds, Precision
@@ -28,7 +27,7 @@ class Products:
     Args:
         world: The world.
         spec: The memories.
-        shield: The shield, which is needed if one of the memories is its budget.
+        shield: The shield, which is needed if one of the memories holds its state.
         plain: The products of the other memories, if they are at hand.
         origins: Where to start, if not where an episode does.
     """
@@ -41,45 +40,49 @@ class Products:
         plain: "Products | None" = None,
         origins: Origins | None = None,
     ) -> None:
-        self.world, self._spec, self._shield = world, spec, shield
+        self.world = world
+        self.spec = spec
+        self._shield = shield
         self._origins = origins
         self._built: dict[int, Product] = {}
         self.plain = self
-        """The products without a budget's levels."""
-        if spec.budget:
-            self.plain = plain or Products(world, spec.without_budget, origins=origins)
+        """The products without the shield's state."""
+        if spec.shield_memory:
+            self.plain = plain or Products(world, spec.without_shield_state, origins=origins)
 
     @cached_property
     def _table(self) -> TransitionTable:
-        clock = self._spec.clock
+        clock = self.spec.clock
         if clock and clock.limit > limits.configurations and self._origins is None:
             # A cycle can be walked until any time, and finding that out step by step is slow.
-            unclocked = Products(self.world, self._spec.without(clock)).first()
+            unclocked = Products(self.world, self.spec.without(clock)).first()
             if _has_cycle(unclocked.mdp):
                 cause = "There are too many states, mostly because of the clock"
                 way_out = "Lower max_steps, or leave out clock=True"
                 raise limits.error("configurations", cause, way_out)
-        return TransitionTable(self._spec, self.world, self._origins)
+        return TransitionTable(self.spec, self.world, self._origins)
 
     def within(self, counter_range: int) -> Product:
         """Return the product in which no counter is more than `counter_range` above its start."""
         if counter_range not in self._built:
-            self._built[counter_range] = (
-                build_product(self._table, counter_range)
-                if self.plain is self
-                else self.lifted(self.plain.within(counter_range))
-            )
+            if self.plain is self:
+                product = build_product(self._table, counter_range)
+            else:
+                product = self.lifted(self.plain.within(counter_range))
+            self._built[counter_range] = product
         return self._built[counter_range]
 
     def lifted(self, plain: Product) -> Product:
-        """Return a product of the `plain` memories with the budget's levels, if there are any."""
-        if (spec := self._spec).budget is None:
+        """Return a product of the `plain` memories with the shield's state, if it has one."""
+        if self.plain is self:
             return plain
         assert self._shield is not None
-        configs = [spec.at_level(config, 0) for config in plain.configs]
-        next_level = self._shield.next_levels(plain.world_state, configs, plain.config)
-        first = [self._origins.level] if self._origins else spec.first_levels
-        return with_levels(plain, spec, next_level, first)
+        first = self.spec.first_shield_states
+        if self._origins:
+            first = [self._origins.level]
+        configs = [self.spec.with_shield_state(config, 0) for config in plain.configs]
+        next_state = self._shield.next_levels(plain.world_state, configs, plain.config)
+        return with_shield_states(plain, self.spec, next_state, first)
 
     def first(self) -> Product:
         """Return the smallest product."""
@@ -87,7 +90,8 @@ class Products:
 
     def __iter__(self) -> Iterator[Product]:
         """Yield products that track ever more of the counters. Stop once one is not truncated."""
-        counter_range, met = min(FIRST_RANGE, limits.counter_range), list[int]()
+        counter_range = min(FIRST_RANGE, limits.counter_range)
+        met: list[int] = []
         while True:
             if counter_range not in self._built and counter_range < limits.counter_range:
                 _check_growth(met)
@@ -99,7 +103,7 @@ class Products:
 
     def check_endless(self, user: str) -> None:
         """Refuse a `user` that goes past the time limit, if the model does not hold there."""
-        if self.world.unfollowed and not self._spec.clock:
+        if self.world.unfollowed and not self.spec.clock:
             raise past_the_limit(self.world, user)
 
     def whole(self, user: str) -> Product:
@@ -108,13 +112,17 @@ class Products:
         The world may bound what the task does not.
         """
         self.check_endless(user)
-        products, task = iter(self), self._spec.task
+        products = iter(self)
+        task = self.spec.task
         product = next(products)
         try:
             while product.truncated:
                 product = next(products)
         except LimitError:
-            if task is None or None not in (bounds := counter_bounds(task.machine, None)):
+            if task is None:
+                raise
+            bounds = counter_bounds(task.machine, None)
+            if None not in bounds:
                 raise
             raise LimitError(
                 f"{user} lists every state, and the task's counter {bounds.index(None)} has no "
@@ -128,7 +136,8 @@ class Products:
     ) -> tuple[Bounds, Product]:
         """Ask ever larger products until the answer is narrow; return it and that product."""
         products = iter(self)
-        bounds = ask(product := next(products))
+        product = next(products)
+        bounds = ask(product)
         while product.truncated and not precision.met_by(bounds):
             if math.isinf(bounds.high - bounds.low) and self._counter_cycles(product):
                 raise LimitError(
@@ -163,6 +172,9 @@ def _has_cycle(mdp: MDP) -> bool:
 
 def _check_growth(met: list[int]) -> None:
     """Refuse a doubling that is on course for twice the limit, since getting there is slow."""
-    if len(met) > 1 and (expected := met[-1] ** 2 // met[-2]) > 2 * limits.configurations:
+    if len(met) < 2:
+        return
+    expected = met[-1] ** 2 // met[-2]
+    if expected > 2 * limits.configurations:
         cause = f"Tracking the counters further would take about {expected:,} configurations"
         raise limits.error("configurations", cause, "Bound or reset the counters")

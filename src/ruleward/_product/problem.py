@@ -13,8 +13,8 @@ from ruleward._arrays import Array, Mask
 from ruleward._content import content_digest
 from ruleward._extract.known_world import KnownWorld
 from ruleward._files import located
-from ruleward._limits import limits
 from ruleward._product.counter_ranges import Products
+from ruleward._product.folding import folded, unfolding_may_not_fit
 from ruleward._product.product import Product
 from ruleward._product.shield_table import ShieldTable, offered
 from ruleward._product.targets import target_of
@@ -66,7 +66,7 @@ class Problem:
 
     def allowed(self, product: Product) -> Mask:
         """Return the choices that a policy may make."""
-        if self.shield is None and self.spec.branching == 1:
+        if self.shield is None and not self.spec.narrows:
             return np.ones(product.mdp.n_choices, np.bool_)
         allowed = self.allowed_actions(product.world_state, product.configs, product.config)
         return product.by_choice(allowed)
@@ -82,14 +82,14 @@ class Problem:
         shielded = replace(self, spec=shield.spec, shield=shield)
         if shield.spec.hidden:
             return shielded
-        if shield.spec.budget is None:
+        if shield.spec.shield_memory is None:
             return _sharing(shielded, self.products)
         return _sharing(shielded, Products(self.world, shield.spec, shield, self.products))
 
     @property
     def unshielded(self) -> "Problem":
         """This without its shield. What has been built is kept."""
-        free = replace(self, spec=self.spec.without_budget, shield=None)
+        free = replace(self, spec=self.spec.without_shield_state, shield=None)
         return _sharing(free, self.products.plain)
 
     @cached_property
@@ -112,26 +112,28 @@ class Problem:
 
     @property
     def folded(self) -> "Problem":
-        """The Problem for figures that no observation bears on: see `Specification.folded`."""
-        if self.spec.folds or not self.spec.many_rules:
-            return self
-        return self._folded
+        """The Problem for figures that no observation bears on: see `folding.py`."""
+        return self._folded or self
 
     @cached_property
-    def _folded(self) -> "Problem":
-        return replace(self, spec=replace(self.spec, folds=True))
+    def _folded(self) -> "Problem | None":
+        spec = folded(self.spec)
+        if spec is self.spec:
+            return None
+        return replace(self, spec=spec)
 
     @property
     def rules_multiply(self) -> bool:
-        """Whether episodes outlast violations of so many rules that the product may not fit.
+        """Whether the product that a given policy needs may not fit.
 
         Finding out takes many seconds, so work that is optional is better left out.
         """
-        if 2 ** len(self.spec.many_rules) <= limits.configurations:
-            return False
-        product = self.folded.products.plain.first()
-        met = (product.configs[row] for row in np.unique(product.config))
-        return any(map(product.spec.is_tainted, met))
+        return unfolding_may_not_fit(self.folded.products)
+
+    @property
+    def fits_in_tables(self) -> bool:
+        """Whether compiled tables can hold each of the shield's states for each configuration."""
+        return self.spec.shield_memory is None or not self.rules_multiply
 
     # Being a value.
 

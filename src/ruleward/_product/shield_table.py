@@ -23,10 +23,10 @@ def offered(
 ) -> Mask:
     """Return the actions on offer in `states` with ``configs[which]``, as (pairs, actions)."""
     available: Mask = np.atleast_2d(world.model.available[states])
-    if spec.branching == 1:
+    if not spec.narrows:
         return available
-    steerable: Mask = spec.steerable(configs, world.model.n_actions)[which]
-    return available & steerable
+    narrowed: Mask = spec.offered(configs, world.model.n_actions)[which]
+    return available & narrowed
 
 
 class Permissions(NamedTuple):
@@ -99,14 +99,28 @@ class ShieldTable:
         if not violated.any():
             return found
         tracked, index, offset = self.afterwards
-        restarted = [self.spec.restarted(config, tracked) for config in configs]
+        restarted = [self._restarted(config, tracked) for config in configs]
         later = index.find(states, restarted, which)
         return np.where(violated[which] & (found >= 0) & (later >= 0), offset + later, found)
 
+    def _restarted(self, config: Config, onto: Specification) -> Config:
+        """Return `config` as one of `onto`, whose rules start again as our hidden copies do."""
+        copies = {(each.follows, each.name): each for each in self.spec.hidden}
+        found: Config = ()
+        for memory in onto.memories:
+            if memory.follows is None:
+                found += self.spec.state_of(memory, config)
+            elif (memory.follows, memory.name) in copies:
+                found += self.spec.state_of(copies[memory.follows, memory.name], config)
+            else:  # It has no other state, so no copy is kept.
+                found += memory.start(None)
+        return found
+
     def taken(self, states: Any, configs: list[Config], which: Any = 0) -> Indices:
         """Return the action really taken for each action there, as (pairs, actions)."""
-        at, (next_level, fallback, _, _) = self.find(states, configs, which), self.permissions
-        level = np.array([self.spec.level(config) for config in configs])[which]
+        at = self.find(states, configs, which)
+        next_level, fallback, _, _ = self.permissions
+        level = np.array([self.spec.shield_state(config) for config in configs])[which]
         kept = (next_level[at, :, level] != FORBIDDEN) | (at[:, None] < 0)
         return np.where(kept, self._unchanged, fallback[at, None])
 
@@ -129,36 +143,40 @@ class ShieldTable:
 
     def spend(self, state: int, config: Config, action: int) -> Config:
         """Return `config` with the level that follows `action`, or the action that replaces it."""
-        if (budget := self.spec.budget) is None:
+        budget = self.spec.shield_memory
+        if budget is None:
             return config
         taken, levels = self._cached(state, config)
         return self.spec.replacing(config, budget, (levels[taken[action]],))
 
     def budget_left(self, state: int, config: Config) -> float | None:
         """Return the most risk that may still be run, or None with no budget or no next step."""
-        budgets, at = self.permissions.budgets, self.find(state, [config])[0]
+        budgets = self.permissions.budgets
+        at = self.find(state, [config])[0]
         if budgets is None or not 0 <= at < len(budgets):
             return None
-        return float(budgets[at, self.spec.level(config)])
+        return float(budgets[at, self.spec.shield_state(config)])
 
     def pairs(self) -> tuple[Integers, list[Config], Integers]:
         """Return the product's states at every level, as the arguments of `allowed`.
 
         The product must have all the other memories that are shown.
         """
-        (states, configs, which), count = self.index.pairs(), self.n_levels
-        lifted = [self.spec.at_level(each, k) for each in configs for k in range(count)]
+        states, configs, which = self.index.pairs()
+        count = self.n_levels
+        lifted = [self.spec.with_shield_state(each, k) for each in configs for k in range(count)]
         lifted = [self.spec.completed(each) for each in lifted]
         return states.repeat(count), lifted, (count * which[:, None] + np.arange(count)).ravel()
 
     def _cached(self, state: int, config: Config) -> tuple[list[int], list[int]]:
         """Return, for each action, the one taken and the next level. Lists are quick to index."""
-        if (found := self._rows.get((state, config))) is None:
+        found = self._rows.get((state, config))
+        if found is None:
             if len(self._rows) >= _CACHED_ROWS:
                 self._rows.clear()
             levels: list[int] = []
-            if self.spec.budget:
-                level = self.spec.level(config)
+            if self.spec.shield_memory:
+                level = self.spec.shield_state(config)
                 levels = self.next_levels(state, [config])[0, :, level].tolist()
             found = self._rows[state, config] = self.taken(state, [config])[0].tolist(), levels
         return found

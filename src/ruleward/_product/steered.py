@@ -1,22 +1,30 @@
-"""A world's model as a never-ending task sees it through the `Steering` wrapper."""
+"""A world's model as the memories see it: with their options, and with signals in its labels."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ruleward._arrays import indices, offsets_of
+from ruleward._arrays import Floats, Mask, indices, offsets_of
 from ruleward._errors import NotExactError
 from ruleward._extract.known_world import KnownWorld, past_the_limit
 from ruleward._mdp.sparse import MDP, Events
 from ruleward._spec.logic.labels import Labels
-from ruleward._spec.machines.forks import signals
+from ruleward._spec.machines.signals import signals
+from ruleward._spec.memories.specification import Specification
 
 
-def steered(world: KnownWorld, branching: int) -> KnownWorld:
-    """Return the world with `branching` copies of each action, and with signals in its labels.
+def as_read_by(spec: Specification, world: KnownWorld) -> KnownWorld:
+    """Return the world whose label sets are the letters that real steps give to the memories."""
+    if spec.repeats_last_labels:
+        _check_endless(world)
+    if spec.reads_action or spec.reads_end:
+        world = _with_letters(world, spec)
+    if spec.n_options > 1 or spec.repeats_last_labels:
+        world = _with_options(world, spec)
+    return world
 
-    Of n actions and m events, copy j has the actions ``a + n * j`` and the events ``e + m * j``.
-    """
+
+def _check_endless(world: KnownWorld) -> None:
     if world.unfollowed:
         raise past_the_limit(world, "A never-ending task", endless=True)
     if world.cut:
@@ -24,30 +32,67 @@ def steered(world: KnownWorld, branching: int) -> KnownWorld:
             "its state counts the steps up to its own time limit, and a never-ending task is about "
             'the infinite run. Leave the counter out, as in explore={"ignore": ["step_count"]}'
         )
-    model, mdp, events = world.model, world.model.mdp, world.model.events
-    way, choice = np.divmod(np.arange(branching * mdp.n_choices), mdp.n_choices)
+
+
+def _with_letters(world: KnownWorld, spec: Specification) -> KnownWorld:
+    """Split the events by action if that is read, and signal what `Specification.letter` does."""
+    model = world.model
+    action = np.zeros(len(model.event), np.int64)
+    if spec.reads_action:
+        action[:] = model.action[model.mdp.outcome_choices()]
+    finer, event_action = model.refined(action)
+    coarse = np.zeros(len(event_action), np.int64)  # The event that each has been split from.
+    coarse[finer.event] = model.event
+    events = finer.events
+    letters = [
+        spec.letter(events.labels(event), int(event_action[event]), ended=ended)
+        for event, ended in enumerate(events.ended.tolist())
+    ]
+    finer = replace(finer, events=_events(events.reward, events.ended, letters))
+    payments = {function: paid[coarse] for function, paid in world.payments.items()}
+    return replace(world, model=finer, payments=payments)
+
+
+def _with_options(world: KnownWorld, spec: Specification) -> KnownWorld:
+    """Copy each action for each option, and signal what the `Steering` wrapper does.
+
+    Of n actions and m events, copy j has the actions ``a + n * j`` and the events ``e + m * j``.
+    """
+    model = world.model
+    mdp = model.mdp
+    events = model.events
+    count = spec.n_options
+    option, choice = np.divmod(np.arange(count * mdp.n_choices), mdp.n_choices)
     order = np.argsort(mdp.choice_states()[choice], kind="stable")
-    way, choice = way[order], choice[order]
-    outcomes, sizes = mdp.outcomes_of(choice), np.diff(mdp.first_outcome)[choice]
+    option = option[order]
+    choice = choice[order]
+    outcomes = mdp.outcomes_of(choice)
+    sizes = np.diff(mdp.first_outcome)[choice]
     copies = MDP(
-        indices(mdp.first_choice * branching),
+        indices(mdp.first_choice * count),
         offsets_of(sizes),
         mdp.successor[outcomes],
         mdp.probability[outcomes],
     )
-    numbers: dict[Labels, int] = {}
-    label = [
-        numbers.setdefault(events.labels(event) | signals(j, ended=ended), len(numbers))
-        for j in range(branching)
-        for event, ended in enumerate(events.ended.tolist())
+    repeats = (events.ended & spec.repeats_last_labels).tolist()
+    letters = [
+        events.labels(event) | signals(j, ended=ended)
+        for j in range(count)
+        for event, ended in enumerate(repeats)
     ]
-    reward, ended = np.tile(events.reward, branching), np.tile(events.ended, branching)
     model = replace(
         model,
         mdp=copies,
-        n_actions=model.n_actions * branching,
-        action=indices(model.action[choice] + model.n_actions * way),
-        event=indices(model.event[outcomes] + len(events.reward) * way.repeat(sizes)),
-        events=Events(reward, ended, indices(label), tuple(numbers)),
+        n_actions=model.n_actions * count,
+        action=indices(model.action[choice] + model.n_actions * option),
+        event=indices(model.event[outcomes] + len(events.reward) * option.repeat(sizes)),
+        events=_events(np.tile(events.reward, count), np.tile(events.ended, count), letters),
     )
-    return replace(world, model=model)
+    payments = {function: np.tile(paid, count) for function, paid in world.payments.items()}
+    return replace(world, model=model, payments=payments)
+
+
+def _events(reward: Floats, ended: Mask, letters: list[Labels]) -> Events:
+    numbers: dict[Labels, int] = {}
+    label = [numbers.setdefault(letter, len(numbers)) for letter in letters]
+    return Events(reward, ended, indices(label), tuple(numbers))

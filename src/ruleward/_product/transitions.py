@@ -9,9 +9,9 @@ from ruleward._errors import LimitError, NotExactError
 from ruleward._extract.known_world import KnownWorld
 from ruleward._limits import limits
 from ruleward._spec.machines.edges import NegativeCounterError
-from ruleward._spec.memories.memory import Memory
-from ruleward._spec.memories.rule import RuleMemory
+from ruleward._spec.memories.memory import Memory, Role
 from ruleward._spec.memories.specification import Config, Move, Specification
+from ruleward._spec.memories.step import step_of
 
 ENDED = -1
 """In place of a successor: the episode is over. Kernels know it by this value."""
@@ -31,8 +31,8 @@ class Origins(NamedTuple):
 
     Attributes:
         states: (origins,). The world's states.
-        configs: The configuration in each, without a budget's level. No pair is listed twice.
-        level: That level, which they share.
+        configs: The configuration in each, without the shield's state. No pair is listed twice.
+        level: That state, which they share.
     """
 
     states: Indices
@@ -54,7 +54,7 @@ class TransitionTable:
         reward: (rows, events). What the agent is paid.
         success: (rows, events). Whether the step completes the task.
         violated: (rows, events). Whether a rule is violated after it.
-        accepting: (rows, events). Whether the task pays, as a never-ending one does to accept.
+        accepting: (rows, events). Whether the step is an accepting one.
         filled: (rows,). Which rows have been filled.
         starts: The row of each start. The world's starts are repeated for each task that is drawn.
         start_states: The world's state in each start.
@@ -65,7 +65,8 @@ class TransitionTable:
     def __init__(
         self, spec: Specification, world: KnownWorld, origins: Origins | None = None
     ) -> None:
-        self.spec, self._payments = spec, world.payments
+        self.spec = spec
+        self._payments = world.payments
         self.model = model = world.model
         self.configs: list[Config] = []
         self._numbers: dict[Config, int] = {}
@@ -76,52 +77,68 @@ class TransitionTable:
         self.violated = np.zeros(shape, np.bool_)
         self.accepting = np.zeros(shape, np.bool_)
         self.filled = np.zeros(1, np.bool_)
-        self.first_counters = spec.task.machine.counters if spec.task else ()
-        if origins is not None:
-            self.starts: Indices = indices([self.number(config) for config in origins.configs])
-            self.start_states = origins.states
-            self.start_probability = np.full(len(self.starts), 1 / len(self.starts))
-            counters = zip(*map(spec.counters, origins.configs), strict=True)
-            self.first_counters = tuple(map(max, counters))
-            return
-        start_labels = model.starts.labels or (None,) * len(model.starts.states)
-        tasks, starts = spec.drawn_tasks, list[int]()
-        for task in tasks:
-            rows = {
-                each: self.number(spec.start(each, task)) for each in dict.fromkeys(start_labels)
-            }
-            starts += map(rows.__getitem__, start_labels)
-        self.starts = indices(starts)
-        self.start_states = np.tile(model.starts.states, len(tasks))
-        self.start_probability = np.tile(model.starts.probability / len(tasks), len(tasks))
+        self.first_counters: tuple[int, ...] = ()
+        if origins is None:
+            self._start_as_an_episode()
+        else:
+            self._start_from(origins)
 
-    def violated_at_start(self, rule: RuleMemory | None = None) -> Mask:
+    def _start_as_an_episode(self) -> None:
+        spec = self.spec
+        starts = self.model.starts
+        start_labels = starts.labels or (None,) * len(starts.states)
+        rows: list[int] = []
+        for task in spec.drawn_tasks:
+            distinct = dict.fromkeys(start_labels)
+            row_of = {labels: self.number(spec.start(labels, task)) for labels in distinct}
+            rows += map(row_of.__getitem__, start_labels)
+        n_tasks = len(spec.drawn_tasks)
+        self.starts: Indices = indices(rows)
+        self.start_states: Indices = np.tile(starts.states, n_tasks)
+        self.start_probability: Floats = np.tile(starts.probability / n_tasks, n_tasks)
+        if spec.task:
+            self.first_counters = spec.task.machine.counters
+
+    def _start_from(self, origins: Origins) -> None:
+        self.starts = indices([self.number(config) for config in origins.configs])
+        self.start_states = origins.states
+        self.start_probability = np.full(len(self.starts), 1 / len(self.starts))
+        counters = zip(*map(self.spec.counters, origins.configs), strict=True)
+        self.first_counters = tuple(map(max, counters))
+
+    def violated_at_start(self, rule: Memory | None = None) -> Mask:
         """Return whether a rule, or the given `rule`, is violated at reset, for each start."""
         found = (self.spec.violated_rules(self.configs[row]) for row in self.starts)
-        return np.array([rule in rules if rule else bool(rules) for rules in found])
+        if rule is None:
+            return np.array([bool(rules) for rules in found])
+        return np.array([rule in rules for rules in found])
 
-    def violated_by(self, rule: RuleMemory) -> Mask:
+    def violated_by(self, rule: Memory) -> Mask:
         """Return what `violated` would be for that one rule."""
         events = self.model.events
-        after = [
-            [rule.violated(rule.read((state,), labels).state) for labels in events.label_sets]
-            for state in range(len(rule.dfa.states))
-        ]
-        states = np.zeros(len(self.violated), np.int64)
-        states[: len(self.configs)] = [
-            rule.index(self.spec.state_of(rule, config)) for config in self.configs
-        ]
-        return np.array(after, np.bool_)[:, events.label][states]
+        steps = [step_of(letter) for letter in events.label_sets]
+        rows = np.flatnonzero(self.filled)
+        states = [self.spec.state_of(rule, self.configs[row]) for row in rows.tolist()]
+        numbers = {state: at for at, state in enumerate(dict.fromkeys(states))}
+        after = np.zeros((len(numbers), len(steps)), np.bool_)
+        for state, at in numbers.items():
+            after[at] = [rule.violated(rule.read(state, step).state) for step in steps]
+        violated = np.zeros_like(self.violated)
+        violated[rows] = after[:, events.label][indices([numbers[state] for state in states])]
+        return violated
 
     @property
     def cost(self) -> Floats:
         """(rows, events). What the step costs. The specification must have a cost."""
-        cost, events = self.spec.cost, self.model.events
+        cost = self.spec.cost
+        events = self.model.events
         assert cost is not None
         if cost.from_info:
             raise NotExactError(NO_EXACT_COST)
-        by_label = np.array([cost.of_labels(labels) for labels in events.label_sets])
-        amounts = self._payments[cost.function] if cost.function else by_label[events.label]
+        if cost.function:
+            amounts = self._payments[cost.function]
+        else:
+            amounts = np.array([cost.of_labels(each) for each in events.label_sets])[events.label]
         return np.broadcast_to(amounts, self.reward.shape)
 
     def number(self, config: Config) -> int:
@@ -147,50 +164,63 @@ class TransitionTable:
         """Fill one row, which numbers the configurations that can follow it."""
         if self.filled[row]:
             return
-        events, config = self.model.events, self.configs[row]
-        successors, moves = [], []
-        for labels in events.label_sets:
+        events = self.model.events
+        config = self.configs[row]
+        successors = []
+        moves = []
+        for letter in events.label_sets:
             try:
-                move = self.spec.advance(config, labels)
+                move = self.spec.advance(config, letter)
                 successors.append(ENDED if move.ended else self.number(move.config))
             except NegativeCounterError:
-                move = Move(config, 0.0, ended=False, success=False, violated=False)
+                move = Move(config)
                 successors.append(NEGATIVE)
             moves.append(move)
-        columns = [(0.0 if callable(m.pay) else m.pay, m.success, m.violated) for m in moves]
-        pay, success, violated = np.array(columns, np.float64)[events.label].T
+        columns = [(move.pay, move.success, move.violated, move.accepts) for move in moves]
+        pay, success, violated, accepts = np.array(columns, np.float64)[events.label].T
         for label, move in enumerate(moves):
-            if callable(move.pay):
-                pay = np.where(events.label == label, self._payments[move.pay], pay)
+            if move.function is not None:
+                pay = np.where(events.label == label, pay + self._payments[move.function], pay)
         successor = np.array(successors)[events.label]
         self.successor[row] = np.where(events.ended & (successor != NEGATIVE), ENDED, successor)
         self.reward[row] = self.spec.total(pay, events.reward, violated)
-        self.accepting[row] = pay > 0
-        self.success[row], self.violated[row], self.filled[row] = success, violated, True
+        self.accepting[row] = accepts
+        self.success[row] = success
+        self.violated[row] = violated
+        self.filled[row] = True
 
     def raise_negative(self, row: int, event: int) -> None:
         """Raise the error that the wrapper raises on a step marked `NEGATIVE`."""
         self.spec.advance(self.configs[row], self.model.events.labels(event))
 
     def reward_range(self, *, ending: bool) -> tuple[float, float]:
-        """Bound the task's rewards on steps that go on, or with `ending` on any step.
+        """Bound the rewards on steps that go on, or with `ending` on any step.
 
         This holds for rows that are not filled too.
         """
-        task, events = self.spec.task, self.model.events
-        pays, n_states = [0.0], len(task.machine.states) if task else 0
-        for _, (_, _, (target, pay, _, _)) in task.machine.all_edges() if task else ():
-            if ending or target < n_states:
-                paid = self._payments[pay] if callable(pay) else np.array([pay])
-                pays += [paid.min(), paid.max()]
+        least = most = 0.0
+        for memory in self.spec.having(Role.PAYS):
+            amounts = [0.0]
+            for pay in memory.possible_pay(ending=ending):
+                if callable(pay):
+                    amounts += [self._payments[pay].min(), self._payments[pay].max()]
+                else:
+                    amounts.append(pay)
+            least += min(amounts)
+            most += max(amounts)
+        events = self.model.events
         world = np.append(events.reward[ending | ~events.ended], 0.0)
-        low = self.spec.total(min(pays), world, True).min()
-        return float(low), float(self.spec.total(max(pays), world, False).max())
+        low = self.spec.total(least, world, True).min()
+        high = self.spec.total(most, world, False).max()
+        return float(low), float(high)
 
     def too_large(self, limit: str) -> LimitError:
         """Return the error for passing `limit`. It names the part that has the most states."""
-        spec, sample = self.spec, self.configs[:: len(self.configs) // _SAMPLE + 1]
-        task, clock, rules = spec.task, spec.clock, spec.rules
+        spec = self.spec
+        sample = self.configs[:: len(self.configs) // _SAMPLE + 1]
+        task = spec.task
+        clock = spec.clock
+        rules = spec.rules
 
         def met(*memories: Memory) -> int:
             return len({tuple(spec.state_of(m, each) for m in memories) for each in sample})
@@ -210,5 +240,8 @@ class TransitionTable:
             parts.append((met(task), "the task", "Use a task with fewer states"))
         if clock:
             parts.append((met(clock), "the clock", "Lower max_steps, or leave out clock=True"))
+        for other in spec.memories:
+            if other not in (task, clock, *rules, *spec.hidden):
+                parts.append((met(other), other.name, "Give it fewer states"))
         _, name, advice = max(parts)
         return limits.error(limit, f"There are too many states, mostly because of {name}", advice)

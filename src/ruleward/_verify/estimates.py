@@ -12,6 +12,7 @@ from ruleward._envs.bind import bind, with_model
 from ruleward._errors import RulewardError
 from ruleward._extract.gym.adapting import World
 from ruleward._spec.logic.labels import NO_LABELS, Labels
+from ruleward._spec.memories.memory import Role
 from ruleward._spec.memories.specification import Specification
 from ruleward._verify.policies import actor_for
 from ruleward._verify.rollouts import checked_episodes, play, sample
@@ -105,11 +106,10 @@ def estimate_return(
 
 def _names_in_return(spec: Specification) -> Labels:
     """Return the names that a return depends on. A rule that only watches has no effect on it."""
-    names = spec.task.propositions if spec.task else NO_LABELS
-    for rule in spec.rules:
-        if spec.penalty or rule.terminate:
-            names |= rule.propositions
-    return names
+    roles = Role.PAYS | Role.ENDS
+    if spec.penalty:
+        roles |= Role.VIOLATES
+    return NO_LABELS.union(*(each.propositions for each in spec.memories if each.roles & roles))
 
 
 def mean_and_error(values: Any) -> tuple[float, float]:

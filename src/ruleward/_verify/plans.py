@@ -125,10 +125,10 @@ class Plan(Table):
 
     def _folded(self, key: Hashable) -> Hashable:
         """Return what all the keys of one state have in common."""
-        if key is None or not self._spec.folds:
+        if key is None or not self._spec.merges:
             return key
         seen, config = self._split(key)
-        return seen, self._spec.folded(config)
+        return seen, self._spec.representative(config)
 
     def _key(self, state: int, config: Config) -> Hashable:
         return self._binding.key(self._binding.source.observe(state), config)
@@ -163,7 +163,7 @@ class Plan(Table):
                 and all(0 <= number < size for number, size in zip(config, sizes, strict=True))
                 and self._key(state, config) == key
             ):
-                return state, self._spec.folded(config)
+                return state, self._spec.representative(config)
         raise InputError("It is no state of the environment's model.")
 
 
@@ -210,7 +210,7 @@ class OptimalPolicy(Plan, TabularPolicy):
         for key in keys:
             with suppress(RulewardError):
                 if not self._is_over(pair := self._pair(key)):
-                    by_level[self._spec.level(pair[1])][pair] = None
+                    by_level[self._spec.shield_state(pair[1])][pair] = None
         for pairs in by_level.values():
             with suppress(RulewardError):
                 if self._solve_from(list(pairs)):
@@ -249,8 +249,8 @@ class OptimalPolicy(Plan, TabularPolicy):
         if (shield := binding.shield) and shield.find(states, configs, range(len(pairs))).min() < 0:
             raise InputError("The shield does not say which actions are safe there.")
         world = world_from(binding, states)
-        plain = [spec.project(config, spec.without_budget) for config in configs]
-        origins = Origins(states, plain, spec.level(configs[0]))
+        plain = [spec.project(config, spec.without_shield_state) for config in configs]
+        origins = Origins(states, plain, spec.shield_state(configs[0]))
         problem = Problem(world, spec, binding.time_limit, shield, origins)
         # The figure is a mean, so this holds each origin to the whole tolerance.
         checker = Checker(problem, self._tolerance / len(pairs))

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from ruleward._arrays import Array, Floats, Integers, Mask
 from ruleward._envs.binding import Binding
-from ruleward._envs.cross_product_wrapper import task_number
+from ruleward._envs.start_draw import task_number
 from ruleward._envs.vector import batch_step
 from ruleward._envs.vector.batch_step import CONFIG, LEVEL, OVER, ROW, STATE
 from ruleward._envs.vector.batch_tables import Tables

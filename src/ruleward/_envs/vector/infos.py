@@ -52,7 +52,7 @@ class Infos:
         spec = self._spec
         for config in configs[len(self._rows) :]:
             states = [rule.index(spec.state_of(rule, config)) for rule in spec.rules]
-            violated = tuple(rule.dfa.name for rule in spec.violated_rules(config))
+            violated = tuple(rule.name for rule in spec.violated_rules(config))
             self._rows.append((spec.succeeded(config), states, violated))
         success, rule_states, names = zip(*self._rows, strict=True)
         self._success, self._violated = np.array(success), objects(names)

@@ -135,7 +135,7 @@ def _own_info(binding: Binding) -> set[str] | None:
         or (cost and cost.from_info)
         or (tracker and tracker.alternatives)
         or not is_numeric(env.observation_space)
-        or binding.levels_multiply
+        or not binding.fits_in_tables
     ):
         return None
     if binding.source.draws_from_model:
@@ -161,7 +161,7 @@ def _keys_seen(env: Env, actions: Actions) -> set[str]:
 def _advice(binding: Binding) -> Array | None:
     """Return ``info["action_mask"]`` for each state, if a method gives it, as Taxi's does."""
     world, inner = binding.world, innermost(binding.env)
-    if binding.spec.branching > 1 or not callable(advise := getattr(inner, "action_mask", None)):
+    if binding.spec.n_options > 1 or not callable(advise := getattr(inner, "action_mask", None)):
         return None
     return np.array(
         [advise(binding.source.observe(state)) for state in range(world.model.n_states)]

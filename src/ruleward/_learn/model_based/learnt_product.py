@@ -182,18 +182,18 @@ class LearntProduct:
             move = spec.advance(config, labels)
         except NegativeCounterError:
             return -1, 0.0, 0, False, False
-        pay, function = (
-            (0.0, 1 + self._functions.index(move.pay)) if callable(move.pay) else (move.pay, 0)
-        )
+        function = 0
+        if move.function is not None:
+            function = 1 + self._functions.index(move.function)
         after = move.config
         if spec.task:
             capped = map(min, spec.counters(after), self._ceilings)
             after = spec.replacing(after, spec.task, (spec.task_index(after), *capped))
         return (
             -1 if move.ended else self._number(after),
-            spec.total(pay, 0.0, move.violated),
+            spec.total(move.pay, 0.0, move.violated),
             function,
-            bool(pay),
+            move.accepts,
             move.success,
         )
 

@@ -24,7 +24,6 @@ from ruleward._solvers.horizon import finite_values
 from ruleward._spec.memories.first_violation import FirstViolation
 from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.restart import Restarting
-from ruleward._spec.memories.rule import RuleMemory
 from ruleward._spec.memories.specification import Specification
 
 _NEAR_LEAST = 1e-6  # A budget this near the least risk allows only the least risky actions.
@@ -39,9 +38,9 @@ def restarting(spec: Specification, *, of_states: bool) -> Specification:
     """Return `spec` with rules that start again when they are violated."""
     memories = list(spec.memories)
     for place, memory in enumerate(memories):
-        if isinstance(memory, RuleMemory):
+        if memory in spec.rules:
             memories[place] = Restarting(memory, of_states=of_states, judges=True)
-    return replace(spec, memories=tuple(memories), folds=False)
+    return replace(spec, memories=tuple(memories))
 
 
 def hidden_memories(spec: Specification, *, of_states: bool) -> list[Memory]:

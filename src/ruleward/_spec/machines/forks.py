@@ -3,33 +3,20 @@
 Where a label set leaves the automaton several arcs, the machine stops in a *fork*. The agent sees
 that state, and its next action says which arc is taken (Hahn et al. 2020).
 
-The action, and the world's end, reach the machine as *signals*: labels that no world can report.
-So products and learners step it like any other machine.
+That option, and the world's end, reach the machine as signals among the labels.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
 
 from ruleward._spec.logic.formula import TRUE, Formula
-from ruleward._spec.logic.labels import NO_LABELS, Labels
+from ruleward._spec.logic.labels import Labels
 from ruleward._spec.machines.automaton import Automaton
 from ruleward._spec.machines.edges import Counters, Edge, Effect
+from ruleward._spec.machines.signals import REPEATS, option_in, signals, without_signals
 from ruleward._spec.omega.buchi_automaton import Arc, Arcs, BuchiAutomaton
 
-_SIGNAL = "\0"
-REPEATS = f"{_SIGNAL}repeats"
-"""The signal that the world has ended, so that this step's labels repeat for ever."""
-
-
-def signals(way: int, *, ended: bool) -> Labels:
-    """Return the signals of a step on which the agent takes arc number `way` of a fork."""
-    found = frozenset({f"{_SIGNAL}{way}"}) if way else NO_LABELS
-    return found | {REPEATS} if ended else found
-
-
-def without_signals(labels: Labels) -> Labels:
-    """Return the labels that the world itself has reported."""
-    return frozenset(name for name in labels if not name.startswith(_SIGNAL))
+__all__ = ["SteeredEdges", "signals", "steered_machine", "without_signals"]
 
 
 class SteeredEdges:
@@ -65,20 +52,29 @@ class SteeredEdges:
 
     def ways(self, state: int) -> int:
         """Return how many arcs the agent can choose among in `state`. It is at least 1."""
-        return max(len(self._waiting(state)), 1) if state < self._done else 1
+        if state >= self._done:
+            return 1
+        return max(len(self._waiting(state)), 1)
 
     def match(self, state: int, counters: Counters, labels: Labels) -> Effect | None:
         """Take the arc that is signalled, or else the first; then read the labels."""
         waiting = self._waiting(state)
         if not waiting:
-            return Effect(self._done + 1) if REPEATS in labels else None
-        ways = (way for way in range(1, len(waiting)) if signals(way, ended=False) <= labels)
-        source, paid = waiting[next(ways, 0)]
+            if REPEATS in labels:
+                return Effect(self._done + 1)
+            return None
+        option = option_in(labels)
+        if option >= len(waiting):
+            option = 0
+        source, paid = waiting[option]
         if REPEATS in labels:
-            accepted = self.buchi.accepts((), [labels], source)
-            return Effect(self._done, 1.0) if accepted else Effect(self._done + 1)
+            if self.buchi.accepts((), [labels], source):
+                return Effect(self._done, 1.0)
+            return Effect(self._done + 1)
         effect = self._effect(self.buchi.arcs(source, labels))
-        return effect._replace(reward=1.0) if paid else effect
+        if paid:
+            return effect._replace(reward=1.0)
+        return effect
 
     def leaving(self, state: int) -> Sequence[Edge]:
         """Return the edges as a diagram shows them. A fork's are its arcs, which take no step."""
@@ -97,7 +93,9 @@ class SteeredEdges:
     def _waiting(self, state: int) -> Arcs:
         """Return the arcs to the states that may read the next labels."""
         first_fork = self.buchi.n_states
-        return self.forks[state - first_fork] if state >= first_fork else (Arc(state, False),)
+        if state >= first_fork:
+            return self.forks[state - first_fork]
+        return (Arc(state, False),)
 
     def _effect(self, arcs: Arcs) -> Effect:
         if len(arcs) == 1:
@@ -112,4 +110,6 @@ def steered_machine(buchi: BuchiAutomaton, name: str) -> Automaton:
 
 
 def _name(arc: Arc) -> str:
-    return f"{arc.target}{'*' * arc.accepting}"
+    if arc.accepting:
+        return f"{arc.target}*"
+    return str(arc.target)

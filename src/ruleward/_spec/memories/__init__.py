@@ -1,1 +1,1 @@
-"""What runs beside the world and joins its state: a task's machine, and each rule's monitor."""
+"""What runs beside the world and joins its state. `memory.py` has the interface."""

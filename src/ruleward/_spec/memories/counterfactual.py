@@ -7,7 +7,7 @@ from ruleward._errors import InputError
 from ruleward._limits import limits
 from ruleward._spec.machines.building import counter_values
 from ruleward._spec.machines.edges import Counters, NegativeCounterError
-from ruleward._spec.machines.forks import signals, without_signals
+from ruleward._spec.machines.signals import with_option
 from ruleward._spec.memories.specification import Config, Move, Specification, Transition
 
 Counterfactual = bool | Sequence[Sequence[int]]
@@ -30,19 +30,18 @@ def checked_setting(setting: object) -> bool | list[Counters]:
 def steerings(
     spec: Specification, step: Transition, actions: Sequence[int]
 ) -> Iterator[Transition]:
-    """Yield a step of the world with each way in which a never-ending task could be steered.
+    """Yield a step of the world with each option that the agent could have chosen.
 
     `actions` lists the actions in the order of their indices.
     """
-    if spec.branching == 1:
+    if spec.n_options == 1:
         yield step
         return
-    n_own = len(actions) // spec.branching
-    labels = without_signals(step.labels)
+    n_own = len(actions) // spec.n_options
     own = actions.index(int(step.action)) % n_own
-    for way in range(spec.branching):
-        action = actions[own + n_own * way]
-        yield step._replace(action=action, labels=labels | signals(way, ended=step.terminated))
+    for option in range(spec.n_options):
+        action = actions[own + n_own * option]
+        yield step._replace(action=action, labels=with_option(step.labels, option))
 
 
 class Alternatives:
@@ -56,9 +55,10 @@ class Alternatives:
         self._states = range(len(spec.task.machine.states))
         self._listed = not isinstance(setting, bool)
         width = len(spec.task.machine.counters)
-        given = (
-            [each for each in met if len(each) == width] if isinstance(setting, bool) else setting
-        )
+        if isinstance(setting, bool):
+            given: Iterable[Sequence[int]] = [each for each in met if len(each) == width]
+        else:
+            given = setting
         self.counters: dict[Counters, None] = dict.fromkeys(map(tuple, given))
         for each in self.counters:
             if len(each) != width:

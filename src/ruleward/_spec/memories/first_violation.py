@@ -1,24 +1,36 @@
-"""Remembering that a rule has been violated, for a DFA that may leave its accepting states."""
+"""Remembering that a rule has been violated, for a rule that can recover."""
 
 from ruleward._spec.logic.labels import Labels
-from ruleward._spec.memories.memory import Memory, MemoryState, Update
-from ruleward._spec.memories.rule import RuleMemory
+from ruleward._spec.memories.memory import Memory, MemoryState, Role, Update
+from ruleward._spec.memories.step import Step
 
 
 class FirstViolation(Memory):
-    """Follows a rule until it is violated, and then stays. It pays, ends and violates nothing."""
+    """Follows a rule until it is violated, and then stays. It has no role."""
 
-    def __init__(self, rule: RuleMemory) -> None:
-        self.rule, self.fields, self.propositions = rule, rule.fields, rule.propositions
+    roles = Role.NONE
+    follows: Memory
+
+    def __init__(self, rule: Memory) -> None:
+        self.name = f"the first violation of {rule.name}"
+        self.follows = rule
+        self.fields = rule.fields
+        self.propositions = rule.propositions
+        self.reads_action = rule.reads_action
+        self.reads_end = rule.reads_end
 
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the rule's state at reset."""
-        return self.rule.start(labels)
+        return self.follows.start(labels)
 
-    def read(self, state: MemoryState, labels: Labels) -> Update:
+    def read(self, state: MemoryState, step: Step) -> Update:
         """Step the rule, unless it has been violated."""
-        return Update(state if self.happened(state) else self.rule.read(state, labels).state)
+        if self.recalls_violation(state):
+            return Update(state)
+        return Update(self.follows.read(state, step).state)
 
-    def happened(self, state: MemoryState) -> bool:
+    def recalls_violation(self, state: MemoryState) -> bool:
         """Return whether the rule has been violated."""
-        return self.rule.violated(state)
+        return self.follows.violated(state)
+
+    happened = recalls_violation

@@ -1,8 +1,9 @@
 """A rule's monitor that starts again after each violation, by which a shield goes on guarding."""
 
 from ruleward._spec.logic.labels import Labels
-from ruleward._spec.memories.memory import Memory, MemoryState, Update
-from ruleward._spec.memories.rule import RuleMemory
+from ruleward._spec.machines.edges import Reward
+from ruleward._spec.memories.memory import Memory, MemoryState, Role, Update
+from ruleward._spec.memories.step import Step
 
 
 class Restarting(Memory):
@@ -11,33 +12,52 @@ class Restarting(Memory):
     Args:
         rule: The rule.
         of_states: Whether labels belong to states, so that a new episode would read them at reset.
-        judges: Whether its violations count. Beside the rule itself they do not.
+        judges: Whether it stands in the rule's place, and has its roles. Beside it, it has none.
     """
 
-    def __init__(self, rule: RuleMemory, *, of_states: bool, judges: bool) -> None:
-        self.rule, self.fields, self.propositions = rule, rule.fields, rule.propositions
+    follows: Memory
+
+    def __init__(self, rule: Memory, *, of_states: bool, judges: bool) -> None:
+        self.name = f"{rule.name}, started again"
+        self.follows = rule
+        self.fields = rule.fields
+        self.propositions = rule.propositions
+        self.reads_action = rule.reads_action
+        self.reads_end = rule.reads_end
+        self.roles = Role.NONE
+        if judges:
+            self.roles = rule.roles & (Role.PAYS | Role.VIOLATES | Role.ENDS)
         self._of_states = of_states
         self._judges = judges
 
     @property
     def varies(self) -> bool:
         """Whether it may ever leave its first state, which for a rule like `G !lava` it cannot."""
-        dfa = self.rule.dfa
-        return bool(set(range(len(dfa.states))) - dfa.accepting - {dfa.start})
+        return self.follows.varies
 
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the rule's state at reset, passing over labels that violate it at once."""
-        state = self.rule.start(labels)
-        if self.rule.violated(state):
-            return self.rule.start(None)
-        return state
+        return self.implied_by(self.follows.start(labels))
 
-    def read(self, state: MemoryState, labels: Labels) -> Update:
+    def implied_by(self, followed: MemoryState) -> MemoryState:
+        """Return the rule's state, or its first one if it is violated."""
+        if self.follows.violated(followed):
+            return self.follows.start(None)
+        return followed
+
+    def read(self, state: MemoryState, step: Step) -> Update:
         """Step the rule, and start again if that violates it."""
-        update = self.rule.read(state, labels)
-        if not self.rule.violated(update.state):
+        rule = self.follows
+        update = rule.read(state, step)
+        if rule.violated(update.state):
+            again = self.start(step.labels if self._of_states else None)
+            # A rule that has recovered may be in another state, and so not end the episode.
+            ends = update.ends and not rule.can_recover
+            update = Update(again, update.pay, ends, violates=True)
+        if self._judges:
             return update
-        again = self.start(labels if self._of_states else None)
-        # A rule that has recovered may be in another state than this, and so not end the episode.
-        ends = update.ends and not self.rule.can_recover
-        return Update(again, ends=ends, violates=self._judges)
+        return Update(update.state)
+
+    def possible_pay(self, *, ending: bool) -> list[Reward]:
+        """Return all that the rule can pay. A step that ends it may go on here."""
+        return self.follows.possible_pay(ending=True)

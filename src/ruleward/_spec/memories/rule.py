@@ -2,8 +2,8 @@
 
 from ruleward._spec.logic.labels import Labels
 from ruleward._spec.machines.automaton import Automaton
-from ruleward._spec.machines.forks import REPEATS
-from ruleward._spec.memories.memory import Field, Memory, MemoryState, Update
+from ruleward._spec.memories.memory import Field, Memory, MemoryState, Role, Update
+from ruleward._spec.memories.step import Step
 
 
 class RuleMemory(Memory):
@@ -14,26 +14,37 @@ class RuleMemory(Memory):
         terminate: Whether a violation ends the episode.
     """
 
+    dfa: Automaton
+
     def __init__(self, dfa: Automaton, *, terminate: bool = False) -> None:
-        self.dfa, self.propositions, self.terminate = dfa, dfa.propositions, terminate
+        self.name = dfa.name
+        self.dfa = dfa
         self.fields = (Field("automaton", len(dfa.states)),)
+        self.propositions = dfa.propositions
+        self.terminate = terminate
+        self.roles = Role.SHOWN | Role.VIOLATES
+        if terminate:
+            self.roles |= Role.ENDS
 
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the state after the start's labels, so that a start can violate a rule."""
         initial = (self.dfa.start,)
-        return initial if labels is None else self.read(initial, labels).state
+        if labels is None:
+            return initial
+        return self._after(initial, labels)
 
-    def read(self, state: MemoryState, labels: Labels) -> Update:
+    def read(self, state: MemoryState, step: Step) -> Update:
         """Take the edge that matches, or stay. Labels that repeat for ever are read for ever."""
-        after, met = (self.dfa.step(self.index(state), (), labels)[0],), set()
-        while REPEATS in labels and after not in met and not self.violated(after):
+        after = self._after(state, step.labels)
+        met = set()
+        while step.repeats and after not in met and not self.violated(after):
             met.add(after)
-            after = (self.dfa.step(self.index(after), (), labels)[0],)
+            after = self._after(after, step.labels)
         return Update(after, ends=self.terminate and self.violated(after))
 
-    def index(self, state: MemoryState) -> int:
-        """Return the index of the DFA's state."""
-        return state[0]
+    def _after(self, state: MemoryState, labels: Labels) -> MemoryState:
+        index, _, _ = self.dfa.step(self.index(state), (), labels)
+        return (index,)
 
     def violated(self, state: MemoryState) -> bool:
         """Return whether the DFA accepts."""
@@ -48,6 +59,14 @@ class RuleMemory(Memory):
         return not targets <= dfa.accepting
 
     @property
-    def lasts(self) -> bool:
-        """Whether it can be violated, and then stays so while the episode goes on."""
-        return bool(self.dfa.accepting) and not self.terminate and not self.can_recover
+    def varies(self) -> bool:
+        """Whether the DFA has a state that is neither its first nor accepting."""
+        dfa = self.dfa
+        return bool(set(range(len(dfa.states))) - dfa.accepting - {dfa.start})
+
+    @property
+    def sink(self) -> MemoryState | None:
+        """Any accepting state, if the rule stays violated while the episode goes on."""
+        if not self.dfa.accepting or self.terminate or self.can_recover:
+            return None
+        return (min(self.dfa.accepting),)

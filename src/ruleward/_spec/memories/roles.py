@@ -1,0 +1,37 @@
+"""Which memories can go together, judging by their roles."""
+
+from collections.abc import Sequence
+
+from ruleward._errors import InputError
+from ruleward._spec.memories.memory import Memory, Role
+
+_SINGLE = Role.SUCCEEDS, Role.ACCEPTS, Role.TIMES, Role.GUARDS
+
+
+def undeclared(memory: Memory, role: Role) -> InputError:
+    """Return the error for a memory that does what it has not declared."""
+    return InputError(f"The memory {memory.name!r} needs Role.{role.name} among its roles.")
+
+
+def check_together(memories: Sequence[Memory]) -> None:
+    """Refuse memories that would compete for something of which there is only one."""
+    for memory in memories:
+        # An `offers` that nobody calls would go unnoticed, unlike any other role's deed.
+        overrides = getattr(memory.offers, "__func__", None) is not Memory.offers
+        if overrides and Role.NARROWS not in memory.roles and Role.ACCEPTS not in memory.roles:
+            raise undeclared(memory, Role.NARROWS)
+    for role in _SINGLE:
+        _at_most_one(f"have Role.{role.name}", [m for m in memories if role in m.roles])
+    _at_most_one("add options", [m for m in memories if m.n_options > 1])
+    _at_most_one("draw its start", [m for m in memories if m.start_names])
+    _at_most_one("pay by a function", [m for m in memories if m.reward_functions])
+    if any(Role.ACCEPTS in memory.roles for memory in memories):
+        # The reward of a never-ending task only marks its accepting steps.
+        paying = [m for m in memories if Role.PAYS in m.roles]
+        _at_most_one("pay where the task never ends", paying)
+
+
+def _at_most_one(deed: str, memories: Sequence[Memory]) -> None:
+    if len(memories) > 1:
+        names = " and ".join(repr(memory.name) for memory in memories)
+        raise InputError(f"Only one memory can {deed}, and {names} do.")
