@@ -12,6 +12,7 @@ from ruleward._extract.gym.adapting import copied
 from ruleward._mdp import tables
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._product.product import Product
+from ruleward._product.targets import target_of
 from ruleward._spec.memories.specification import Config
 
 Pair = tuple[int, Config]
@@ -81,7 +82,8 @@ def _endings(binding: Binding, product: Product, outcomes: Integers) -> list[Pai
 def _labels(binding: Binding, pairs: list[Pair]) -> dict[str, Mask]:
     spec = binding.spec
     tests = {}
-    if spec.task and not spec.forever:  # No state tells that an infinite run is accepted.
+    # No state tells a success that no finite run shows.
+    if spec.task and target_of(spec).shown_by_samples:
         tests["success"] = cache(spec.succeeded)
     if spec.rules:
         tests["violation"] = cache(lambda config: bool(spec.violated_rules(config)))

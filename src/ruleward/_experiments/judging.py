@@ -136,7 +136,7 @@ def shield_figures(binding: Binding, unshielded: Binding, max_risk: float) -> Sh
             found["safe_success_after"] = max_success(binding, safe=True)
             found["safe_success_within_risk"] = max_success(unshielded, max_risk=max_risk)
     figures: dict[str, Any] = {name: _interval(bounds) for name, bounds in found.items()}
-    kind = "budget" if binding.spec.budget else "mask"
+    kind = "budget" if binding.spec.shield_memory else "mask"
     return ShieldResult(**figures, kind=kind, clock=binding.spec.clock is not None)
 
 

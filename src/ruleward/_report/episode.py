@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ruleward import _arguments
 from ruleward._envs.binding import Binding
 from ruleward._report.gauges import gauges_of
+from ruleward._report.machines import undrawn_states
 from ruleward._report.moves import Move, brief, move_of
 from ruleward._report.scene import Scene
 from ruleward._solvers.bounds import without_noise
@@ -48,6 +49,7 @@ def played(
         labels = _names(moment.info.get("labels", ()))
         config = tracker.config if tracker else ()
         gauges = gauges_of(binding, world_obs, config, cost)
+        gauges |= undrawn_states(binding.spec, config)
         frames.append(
             Frame(board, config, gauges, seen, move, labels, without_noise(moment.reward))
         )
@@ -61,6 +63,7 @@ def retraced(run: Sequence[RunStep], binding: Binding, scene: Scene | None) -> l
 
     def frame(state: int, config: Config) -> Frame:
         gauges = gauges_of(binding, observe(state), config, cost, state)
+        gauges |= undrawn_states(binding.spec, config)
         seen = "" if scene else brief(binding.source.user_state(state))
         return Frame(scene.board_in_model(state) if scene else None, config, gauges, seen)
 

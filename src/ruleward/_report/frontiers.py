@@ -91,7 +91,7 @@ def _point(frontier: Frontier, binding: Binding, policy: Any) -> Point:
 
 def _measure(binding: Binding, against: str) -> dict[str, Sequence[Array]]:
     """Return all that a policy's point depends on, with the shield and the clock left out."""
-    spec = binding.spec.without_hidden.without_budget.without(binding.spec.clock)
+    spec = binding.spec.without_hidden.without_shield_state.without(binding.spec.clock)
     product = Products(binding.world, spec).first()
     table = product.table
     counted = table.violated if against == "risk" else table.cost

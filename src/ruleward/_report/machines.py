@@ -5,9 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ruleward._spec.machines.description import Outline, outline
-from ruleward._spec.memories.rule import RuleMemory
+from ruleward._spec.memories.memory import Memory, Role
 from ruleward._spec.memories.specification import Config, Specification
-from ruleward._spec.memories.task import TaskMemory
 
 
 class Shown(NamedTuple):
@@ -19,9 +18,9 @@ class Shown(NamedTuple):
 
 
 def machines_of(spec: Specification) -> list[Shown]:
-    """Return the task, if any, and then each rule."""
+    """Return the task, if any, and then each rule that has an automaton."""
 
-    def node(memory: TaskMemory | RuleMemory, config: Config) -> int:
+    def node(memory: Memory, config: Config) -> int:
         return memory.index(spec.state_of(memory, config))
 
     found = []
@@ -31,7 +30,33 @@ def machines_of(spec: Specification) -> list[Shown]:
         title = "Tasks" if task.machine.entries else title
         found.append(Shown(title, outline(task.machine), partial(node, task)))
     for rule in spec.rules:
-        found.append(
-            Shown(f"Rule: {rule.dfa.name}", outline(rule.dfa, rule=True), partial(node, rule))
-        )
+        if rule.dfa is not None:
+            shape = outline(rule.dfa, rule=True)
+            found.append(Shown(f"Rule: {rule.name}", shape, partial(node, rule)))
     return found
+
+
+def state_name(spec: Specification, memory: Memory, config: Config) -> str:
+    """Return the name of a memory's state in its automaton; without one, its numbers."""
+    state = spec.state_of(memory, config)
+    if memory.dfa is None:
+        return ", ".join(map(str, state))
+    return str(memory.dfa.states[memory.index(state)])
+
+
+def undrawn_memories(spec: Specification) -> list[Memory]:
+    """Return the memories that the agent sees, and that have neither a diagram nor a gauge."""
+    depicted = spec.task, spec.clock, spec.shield_memory
+    shown = spec.having(Role.SHOWN)
+    return [each for each in shown if each.fields and each.dfa is None and each not in depicted]
+
+
+def undrawn_states(spec: Specification, config: Config) -> dict[str, str]:
+    """Return the state of each of those under its name, to be written where gauges are."""
+    return {each.name: state_name(spec, each, config) for each in undrawn_memories(spec)}
+
+
+def n_options_at(spec: Specification, config: Config, n_actions: int) -> int:
+    """Return how many options the agent can choose among, such as the arcs of a fork."""
+    offered = spec.offered([config], n_actions).reshape(spec.n_options, -1)
+    return int(offered.any(axis=1).sum())

@@ -11,6 +11,7 @@ from ruleward._errors import InputError
 from ruleward._product.problem import Weights
 from ruleward._product.product import Product
 from ruleward._product.transitions import TransitionTable
+from ruleward._report.machines import n_options_at, state_name, undrawn_states
 from ruleward._report.scene import Scene
 from ruleward._report.shading import Shading, visits
 from ruleward._spec.machines.forks import without_signals
@@ -55,11 +56,11 @@ def panels_of(binding: Binding, scene: Scene, weights: Weights, shading: Shading
     if not scene.shows_whole_state(binding.world):
         raise InputError(
             "This explored world has more to its state than the grid shows, so a cell has no one "
-            "move or value to draw. rw.animate can show an episode."
+            "move or value to draw. rw.save_episode can show an episode."
         )
     product = shading.product
     values = shading.figures
-    spec = binding.spec.without_budget.without(binding.spec.clock)
+    spec = binding.spec.without_shield_state.without(binding.spec.clock)
     probabilities = _by_arc(product, product.by_action(weights(product)))
     forbidden = product.by_action(~binding.allowed(product)).reshape(probabilities.shape)
     kept = indices(np.arange(product.n_states))
@@ -84,9 +85,16 @@ def panels_of(binding: Binding, scene: Scene, weights: Weights, shading: Shading
         boards = [scene.board_in_model(state) for state in product.world_state[states].tolist()]
         cells = indices([board.agent for board in boards])
         own = None if values is None else values[states]
-        words = _title(spec, *key[:2]), _note(spec, product.table, key[0])
-        moves = probabilities[states, key[1]], forbidden[states, key[1]]
-        shown.append(Panel(*words, boards[0], cells, *moves, own))
+        config, way, _ = key
+        if n_options_at(spec, config, binding.n_actions("A picture")) > 1:
+            # The arc is not in the note, which a narrow panel has no room for.
+            title = _title(spec, config, way)
+            note = ""
+        else:
+            title = _title(spec, config, None)
+            note = _note(spec, product.table, config)
+        moves = probabilities[states, way], forbidden[states, way]
+        shown.append(Panel(title, note, boards[0], cells, *moves, own))
     return Panels(
         shown, len(wanted), shading.meaning, shading.is_risk, shading.is_acceptance, folded
     )
@@ -98,11 +106,11 @@ def _by_arc(product: Product, chances: Floats) -> Floats:
     An arc that is not on offer counts as the first.
     """
     spec = product.spec
-    (n_states, n_actions) = chances.shape
-    if spec.branching == 1:
+    n_states, n_actions = chances.shape
+    if spec.n_options == 1:
         return chances[:, None]
-    shape = n_states, spec.branching, -1
-    offered = spec.steerable(product.configs, n_actions)[product.config]
+    shape = n_states, spec.n_options, -1
+    offered = spec.offered(product.configs, n_actions)[product.config]
     split = (chances * offered).reshape(shape)
     split[:, 0] += (chances * ~offered).reshape(shape).sum(axis=1)
     return split
@@ -110,7 +118,7 @@ def _by_arc(product: Product, chances: Floats) -> Floats:
 
 def _folded(spec: Specification) -> str:
     parts = []
-    if spec.budget:
+    if spec.shield_memory:
         parts.append("level of the budget")
     if spec.clock:
         parts.append("time")
@@ -134,34 +142,32 @@ def _most_visited(product: Product, configs: list[Config], often: Floats) -> Ind
     return indices(order[best][np.argsort(first)])
 
 
-def _title(spec: Specification, config: Config, way: int) -> str:
+def _title(spec: Specification, config: Config, way: int | None) -> str:
     parts = []
     if spec.task:
         machine = spec.task.machine  # The states of several tasks begin with their names.
         kind = "task" if machine.entries else "task state"
         parts.append(f"{kind} {machine.states[spec.task_index(config)]}")
-    if _is_fork(spec, config):  # Not in the note, which a narrow panel has no room for.
+    if way is not None:
         parts.append(f"arc {way}")
     counters = spec.counters(config)
     if counters:
         parts.append(counters_text(counters))
     for number, rule in enumerate(spec.rules):
-        if len(rule.dfa.states) - len(rule.dfa.accepting) > 1:
+        if rule.dfa is not None and len(rule.dfa.states) - len(rule.dfa.accepting) > 1:
             name = f"rule {number + 1}" if len(spec.rules) > 1 else "rule"
-            parts.append(f"{name} state {rule.dfa.states[rule.index(spec.state_of(rule, config))]}")
+            parts.append(f"{name} state {state_name(spec, rule, config)}")
+    parts += [f"{name} {state}" for name, state in undrawn_states(spec, config).items()]
     title = ", ".join(parts)
     return title[:1].upper() + title[1:]
-
-
-def _is_fork(spec: Specification, config: Config) -> bool:
-    task = spec.forever
-    return task is not None and task.ways(spec.state_of(task, config)) > 1
 
 
 def _note(spec: Specification, table: TransitionTable, config: Config) -> str:
     """Say which labels move a task without counters on."""
     onward = set()
-    if spec.task is None or spec.task.machine.counters or _is_fork(spec, config):
+    if spec.task is None or spec.task.machine.counters:
+        return ""
+    if spec.reads_action:  # Then labels alone do not tell what a step does.
         return ""
     for labels in map(without_signals, table.model.events.label_sets):
         move = spec.advance(config, labels)

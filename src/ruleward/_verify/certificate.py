@@ -102,4 +102,4 @@ def _task_row(name: str, own: Figures[Bounds]) -> Row:
 
 def kind_of_task(spec: Specification) -> dict[str, Any]:
     """Return the fields in which a certificate records what kind of task it is about."""
-    return {"forever": spec.forever is not None, "steered": spec.branching > 1}
+    return {"forever": spec.forever is not None, "steered": spec.n_options > 1}

@@ -125,7 +125,7 @@ def constrained_plan(
     for rule in binding.spec.rules:
         if against == "risk" and rule.can_recover:
             raise InputError(
-                f"The rule {rule.dfa.name!r} can leave its accepting states, so a plan could not "
+                f"The rule {rule.name!r} can leave its accepting states, so a plan could not "
                 "see whether it has been violated. Let those states keep to themselves."
             )
     _check_frontier(binding, gamma, against)

@@ -21,7 +21,7 @@ MASK_ADVICE = (
 def space_under_mask(binding: Binding) -> Space | None:
     """Return the observation space that a mask would give in place of a budget, if there is one."""
     tracker = binding.tracker
-    if tracker is None or tracker.spec.budget is None:
+    if tracker is None or tracker.spec.shield_memory is None:
         return None
     assert tracker.inner is not None
     return tracker.inner.layout.space
@@ -56,7 +56,7 @@ class Spaces(NamedTuple):
         plain = cls(outline(binding.env.observation_space), n_actions, binding.actions.first, "")
         if tracker is None:
             return plain
-        rules = tuple(rule.dfa.name for rule in tracker.spec.rules)
+        rules = tuple(rule.name for rule in tracker.spec.rules)
         tasks = tuple(tracker.spec.task_names)
         return plain._replace(layout=tracker.layout.parts, rules=rules, tasks=tasks)
 

@@ -14,6 +14,7 @@ from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._extract.gym.labelled import labeller_of
 from ruleward._product.targets import target_of
 from ruleward._report.gauges import gauges_of
+from ruleward._report.machines import n_options_at, state_name, undrawn_memories
 from ruleward._solvers.bounds import without_noise
 from ruleward._spec.machines.description import outline
 from ruleward._verify.percentages import percent
@@ -35,7 +36,7 @@ class Game:
     def __init__(self, env: Env, seed: int | None) -> None:
         self._binding = bind(env, model=False)
         self._world = innermost(env)
-        n_actions = self._binding.n_actions("ruleward play") // self._binding.spec.branching
+        n_actions = self._binding.n_actions("ruleward play") // self._binding.spec.n_options
         numbered = tuple(map(str, self._binding.actions.listed[:n_actions]))
         own = self._world.move_names if isinstance(self._world, BoardEnv) else None
         self._names = own or _TOY_TEXT.get(type(self._world).__name__, numbered)
@@ -61,12 +62,11 @@ class Game:
 
     def _ways(self) -> int:
         """Return how many arcs of a never-ending task the next move can choose among."""
-        spec = self._binding.spec
-        tracker = self._binding.tracker
-        task = spec.forever
-        if task and tracker:
-            return task.ways(spec.state_of(task, tracker.config))
-        return 1
+        binding = self._binding
+        if binding.tracker is None:
+            return 1
+        n_actions = binding.n_actions("ruleward play")
+        return n_options_at(binding.spec, binding.tracker.config, n_actions)
 
     def _name(self, action: int) -> str:
         way, move = divmod(self._binding.actions.index(action), len(self._names))
@@ -131,7 +131,7 @@ class Game:
             for at, name in enumerate(self._names[:_DIGITS], self._first_key)
             if name not in (*COMPASS, "stay")
         ]
-        if self._binding.spec.branching > 1:
+        if self._binding.spec.n_options > 1:
             keys.append("a picks an arc")
         status += [
             "",
@@ -185,11 +185,13 @@ class Game:
             if machine.counters:
                 rows.append(("Counters", ", ".join(map(str, spec.counters(config)))))
         for rule in spec.rules:
-            state = spec.state_of(rule, config)
-            holds = f"holds, state {rule.dfa.states[rule.index(state)]}"
-            rows.append(
-                ("Rule", f"{'VIOLATED' if rule.violated(state) else holds}   {rule.dfa.name}")
-            )
+            status = f"holds, state {state_name(spec, rule, config)}"
+            if rule.violated(spec.state_of(rule, config)):
+                status = "VIOLATED"
+            rows.append(("Rule", f"{status}   {rule.name}"))
+        for memory in undrawn_memories(spec):
+            if memory not in spec.rules:
+                rows.append(("Memory", f"state {state_name(spec, memory, config)}   {memory.name}"))
         return rows
 
     def _shield_rows(self) -> list[tuple[str, str]]:
