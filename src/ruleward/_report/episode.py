@@ -34,11 +34,15 @@ def played(
     binding: Binding, scene: Scene | None, policy: Any, steps: int, seed: int | None
 ) -> list[Frame]:
     """Play one episode, for at most so many steps."""
-    rng, tracker, frames = _arguments.generator(seed), binding.tracker, list[Frame]()
-    actor, cost = actor_for(policy, binding), 0.0
+    rng = _arguments.generator(seed)
+    tracker = binding.tracker
+    frames = list[Frame]()
+    actor = actor_for(policy, binding)
+    cost = 0.0
     named = binding.is_exact and binding.world.model.names is not None
     for moment in play(binding, actor, binding.horizon(steps), rng, _arguments.draw_seed(rng)):
-        board, move = scene.now() if scene else None, None
+        board = scene.now() if scene else None
+        move = None
         if frames:
             taken = moment.info["shield"]["action"] if binding.shield else moment.action
             move = move_of(scene, moment.action, taken, frames[-1].board, board)
@@ -59,7 +63,9 @@ def played(
 def retraced(run: Sequence[RunStep], binding: Binding, scene: Scene | None) -> list[Frame]:
     """Return the frames of a violating run that has at least one step."""
 
-    observe, priced, cost = binding.source.observe, binding.spec.cost, 0.0
+    observe = binding.source.observe
+    priced = binding.spec.cost
+    cost = 0.0
 
     def frame(state: int, config: Config) -> Frame:
         gauges = gauges_of(binding, observe(state), config, cost, state)

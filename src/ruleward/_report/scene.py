@@ -1,4 +1,4 @@
-"""An environment seen as a grid: its boards, its moves, and which of its cells do harm."""
+"""An environment seen as a grid: its boards, its moves, and which of its cells are hazards."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -83,10 +83,11 @@ def scene_of(binding: Binding) -> Scene | None:
         return None
     if binding.is_exact:
         scene = replace(scene, _own=_own_states(binding.env, binding.source))
-    own, legend = scene.board, scene.board(start).legend
+    own = scene.board
+    legend = scene.board(start).legend
     if labeller_of(binding.env) is not None:
         legend = _reported(binding, own)
-    hazards = frozenset(mark for mark, labels in legend.items() if _harms(labels, binding.spec))
+    hazards = frozenset(mark for mark, labels in legend.items() if _is_hazard(labels, binding.spec))
     return replace(scene, board=lambda s: own(s)._replace(legend=legend), hazards=hazards)
 
 
@@ -94,7 +95,8 @@ def _own_states(env: Env, source: ModelSource) -> Indices | None:
     """Return the grid's own number for each state of an explored model; None for any other."""
     if source.shows_state:
         return None
-    found, grid = [], innermost(env)
+    found = []
+    grid = innermost(env)
     with restoring(env):
         for state in range(source.world.model.n_states):
             source.place(state)
@@ -113,7 +115,9 @@ def _reported(binding: Binding, board: Callable[[int], Board]) -> dict[str, Labe
     except NotExactError:
         return {}
     world = source.world
-    model, mdp, events = world.model, world.model.mdp, world.model.events
+    model = world.model
+    mdp = world.model.mdp
+    events = world.model.events
     moves = model.reachable_outcomes & (mdp.choice_states()[mdp.outcome_choices()] != mdp.successor)
     kinds = len(events.label_sets)
     # One integer for each pair of successor and label set, so that np.unique can find the pairs.
@@ -125,14 +129,16 @@ def _reported(binding: Binding, board: Callable[[int], Board]) -> dict[str, Labe
         seen = board(state if own is None else int(own[state]))
         labels = without_signals(events.label_sets[label])
         row, column = divmod(seen.agent, seen.map.shape[1])
-        if (mark := seen.map.rows[row][column]) != FLOOR:
+        mark = seen.map.rows[row][column]
+        if mark != FLOOR:
             legend[mark] = legend.get(mark, labels) & labels
     return legend
 
 
 def required_scene(binding: Binding) -> Scene:
     """Return the scene, or say that the world has none."""
-    if (scene := scene_of(binding)) is None:
+    scene = scene_of(binding)
+    if scene is None:
         raise InputError(
             f"{type(innermost(binding.env)).__name__} is no grid, so it cannot be drawn. "
             "GridWorld, the worlds in rw.worlds and FrozenLake can."
@@ -140,7 +146,7 @@ def required_scene(binding: Binding) -> Scene:
     return scene
 
 
-def _harms(labels: Labels, spec: Specification) -> bool:
+def _is_hazard(labels: Labels, spec: Specification) -> bool:
     """Return whether these labels, unlike none, break a rule or fail the task at once."""
 
     def loses(read: Labels) -> bool:

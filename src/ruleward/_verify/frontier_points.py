@@ -38,7 +38,8 @@ def rough_frontier(binding: Binding, gamma: float, against: str) -> Frontier | N
     """Return the frontier with no shield, as exact as a picture; None if that would be slow."""
     problem = binding.problem.unshielded
     product = binding.folded.products.plain.first()
-    outcomes, steps = len(product.event), binding.time_limit
+    outcomes = len(product.event)
+    steps = binding.time_limit
     work = outcomes * (1 if problem.spec.clock else steps or _SWEEPS)
     if product.truncated or work > _QUICK:
         return None
@@ -46,6 +47,6 @@ def rough_frontier(binding: Binding, gamma: float, against: str) -> Frontier | N
     free = replace(bind(env, model=False), known_source=binding.source).posing(problem)
     ends = Frontier(free, gamma, against, sys.float_info.max).points
     rise = ends[-1][1] - ends[0][1]
-    return (
-        Frontier(free, gamma, against, max(rise * _PIXEL, TOLERANCE)) if rise < math.inf else None
-    )
+    if rise < math.inf:
+        return Frontier(free, gamma, against, max(rise * _PIXEL, TOLERANCE))
+    return None

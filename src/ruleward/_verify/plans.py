@@ -16,6 +16,7 @@ from ruleward._errors import InputError, RulewardError
 from ruleward._product.checker import Checker
 from ruleward._product.problem import Problem
 from ruleward._product.product import Product
+from ruleward._product.targets import target_of
 from ruleward._product.transitions import Origins
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.memories.specification import Config
@@ -27,7 +28,8 @@ Pair = tuple[int, Config]
 # A loop over a map's cells asks about thousands of states that the start cannot reach, and each
 # solve may cover the whole model. So each takes more such states along than the one before. They
 # share one tolerance, which caps their number.
-_GROWTH, _MOST_ORIGINS = 32, 32_768
+_GROWTH = 32
+_MOST_ORIGINS = 32_768
 
 
 class Plan(Table):
@@ -40,10 +42,13 @@ class Plan(Table):
     """
 
     def __init__(self, value: Bounds, binding: Binding, product: Product) -> None:
-        self.value, self._spaces = value, Spaces.of(binding)
+        self.value = value
+        self._spaces = Spaces.of(binding)
         # The product's outcomes are most of its size, and are not needed to tell its states apart.
-        self._states, self._configs = (product.world_state, product.config), product.configs
-        self._binding, self._world = without_model(binding), binding.world
+        self._states = (product.world_state, product.config)
+        self._configs = product.configs
+        self._binding = without_model(binding)
+        self._world = binding.world
         self._spec = product.spec
 
     def action_probabilities(self, obs: Any) -> Floats:
@@ -81,10 +86,10 @@ class Plan(Table):
         def weights(product: Product) -> Floats:
             return binding.weights(product, self.chances_in(binding, product))
 
-        if binding.spec.forever:
-            own = checker.probability("success", weights)
-        else:
+        if target_of(binding.spec).judged_by_return:
             own = checker.value(weights, gamma)
+        else:
+            own = checker.probability("success", weights)
         self.value = Bounds(min(own.low, self.value.low), self.value.high)
 
     def _known(self, keys: Sequence[Hashable]) -> Floats:
@@ -121,7 +126,9 @@ class Plan(Table):
     def _split(self, key: Hashable) -> tuple[Hashable, Config]:
         """Return the world's part of a key, and its configuration."""
         tracker = self._binding.tracker
-        return tracker.layout.split(key) if tracker and self._spec.fields else (key, ())
+        if tracker and self._spec.fields:
+            return tracker.layout.split(key)
+        return (key, ())
 
     def _folded(self, key: Hashable) -> Hashable:
         """Return what all the keys of one state have in common."""
@@ -158,8 +165,9 @@ class Plan(Table):
         if key is not None:
             seen, config = self._split(key)
             sizes = [field.size or math.inf for field in self._spec.fields]
+            state = self._by_observation.get(seen)
             if (
-                (state := self._by_observation.get(seen)) is not None
+                state is not None
                 and all(0 <= number < size for number, size in zip(config, sizes, strict=True))
                 and self._key(state, config) == key
             ):
@@ -182,9 +190,12 @@ class OptimalPolicy(Plan, TabularPolicy):
         value, self._actions = checker.optimum(gamma)
         product = checker.product
         super().__init__(value, binding, product)
-        self._gamma, self._tolerance, self._more = gamma, checker.tolerance, dict[Hashable, int]()
+        self._gamma = gamma
+        self._tolerance = checker.tolerance
+        self._more = dict[Hashable, int]()
         self._origins = 1  # How many the next solve may have, or 0 once several have failed.
-        if binding.shield and (gamma == 1 or binding.spec.forever):
+        is_discounted = gamma < 1 and target_of(binding.spec).judged_by_return
+        if binding.shield and not is_discounted:
             # Without a discount, solvers skip what only forbidden actions lead to.
             self._actions[~product.reached(binding.folded.allowed(product))] = -1
         self.allow_for_hidden(binding, checker, gamma)
@@ -192,13 +203,16 @@ class OptimalPolicy(Plan, TabularPolicy):
     def actions_at(self, keys: Sequence[Hashable]) -> Integers:
         """Return the action's index for each of `keys`."""
         actions = self._known_actions(keys)
-        return actions if actions.min(initial=0) >= 0 else self._required(keys).argmax(axis=1)
+        if actions.min(initial=0) >= 0:
+            return actions
+        return self._required(keys).argmax(axis=1)
 
     def _known_actions(self, keys: Sequence[Hashable]) -> Integers:
         rows = self._rows(keys)
         actions = np.where(rows >= 0, self._actions[rows], -1).astype(np.int64)
-        for at in np.flatnonzero(actions < 0).tolist() if self._more else ():
-            actions[at] = self._more.get(self._folded(keys[at]), -1)
+        if self._more:
+            for at in np.flatnonzero(actions < 0).tolist():
+                actions[at] = self._more.get(self._folded(keys[at]), -1)
         return actions
 
     def _known(self, keys: Sequence[Hashable]) -> Floats:
@@ -206,12 +220,12 @@ class OptimalPolicy(Plan, TabularPolicy):
         return np.asarray(chosen, np.float64)
 
     def _extend(self, keys: Sequence[Hashable]) -> None:
-        by_level = defaultdict[int, dict[Pair, None]](dict)
+        by_shield_state = defaultdict[int, dict[Pair, None]](dict)
         for key in keys:
             with suppress(RulewardError):
                 if not self._is_over(pair := self._pair(key)):
-                    by_level[self._spec.shield_state(pair[1])][pair] = None
-        for pairs in by_level.values():
+                    by_shield_state[self._spec.shield_state(pair[1])][pair] = None
+        for pairs in by_shield_state.values():
             with suppress(RulewardError):
                 if self._solve_from(list(pairs)):
                     continue
@@ -227,7 +241,8 @@ class OptimalPolicy(Plan, TabularPolicy):
 
     def _solve_with_others(self, pair: Pair) -> bool:
         """Solve from `pair` and from unplanned states with its configuration, if it is time to."""
-        count, self._origins = self._origins, min(self._origins * _GROWTH, _MOST_ORIGINS)
+        count = self._origins
+        self._origins = min(self._origins * _GROWTH, _MOST_ORIGINS)
         if count <= 1:
             return False
         state, config = pair
@@ -242,11 +257,13 @@ class OptimalPolicy(Plan, TabularPolicy):
         return False
 
     def _solve_from(self, pairs: list[Pair]) -> bool:
-        """Add the optimal actions for `pairs`, which share a level; return whether that worked."""
+        """Add the optimal actions for `pairs`, which share a shield state; return whether that worked."""
         binding = self._binding
         spec = self._spec
-        states, configs = indices([state for state, _ in pairs]), [config for _, config in pairs]
-        if (shield := binding.shield) and shield.find(states, configs, range(len(pairs))).min() < 0:
+        states = indices([state for state, _ in pairs])
+        configs = [config for _, config in pairs]
+        shield = binding.shield
+        if shield and shield.find(states, configs, range(len(pairs))).min() < 0:
             raise InputError("The shield does not say which actions are safe there.")
         world = world_from(binding, states)
         plain = [spec.project(config, spec.without_shield_state) for config in configs]

@@ -96,7 +96,8 @@ def _array(policy: Any, binding: Binding) -> Callable[[Any], Floats]:
         if space_under_mask(binding) is None:
             raise
         raise InputError(f"{error} {MASK_ADVICE}") from None
-    first, last = int(space.start), int(space.start + space.n) - 1
+    first = int(space.start)
+    last = int(space.start + space.n) - 1
 
     def row(obs: Any) -> Any:
         if not first <= obs <= last:  # A negative index would read another observation's row.
@@ -119,7 +120,8 @@ class PolicyTable:
     def __init__(self, policy: Any, binding: Binding, *, replay: bool = True) -> None:
         self._actor = policy if isinstance(policy, Actor) else actor_for(policy, binding)
         self.policy = policy
-        self.binding, self._weights = binding, dict[Product, Floats]()
+        self.binding = binding
+        self._weights = dict[Product, Floats]()
         self._replays = replay and bool(binding.source.assumes or not self._actor.ours)
         self._rng = np.random.default_rng(0)
 
@@ -131,7 +133,9 @@ class PolicyTable:
         if actor.ours:
             return source.assumes
         whole = self._longest_episode == self.binding.time_limit
-        steps = f"at least {actor.replay_steps:,} real steps" + " of whole episodes" * whole
+        steps = f"at least {actor.replay_steps:,} real steps"
+        if whole:
+            steps += " of whole episodes"
         return *source.assumes, f"{actor.assumption}, as it did in {steps}."
 
     @property
@@ -169,10 +173,14 @@ class PolicyTable:
         return self._weights[product]
 
     def _answers(self, product: Product) -> Any:
-        actor, binding, rng = self._actor, self.binding, self._rng
+        actor = self._actor
+        binding = self.binding
+        rng = self._rng
         if actor.plan is not None:
             planned = actor.plan.chances_in(binding, product)
-            return planned.argmax(axis=1) if isinstance(actor, TableActor) else planned.tolist()
+            if isinstance(actor, TableActor):
+                return planned.argmax(axis=1)
+            return planned.tolist()
         if isinstance(actor, TableActor):
             return actor.policy.actions_at(binding.keys(product))
         observations = list(binding.observations(product))
@@ -245,13 +253,17 @@ class PolicyTable:
         Returns:
             What it did with each state and configuration met; and the refusal, if one is due.
         """
-        binding, actor, world = self.binding, self._actor, self.binding.world
-        own_rng, played = np.random.default_rng(1), dict[tuple[int, Config], _Played]()
+        binding = self.binding
+        actor = self._actor
+        world = self.binding.world
+        own_rng = np.random.default_rng(1)
+        played = dict[tuple[int, Config], _Played]()
         known: dict[tuple[int, Config], Mask] = {}
         chances: dict[tuple[int, Config], Floats] = {}
 
         def choose(now: Situation) -> int:
-            if (pair := (now.state, now.config)) not in known:
+            pair = (now.state, now.config)
+            if pair not in known:
                 known[pair] = np.isin(range(world.model.n_actions), now.actions)
             answer = actor.answer(copied(now.obs), known[pair], self._rng)
             if pair not in played:
@@ -262,7 +274,9 @@ class PolicyTable:
                 raise _PolicyMismatchError(self._two_answers(now.obs, played[pair].answer, answer))
             action = answer if isinstance(answer, int) else draw_action(chances[pair], own_rng)
             # An action that the world lacks is refused later, from the table.
-            return action if binding.shield or known[pair][action] else now.actions[0]
+            if binding.shield or known[pair][action]:
+                return action
+            return now.actions[0]
 
         rewards = bool(binding.spec.world_reward)
         comparison = binding.source.comparison(rewards=rewards, paying=binding.spec)

@@ -40,8 +40,11 @@ def violating_run(binding: Binding, product: Product, weights: Floats) -> list[R
     path = likeliest_violation(product, weights, binding.judged_steps)
     if path is None:
         return None
-    model, mdp, state = binding.world.model, product.mdp, path.start
-    here, run = (int(product.world_state[state]), product.configs[product.config[state]]), []
+    model = binding.world.model
+    mdp = product.mdp
+    state = path.start
+    here = (int(product.world_state[state]), product.configs[product.config[state]])
+    run = []
     for outcome in path.outcomes:
         choice = int(np.searchsorted(mdp.first_outcome, outcome, side="right")) - 1
         action = int(product.action[choice])
