@@ -60,7 +60,9 @@ def bind(env: object, *, model: bool = True) -> Binding:
     if isinstance(env, Binding):
         return env
     binding = _read_wrappers(as_env(env))
-    return with_model(binding) if model else binding
+    if not model:
+        return binding
+    return with_model(binding)
 
 
 def with_model(binding: Binding) -> Binding:
@@ -129,8 +131,10 @@ def without_model(binding: Binding) -> Binding:
 
 def is_wholly_ours(binding: Binding) -> bool:
     """Return whether a model of this environment would owe nothing to users' code."""
-    labeller, masker = labeller_of(binding.env), masks_of(_inside(binding.env, Shielding))
-    if isinstance(owner := getattr(masker, "__self__", None), Tracking):
+    labeller = labeller_of(binding.env)
+    masker = masks_of(_inside(binding.env, Shielding))
+    owner = getattr(masker, "__self__", None)
+    if isinstance(owner, Tracking):
         masker = owner.world_masks
     foreign = (
         labeller and not is_ours(labeller.function),
@@ -172,14 +176,15 @@ def world_from(binding: Binding, states: Indices) -> KnownWorld:
 def _read_wrappers(env: Env) -> Binding:
     wrappers = list(wrappers_of(env))
     tracking = [each for each in wrappers if isinstance(each, Tracking)]
-    tracker = tracking[0].memory_tracker if tracking else None
-    unknown = [
-        each
-        for each in (wrappers[: wrappers.index(tracking[-1]) + 1] if tracking else ())
-        if not changes_nothing(each) and not is_our_layer(each)
-    ]
-    if tracker and tracker.inner is not (tracking[1].memory_tracker if tracking[1:] else None):
-        unknown.append(tracking[0])  # It does not follow the task that is inside it now.
+    tracker = None
+    unknown = []
+    if tracking:
+        outer = wrappers[: wrappers.index(tracking[-1]) + 1]
+        unknown = [each for each in outer if not changes_nothing(each) and not is_our_layer(each)]
+        tracker = tracking[0].memory_tracker
+        inner = next((each.memory_tracker for each in tracking[1:]), None)
+        if tracker.inner is not inner:
+            unknown.append(tracking[0])  # It does not follow the task that is inside it now.
     shield = next((each for each in wrappers if isinstance(each, Shielding)), None)
     if shield and shield.own_tracker:
         tracker = shield.own_tracker
@@ -236,7 +241,8 @@ def _is_masked_outside_shield(binding: Binding) -> bool:
 
 def _check_shield(binding: Binding) -> None:
     """Refuse a shield whose world has changed. Compiled loops take no real step for it to watch."""
-    if (shield := binding.shield) is None:
+    shield = binding.shield
+    if shield is None:
         return
     if not shield.world.same_risks(binding.world):
         raise broken_promise("the world's transitions or labels are not those that were shielded")

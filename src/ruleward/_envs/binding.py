@@ -179,7 +179,8 @@ class Binding:
 
     def encode(self, world_obs: Any, config: Config) -> Any:
         """Return the observation that the agent is shown."""
-        if (tracker := self.tracker) is None:
+        tracker = self.tracker
+        if tracker is None:
             return world_obs
         # Memories that were only added for judging come last, and are not shown.
         return tracker.layout.encode(world_obs, config[: len(tracker.spec.fields)])
@@ -222,14 +223,18 @@ class Binding:
         """
         if self.shield is not None:
             taken = self.shield.taken(product.world_state, product.configs, product.config)
-            asked, chances = chances, np.zeros_like(chances)
+            asked = chances
+            chances = np.zeros_like(asked)
             np.add.at(chances, (np.arange(len(asked))[:, None], taken), asked)
         weights = product.by_choice(chances)
         if self.world.model.has_all_actions:
             return weights
         stray = chances * ~self.world.model.available[product.world_state]
-        for state in np.flatnonzero(stray.any(axis=1) & product.reached(weights > 0))[:1]:
-            model, here = self.world.model, int(product.world_state[state])
+        strays_at = stray.any(axis=1) & product.reached(weights > 0)
+        if strays_at.any():
+            state = strays_at.argmax()
+            model = self.world.model
+            here = int(product.world_state[state])
             obs = self.encode(self.source.observe(here), product.configs[product.config[state]])
             at = f"{obs}, in state {model.name(here)}" if model.names else obs
             action = self.actions.action(stray[state].argmax())
