@@ -209,7 +209,7 @@ class OptimalPolicy(Plan, TabularPolicy):
 
     def _known_actions(self, keys: Sequence[Hashable]) -> Integers:
         rows = self._rows(keys)
-        actions = np.where(rows >= 0, self._actions[rows], -1).astype(np.int64)
+        actions: Integers = np.where(rows >= 0, self._actions[rows], -1).astype(np.int64)
         if self._more:
             for at in np.flatnonzero(actions < 0).tolist():
                 actions[at] = self._more.get(self._folded(keys[at]), -1)
@@ -257,7 +257,7 @@ class OptimalPolicy(Plan, TabularPolicy):
         return False
 
     def _solve_from(self, pairs: list[Pair]) -> bool:
-        """Add the optimal actions for `pairs`, which share a shield state; return whether that worked."""
+        """Add the optimal actions for `pairs`, all in one shield state; return if that worked."""
         binding = self._binding
         spec = self._spec
         states = indices([state for state, _ in pairs])
