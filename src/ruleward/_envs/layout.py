@@ -14,6 +14,7 @@ from ruleward._extract.gym.adapting import copied
 from ruleward._extract.gym.keyed import Keys
 from ruleward._extract.gym.parts import NUMERIC, ends, held_by, leaves, misfit, numbers, too_large
 from ruleward._limits import limits
+from ruleward._spec.memories.memory import Role
 from ruleward._spec.memories.specification import Config, Specification
 
 Space = spaces.Space[Any]
@@ -41,7 +42,8 @@ class Layout:
     recurs = rounds = False
 
     def __init__(self, world: Space, spec: Specification) -> None:
-        self.world_space, self._sizes = world, [field.size for field in spec.fields]
+        self.world_space = world
+        self._sizes = [field.size for field in spec.fields]
         self._names = [field.key for field in spec.fields]
 
     @property
@@ -88,7 +90,9 @@ def layout_for(obs_type: str, world: Space, spec: Specification, max_steps: int 
         )
     if obs_type == "discrete":
         return _Discrete(world, spec, max_steps)
-    return _Flat(world, spec) if obs_type == "flat" else _OneHot(world, spec)
+    if obs_type == "flat":
+        return _Flat(world, spec)
+    return _OneHot(world, spec)
 
 
 def is_numeric(space: Space) -> bool:
@@ -115,7 +119,8 @@ def _is_integer(space: Space) -> bool:
 def _box(low: Array, high: Array, tail: Sequence[int], dtype: Any) -> Space:
     """Return a box of the world's ranges, followed by ranges from 0 to each of `tail`."""
     with np.errstate(over="ignore"):
-        low, high = low.astype(dtype), high.astype(dtype)
+        low = low.astype(dtype)
+        high = high.astype(dtype)
     tops = np.array(tail, dtype)
     return spaces.Box(np.concatenate([low, 0 * tops]), np.concatenate([high, tops]), dtype=dtype)
 
@@ -174,12 +179,16 @@ class _OneHot(Layout):
         super().__init__(world, spec)
         flat = spaces.flatten_space(world)
         assert isinstance(flat, spaces.Box)
-        if (entries := sum(filter(None, self._sizes))) > limits.product_states:
+        entries = sum(filter(None, self._sizes))
+        if entries > limits.product_states:
             cause = f"obs_type='box' would add {entries:,} one-hot entries to each observation"
             raise limits.error("product_states", cause, "With a clock, lower max_steps")
-        tail = [
-            end for size in self._sizes for end in ([_UNBOUNDED] if size is None else [1] * size)
-        ]
+        tail: list[int] = []
+        for size in self._sizes:
+            if size is None:
+                tail.append(_UNBOUNDED)  # A counter is shown as a number.
+            else:
+                tail += [1] * size
         self.space = _box(flat.low, flat.high, tail, np.float32)
         self._places = np.cumsum([len(flat.low), *(size or 1 for size in self._sizes)]).tolist()
         self.rounds = not _is_integer(world)
@@ -195,7 +204,9 @@ class _OneHot(Layout):
             place += spaces.flatdim(leaf)
 
     def _extent(self, leaf: Space) -> str:
-        return _spans(leaf) if isinstance(leaf, _ONE_HOT) else super()._extent(leaf)
+        if isinstance(leaf, _ONE_HOT):
+            return _spans(leaf)
+        return super()._extent(leaf)
 
     def _field_names(self) -> list[str]:
         named = zip(self._names, self._sizes, strict=True)
@@ -270,7 +281,8 @@ class _Discrete(Layout):
             seen = [obs]
         else:
             seen = [int(d) for part in numbers(self.world_space, obs) for d in part.tolist()]
-        digits, number = [*seen, *config], 0
+        digits = [*seen, *config]
+        number = 0
         for digit, low, radix in zip(digits, self._lows, self._radices, strict=True):
             if not 0 <= digit - low < radix:
                 own = zip(seen, self._lows, self._radices, strict=False)
@@ -286,7 +298,8 @@ class _Discrete(Layout):
     def split(self, key: Any) -> tuple[Hashable, Config]:
         config: Config = ()
         for radix in reversed(self._radices[-len(self._sizes) :]):
-            key, config = key // radix, (key % radix, *config)
+            key, digit = divmod(key, radix)
+            config = (digit, *config)
         return key, config
 
 
@@ -301,11 +314,13 @@ class _Dict(Layout):
         for place, field in enumerate(spec.fields):
             self._groups.setdefault(field.key, []).append(place)
         for key, places in self._groups.items():
-            sizes = [size for place in places if (size := self._sizes[place])]
+            sizes = list(filter(None, (self._sizes[place] for place in places)))
             if len(sizes) < len(places):
                 parts[key] = spaces.Box(0, _UNBOUNDED, (len(places),), np.int64)
+            elif len(sizes) > 1:
+                parts[key] = spaces.MultiDiscrete(sizes)
             else:
-                parts[key] = spaces.MultiDiscrete(sizes) if sizes[1:] else spaces.Discrete(sizes[0])
+                parts[key] = spaces.Discrete(sizes[0])
         self._scalars = {key for key in self._groups if isinstance(parts[key], spaces.Discrete)}
         later = [key for key in self._groups if key not in _SORTED_KEYS]
         self.space = spaces.Dict(
@@ -324,12 +339,16 @@ class _Dict(Layout):
         parts = {key: copied(part) for key, part in self._original(obs).items()}
         for key, places in self._groups.items():
             values = [config[place] for place in places]
-            parts[key] = values[0] if key in self._scalars else np.array(values, np.int64)
+            if key in self._scalars:
+                parts[key] = values[0]
+            else:
+                parts[key] = np.array(values, np.int64)
         return parts
 
     def split(self, key: Any) -> tuple[Hashable, Config]:
         assert isinstance(self.space, spaces.Dict)
-        parts, values = dict(zip(sorted(self.space.spaces), key, strict=True)), dict[int, int]()
+        parts = dict(zip(sorted(self.space.spaces), key, strict=True))
+        values: dict[int, int] = {}
         for name, places in self._groups.items():
             values.update(zip(places, np.ravel(parts.pop(name)).tolist(), strict=True))
         return tuple(parts.values()), tuple(values[place] for place in sorted(values))
@@ -347,13 +366,21 @@ class _Goal(_Dict):
                 "obs_type='goal' needs a Dict with the keys 'achieved_goal' and 'desired_goal', "
                 f"not {world}. Use obs_type='dict'."
             )
+        for_pay = spec.having(Role.PAYS)
+        if for_pay and not spec.task:
+            raise InputError(
+                f"obs_type='goal' cannot go with {for_pay[0].name!r}: hindsight replay pays by the "
+                "world's compute_reward, and would lose what that pays. Use obs_type='dict'."
+            )
         if spec.task:
             raise InputError(
                 "obs_type='goal' cannot go with a task: hindsight replay pays by the world's "
                 "compute_reward, and would lose the task's reward. Use rules alone, or "
                 "obs_type='dict' with counterfactual=True."
             )
-        for key in sorted(keys & {field.key for field in spec.fields}):
+        shared = keys & {field.key for field in spec.fields}
+        if shared:
+            key = min(shared)
             raise InputError(f"obs_type='goal' adds the key {key!r}, which this world already has.")
         super().__init__(world, spec)
 

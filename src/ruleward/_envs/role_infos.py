@@ -1,11 +1,9 @@
 """The entries that a wrapper puts into `info`. They follow from the roles of its own memories.
 
-| A memory that    | gives                                               |
-|------------------|-----------------------------------------------------|
-| SUCCEEDS         | "is_success"                                        |
-| draws its start  | "task"                                              |
-| ACCEPTS          | "accepting"                                         |
-| VIOLATES         | "automaton_state", "violated_rules" and "constraint" |
+SUCCEEDS          "is_success"
+draws its start   "task"
+ACCEPTS           "accepting"
+VIOLATES          "automaton_state", "violated_rules" and "constraint"
 """
 
 from typing import Any
@@ -19,43 +17,42 @@ from ruleward._spec.memories.specification import Move
 Info = dict[str, Any]
 
 
-def own_roles(tracker: Tracker) -> Role:
+def own_roles(tracker: Tracker) -> frozenset[Role]:
     """Return all the roles of the memories that no wrapper inside follows."""
-    roles = Role.NONE
-    for memory in tracker.own_memories:
-        roles |= memory.roles
-    return roles
+    # A set is asked several times faster than a Flag, and this is asked on every step.
+    return frozenset(role for memory in tracker.own_memories for role in memory.roles)
 
 
-def move_entries(tracker: Tracker, move: Move) -> Info:
-    """Return the entries that depend on nothing but the tracker's configuration and its move."""
+def move_entries(tracker: Tracker, roles: frozenset[Role], move: Move) -> Info:
+    """Return the entries that depend only on the tracker's configuration and on its move.
+
+    They can be kept and shared between steps, so none may be mutable.
+    """
     spec = tracker.spec
-    own = tracker.own_memories
     entries: Info = {}
-    if spec.task in own:
+    if Role.SUCCEEDS in roles:
         entries["is_success"] = move.success
-    if spec.drawing in own:
+    if spec.drawing is not None and spec.drawing in tracker.own_memories:
         entries["task"] = spec.task_names[spec.task_in(tracker.config)]
-    if spec.repeats_last_labels and spec.task in own:
+    if Role.ACCEPTS in roles:
         entries["accepting"] = move.accepts
+    if Role.VIOLATES in roles:
+        states = [rule.index(spec.state_of(rule, move.config)) for rule in spec.rules]
+        entries["automaton_state"] = states[0] if len(states) == 1 else tuple(states)
+        entries["violated_rules"] = tuple([rule.name for rule in spec.violated_rules(move.config)])
     return entries
 
 
 def report_violations(tracker: Tracker, info: Info) -> None:
-    """Count the violations in the tracker's configuration, and put them into `info`."""
-    spec = tracker.spec
-    config = tracker.config
-    violated = spec.violated_rules(config)
-    cost = float(bool(violated))
-    if violated:
+    """Count the violations in `info`, which has the `move_entries`, and complete it."""
+    cost = 0.0
+    if info["violated_rules"]:
+        cost = 1.0
         tracker.unsafe_steps += cost
+        violated = tracker.spec.violated_rules(tracker.config)
         tracker.broken_rules = tracker.broken_rules.union(violated)
-    states = [rule.index(spec.state_of(rule, config)) for rule in spec.rules]
-    if len(states) == 1:
-        info["automaton_state"] = states[0]
-    else:
-        info["automaton_state"] = np.array(states, np.int64)
-    info["violated_rules"] = tuple([rule.name for rule in violated])
+    if type(info["automaton_state"]) is tuple:
+        info["automaton_state"] = np.array(info["automaton_state"], np.int64)
     info["constraint"] = {
         "step": {"cost": cost, "violation": cost},
         "episode": {

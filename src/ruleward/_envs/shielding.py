@@ -45,10 +45,14 @@ class Watch(Restorable):
     """
 
     def __init__(self, env: Env, table: ShieldTable, source: ModelSource, tracker: Tracker) -> None:
-        self._table, self._tracker, self._masks = table, tracker, masks_of(env)
+        self._table = table
+        self._tracker = tracker
+        self._masks = masks_of(env)
         self._source = source
         self._comparison = source.comparison(rewards=False)
-        self._steps, self._counted, self._next_test = 0, 0, _FIRST_RATE_TEST
+        self._steps = 0
+        self._counted = 0
+        self._next_test = _FIRST_RATE_TEST
         self._seeds: set[int] = set()  # And the states from which a global generator was drawn.
         self._globals: tuple[int, ...] = ()
         self._live_model = source.live_model()
@@ -63,7 +67,8 @@ class Watch(Restorable):
         if repeated or len(self._seeds) >= _REMEMBERED_SEEDS:
             self._seeds.clear()
             self._comparison.counts.clear()
-            self._counted, self._next_test = 0, _FIRST_RATE_TEST
+            self._counted = 0
+            self._next_test = _FIRST_RATE_TEST
         if seed is not None:
             self._seeds.add(seed)
         try:
@@ -75,7 +80,8 @@ class Watch(Restorable):
 
     def step(self, *, over: bool) -> None:
         """Compare the step that the tracker has just followed. `over` says that it was the last."""
-        self._steps, self._counted = self._steps + 1, self._counted + 1
+        self._steps += 1
+        self._counted += 1
         if self._globals and (over or self._counted <= _FIRST_RATE_TEST):
             # A generator that nobody draws from also starts each episode in the same state.
             self._seeds.update(set(self._globals).difference(global_states()))
@@ -128,9 +134,12 @@ class _Hiding(Layout):
 
     def __init__(self, shown: Layout, spec: Specification) -> None:
         super().__init__(shown.world_space, spec)
-        self.space, self.obs_type = shown.space, shown.obs_type
-        self.recurs, self.rounds = shown.recurs, shown.rounds
-        self._shown, self._spec = shown, spec
+        self.space = shown.space
+        self.obs_type = shown.obs_type
+        self.recurs = shown.recurs
+        self.rounds = shown.rounds
+        self._shown = shown
+        self._spec = spec
         self._n_shown = len(spec.without_hidden.fields)
 
     @property
@@ -150,7 +159,7 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     Attributes:
         shield_table: The table.
-        own_tracker: The memories with the budget's level and the hidden ones, if there are any.
+        own_tracker: The memories with the shield's state and the hidden ones, if there are any.
     """
 
     ruleward_layer = "shield"
@@ -162,7 +171,8 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.shield_table = table
         self._tracker = tracker
         self.own_tracker = None
-        spec, layout = table.spec, tracker.layout
+        spec = table.spec
+        layout = tracker.layout
         if spec.shield_memory:
             layout = tracker.adding(spec.without_hidden, None, table.time_limit).layout
             self.observation_space = layout.space
@@ -184,7 +194,8 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode, passing `seed` and `options` on to the world."""
-        self._taken, seed = [], plain_seed(seed)
+        self._taken = []
+        seed = plain_seed(seed)
         obs, info = self.env.reset(seed=seed, options=options)
         self._watch.start(info, seed)
         if self.own_tracker:
@@ -200,16 +211,20 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         if not self._taken:
             raise ResetNeeded(EPISODE_OVER)
         asked = self._actions.checked_index(action)
-        taken, left = self._taken[asked], self._tracker.world_obs
+        taken = self._taken[asked]
+        left = self._tracker.world_obs
         real = self._actions.action(taken)
         obs, reward, terminated, truncated, info = self.env.step(real)
         self._taken = []  # After a difference, nothing is known to be allowed.
         self._watch.step(over=terminated or truncated)
-        if own := self.own_tracker:
-            own.previous_config, own.world_step = own.config, self._tracker.world_step
+        own = self.own_tracker
+        if own is not None:
+            own.previous_config = own.config
+            own.world_step = self._tracker.world_step
             obs = self._show(own, self._moved(self.source.left(left), own.config, taken))
         info = self._arrive(info, {"replaced": taken != asked, "action": real})
-        if isinstance(rows := info.get("counterfactual"), Rows):
+        rows = info.get("counterfactual")
+        if isinstance(rows, Rows):
             replays = tuple(self._replays(rows, asked, taken))
             info["counterfactual"] = Rows(replays, self._actions.action(asked))
         return obs, reward, terminated, truncated, info
@@ -231,10 +246,13 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def _replays(self, rows: Rows, asked: int, taken: int) -> Iterator[Row]:
         """Yield the rows in which the shield would have turned `asked` into the same step."""
-        table, step = self.shield_table, self._tracker.transition
-        state, own = self.source.left(step.obs), self.own_tracker
+        table = self.shield_table
+        step = self._tracker.transition
+        state = self.source.left(step.obs)
+        own = self.own_tracker
         for row in rows.rows:
-            config, n_inner = row.config, len(row.config)
+            config = row.config
+            n_inner = len(row.config)
             if own:
                 config += own.previous_config[n_inner:]
             if table.row(state, config)[asked] != taken:
@@ -248,10 +266,14 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def _arrive(self, info: dict[str, Any], report: dict[str, Any]) -> dict[str, Any]:
         """Look up what is allowed next; return `info` with the shield's entries."""
-        table, tracker = self.shield_table, self.own_tracker or self._tracker
+        table = self.shield_table
+        tracker = self.own_tracker or self._tracker
         self._taken = table.row(self.source.locate(tracker.world_obs), tracker.config)
         info = {**info, "shield": report}
-        if np.shape(advice := info.get("action_mask", ())) == (len(self._taken),):
+        advice = info.get("action_mask", ())
+        if np.shape(advice) == (len(self._taken),):
             narrowed = np.asarray(advice) * self.action_masks()  # This keeps its dtype.
-            info["action_mask"] = narrowed if isinstance(advice, np.ndarray) else narrowed.tolist()
+            if not isinstance(advice, np.ndarray):
+                narrowed = narrowed.tolist()
+            info["action_mask"] = narrowed
         return info

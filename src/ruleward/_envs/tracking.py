@@ -187,9 +187,9 @@ class Tracking(Layer):
             )
 
         # What follows from the roles of the memories that this wrapper adds.
-        roles = own_roles(tracker)
-        self._reports_violations = Role.VIOLATES in roles
-        self._times = Role.TIMES in roles
+        self._roles = own_roles(tracker)
+        self._reports_violations = Role.VIOLATES in self._roles
+        self._times = Role.TIMES in self._roles
         self._draw = None
         if spec.drawing in tracker.own_memories:
             self._draw = StartDraw(spec.task_names)
@@ -261,7 +261,7 @@ class Tracking(Layer):
         tracker.begin(copied(obs), labels, drawn)
         self._running = True
 
-        info = info | move_entries(tracker, Move(tracker.config))
+        info = info | move_entries(tracker, self._roles, Move(tracker.config))
         if tracker.alternatives is not None:
             info["counterfactual"] = Rows()
         if self._reports_violations:
@@ -367,7 +367,7 @@ class Tracking(Layer):
         if move.function is not None and tracker.called is None:
             tracker.called = call_reward(move.function, step.obs, step.action, step.next_obs)
         reward = tracker.spec.reward(move, step, tracker.called)
-        entries = move_entries(tracker, move)
+        entries = move_entries(tracker, self._roles, move)
         if self._steers:
             entries["labels"] = without_signals(step.labels)
         shown = tracker.layout.encode(step.next_obs, move.config)
