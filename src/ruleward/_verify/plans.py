@@ -205,11 +205,11 @@ class OptimalPolicy(Plan, TabularPolicy):
         actions = self._known_actions(keys)
         if actions.min(initial=0) >= 0:
             return actions
-        return self._required(keys).argmax(axis=1)
+        return np.asarray(self._required(keys).argmax(axis=1), np.int64)
 
     def _known_actions(self, keys: Sequence[Hashable]) -> Integers:
         rows = self._rows(keys)
-        actions: Integers = np.where(rows >= 0, self._actions[rows], -1).astype(np.int64)
+        actions = np.where(rows >= 0, self._actions[rows], -1).astype(np.int64)
         if self._more:
             for at in np.flatnonzero(actions < 0).tolist():
                 actions[at] = self._more.get(self._folded(keys[at]), -1)
