@@ -77,7 +77,8 @@ class IgnoredNumbers:
         if horizon:
             late = np.geomspace(horizon, horizon + LATEST_STEP, _LATE_STEPS).round()
             steps = np.concatenate([np.arange(horizon), late.astype(np.int64)])
-        steps = np.union1d(steps, np.array(list(numbers.turns), np.int64))
+        steps = np.sort(np.concatenate([steps, np.array(list(numbers.turns), np.int64)]))
+        steps = steps[np.diff(steps, prepend=-1) > 0]  # `np.unique` is far slower.
         count = len(_OFFSETS)
         if self.counters:
             count = max(count, len(steps))

@@ -7,7 +7,7 @@ from typing import Any
 from ruleward._errors import LimitError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.objects.freezing import Freezer, Thawer, same_types
-from ruleward._extract.objects.kinds import PLAIN
+from ruleward._extract.objects.object_kinds import PLAIN
 from ruleward._extract.objects.state import InnerState, Values
 from ruleward._limits import limits
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 from ruleward._errors import NotExactError
-from ruleward._extract.objects.kinds import PLAIN, Kind, UnfreezableError, frozen_as
+from ruleward._extract.objects.object_kinds import PLAIN, Kind, UnfreezableError, frozen_as
 from ruleward._extract.objects.variables import Variable
 
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ruleward._extract.objects.chance import PYTHON_GENERATOR
-from ruleward._extract.objects.kinds import kind_of
+from ruleward._extract.objects.object_kinds import kind_of
 
 Result = TypeVar("Result")
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ruleward._extract.objects.chance import GLOBALS
-from ruleward._extract.objects.kinds import Kind, kind_of
+from ruleward._extract.objects.object_kinds import Kind, kind_of
 from ruleward._interrupts import uninterrupted
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ruleward._extract.objects.chance import GENERATORS, GLOBALS, real_sources
 from ruleward._extract.objects.constants import Constants, numbered
 from ruleward._extract.objects.freezing import Freezer, Thawer, same_types, unsaved
-from ruleward._extract.objects.kinds import FROZEN_STAND_INS, PLAIN, View
+from ruleward._extract.objects.object_kinds import FROZEN_STAND_INS, PLAIN, View
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
 from ruleward._extract.objects.variables import Variable

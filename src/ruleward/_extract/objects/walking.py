@@ -8,7 +8,7 @@ from itertools import islice
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from ruleward._extract.objects.kinds import (
+from ruleward._extract.objects.object_kinds import (
     PLAIN,
     Class,
     Descriptor,
