@@ -8,7 +8,9 @@ import numpy as np
 
 import ruleward as rw
 from ruleward._envs.bind import bind
+from ruleward._mdp.sparse import MDP
 from ruleward._product.checker import Checker
+from ruleward._solvers.payoff import Payoff, process_of
 
 _WEIGHTS = [(1,), (1, 1, 2), (1, 2, 3, 7), (1, 1, 1e-3), (1, 1e-9), (1, 1, 1e-5, 1e-9)]
 _REWARDS = [(0, 0, 0, 1), (0, 0, -1), (0, 0, 0, 1, -1), (-1, -2, -0.1), (0, 0.3, -0.7, 2, -3)]
@@ -73,3 +75,20 @@ def assert_probability(bounds, truth):
     assert truth - rounding <= bounds.high, (bounds, float(truth))
     assert truth + rounding >= bounds.low, (bounds, float(truth))
     assert bounds.high - bounds.low <= min(1e-6, 5e-5 * truth)
+
+
+def process_from(table, start=(1.0,), base=0.0, weights=None):
+    """Return the decision process of rows of (probability, next state, pay, ended)."""
+    rows = [[outcome for outcome in row if outcome[0] > 0] for state in table for row in state]
+    chance, target, pay, ended = np.array([each for row in rows for each in row], float).T.copy()
+    mdp = MDP(
+        np.cumsum([0, *map(len, table)], dtype=np.int32),
+        np.cumsum([0, *map(len, rows)], dtype=np.int32),
+        target.astype(np.int32),
+        chance,
+    )
+    if weights is None:
+        weights = np.ones(len(rows), bool)
+    event = np.arange(len(pay), dtype=np.int32)
+    payoff = Payoff(pay, ended > 0, 0.0)
+    return process_of(mdp, event, payoff, weights, np.array(start, float), base)

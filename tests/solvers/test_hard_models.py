@@ -23,9 +23,10 @@ def methods(monkeypatch):
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args: tried.add(name) or original(*args))
 
-    for name in ("by_value_iteration", "by_krylov", "by_policy_iteration", "centred", "aggregated"):
+    for name in ("by_value_iteration", "by_policy_iteration", "centred", "aggregated"):
         record(transient.Solver, name)
-    record(transient, "_in_decimal")
+    record(transient.Solver, "guess_by_policy_iteration")
+    record(transient.Solver, "_use_decimal")
     return tried
 
 
@@ -82,7 +83,7 @@ def test_a_gain_below_rounding_is_collected_with_more_digits(methods):
     found = rw.solve(rw.Model.from_outcomes(table, start=3), 1)
     assert_value(found.value, 1 + 2)
     assert [found.predict(state) for state in range(3)] == [1, 1, 1]
-    assert "_in_decimal" in methods
+    assert "_use_decimal" in methods
 
 
 def test_an_answer_out_of_reach_is_an_error_with_the_bounds_so_far(monkeypatch):
@@ -106,7 +107,7 @@ def test_a_plateau_far_from_hazards_is_merged(methods):
     world = open_map(30, terminal="GH")
     success = rw.max_success(rw.CrossProduct(world, task("G")))
     assert "aggregated" in methods
-    assert "_in_decimal" not in methods
+    assert "_use_decimal" not in methods
     # Every run ends in one or the other, so the two are complements.
     risk = least_success(rw.CrossProduct(world, task("H")))
     assert risk.low > 0
@@ -206,7 +207,7 @@ def test_a_tangled_model_is_solved_without_elimination(methods):
     found = rw.solve(rw.Model.from_arrays(moves, np.transpose(rewards)), gamma)
     assert float(found.value) == pytest.approx(values[0], abs=2e-6)
     assert found.predict(0) == best[0]
-    assert methods == {"by_value_iteration", "by_krylov", "centred"}
+    assert methods == {"by_value_iteration", "guess_by_policy_iteration", "centred"}
 
 
 def test_the_way_back_to_an_endless_gain_takes_no_risky_short_cut():

@@ -5,52 +5,31 @@ from no proof. Here the means of guessing are made to err.
 """
 
 import math
-from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
 import pytest
 from solvers import oracle
-from solvers.cases import assert_value
+from solvers.cases import assert_value, process_from
 
 import ruleward as rw
-from ruleward._mdp.sparse import MDP
 from ruleward._solvers import discounted, horizon, krylov, transient
 from ruleward._solvers.bounds import Precision
+from ruleward._solvers.decision_process import Solution
 from ruleward._solvers.elimination import policy_values
-from ruleward._solvers.proving import MethodFailedError, Solver
+from ruleward._solvers.proving import Solver
 from ruleward._solvers.reachability import probability
-from ruleward._solvers.system import Solution, System
 
 ABOVE, BELOW = 1, -1
 PRECISION = Precision(1e-6)
 SLIGHT = 1e-8  # Far above rounding and the solver's margins, and far below the tolerance.
 
 
-def system_of(table, weight=1.0, base=0.0):
-    """Return the system whose figure is `base` plus `weight` times the value of state 0."""
-    rows = [row for state in table for row in state]
-    edges = [[(p, target) for p, target, _, ended in row if not ended] for row in rows]
-    return System(
-        mdp=MDP(
-            np.cumsum([0, *map(len, table)], dtype=np.int32),
-            np.cumsum([0, *map(len, edges)], dtype=np.int32),
-            np.array([target for row in edges for _, target in row], np.int32),
-            np.array([p for row in edges for p, _ in row], float),
-        ),
-        reward=np.array([sum(p * paid for p, _, paid, _ in row) for row in rows], float),
-        termination=np.array([sum(p for p, _, _, ended in row if ended) for row in rows], float),
-        silent=np.array([all(ended or not paid for _, _, paid, ended in row) for row in rows]),
-        start=weight * np.eye(len(table))[0],
-        base=base,
-    )
-
-
 def solver_of(table, actions=None):
     """Return a solver that holds the policy which takes `actions`."""
     first = np.cumsum([0, *map(len, table[:-1])])
     choice = None if actions is None else (first + actions).astype(np.int32)
-    return Solver(system_of(table), PRECISION, choice)
+    return Solver(process_from(table), PRECISION, choice)
 
 
 def proves(table, guess, side):
@@ -58,8 +37,8 @@ def proves(table, guess, side):
     return solver._proves(np.array(guess, float), side, solver.graph.every)
 
 
-def eliminate(system, graph, choice):
-    return policy_values(system, graph, choice, 10**6)
+def eliminate(process, graph, choice):
+    return policy_values(process, graph, choice, 10**6)
 
 
 def erring(evaluate, state, error):
@@ -129,7 +108,7 @@ def test_honest_guesses_are_proved():
 @pytest.mark.parametrize("state", range(3))
 @pytest.mark.parametrize("error", [SLIGHT, -SLIGHT])
 def test_sweeps_that_settle_on_a_wrong_value_give_no_bound_on_that_side(monkeypatch, state, error):
-    def sweep(self, system, margin, slack, sweeps, values, choice):
+    def sweep(self, process, margin, slack, sweeps, values, choice):
         values[:] = ring_values(BEST) + math.copysign(1e-12, margin)
         values[state] += error
         return True, False
@@ -143,8 +122,7 @@ def test_sweeps_that_settle_on_a_wrong_value_give_no_bound_on_that_side(monkeypa
 def test_a_policy_valued_too_highly_gives_no_lower_bound(state):
     solver = solver_of(RING, BEST)
     solver.by_policy_iteration(eliminate)
-    with pytest.raises(MethodFailedError):
-        solver.prove_lower(erring(eliminate, state, SLIGHT))
+    assert solver.prove_lower(erring(eliminate, state, SLIGHT)) is None
 
 
 @pytest.mark.parametrize("state", range(3))
@@ -155,7 +133,7 @@ def test_a_policy_valued_too_meanly_gives_no_upper_bound(state):
 
 
 def test_the_true_value_of_a_slightly_worse_policy_is_only_a_lower_bound(monkeypatch):
-    def sweep(self, system, margin, slack, sweeps, values, choice):
+    def sweep(self, process, margin, slack, sweeps, values, choice):
         values[:] = ring_values(NEARLY_BEST) + math.copysign(1e-12, margin)
         return True, False
 
@@ -183,8 +161,8 @@ def test_a_discounted_bound_rests_on_a_whole_sweep_alone(monkeypatch, error):
     """A sweep that skips states may leave one wrong, and still report that nothing changed."""
     original, spoilt = discounted._bellman_sweep, []
 
-    def sweep(system, gamma, tiles, policy, values, settled, whole, now, places):
-        changes = original(system, gamma, tiles, policy, values, settled, whole, now, places)
+    def sweep(process, gamma, tiles, policy, values, settled, whole, now, places):
+        changes = original(process, gamma, tiles, policy, values, settled, whole, now, places)
         if not whole and not spoilt and max(changes[:2]) <= settled:
             values[0] += error
             spoilt.append(now)
@@ -198,8 +176,7 @@ def test_a_discounted_bound_rests_on_a_whole_sweep_alone(monkeypatch, error):
 
 @pytest.mark.parametrize("error", [math.inf, math.nan])
 def test_a_policy_whose_value_overflows_gives_no_bound(error):
-    with pytest.raises(MethodFailedError):
-        solver_of(RING).by_policy_iteration(erring(eliminate, 0, error))
+    assert solver_of(RING).by_policy_iteration(erring(eliminate, 0, error)) is None
 
 
 @pytest.mark.parametrize("paid", [1, -1])
@@ -213,8 +190,9 @@ def test_bounds_from_elimination_allow_for_its_rounding(paid):
     found = [
         *solver.lower_bounds(eliminate),
         solver.by_policy_iteration(eliminate),
-        *transient._in_decimal(system_of(table), PRECISION, solver.choice),
+        *transient.in_decimal(transient.Search(process_from(table), PRECISION)),
     ]
+    assert len(found) == 8
     assert all(bounds.low <= truth <= bounds.high for bounds, _ in found)
 
 
@@ -235,12 +213,11 @@ def test_elimination_that_underflows_gives_no_wrong_bound():
         [[(rare, 0, 0.3, True), (1, 1, 0, False)]],
         [[(rare, 0, 0, False), (1, 1, 0, False)]],
     ]
-    with suppress(MethodFailedError):
-        assert_value(solver_of(table).by_policy_iteration(eliminate).bounds, 0.3)
+    assert solver_of(table).by_policy_iteration(eliminate) is None
 
 
 def test_centring_the_values_keeps_the_figure():
-    solver = Solver(system_of(RING, weight=0.5, base=3.0), PRECISION)
+    solver = Solver(process_from(RING, start=[0.5], base=3.0), PRECISION)
     solver.by_policy_iteration(eliminate)
     centred = solver.centred(eliminate)
     low = centred.by_policy_iteration(eliminate).bounds.low
@@ -250,8 +227,7 @@ def test_centring_the_values_keeps_the_figure():
 def test_merging_states_that_differ_does_not_lose_what_is_paid_between_them():
     solver = solver_of([[[(1, 1, 1, False)]], [[(1, 1, 1, True)]]])
     solver.by_policy_iteration(eliminate)
-    with suppress(MethodFailedError):
-        assert solver.aggregated(eliminate, 1e9).prove_upper(eliminate).bounds.high >= 2
+    assert solver.aggregated(eliminate, 1e9).prove_upper(eliminate).bounds.high >= 2
 
 
 def test_the_policy_returned_is_the_one_whose_lower_bound_was_proved(monkeypatch):
@@ -260,13 +236,13 @@ def test_the_policy_returned_is_the_one_whose_lower_bound_was_proved(monkeypatch
         Solution(rw.Bounds(OPTIMUM, math.inf), proved),
         Solution(rw.Bounds(-math.inf, OPTIMUM), other),
     ]
-    monkeypatch.setattr(transient, "_attempts", lambda *_: attempts)
-    assert transient.best_transient(system_of(RING), PRECISION).choice is proved
+    monkeypatch.setattr(transient, "METHODS", [lambda search: attempts])
+    assert transient.best_transient(process_from(RING), PRECISION).choice is proved
 
 
 @pytest.mark.parametrize("give_up", [0, 0.25, 0.5, math.inf])
 def test_an_induction_that_gives_up_early_still_holds_the_truth(monkeypatch, give_up):
     monkeypatch.setattr(horizon, "_EDGES_PER_CALL", 1)
-    system = system_of([[[(0.25, 0, 1, True), (0.75, 0, 0, False)]]])
-    bounds = probability(system, 6, PRECISION, give_up=give_up)
+    process = process_from([[[(0.25, 0, 1, True), (0.75, 0, 0, False)]]])
+    bounds = probability(process, 6, PRECISION, give_up=give_up)
     assert min(give_up, 0.8) < bounds.low <= 1 - 0.75**6 <= bounds.high

@@ -74,7 +74,7 @@ def test_states_are_no_end_component_if_the_way_between_them_may_lead_out():
 
 
 def test_an_end_component_is_collapsed_so_that_sweeps_can_prove_a_bound(monkeypatch):
-    monkeypatch.delattr(Solver, "by_elimination")
+    monkeypatch.delattr(Solver, "by_policy_iteration")
     table = [[[(1, (s + 1) % 3, 0, False)], leaving(s / 4)] for s in range(4)]
     assert_probability(rw.max_success(reaching(rw.Model.from_outcomes(table), 3)), 0.5)
 

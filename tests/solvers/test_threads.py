@@ -8,7 +8,7 @@ import ruleward as rw
 from ruleward import _threads
 from ruleward._envs.bind import bind
 from ruleward._experiments.sweeps.work import ONE_THREAD
-from ruleward._product.queries import reward_system
+from ruleward._product.targets import Total
 from ruleward._solvers import sweep_order
 from ruleward._solvers.graph import Graph
 
@@ -44,12 +44,12 @@ def test_results_do_not_depend_on_the_threads(monkeypatch, request):
 
 def test_lanes_hold_every_tile_once_and_read_no_other_lane(small_shares):
     problem = bind(field())
-    system = reward_system(product := problem.products.first(), problem.allowed(product))
-    order, mdp = sweep_order.tiles_of(system, Graph(system)), system.mdp
+    process = Total().process(product := problem.products.first(), problem.allowed(product))
+    order, mdp = sweep_order.tiles_of(process, Graph(process)), process.mdp
     lanes, seam = sweep_order.lanes_of(order, len(order.number), 0)
     assert sum(len(lane) > 0 for lane in lanes) >= 4
     assert sorted(np.concatenate([*lanes, seam])) == list(range(len(order.number)))
-    lane_of = np.full(system.n_states, -1)
+    lane_of = np.full(process.n_states, -1)
     for number, lane in enumerate(lanes):
         for place in lane:
             lane_of[order.states[order.begins[place] : order.begins[place + 1]]] = number

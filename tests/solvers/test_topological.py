@@ -9,7 +9,7 @@ import pytest
 
 import ruleward as rw
 from ruleward._envs.bind import bind
-from ruleward._product.queries import reachability_system
+from ruleward._product.targets import Violation
 from ruleward._solvers import reachability, topological
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.graph import Graph
@@ -47,12 +47,10 @@ def exact(table, policy):
     return rows[0].get(goal, 0)
 
 
-def system_of(table):
+def process_of(table):
     model = rw.Model.from_outcomes(table, 0, labels={"goal": [len(table) - 1]})
     problem = bind(rw.make_env(model, rules="G !goal", propositions=["goal"]))
-    return reachability_system(
-        "violation", product := problem.products.first(), problem.allowed(product)
-    )
+    return Violation().process(product := problem.products.first(), problem.allowed(product))
 
 
 @pytest.mark.parametrize("least", [False, True])
@@ -64,9 +62,9 @@ def test_the_bounds_hold_the_exact_probability(least, tolerance, monkeypatch):
         table = random_table(rng, rng.randrange(3, 7))
         policies = itertools.product(*(range(len(actions)) for actions in table[:-1]))
         truth = (min if least else max)(exact(table, policy) for policy in policies)
-        system = system_of(table)
+        process = process_of(table)
         found = topological.interval_iteration(
-            system, Graph(system), Precision(tolerance), least=least
+            process, Graph(process), Precision(tolerance), least=least
         )
         if found is not None:
             assert Fraction(found.low) <= truth <= Fraction(found.high)
@@ -79,13 +77,14 @@ def test_the_bounds_hold_the_exact_probability(least, tolerance, monkeypatch):
 def test_an_end_component_is_left_to_the_other_methods(monkeypatch):
     wait, gamble = [(1.0, 1, 0, False)], [(0.5, 2, 0, False), (0.5, 0, 0, True)]
     also = [[wait, [(1.0, 0, 0, True)]], [[(1.0, 0, 0, False)], gamble], [[(1.0, 2, 0, False)]]]
-    system = system_of(also)
+    process = process_of(also)
     assert (
-        topological.interval_iteration(system, Graph(system), Precision(1e-6), least=True).low == 0
+        topological.interval_iteration(process, Graph(process), Precision(1e-6), least=True).low
+        == 0
     )
     monkeypatch.setattr(reachability, "_MANY", 0)
     for least, truth in (True, 0), (False, 0.5):
-        found = reachability.probability(system, None, Precision(1e-6), least=least)
+        found = reachability.probability(process, None, Precision(1e-6), least=least)
         assert found.low <= truth <= found.high <= truth * (1 + 1e-6)
 
 
@@ -100,8 +99,8 @@ def test_a_long_acyclic_model_takes_one_pass_and_keeps_its_digits(monkeypatch):
 
 def test_a_probability_that_underflows_is_not_proved_to_be_zero():
     table = [[[(1e-200, state + 1, 0, False), (1.0, 0, 0, True)]] for state in range(3)]
-    system = system_of([*table, [[(1.0, 3, 0, True)]]])
-    found = topological.interval_iteration(system, Graph(system), Precision(1e-6), least=False)
+    process = process_of([*table, [[(1.0, 3, 0, True)]]])
+    found = topological.interval_iteration(process, Graph(process), Precision(1e-6), least=False)
     assert found.low == 0 < found.high
 
 
@@ -110,9 +109,9 @@ def test_a_state_that_is_all_but_never_left_is_not_called_safe(least, monkeypatc
     """A confident softmax gives such chances. The truth is 0.25 / (1 - 0.5)."""
     stuck = [(1.0, 0, 0, False), (1e-310, 1, 0, False)]
     onward = [(0.5, 0, 0, False), (0.25, 2, 0, False), (0.25, 0, 0, True)]
-    system = system_of([[stuck], [onward], [[(1.0, 2, 0, True)]]])
+    process = process_of([[stuck], [onward], [[(1.0, 2, 0, True)]]])
     monkeypatch.setattr(reachability, "_MANY", 0)
-    found = reachability.probability(system, None, Precision(1e-6), least=least)
+    found = reachability.probability(process, None, Precision(1e-6), least=least)
     assert found.low <= 0.5 <= found.high
 
 
@@ -122,8 +121,8 @@ def test_many_slow_components_together_keep_to_the_tolerance():
     for state in range(0, 80, 2):
         table.append([[(0.9, state + 1, 0, False), (0.1, state + 2, 0, False)]])
         table.append([[(0.999, state, 0, False), (0.001, 0, 0, True)]])
-    system = system_of([*table, [[(1.0, 80, 0, True)]]])
-    found = topological.interval_iteration(system, Graph(system), Precision(1e-6), least=False)
+    process = process_of([*table, [[(1.0, 80, 0, True)]]])
+    found = topological.interval_iteration(process, Graph(process), Precision(1e-6), least=False)
     assert found.low <= (0.1 / (1 - 0.9 * 0.999)) ** 40 <= found.high <= found.low + 1e-6
 
 

@@ -21,7 +21,6 @@ from ruleward._extract.gym.specs import Layer
 from ruleward._product.checker import Checker
 from ruleward._product.problem import Problem
 from ruleward._product.product import Product
-from ruleward._product.queries import reachability_system
 from ruleward._product.shield_table import FORBIDDEN, SHIELDS, Afterwards, Permissions, ShieldTable
 from ruleward._product.shields.afterwards import (
     hidden_memories,
@@ -33,6 +32,7 @@ from ruleward._product.shields.budget import proven_permissions
 from ruleward._product.shields.lost_success import harm_to_task, is_quick
 from ruleward._product.shields.mask import widest_mask
 from ruleward._product.shields.references import Region
+from ruleward._product.targets import Violation
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.memories.level import BudgetMemory
 
@@ -133,7 +133,7 @@ def _budget(product: Product, steps: int | None, max_risk: float) -> tuple[Permi
     Its levels bound the risk of an unlimited run, unless the product has a clock. Where only the
     time limit makes the bound possible, the mask is its one level.
     """
-    risks = reachability_system("violation", product, np.ones(product.mdp.n_choices, np.bool_))
+    risks = Violation().process(product, np.ones(product.mdp.n_choices, np.bool_))
     region = Region(product, risks, steps)
     if region.least_risk <= max_risk:
         budgets = region.budgets(max_risk)

@@ -21,7 +21,7 @@ from ruleward._learn.model_based.planner_loop import ModelBasedLoop
 from ruleward._learn.stepping_loop import TemporalDifferenceLoop
 from ruleward._learn.td.td_compiled import ROWS_PER_STATE, CompiledLoop, OutgrownError
 from ruleward._limits import limits
-from ruleward._product.queries import reward_system
+from ruleward._product.targets import Total
 from ruleward._progress import progress_bar
 from ruleward._solvers.graph import Graph
 from ruleward._spec.machines.counters import counter_bounds
@@ -98,10 +98,10 @@ def _check_episodes_end(binding: Binding) -> None:
         product = binding.products.first()
     except (NegativeCounterError, LimitError):  # Learning may never get there.
         return
-    system = reward_system(product, binding.allowed(product))
-    graph = Graph(system)
-    can_end = graph.attract(graph.every, system.termination > 0).reached
-    if not can_end[graph.reachable(graph.every, system.start > 0)].all():
+    process = Total().process(product, binding.allowed(product))
+    graph = Graph(process)
+    can_end = graph.attract(graph.every, process.termination > 0).reached
+    if not can_end[graph.reachable(graph.every, process.start > 0)].all():
         raise InputError(
             "An episode here can get to where it never ends, so training for a number of episodes "
             "could hang. Set max_steps on the environment, or train with steps=."

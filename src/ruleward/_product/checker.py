@@ -1,28 +1,28 @@
 """The model checker: figures about a Problem, each an interval that contains the true value."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Literal
 
 from ruleward import _arguments
 from ruleward._arrays import Array, Indices
 from ruleward._errors import InputError
 from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import Product
-from ruleward._product.queries import (
-    TOLERANCE,
-    Quantity,
-    Target,
-    best_acceptance,
-    best_return,
-    probability_of,
-)
+from ruleward._product.queries import NO_POLICY, TOLERANCE, Query, Target
 from ruleward._product.reached import Reached
+from ruleward._product.targets import Total, Violation, target_of
 from ruleward._solvers.bounds import Bounds, Precision
+from ruleward._solvers.decision_process import Solution
+from ruleward._spec.memories.rule import RuleMemory
+
+Event = Literal["success", "safe_success", "violation"] | RuleMemory
+"""What may happen in an episode. A rule stands for the violation of that rule."""
 
 
 def checked_tolerance(tolerance: object) -> float:
     """Return a `tolerance` argument as a number."""
-    if not (checked := _arguments.number("tolerance", tolerance, 0.0)):
+    checked = _arguments.number("tolerance", tolerance, 0.0)
+    if not checked:
         raise InputError("tolerance must be above 0.")
     return checked
 
@@ -44,55 +44,51 @@ class Checker:
         self._products = self._folded.products
         self._reached: Reached | None = None
 
+    def solve(self, query: Query, weights: Weights | None = None) -> Solution:
+        """Answer a query. The policy's choices are those of `product`."""
+        if query.horizon is None and not query.target.is_probability:
+            self._products.check_endless("A discounted value")
+        precision = query.precision(self.tolerance)
+        choice = NO_POLICY
+
+        def ask(product: Product, chosen: Array) -> Bounds:
+            nonlocal choice
+            bounds, choice = query.solve(product, chosen, precision)
+            return bounds
+
+        bounds = self._refine(ask, weights, precision)
+        return Solution(bounds, choice)
+
     def value(self, weights: Weights, gamma: float, steps: int | None = None) -> Bounds:
-        """Return the discounted return over `steps`, or for ever."""
-        return self._best(weights, gamma, steps)[0]
+        """Return the discounted return over `steps`, or with no limit."""
+        return self.solve(Query(Total("reward", gamma), steps), weights).bounds
 
     def cost(self, weights: Weights) -> Bounds:
         """Return the expected total cost of one episode."""
-        return self._best(weights, 1.0, self.problem.time_limit, "cost")[0]
+        return self.solve(Query(Total("cost"), self.problem.time_limit), weights).bounds
 
     def optimum(self, gamma: float) -> tuple[Bounds, Indices]:
-        """Return the best discounted return, and the action that attains it in each state.
-
-        For a never-ending task it is the best chance of acceptance, whatever `gamma`.
-        """
-        if self.problem.spec.forever:
-            self.product, precision = (
-                self._products.first(),
-                Precision.of_probability(self.tolerance),
-            )
-            allowed = self._folded.allowed(self.product)
-            bounds, choices = best_acceptance(self.product, allowed, precision)
-        else:
-            bounds, choices = self._best(None, gamma, None)
+        """Return the best figure that policies are judged by, and each state's action for it."""
+        objective = target_of(self.problem.spec).objective(gamma)
+        bounds, choices = self.solve(Query(objective, with_policy=True))
         return bounds, self.product.actions_of(choices)
 
-    def _best(
-        self,
-        weights: Weights | None,
-        gamma: float,
-        steps: int | None,
-        quantity: Quantity = "reward",
-    ) -> tuple[Bounds, Indices]:
-        if steps is None:
-            self._products.check_endless("A discounted value")
-        precision, choices = Precision(self.tolerance), list[Indices]()
-
-        def ask(product: Product, chosen: Array) -> Bounds:
-            bounds, choice = best_return(product, chosen, gamma, steps, precision, quantity)
-            choices[:] = [choice]
-            return bounds
-
-        return self._refine(ask, weights, precision), choices[0]
-
     def probability(
-        self, target: Target, weights: Weights | None = None, *, least: bool = False
+        self, event: Event, weights: Weights | None = None, *, least: bool = False
     ) -> Bounds:
-        """Return the largest (or `least`) probability of reaching `target` within one episode."""
-        precision, steps = Precision.of_probability(self.tolerance), self.problem.judged_steps
-        ask = partial(probability_of, target, steps=steps, precision=precision, least=least)
-        return self._refine(ask, weights, precision)
+        """Return the largest (or `least`) probability of an `event` within one episode."""
+        target = self._target(event)
+        query = Query(target, self.problem.judged_steps, "least" if least else "largest")
+        return self.solve(query, weights).bounds
+
+    def _target(self, event: Event) -> Target:
+        if event == "success":
+            return target_of(self.problem.spec)
+        if event == "safe_success":
+            return target_of(self.problem.spec).safely()
+        if event == "violation":
+            return Violation()
+        return Violation(event)
 
     def _refine(
         self, ask: Callable[[Product, Array], Bounds], weights: Weights | None, precision: Precision

@@ -8,37 +8,38 @@ import numpy as np
 from ruleward._arrays import Floats, Mask
 from ruleward._errors import InputError
 from ruleward._limits import limits
-from ruleward._product.acceptance import accepting_components
 from ruleward._product.problem import Problem
 from ruleward._product.product import Product
-from ruleward._product.queries import reachability_system, reward_system
+from ruleward._product.targets import Total, Violation, target_of
 from ruleward._solvers.bounds import NEGLIGIBLE, Precision
+from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.horizon import finite_values
-from ruleward._solvers.priced import best_ever, best_within_time, occupancy
-from ruleward._solvers.system import Payoff, System, system_of
+from ruleward._solvers.occupancy import occupancy
+from ruleward._solvers.payoff import Payoff, process_of
+from ruleward._solvers.priced import best_ever, best_within_time
 from ruleward._solvers.tradeoff import Mixture, Tradeoff
 from ruleward._spec.memories.first_violation import FirstViolation
 
 
 class ConstrainedMDP(NamedTuple):
-    """A product, its allowed choices, and two systems that have just those choices."""
+    """A product, its allowed choices, and two processes that have just those choices."""
 
     product: Product
     allowed: Mask
-    rewards: System
-    costs: System
+    rewards: DecisionProcess
+    costs: DecisionProcess
 
     def tradeoff(self, gamma: float, steps: int | None, tolerance: float, name: str) -> Tradeoff:
         """Return the search for the best return at each bound, which the user calls `name`."""
-        systems = self.rewards, self.costs
+        processes = self.rewards, self.costs
         if steps is None:
             precision = Precision(tolerance / 8)
-            return Tradeoff(partial(best_ever, *systems, precision=precision), tolerance, name)
+            return Tradeoff(partial(best_ever, *processes, precision=precision), tolerance, name)
         if steps > limits.episode_steps:
             cause = "A constrained optimum is worked out for every step of an episode"
             raise limits.error("episode_steps", cause, "Lower max_steps")
         clocked = self.product.spec.clock is not None
-        best_at = partial(best_within_time, *systems, gamma=gamma, steps=steps, clocked=clocked)
+        best_at = partial(best_within_time, *processes, gamma=gamma, steps=steps, clocked=clocked)
         return Tradeoff(best_at, tolerance, name)
 
     def probabilities(self, mixture: Mixture) -> Floats:
@@ -48,8 +49,8 @@ class ConstrainedMDP(NamedTuple):
         gives the mixture's occupancy, and so its return and its cost (Derman and Strauch 1966).
         """
         _, safer, riskier, share = mixture
-        there = (1 - share) * occupancy(self.rewards, safer.choice)
-        bold = share * occupancy(self.rewards, riskier.choice)
+        there = (1 - share) * occupancy(self.rewards, None, safer.choice)
+        bold = share * occupancy(self.rewards, None, riskier.choice)
         bold = np.divide(bold, bold + there, out=np.zeros_like(bold), where=bold > 0)
         weights, original = np.zeros(len(self.allowed)), np.flatnonzero(self.allowed)
         weights[original[safer.choice]] += 1 - bold
@@ -60,8 +61,8 @@ class ConstrainedMDP(NamedTuple):
 def against_cost(problem: Problem) -> ConstrainedMDP:
     """Return the rewards against the costs."""
     product, allowed = _whole_product(problem)
-    costs = reward_system(product, allowed, quantity="cost")
-    return ConstrainedMDP(product, allowed, reward_system(product, allowed), costs)
+    costs = Total("cost").process(product, allowed)
+    return ConstrainedMDP(product, allowed, Total().process(product, allowed), costs)
 
 
 def against_risk(problem: Problem) -> ConstrainedMDP:
@@ -77,22 +78,20 @@ def against_risk(problem: Problem) -> ConstrainedMDP:
     already = np.array(by_config)[product.config]
     at_start = float(product.start[already[: len(product.start)]].sum())
     payoff = Payoff(violated.astype(np.float64), np.zeros_like(violated), 0.0)
-    costs = system_of(product.mdp, product.event, payoff, allowed, product.start, at_start)
+    costs = process_of(product.mdp, product.event, payoff, allowed, product.start, at_start)
     repeated = already[costs.mdp.choice_states()]
-    costs = costs._replace(reward=costs.reward * ~repeated, silent=costs.silent | repeated)
-    return ConstrainedMDP(product, allowed, reward_system(product, allowed), costs)
+    costs = costs.unpaid(repeated)
+    return ConstrainedMDP(product, allowed, Total().process(product, allowed), costs)
 
 
 def safe_success_tradeoff(problem: Problem, tolerance: float) -> Tradeoff:
     """Return the search for the best safe success at each bound on risk."""
     product, allowed = _whole_product(problem)
-    # A task's end ends the episode, so both systems stop at the same outcomes.
-    systems = (
-        reachability_system(each, product, allowed) for each in ("safe_success", "violation")
-    )
-    successes, risks = systems
-    if problem.spec.forever:  # Where it can be patrolled safely, no more risk need be run.
-        risks = accepting_components(product, allowed, safe=True).settled(risks, 0.0)
+    # A task's end ends the episode, so both processes stop at the same outcomes.
+    success = target_of(problem.spec).safely()
+    successes = success.process(product, allowed)
+    # Once safe success can be made certain, no more risk need be run.
+    risks = success.settled(Violation().process(product, allowed), product, allowed, 0.0)
     found = ConstrainedMDP(product, allowed, successes, risks)
     return found.tradeoff(1.0, problem.judged_steps, tolerance, "max_risk")
 
@@ -113,7 +112,7 @@ def _whole_product(problem: Problem) -> tuple[Product, Mask]:
             break
         nothing = np.zeros(product.table.reward.size)
         payoff = Payoff(nothing, nothing > 0, 1.0)
-        leaving = system_of(product.mdp, product.event, payoff, allowed, product.start, 0.0)
+        leaving = process_of(product.mdp, product.event, payoff, allowed, product.start, 0.0)
         if steps and not leaving.figure(finite_values(leaving, steps, floor=NEGLIGIBLE) > 0):
             break
     return product, allowed

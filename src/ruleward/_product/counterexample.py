@@ -1,6 +1,5 @@
 """Counterexamples: the single most likely way in which a policy violates a rule."""
 
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -24,22 +23,30 @@ def likeliest_violation(product: Product, weights: Floats, steps: int | None) ->
     """
     violated = product.table.violated.ravel()
     best = np.full(product.n_states, -np.inf)
-    states, logs = np.arange(len(product.start)), np.log(product.start)
+    states = np.arange(len(product.start))
+    logs = np.log(product.start)
     broken = product.table.violated_at_start()
-    record, found = -np.inf, None
+    record = -np.inf
+    found = None
     if broken.any():
         start = int(np.argmax(np.where(broken, logs, -np.inf)))
-        record, found = logs[start], Path(start, [])
-    starts, logs = states[~broken], logs[~broken]
-    states, rounds = starts, list[tuple[Integers, Integers]]()
-    for _ in count() if steps is None else range(steps):
+        record = logs[start]
+        found = Path(start, [])
+    starts = states[~broken]
+    logs = logs[~broken]
+    states = starts
+    rounds = list[tuple[Integers, Integers]]()
+    while steps is None or len(rounds) < steps:
         best[states] = logs
         parent, outcome, chance = _extend(product, weights, states)
         with np.errstate(divide="ignore"):  # A chance may underflow to 0.
             logs = logs[parent] + np.log(chance)
         hits = violated[product.event[outcome]]
-        if hits.any() and logs[last := np.argmax(np.where(hits, logs, -np.inf))] > record:
-            record, found = logs[last], _traced(starts, rounds, parent[last], outcome[last])
+        if hits.any():
+            last = np.argmax(np.where(hits, logs, -np.inf))
+            if logs[last] > record:
+                record = logs[last]
+                found = _traced(starts, rounds, parent[last], outcome[last])
         target = product.mdp.successor[outcome]
         open_ = np.flatnonzero(
             ~hits & (target >= 0) & (logs > np.maximum(best[np.maximum(target, 0)], record))
@@ -57,15 +64,15 @@ def _extend(
     product: Product, weights: Floats, states: Integers
 ) -> tuple[Integers, Integers, Floats]:
     """Return every outcome of the policy in `states`: whose it is, its index and its chance."""
-    mdp, choice = product.mdp, product.mdp.choices_of(states)
+    mdp = product.mdp
+    choice = product.mdp.choices_of(states)
     parent = np.repeat(
         np.arange(len(states)), mdp.first_choice[states + 1] - mdp.first_choice[states]
     )
-    parent, choice = parent[weights[choice] > 0], choice[weights[choice] > 0]
-    sizes, outcome = (
-        mdp.first_outcome[choice + 1] - mdp.first_outcome[choice],
-        mdp.outcomes_of(choice),
-    )
+    parent = parent[weights[choice] > 0]
+    choice = choice[weights[choice] > 0]
+    sizes = mdp.first_outcome[choice + 1] - mdp.first_outcome[choice]
+    outcome = mdp.outcomes_of(choice)
     chance = np.repeat(weights[choice], sizes) * mdp.probability[outcome]
     return np.repeat(parent, sizes), outcome, chance
 

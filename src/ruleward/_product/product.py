@@ -31,7 +31,7 @@ from ruleward._mdp.pairs import PairIndex
 from ruleward._mdp.sparse import MDP
 from ruleward._product.transitions import NEGATIVE, TransitionTable
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.system import Payoff, system_of
+from ruleward._solvers.payoff import Payoff, process_of
 from ruleward._spec.memories.specification import Config, Specification
 from ruleward._threads import side_by_side, spans_of
 
@@ -127,9 +127,9 @@ class Product:
         nothing = Payoff(
             np.zeros(self.table.reward.size), np.zeros(self.table.reward.size, np.bool_), 0.0
         )
-        system = system_of(self.mdp, self.event, nothing, usable, self.start, 0.0)
-        graph = Graph(system)
-        return graph.reachable(graph.every, system.start > 0)
+        process = process_of(self.mdp, self.event, nothing, usable, self.start, 0.0)
+        graph = Graph(process)
+        return graph.reachable(graph.every, process.start > 0)
 
 
 def build_product(

@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-import scipy
 
 from ruleward._arrays import Floats
 from ruleward._errors import LimitError
@@ -19,9 +18,10 @@ from ruleward._limits import limits
 from ruleward._product.counter_ranges import FIRST_RANGE
 from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import BEYOND, Product, build_product
-from ruleward._product.queries import reward_system
+from ruleward._product.targets import Total
 from ruleward._product.transitions import TransitionTable
 from ruleward._solvers.bounds import Bounds, Precision
+from ruleward._solvers.occupancy import occupancy
 from ruleward._spec.memories.specification import Config
 
 _FIRST_ADMITTED = 64
@@ -88,13 +88,9 @@ class Reached:
     def _inflow(self) -> Floats:
         """Estimate the chance of entering each row that lies beyond. It is 0 only if impossible."""
         product, weights = self._product, self.weights(self._product)
-        chain, size = reward_system(product, weights), product.n_states
-        onward = scipy.sparse.csr_array(
-            (chain.mdp.probability, chain.mdp.successor, chain.mdp.first_outcome), (size, size)
-        ).T
-        now, visits = chain.start, 1e-100 * product.reached(weights > 0)
-        for _ in range(min(self._problem.judged_steps or _LOOK_AHEAD, _LOOK_AHEAD)):
-            visits, now = visits + now, np.asarray(onward @ now)
+        steps = min(self._problem.judged_steps or _LOOK_AHEAD, _LOOK_AHEAD)
+        visits = occupancy(Total().process(product, weights), steps)
+        visits += 1e-100 * product.reached(weights > 0)
         mdp, outcome = product.mdp, np.flatnonzero(product.mdp.successor == BEYOND)
         choice = np.searchsorted(mdp.first_outcome, outcome, side="right") - 1
         flow = visits[mdp.choice_states()[choice]] * weights[choice] * mdp.probability[outcome]

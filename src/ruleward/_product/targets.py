@@ -1,58 +1,147 @@
-"""Targets: what a query is about. Each puts a product into the form that solvers take.
+"""The targets of queries. Each puts a product into the form that solvers take, and solves that.
 
 A target is a sum of rewards or of costs, a violation, or success. What counts as success depends
 on the task, and `target_of` tells: completing it, or being accepted for ever. A probability is the
 expected sum of a reward of 1 that is paid as the run stops.
-
-`weights` has an entry for each choice: a Boolean mask of those that may be made, or a policy's
-probabilities. `beyond` is paid for all that would follow where a counter leaves the range tracked.
 """
 
-from abc import ABC, abstractmethod
+import math
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from ruleward._arrays import Array, Floats, Mask
+from ruleward._arrays import Array, Floats, Mask, indices
 from ruleward._errors import InputError
 from ruleward._product.acceptance import accepting_components
 from ruleward._product.product import Product
+from ruleward._product.queries import NO_POLICY, Query, Target
 from ruleward._product.target_words import OF_ACCEPTANCE, OF_COMPLETION, Words
-from ruleward._solvers.system import Payoff, System, system_of
+from ruleward._solvers.bounds import NOISE, Bounds, Precision, as_probability
+from ruleward._solvers.decision_process import DecisionProcess, Solution
+from ruleward._solvers.discounted import best_discounted
+from ruleward._solvers.expectation import choice_values, greedy_choices
+from ruleward._solvers.gain import UndefinedReturnError
+from ruleward._solvers.horizon import finite_values
+from ruleward._solvers.payoff import Payoff, process_of
+from ruleward._solvers.reachability import probability
+from ruleward._solvers.undiscounted import best_undiscounted
 from ruleward._spec.memories.rule import RuleMemory
 from ruleward._spec.memories.specification import Specification
 
 
-class Target(ABC):
-    """What a query is about."""
-
-    @abstractmethod
-    def system(self, product: Product, weights: Array, beyond: float = 0.0) -> System:
-        """Return the system whose expected sum of rewards is the figure."""
-
-
 @dataclass(frozen=True)
 class Total(Target):
-    """The sum of what the agent is paid, or of what its steps cost."""
+    """The sum of what the agent is paid, or of what its steps cost, discounted by `gamma`."""
 
     quantity: Literal["reward", "cost"] = "reward"
+    gamma: float = 1.0
 
-    def system(self, product: Product, weights: Array, beyond: float = 0.0) -> System:
-        """Return the system that pays that quantity."""
+    is_probability = False
+
+    def process(self, product: Product, weights: Array, beyond: float = 0.0) -> DecisionProcess:
+        """Return the process that pays that quantity. The discount is left to its solver."""
         pay = getattr(product.table, self.quantity).flatten()
         payoff = Payoff(pay, np.zeros(len(pay), np.bool_), beyond)
-        return system_of(product.mdp, product.event, payoff, weights, product.start, 0.0)
+        return process_of(product.mdp, product.event, payoff, weights, product.start, 0.0)
+
+    def range_beyond(self, product: Product, horizon: int | None) -> Bounds:
+        """Bound all that could be paid after a step, discounted to that step."""
+        table = product.table
+        if self.quantity == "cost":
+            going_on = ending = 0.0, float(table.cost[0].max())
+        else:
+            going_on = table.reward_range(ending=False)
+            ending = table.reward_range(ending=True)
+        repeats = _steps(product, horizon) or math.inf
+        if self.gamma < 1:
+            repeats = min(repeats, 1 / (1 - self.gamma))
+        low = min(ending[0], 0.0)
+        if going_on[0] < 0:
+            low += going_on[0] * repeats
+        high = max(ending[1], 0.0)
+        if going_on[1] > 0:
+            high += going_on[1] * repeats
+        return Bounds(self.gamma * low, self.gamma * high)
+
+    def solve(
+        self, query: Query, product: Product, weights: Array, beyond: float, precision: Precision
+    ) -> Solution:
+        """Return the largest sum, or the least, which is minus the largest of its negative."""
+        process = self.process(product, weights, beyond)
+        if query.direction == "least":
+            process = process.negated()
+        steps = _steps(product, query.horizon)
+        if steps is not None:
+            found = self._within(steps, process, product, with_policy=query.with_policy)
+        elif self.gamma < 1:
+            found = best_discounted(process, self.gamma, precision)
+        else:
+            found = _undiscounted(process, precision, beyond)
+        if query.direction == "least":
+            return Solution(-found.bounds, found.choice)
+        return found
+
+    def _within(
+        self, steps: int, process: DecisionProcess, product: Product, *, with_policy: bool
+    ) -> Solution:
+        values = finite_values(process, steps, self.gamma)
+        figure = process.figure(values)
+        choice = NO_POLICY
+        if with_policy:
+            choice = greedy_choices(process.mdp, choice_values(process, self.gamma * values))
+        if self.quantity == "reward" and 0 < abs(figure) < NOISE:
+            rewards = product.table.reward
+            if rewards.min() < 0 < rewards.max():  # They may cancel, and the sign be rounding's.
+                return Solution(Bounds(-abs(figure), abs(figure)), choice)
+        return Solution(Bounds(figure, figure), choice)
+
+
+def _steps(product: Product, horizon: int | None) -> int | None:
+    """Return how many steps a sum is over. With no horizon, a clock still ends it."""
+    clock = product.spec.clock
+    if not horizon and clock:
+        return clock.limit
+    return horizon or None
+
+
+def _undiscounted(process: DecisionProcess, precision: Precision, beyond: float) -> Solution:
+    try:
+        return best_undiscounted(process, precision)
+    except UndefinedReturnError:
+        if not math.isinf(beyond):
+            raise
+        # What looks undefined may only be unknown so far.
+        return Solution(Bounds(-math.inf, math.inf), process.mdp.first_choice[:-1])
+
+
+class Probability(Target):
+    """The probability that something happens."""
+
+    is_probability = True
+
+    def range_beyond(self, product: Product, horizon: int | None) -> Bounds:
+        """Return the range of any probability."""
+        return Bounds(0.0, 1.0)
+
+    def solve(
+        self, query: Query, product: Product, weights: Array, beyond: float, precision: Precision
+    ) -> Solution:
+        """Return the largest probability or the least, and no policy."""
+        process = self.process(product, weights, beyond)
+        least = query.direction == "least"
+        return Solution(probability(process, query.horizon, precision, least=least), NO_POLICY)
 
 
 @dataclass(frozen=True)
-class Violation(Target):
+class Violation(Probability):
     """A violation of one `rule`, or of any."""
 
     rule: RuleMemory | None = None
 
-    def system(self, product: Product, weights: Array, beyond: float = 0.0) -> System:
-        """Return the system that pays 1, and stops, at the first violation."""
+    def process(self, product: Product, weights: Array, beyond: float = 0.0) -> DecisionProcess:
+        """Return the process that pays 1, and stops, at the first violation."""
         table = product.table
         violated = table.violated
         if self.rule:
@@ -61,11 +150,11 @@ class Violation(Target):
         start = np.where(at_start, 0.0, product.start)
         already = float(product.start[at_start].sum())
         payoff = _paying_one(violated, violated, beyond)
-        return system_of(product.mdp, product.event, payoff, weights, start, already)
+        return process_of(product.mdp, product.event, payoff, weights, start, already)
 
 
 @dataclass(frozen=True)
-class Success(Target):
+class Success(Probability):
     """Success at the task; if `safe`, with no rule violated up to and including that step.
 
     Attributes:
@@ -86,14 +175,20 @@ class Success(Target):
         return replace(self, safe=True)
 
     @abstractmethod
+    def objective(self, gamma: float) -> Target:
+        """Return what a policy's `value` and the `optimum` are about."""
+
+    @abstractmethod
     def horizon(self, time_limit: int | None) -> int | None:
         """Return the steps that probabilities are about, or None if they are about all time."""
 
     @abstractmethod
-    def settled(self, system: System, product: Product, weights: Array, reward: float) -> System:
-        """Return `system` with a run ending, for `reward`, once success can be made certain.
+    def settled(
+        self, process: DecisionProcess, product: Product, weights: Array, reward: float
+    ) -> DecisionProcess:
+        """Return `process` with a run ending, for `reward`, once success can be made certain.
 
-        `system` has the states of the product, and the choices that `weights` leave.
+        `process` has the states of the product, and the choices that `weights` leave.
         """
 
     @abstractmethod
@@ -111,8 +206,8 @@ class Success(Target):
     def check_discount(self, gamma: float) -> None:
         """Refuse a discount with which the task cannot be learnt."""
 
-    def system(self, product: Product, weights: Array, beyond: float = 0.0) -> System:
-        """Return the system that pays 1, and stops, once success is certain."""
+    def process(self, product: Product, weights: Array, beyond: float = 0.0) -> DecisionProcess:
+        """Return the process that pays 1, and stops, once success is certain."""
         table = product.table
         start = product.start
         payoff = _paying_one(table.success, table.success, beyond)
@@ -120,8 +215,8 @@ class Success(Target):
             start = np.where(table.violated_at_start(), 0.0, start)
             hits = table.success & ~table.violated
             payoff = _paying_one(hits, table.success | table.violated, beyond)
-        system = system_of(product.mdp, product.event, payoff, weights, start, 0.0)
-        return self.settled(system, product, weights, 1.0)
+        process = process_of(product.mdp, product.event, payoff, weights, start, 0.0)
+        return self.settled(process, product, weights, 1.0)
 
 
 class Completion(Success):
@@ -131,13 +226,19 @@ class Completion(Success):
     shown_by_samples = True
     judged_by_return = True
 
+    def objective(self, gamma: float) -> Target:
+        """Return the discounted return."""
+        return Total(gamma=gamma)
+
     def horizon(self, time_limit: int | None) -> int | None:
         """Return the time limit."""
         return time_limit
 
-    def settled(self, system: System, product: Product, weights: Array, reward: float) -> System:
-        """Return `system`: the step that completes the task already ends the run."""
-        return system
+    def settled(
+        self, process: DecisionProcess, product: Product, weights: Array, reward: float
+    ) -> DecisionProcess:
+        """Return `process`: the step that completes the task already ends the run."""
+        return process
 
     def progress(self, product: Product, steps: int) -> Floats:
         """Return zeros: a step shows every success."""
@@ -157,13 +258,33 @@ class Acceptance(Success):
     shown_by_samples = False
     judged_by_return = False
 
+    def objective(self, gamma: float) -> Target:
+        """Return acceptance itself, whatever the discount."""
+        return self
+
+    def solve(
+        self, query: Query, product: Product, weights: Array, beyond: float, precision: Precision
+    ) -> Solution:
+        """Return the probability. The best policy heads for a component, and then patrols it."""
+        if not query.with_policy:
+            return super().solve(query, product, weights, beyond, precision)
+        process = self.process(product, weights, beyond)
+        bounds = probability(process, None, precision)  # It knows where the answer is 0 or 1.
+        attained, heading = best_undiscounted(process, precision)
+        if bounds.low != bounds.high:
+            bounds = as_probability(attained, positive=True)
+        patrolling = accepting_components(product, weights, safe=self.safe).choice
+        return Solution(bounds, indices(np.where(patrolling >= 0, patrolling, heading)))
+
     def horizon(self, time_limit: int | None) -> int | None:
         """Return None: a time limit only cuts training into episodes."""
         return None
 
-    def settled(self, system: System, product: Product, weights: Array, reward: float) -> System:
-        """Return `system` with a run ending once it is in an accepting end component."""
-        return accepting_components(product, weights, safe=self.safe).settled(system, reward)
+    def settled(
+        self, process: DecisionProcess, product: Product, weights: Array, reward: float
+    ) -> DecisionProcess:
+        """Return `process` with a run ending once it is in an accepting end component."""
+        return accepting_components(product, weights, safe=self.safe).settled(process, reward)
 
     def progress(self, product: Product, steps: int) -> Floats:
         """Return an equal share of 1 for each step in a safe accepting end component."""

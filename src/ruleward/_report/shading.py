@@ -12,13 +12,12 @@ from ruleward._errors import InputError
 from ruleward._product.checker import Checker
 from ruleward._product.problem import Weights
 from ruleward._product.product import Product
-from ruleward._product.queries import reachability_system, reward_system
-from ruleward._product.targets import target_of
+from ruleward._product.targets import Total, Violation, target_of
+from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import finite_values
-from ruleward._solvers.priced import occupancy
+from ruleward._solvers.occupancy import occupancy
 from ruleward._solvers.reachability import certain_states
-from ruleward._solvers.system import System
 from ruleward._verify.figure_table import span_of
 
 _LONG_RUN = 1000  # The horizon of sums that may diverge: undiscounted returns, and visits.
@@ -41,8 +40,8 @@ def value_shading(binding: Binding, weights: Weights, gamma: float | None) -> Sh
     product = binding.products.first()
     clock = binding.spec.clock
     if not target_of(binding.spec).judged_by_return:
-        system = reachability_system("success", product, weights(product)).from_everywhere()
-        return Shading(product, _chances_ever(system), "Chance of acceptance", is_acceptance=True)
+        process = target_of(product.spec).process(product, weights(product)).from_everywhere()
+        return Shading(product, _chances_ever(process), "Chance of acceptance", is_acceptance=True)
     if gamma is None:
         return Shading(product)
     steps = (binding.time_limit or _LONG_RUN) if gamma == 1 or clock else None
@@ -50,15 +49,15 @@ def value_shading(binding: Binding, weights: Weights, gamma: float | None) -> Sh
         checker = Checker(binding.problem)
         checker.value(weights, gamma, steps)
         product = checker.product
-    system = reward_system(product, weights(product)).from_everywhere()
+    process = Total().process(product, weights(product)).from_everywhere()
     if steps is None:
         horizon = math.ceil(_DECAY / (1 - gamma))
-        if horizon * len(system.mdp.successor) < _QUICK:
-            values = finite_values(system, horizon, gamma)
+        if horizon * len(process.mdp.successor) < _QUICK:
+            values = finite_values(process, horizon, gamma)
         else:
-            values = _solved(gamma * _moves(system), system.reward)
+            values = _solved(gamma * _moves(process), process.reward)
         return Shading(product, values, "Value under the policy")
-    values = finite_values(system, steps, gamma)
+    values = finite_values(process, steps, gamma)
     return Shading(product, values, f"Return {_horizon(binding, steps)}")
 
 
@@ -76,26 +75,17 @@ def risk_shading(binding: Binding, weights: Weights) -> Shading:
         checker.probability("violation", weights)
         product = checker.product
     # Where a counter leaves the range tracked, the worst is assumed.
-    system = reachability_system("violation", product, weights(product), 1.0).from_everywhere()
-    risks = finite_values(system, steps) if steps else _chances_ever(system)
+    process = Violation().process(product, weights(product), 1.0).from_everywhere()
+    risks = finite_values(process, steps) if steps else _chances_ever(process)
     return Shading(product, risks, f"Risk {_horizon(binding, steps)}", is_risk=True)
 
 
 def visits(binding: Binding, product: Product, probabilities: Floats) -> Floats:
     """Return how often a policy is expected to be in each state during one episode."""
-    system = reward_system(product, probabilities)
+    process = Total().process(product, probabilities)
     if binding.spec.clock:
-        return occupancy(system, system.mdp.first_choice[:-1])
-    mdp = system.mdp
-    now = system.start
-    total = np.zeros(system.n_states)
-    source = mdp.outcome_choices()  # A policy's system has one choice for each state.
-    for _ in range(min(binding.time_limit or _LONG_RUN, _LONG_RUN)):
-        total += now
-        now = np.bincount(mdp.successor, now[source] * mdp.probability, len(now)).astype(float)
-        if not now.any():
-            break
-    return total
+        return occupancy(process, None)
+    return occupancy(process, min(binding.time_limit or _LONG_RUN, _LONG_RUN))
 
 
 def _horizon(binding: Binding, steps: int | None) -> str:
@@ -106,22 +96,22 @@ def _horizon(binding: Binding, steps: int | None) -> str:
     return span_of(steps)
 
 
-def _chances_ever(system: System) -> Floats:
+def _chances_ever(process: DecisionProcess) -> Floats:
     """Solve only where the graph leaves doubt. A run leaves those states, so one answer fits."""
-    never, surely = certain_states(system, Graph(system), least=False)
+    never, surely = certain_states(process, Graph(process), least=False)
     chances = surely.astype(np.float64)
     rest = np.flatnonzero(~(never | surely))
     if len(rest):
-        moves = _moves(system)[rest]
-        found = _solved(moves[:, rest], system.reward[rest] + moves @ chances)
+        moves = _moves(process)[rest]
+        found = _solved(moves[:, rest], process.reward[rest] + moves @ chances)
         chances[rest] = np.nan_to_num(found, nan=1.0).clip(0.0, 1.0)
     return chances
 
 
-def _moves(system: System) -> "scipy.sparse.csr_array":
-    """Return the transition matrix of a policy's system."""
-    mdp = system.mdp
-    shape = (system.n_states, system.n_states)
+def _moves(process: DecisionProcess) -> "scipy.sparse.csr_array":
+    """Return the transition matrix of a policy's process."""
+    mdp = process.mdp
+    shape = (process.n_states, process.n_states)
     entries = mdp.probability, mdp.successor, mdp.first_outcome
     return scipy.sparse.csr_array(entries, shape, copy=True)
 

@@ -1,4 +1,4 @@
-"""Bellman backups on a system whose runs end. They run on floats, and uncompiled on Decimal.
+"""Bellman backups on a process whose runs end. They run on floats, and uncompiled on Decimal.
 
 Self-loops are solved for, which leaves the fixed point as it is. With t ranging over states but s:
 
@@ -14,12 +14,13 @@ from numpy import uint32 as index  # An unsigned index spares Numba the test for
 
 from ruleward._arrays import Array, Indices, Mask
 from ruleward._jit import kernel
-from ruleward._solvers.system import System
+from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.expectation import expectation
 
 
 @kernel
 def gauss_seidel(
-    system: System,
+    process: DecisionProcess,
     order: Indices,
     blocks: Indices,
     margin: Any,
@@ -32,7 +33,7 @@ def gauss_seidel(
     """Run value iteration in place, on one strongly connected component after another.
 
     Args:
-        system: The MDP and its rewards.
+        process: The MDP and its rewards.
         order: (states,). The states, with each component after those that it leads to.
         blocks: (components + 1,). Where each component begins in `order`.
         margin: Every backup is raised by ``margin * (size + floor)``. It may be negative.
@@ -45,37 +46,36 @@ def gauss_seidel(
     Returns:
         Whether every component converged, and whether any choice changed.
     """
-    first, offsets, target, probability = system.mdp
-    reward, termination = system.reward, system.termination
-    all_settled, switched = True, False
+    first = process.mdp.first_choice
+    all_settled = True
+    switched = False
     for block in range(len(blocks) - 1):
-        for _ in range(sweeps):
+        for _sweep in range(sweeps):
             settled = True
             for at in range(blocks[block], blocks[block + 1]):
                 state = order[at]
                 held = best = held_size = best_size = values[state]
-                best_choice, holds = -1, False
+                best_choice = -1
+                holds = False  # Whether the current choice can leave the state.
                 for choice in range(index(first[state]), index(first[state + 1])):
-                    total, size, leaving = reward[choice], abs(reward[choice]), termination[choice]
-                    for edge in range(index(offsets[choice]), index(offsets[choice + 1])):
-                        if target[edge] != state:
-                            term = probability[edge] * values[index(target[edge])]
-                            total, size, leaving = (
-                                total + term,
-                                size + abs(term),
-                                leaving + probability[edge],
-                            )
+                    total, size, leaving, _ = expectation(process, choice, values, 1, state)
                     if leaving > 0:
                         size = size / leaving + floor
                         q = total / leaving + margin * size
                         if choice == chosen[state]:
-                            held, held_size, holds = q, size, True
+                            held = q
+                            held_size = size
+                            holds = True
                         if best_choice < 0 or q > best:
-                            best, best_size, best_choice = q, size, choice
+                            best = q
+                            best_size = size
+                            best_choice = choice
                 # Keeping the current choice on a near tie stops rounding from making policy
                 # iteration cycle.
                 if not holds or best - held > slack * max(best_size, held_size):
-                    held, chosen[state], switched = best, best_choice, True
+                    held = best
+                    chosen[state] = best_choice
+                    switched = True
                 settled = settled and abs(held - values[state]) <= slack * (abs(held) + floor)
                 values[state] = held
             # With its self-loop solved for, a single state is exact after one backup.
@@ -88,32 +88,23 @@ def gauss_seidel(
 
 @kernel
 def violates(
-    system: System, values: Array, sign: int, usable: Mask, unit: Any, sizes: Array
+    process: DecisionProcess, values: Array, sign: int, usable: Mask, unit: Any, sizes: Array
 ) -> bool:
     """Return whether ``sign * (Q(s, a) - V(s)) <= 0`` may fail for some usable choice.
 
     Args:
-        system: The MDP and its rewards.
+        process: The MDP and its rewards.
         values: (states,). V, the candidate bound.
         sign: 1 to check an upper bound, and -1 to check a lower one.
         usable: (choices,). The choices to check.
         unit: The relative rounding error of one operation.
         sizes: (choices,). Receives the sum of the absolute terms of each choice's inequality.
     """
-    first, offsets, target, probability = system.mdp
-    reward, termination = system.reward, system.termination
+    first, offsets, _, _ = process.mdp
     found = False
     for state in range(len(values)):
-        for choice in range(first[state], first[state + 1]):
-            total, size, leaving = reward[choice], abs(reward[choice]), termination[choice]
-            for edge in range(index(offsets[choice]), index(offsets[choice + 1])):
-                if target[edge] != state:
-                    term = probability[edge] * values[index(target[edge])]
-                    total, size, leaving = (
-                        total + term,
-                        size + abs(term),
-                        leaving + probability[edge],
-                    )
+        for choice in range(index(first[state]), index(first[state + 1])):
+            total, size, leaving, _rises = expectation(process, choice, values, 1, state)
             sizes[choice] = size + leaving * abs(values[state])
             # To first order, a sum of n products errs by at most n units of its size.
             error = unit * int(offsets[choice + 1] - offsets[choice] + 2) * sizes[choice]

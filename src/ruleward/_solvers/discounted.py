@@ -17,13 +17,14 @@ from numpy import uint32 as index  # An unsigned index spares Numba the test for
 from ruleward._arrays import Floats, Indices, offsets_of
 from ruleward._errors import LimitError
 from ruleward._jit import kernel
+from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import Bounds, Precision
+from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.elimination import crowded
+from ruleward._solvers.expectation import NO_STATE, expectation, over_edges
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.proving import LARGE
 from ruleward._solvers.sweep_order import Tiles, lanes_of, stale, tiles_of, tiles_per_round
-from ruleward._solvers.system import Solution, System
-from ruleward._solvers.transient import best_transient
+from ruleward._solvers.transient import LARGE, best_transient
 from ruleward._threads import Runner, threads
 
 # These trade time only: the bound holds whatever they are.
@@ -38,64 +39,59 @@ class _Policy(NamedTuple):
 
     Attributes:
         choice: (states,). By state, the greedy choice, or -1 before the first backup.
-        offsets: (states + 1,). In sweeping order, slots enough for each state's widest choice.
-        target: (slots,). The successors.
-        probability: (slots,). Their probabilities, and 0 in spare slots.
+        chain: In sweeping order, its edges. Each state has slots enough for its widest choice, and
+            spare slots have a probability of 0.
         reward: (states,). In sweeping order, the greedy choice's reward.
     """
 
     choice: Indices
-    offsets: Indices
-    target: Indices
-    probability: Floats
+    chain: MDP
     reward: Floats
 
 
-def best_discounted(system: System, gamma: float, precision: Precision) -> Solution:
+def best_discounted(process: DecisionProcess, gamma: float, precision: Precision) -> Solution:
     """Return bounds on the optimum, and a policy that is worth at least the lower."""
-    graph, refusal = Graph(system), None
-    if gamma > _NEAR_ONE and system.n_states > LARGE and not crowded(graph.component):
+    graph = Graph(process)
+    refusal = None
+    if gamma > _NEAR_ONE and process.n_states > LARGE and not crowded(graph.component):
         try:  # Sweeps would converge slowly, and small components are quick to eliminate.
-            return _as_transient(system, gamma, precision)
+            return best_transient(process.discounted(gamma), precision)
         except LimitError as error:
             refusal = error
-    tiles = tiles_of(system, graph)
+    tiles = tiles_of(process, graph)
     del graph  # Its reversed edges would add to the peak of memory.
     with threads() as run:
-        if found := _modified_policy_iteration(system, gamma, precision, tiles, run):
-            return found
+        found = _modified_policy_iteration(process, gamma, precision, tiles, run)
+    if found:
+        return found
     if refusal:
         raise refusal
-    return _as_transient(system, gamma, precision)
-
-
-def _as_transient(system: System, gamma: float, precision: Precision) -> Solution:
-    """Solve the same problem with a chance of 1 - gamma that each step ends the run."""
-    termination = gamma * system.termination + (1 - gamma)
-    mdp = system.mdp._replace(probability=gamma * system.mdp.probability)
-    ending = system._replace(mdp=mdp, termination=termination)
-    return best_transient(ending, precision)
+    return best_transient(process.discounted(gamma), precision)
 
 
 def _modified_policy_iteration(
-    system: System, gamma: float, precision: Precision, tiles: Tiles, run: Runner
+    process: DecisionProcess, gamma: float, precision: Precision, tiles: Tiles, run: Runner
 ) -> Solution | None:
     """Return None if sweeps are too slow, as they are with gamma near 1."""
-    policy = _empty_policy(system, tiles.states)
+    policy = _empty_policy(process, tiles.states)
     # Any start is sound. Starting at what the typical state earns for ever saves the most sweeps.
-    typical = float(np.median(np.maximum.reduceat(system.reward, system.mdp.first_choice[:-1])))
-    values = np.full(system.n_states, typical / (1 - gamma))
-    settled, whole = precision.tolerance * (1 - gamma) / 8, False
+    typical = float(np.median(np.maximum.reduceat(process.reward, process.mdp.first_choice[:-1])))
+    values = np.full(process.n_states, typical / (1 - gamma))
+    settled = precision.tolerance * (1 - gamma) / 8
+    whole = False
     pace = tiles_per_round(tiles)
     for turn in range(_ROUNDS + len(tiles.number) // pace):
         # The seam's sweeps are numbered after the lanes', so that each sees the other's changes.
-        now, reach = 1 + turn * _PER_ROUND, (turn + 1) * pace
+        now = 1 + turn * _PER_ROUND
+        reach = (turn + 1) * pace
         lanes, seam = lanes_of(tiles, reach, now - _PER_ROUND + _POLICY_SWEEPS // 2)
-        improve = partial(_bellman_sweep, system, gamma, tiles, policy, values, settled, whole)
+        improve = partial(_bellman_sweep, process, gamma, tiles, policy, values, settled, whole)
         changes = [*run(partial(improve, now), lanes), improve(now + 1, seam)]
         fall, rise, size = map(max, zip(*changes, strict=True))
-        figure, rounding = system.figure(values) if whole else 0.0, 4 * math.ulp(size)
-        below, above = ((gamma * change + rounding) / (1 - gamma) for change in (fall, rise))
+        figure = process.figure(values) if whole else 0.0
+        rounding = 4 * math.ulp(size)
+        below = (gamma * fall + rounding) / (1 - gamma)
+        above = (gamma * rise + rounding) / (1 - gamma)
         bounds = Bounds(float(figure - below), float(figure + above))
         # A sweep that skipped tiles proves nothing. It only says when to try a whole one.
         narrow = precision.met_by(bounds)
@@ -111,17 +107,17 @@ def _modified_policy_iteration(
     return None
 
 
-def _empty_policy(system: System, states: Indices) -> _Policy:
-    offsets = offsets_of(
-        np.maximum.reduceat(np.diff(system.mdp.first_outcome), system.mdp.first_choice[:-1])[states]
-    )
-    edges = np.zeros(offsets[-1], np.int32), np.zeros(offsets[-1])
-    return _Policy(np.full(len(states), -1, np.int32), offsets, *edges, np.zeros(len(states)))
+def _empty_policy(process: DecisionProcess, states: Indices) -> _Policy:
+    widest = np.maximum.reduceat(np.diff(process.mdp.first_outcome), process.mdp.first_choice[:-1])
+    slots = offsets_of(widest[states])
+    one_each = np.arange(len(states) + 1, dtype=np.int32)
+    chain = MDP(one_each, slots, np.zeros(slots[-1], np.int32), np.zeros(slots[-1]))
+    return _Policy(np.full(len(states), -1, np.int32), chain, np.zeros(len(states)))
 
 
 @kernel
 def _bellman_sweep(
-    system: System,
+    process: DecisionProcess,
     gamma: float,
     tiles: Tiles,
     policy: _Policy,
@@ -134,7 +130,7 @@ def _bellman_sweep(
     """Set ``V(s) = max_a r(s, a) + gamma * sum_t P(t | s, a) V(t)`` in place, tile by tile.
 
     Args:
-        system: The MDP and its rewards.
+        process: The MDP and its rewards.
         gamma: The discount.
         tiles: The tiles. Their `changed` and `swept` are updated.
         policy: Receives the greedy choices.
@@ -147,10 +143,11 @@ def _bellman_sweep(
     Returns:
         The largest fall, the largest rise and the largest absolute value.
     """
-    first, offsets, target, probability = system.mdp
-    reward = system.reward
+    first, offsets, target, probability = process.mdp
+    reward = process.reward
     states, begins, number, reads, _, changed, swept = tiles
-    chosen, slots, kept_target, kept_probability, kept_reward = policy
+    chosen, chain, kept_reward = policy
+    _, slots, kept_target, kept_probability = chain
     fall = rise = size = 0.0
     for tile in places:
         if not (whole or stale(changed, reads, tile, swept[0, tile])):
@@ -158,22 +155,30 @@ def _bellman_sweep(
         swept[0, tile] = swept[1, tile] = now
         for at in range(index(begins[tile]), index(begins[tile + 1])):
             state = index(states[at])
-            best, best_choice = -np.inf, index(0)
+            best = -np.inf
+            best_choice = index(0)
             for choice in range(index(first[state]), index(first[state + index(1)])):
-                expected = 0.0
-                for edge in range(index(offsets[choice]), index(offsets[choice + index(1)])):
-                    expected += probability[edge] * values[index(target[edge])]
-                q = reward[choice] + gamma * expected
-                best, best_choice = max(best, q), index(choice) if q > best else best_choice
+                q = expectation(process, choice, values, gamma, NO_STATE).total
+                best_choice = index(choice) if q > best else best_choice
+                best = max(best, q)
             if best_choice != chosen[state]:
-                chosen[state], kept_reward[at] = best_choice, reward[best_choice]
-                source, end = offsets[best_choice], offsets[best_choice + 1]
+                chosen[state] = best_choice
+                kept_reward[at] = reward[best_choice]
+                source = offsets[best_choice]
+                end = offsets[best_choice + 1]
                 for slot in range(slots[at], slots[at + 1]):
-                    kept_target[slot] = target[source] if source < end else state
-                    kept_probability[slot] = probability[source] if source < end else 0.0
+                    if source < end:
+                        kept_target[slot] = target[source]
+                        kept_probability[slot] = probability[source]
+                    else:
+                        kept_target[slot] = state
+                        kept_probability[slot] = 0.0
                     source += 1
-            old, values[state] = values[state], best
-            fall, rise, size = max(fall, old - best), max(rise, best - old), max(size, abs(best))
+            old = values[state]
+            values[state] = best
+            fall = max(fall, old - best)
+            rise = max(rise, best - old)
+            size = max(size, abs(best))
             if abs(best - old) > settled:
                 changed[number[tile]] = now
     return fall, rise, size
@@ -194,17 +199,17 @@ def _policy_sweeps(
     The sweeps are numbered from `first`. The other arguments are those of `_bellman_sweep`.
     """
     states, begins, number, reads, _, changed, swept = tiles
-    _, slots, target, probability, reward = policy
+    _, chain, reward = policy
     for now in range(first, first + _POLICY_SWEEPS):
         for tile in places:
             if not stale(changed, reads, tile, swept[1, tile]):
                 continue
-            swept[1, tile], change = now, 0.0
+            swept[1, tile] = now
+            change = 0.0
             for at in range(index(begins[tile]), index(begins[tile + 1])):
-                expected = 0.0
-                for slot in range(index(slots[at]), index(slots[at + index(1)])):
-                    expected += probability[slot] * values[index(target[slot])]
-                state, q = index(states[at]), reward[at] + gamma * expected
-                change, values[state] = max(change, abs(q - values[state])), q
+                state = index(states[at])
+                q = reward[at] + gamma * over_edges(chain, at, values, 0, NO_STATE).total
+                change = max(change, abs(q - values[state]))
+                values[state] = q
             if change > settled:
                 changed[number[tile]] = now

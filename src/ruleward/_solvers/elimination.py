@@ -13,18 +13,20 @@ import numpy as np
 from ruleward._arrays import Array, Indices, Mask, indices, offsets_of
 from ruleward._jit import interpreted, kernel
 from ruleward._limits import limits
+from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.system import System
 
 _LARGE_COMPONENT = 200  # In a smaller one, even complete fill-in is cheap.
 _UNDERFLOW = 1e-280  # Doubles lose digits below 1e-308; this leaves room for products.
 
 
-def policy_values(system: System, graph: Graph, choice: Indices, work: int) -> Array | None:
+def policy_values(
+    process: DecisionProcess, graph: Graph, choice: Indices, work: int
+) -> Array | None:
     """Evaluate a policy.
 
     Args:
-        system: The MDP and its rewards, in floats or in Decimal.
+        process: The MDP and its rewards, in floats or in Decimal.
         graph: Its graph.
         choice: (states,). The policy.
         work: The most multiplications to spend.
@@ -33,13 +35,17 @@ def policy_values(system: System, graph: Graph, choice: Indices, work: int) -> A
         (states, 2). The expected sum of rewards, and that of their absolute values, which scales
             the rounding error. None if the work or the memory runs out, or if a run may never end.
     """
-    component = graph.components(chosen := graph.marking(choice))
+    chosen = graph.marking(choice)
+    component = graph.components(chosen)
     blocks = offsets_of(np.bincount(component))
     order = indices(np.lexsort((_elimination_order(graph, chosen, component), component)))
-    values = np.zeros((len(choice), 2), system.reward.dtype)
-    exact = values.dtype == object
-    run, tiny = (interpreted(_eliminate), 0) if exact else (_eliminate, _UNDERFLOW)
-    done = run(system, choice, order, blocks, tiny, work, limits.elimination_entries, values)
+    values = np.zeros((len(choice), 2), process.reward.dtype)
+    run = _eliminate
+    tiny = _UNDERFLOW
+    if values.dtype == object:  # Decimal does not underflow.
+        run = interpreted(_eliminate)
+        tiny = 0
+    done = run(process, choice, order, blocks, tiny, work, limits.elimination_entries, values)
     return values if done else None
 
 
@@ -51,7 +57,8 @@ def crowded(component: Indices) -> int:
 
 def _elimination_order(graph: Graph, chosen: Mask, component: Indices) -> Indices:
     """Return each state's place in an order that keeps fill-in, the new edges, small."""
-    if not (count := crowded(component)):
+    count = crowded(component)
+    if not count:
         return indices(np.arange(len(component)))
     if 2 * count > len(component) and graph.common_rank is not None:
         return graph.common_rank
@@ -60,7 +67,7 @@ def _elimination_order(graph: Graph, chosen: Mask, component: Indices) -> Indice
 
 @kernel
 def _eliminate(
-    system: System,
+    process: DecisionProcess,
     choice: Indices,
     order: Indices,
     blocks: Indices,
@@ -76,7 +83,7 @@ def _eliminate(
     gives the values. This runs on Decimal too, so it has no float literals.
 
     Args:
-        system: The MDP and its rewards.
+        process: The MDP and its rewards.
         choice: (states,). The policy.
         order: (states,). The states, with each component after those that it leads to.
         blocks: (components + 1,). Where each component begins in `order`.
@@ -85,27 +92,37 @@ def _eliminate(
         max_entries: It fails if one component needs more stored edges.
         values: (states, 2). Receives the result of `policy_values`.
     """
-    _, offsets, target, probability = system.mdp
-    reward, termination = system.reward, system.termination
+    _, offsets, target, probability = process.mdp
+    reward = process.reward
+    termination = process.termination
     n = len(order)
     place = np.empty(n, np.int32)
     for i in range(n):
         place[order[i]] = i
     # Row i says: from here, the first later state of the block is column[k] with chance share[k];
     # or the block is left, with chance exits[i]. Until then it collects values[order[i]].
-    ends, exits = np.zeros(n + 1, np.int64), np.zeros(n, reward.dtype)
-    column, share = np.empty(4 * n, np.int32), np.empty(4 * n, reward.dtype)
+    ends = np.zeros(n + 1, np.int64)
+    exits = np.zeros(n, reward.dtype)
+    column = np.empty(4 * n, np.int32)
+    share = np.empty(4 * n, reward.dtype)
     # The row being built is dense: row[j] is valid where listed[j] == i.
-    row, listed, later = np.zeros(n, reward.dtype), np.full(n, -1, np.int32), np.empty(n, np.int32)
+    row = np.zeros(n, reward.dtype)
+    listed = np.full(n, -1, np.int32)
+    later = np.empty(n, np.int32)
     earlier = [n]  # A heap of the columns still to substitute. The sentinel gives Numba its type.
     for block in range(len(blocks) - 1):
-        begin, end = blocks[block], blocks[block + 1]
+        begin = blocks[block]
+        end = blocks[block + 1]
         ends[begin] = 0
         for i in range(begin, end):
-            chosen, count = choice[order[i]], 0
-            value, size, leaving = reward[chosen], abs(reward[chosen]), termination[chosen]
+            chosen = choice[order[i]]
+            count = 0
+            value = reward[chosen]
+            size = abs(reward[chosen])
+            leaving = termination[chosen]
             for edge in range(offsets[chosen], offsets[chosen + 1]):
-                j, chance = place[target[edge]], probability[edge]
+                j = place[target[edge]]
+                chance = probability[edge]
                 if j < begin:  # In a component that is already solved.
                     leaving += chance
                     value += chance * values[target[edge], 0]
@@ -113,7 +130,8 @@ def _eliminate(
                 elif listed[j] == i:
                     row[j] += chance
                 else:
-                    listed[j], row[j] = i, chance
+                    listed[j] = i
+                    row[j] = chance
                     if j < i:
                         heapq.heappush(earlier, int(np.int64(j)))
                     elif j > i:
@@ -131,29 +149,29 @@ def _eliminate(
                     if listed[j] == i:
                         row[j] += chance * share[k]
                     else:
-                        listed[j], row[j] = i, chance * share[k]
+                        listed[j] = i
+                        row[j] = chance * share[k]
                         if j < i:
                             heapq.heappush(earlier, int(np.int64(j)))
                         elif j > i:
                             later[count] = j
                             count += 1
-            total = (
-                leaving  # Returns to this state are left out, instead of being subtracted from 1.
-            )
+            # Returns to this state are left out, instead of being subtracted from 1.
+            total = leaving
             for k in range(count):
                 total += row[later[k]]
             ends[i + 1] = ends[i] + count
             if total <= tiny or work < 0 or ends[i + 1] > max_entries:
                 return False
             if ends[i + 1] > len(column):
-                column, share = np.concatenate((column, column)), np.concatenate((share, share))
+                column = np.concatenate((column, column))
+                share = np.concatenate((share, share))
             for k in range(count):
-                column[ends[i] + k], share[ends[i] + k] = later[k], row[later[k]] / total
-            exits[i], values[order[i], 0], values[order[i], 1] = (
-                leaving / total,
-                value / total,
-                size / total,
-            )
+                column[ends[i] + k] = later[k]
+                share[ends[i] + k] = row[later[k]] / total
+            exits[i] = leaving / total
+            values[order[i], 0] = value / total
+            values[order[i], 1] = size / total
         for i in range(end - 1, begin - 1, -1):  # Back substitution.
             for k in range(ends[i], ends[i + 1]):
                 values[order[i], 0] += share[k] * values[order[column[k]], 0]

@@ -1,4 +1,4 @@
-"""Qualitative analysis: what follows from a system's edges alone, whatever their probabilities.
+"""Qualitative analysis: what follows from a process's edges alone, whatever their probabilities.
 
 The algorithms are those of Baier and Katoen, Principles of Model Checking, section 10.6.
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from ruleward._arrays import Indices, Mask, indices
 from ruleward._jit import single_pass
-from ruleward._solvers.system import System
+from ruleward._solvers.decision_process import DecisionProcess
 
 
 class Attractor(NamedTuple):
@@ -38,17 +38,17 @@ class Attractor(NamedTuple):
 
 
 class Graph:
-    """The edges of a system. `usable` always marks the choices that a policy may take.
+    """The edges of a process. `usable` always marks the choices that a policy may take.
 
     Attributes:
         every: (choices,). All true: the mask that makes every choice usable.
     """
 
-    def __init__(self, system: System) -> None:
-        self._edges = system.mdp.first_choice, system.mdp.first_outcome, system.mdp.successor
-        self.n_states = system.n_states
-        self._mdp = system.mdp
-        self.every = np.ones(system.mdp.n_choices, np.bool_)
+    def __init__(self, process: DecisionProcess) -> None:
+        self._edges = process.mdp.first_choice, process.mdp.first_outcome, process.mdp.successor
+        self.n_states = process.n_states
+        self._mdp = process.mdp
+        self.every = np.ones(process.mdp.n_choices, np.bool_)
 
     @cached_property
     def owner(self) -> Indices:
@@ -113,7 +113,8 @@ class Graph:
         while True:
             usable = self.closed(usable)
             reached = self.attract(usable, goals & usable).reached[self.owner]
-            if np.array_equal(kept := usable & reached, usable):
+            kept = usable & reached
+            if np.array_equal(kept, usable):
                 return usable | (waiting & reached)
             usable = kept
 
@@ -131,7 +132,8 @@ class Graph:
 
         A component with such choices is a maximal end component. Any other is a single state.
         """
-        waiting, usable = usable & self._waiting, usable & ~self._waiting
+        waiting = usable & self._waiting
+        usable = usable & ~self._waiting
         while True:
             usable = self.closed(usable)
             component = self.components(usable)
@@ -155,7 +157,8 @@ class Graph:
         from scipy.sparse import csc_array, eye_array
         from scipy.sparse.linalg import spilu
 
-        (source, target), size = self.pairs(usable), self.n_states
+        source, target = self.pairs(usable)
+        size = self.n_states
         inside = component[source] == component[target]
         pattern = csc_array((np.ones(inside.sum()), (source[inside], target[inside])), (size, size))
         # Only the ordering is wanted, so the factorisation is given nearly nothing to keep.
@@ -178,7 +181,8 @@ class Graph:
 @single_pass
 def _count_pairs(begins: Indices, target: Indices) -> int:
     """Count the pairs of states that an edge joins. State s has edges from ``begins[s]``."""
-    latest, count = np.full(len(begins) - 1, -1, np.int32), 0
+    latest = np.full(len(begins) - 1, -1, np.int32)
+    count = 0
     for state in range(len(latest)):
         for reached in target[begins[state] : begins[state + 1]]:
             count += latest[reached] != state
@@ -190,7 +194,8 @@ def _count_pairs(begins: Indices, target: Indices) -> int:
 def _outward(begins: Indices, target: Indices, seeds: Indices) -> Indices:
     """Search breadth first against the edges. State s has edges from ``begins[s]``."""
     size = len(begins) - 1
-    ends, mark = np.zeros(size + 1, np.int32), np.full(size, -1, np.int32)
+    ends = np.zeros(size + 1, np.int32)
+    mark = np.full(size, -1, np.int32)
     for state in range(size):  # The mark lets each pair of states count once.
         for reached in target[begins[state] : begins[state + 1]]:
             ends[reached] += mark[reached] != state
@@ -202,15 +207,23 @@ def _outward(begins: Indices, target: Indices, seeds: Indices) -> Indices:
     for state in range(size - 1, -1, -1):
         for reached in target[begins[state] : begins[state + 1]]:
             if mark[reached] != state:
-                mark[reached], ends[reached] = state, ends[reached] - 1
+                mark[reached] = state
+                ends[reached] = ends[reached] - 1
                 entering[ends[reached]] = state
-    order, seen, head, found = mark, np.zeros(size, np.bool_), 0, 0
+    order = mark
+    seen = np.zeros(size, np.bool_)
+    head = 0
+    found = 0
     for state in seeds:
-        order[found], seen[state], found = state, True, found + 1
+        order[found] = state
+        seen[state] = True
+        found = found + 1
     while head < found:
         for state in entering[ends[order[head]] : ends[order[head] + 1]]:
             if not seen[state]:
-                order[found], seen[state], found = state, True, found + 1
+                order[found] = state
+                seen[state] = True
+                found = found + 1
         head += 1
     return order[:found]
 
@@ -234,7 +247,8 @@ def _reverse(first: Indices, offsets: Indices, target: Indices) -> tuple[Indices
 @single_pass
 def _forward(first: Indices, offsets: Indices, target: Indices, usable: Mask, seen: Mask) -> Mask:
     """Extend `seen`, of shape (states,), in place to all that is reachable from it."""
-    stack, size = np.empty(len(seen), np.int32), 0
+    stack = np.empty(len(seen), np.int32)
+    size = 0
     for state in range(len(seen)):
         if seen[state]:
             stack[size] = state
@@ -245,7 +259,8 @@ def _forward(first: Indices, offsets: Indices, target: Indices, usable: Mask, se
         for choice in range(first[state], first[state + 1]):
             for edge in range(offsets[choice], offsets[choice + 1]):
                 if usable[choice] and not seen[target[edge]]:
-                    seen[target[edge]], stack[size] = True, target[edge]
+                    seen[target[edge]] = True
+                    stack[size] = target[edge]
                     size += 1
     return seen
 
@@ -255,17 +270,20 @@ def _backward(
     starts: Indices, entering: Indices, owner: Indices, usable: Mask, seeds: Indices
 ) -> tuple[Indices, Indices]:
     """Return the fields of the `Attractor` of the choices listed in `seeds`."""
-    chosen, order = np.full(len(starts) - 1, -1, np.int32), np.empty(len(starts) - 1, np.int32)
+    chosen = np.full(len(starts) - 1, -1, np.int32)
+    order = np.empty(len(starts) - 1, np.int32)
     head = size = 0
     for choice in seeds:
         if chosen[owner[choice]] < 0:
-            chosen[owner[choice]], order[size] = choice, owner[choice]
+            chosen[owner[choice]] = choice
+            order[size] = owner[choice]
             size += 1
     while head < size:
         for at in range(starts[order[head]], starts[order[head] + 1]):
             choice = entering[at]
             if usable[choice] and chosen[owner[choice]] < 0:
-                chosen[owner[choice]], order[size] = choice, owner[choice]
+                chosen[owner[choice]] = choice
+                order[size] = owner[choice]
                 size += 1
         head += 1
     return chosen, order[:size]
@@ -274,7 +292,8 @@ def _backward(
 @single_pass
 def _prune(starts: Indices, entering: Indices, owner: Indices, usable: Mask) -> Mask:
     """Remove from `usable`, in place, each choice that may lead to a state with none left."""
-    left, stack = np.zeros(len(starts) - 1, np.int32), np.empty(len(starts) - 1, np.int32)
+    left = np.zeros(len(starts) - 1, np.int32)
+    stack = np.empty(len(starts) - 1, np.int32)
     size = 0
     for choice in range(len(owner)):
         left[owner[choice]] += usable[choice]
@@ -315,37 +334,44 @@ def _tarjan(first: Indices, offsets: Indices, target: Indices, usable: Mask) -> 
     where each state's search resumes. A component is numbered after all that it leads to.
     """
     n = len(first) - 1
-    component, preorder, low = (
-        np.full(n, -1, np.int32),
-        np.zeros(n, np.int32),
-        np.zeros(n, np.int32),
-    )
-    path, stack = np.empty(n, np.int32), np.empty(n, np.int32)
-    choice, edge = first[:-1].copy(), np.zeros(n, np.int32)
+    component = np.full(n, -1, np.int32)
+    preorder = np.zeros(n, np.int32)
+    low = np.zeros(n, np.int32)
+    path = np.empty(n, np.int32)
+    stack = np.empty(n, np.int32)
+    choice = first[:-1].copy()
+    edge = np.zeros(n, np.int32)
     visited = components = size = 0
     for root in range(n):
-        depth = 0 if preorder[root] else 1
+        if preorder[root]:
+            continue
+        depth = 1
         path[0] = root
         while depth:
             state = path[depth - 1]
             if not preorder[state]:
                 visited += 1
                 preorder[state] = low[state] = visited
-                stack[size], edge[state] = state, offsets[first[state]]
+                stack[size] = state
+                edge[state] = offsets[first[state]]
                 size += 1
-            at, current, deeper = edge[state], choice[state], False
+            at = edge[state]
+            current = choice[state]
+            deeper = False
             while current < first[state + 1] and not deeper:
                 if not usable[current] or at == offsets[current + 1]:
                     current += 1
                     at = offsets[current]
                 elif not preorder[target[at]]:
-                    path[depth], deeper = target[at], True
+                    path[depth] = target[at]
+                    deeper = True
                     depth += 1
                 else:
                     if component[target[at]] < 0:
                         low[state] = min(low[state], low[target[at]])
                     at += 1
-            edge[state], choice[state] = at, current
+            edge[state] = at
+            choice[state] = current
             if not deeper:
                 depth -= 1
                 if low[state] == preorder[state]:

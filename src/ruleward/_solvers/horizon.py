@@ -5,42 +5,52 @@ import math
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, indices
-from ruleward._jit import inlined, kernel, single_pass
+from ruleward._jit import kernel, leaf, single_pass
 from ruleward._limits import limits
-from ruleward._solvers.system import System
+from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.expectation import NO_STATE, expectation
 
 _EDGES_PER_CALL = 20_000_000
-_SWEEP_OVERHEAD = 10  # In outcomes. A sweep of a tiny system takes as long as so many more.
+_SWEEP_OVERHEAD = 10  # In outcomes. A sweep of a tiny process takes as long as so many more.
 _FEW = 500  # So few states are swept whole sooner than those that matter are found.
 
 
 def finite_values(
-    system: System, steps: int, gamma: float = 1.0, *, floor: float = 0.0, give_up: float = math.inf
+    process: DecisionProcess,
+    steps: int,
+    gamma: float = 1.0,
+    *,
+    floor: float = 0.0,
+    give_up: float = math.inf,
 ) -> Floats:
     """Return the best value of each state over `steps`, among policies that may watch the clock.
 
     Only the values of the starts are meaningful, as no work is spent on what they cannot reach.
     A value nearer to 0 than `floor`, but not 0, is moved out to it and so never underflows.
-    It returns early once the figure passes `give_up`, for systems in which it can only grow.
+    It returns early once the figure passes `give_up`, for processes in which it can only grow.
     """
-    if system.mdp.probability.min(initial=1.0) < floor:  # Or its product with a value still could.
-        raised = np.maximum(system.mdp.probability, floor)
-        system = system._replace(mdp=system.mdp._replace(probability=raised))
-    values, spare = np.zeros(system.n_states), np.zeros(system.n_states)
-    if _one_pass(system, gamma, floor, steps, spare):
+    if process.mdp.probability.min(initial=1.0) < floor:  # Or its product with a value still could.
+        raised = np.maximum(process.mdp.probability, floor)
+        process = process._replace(mdp=process.mdp._replace(probability=raised))
+    values = np.zeros(process.n_states)
+    spare = np.zeros(process.n_states)
+    if _one_pass(process, gamma, floor, steps, spare):
         return spare
-    needed = prefixes(system) if system.n_states > _FEW else indices([system.n_states])
-    chunk = max(1, _EDGES_PER_CALL // (len(system.mdp.successor) + 1))
-    patience = _Patience(system, steps, len(needed))
-    while steps and (give_up == math.inf or system.figure(values) <= give_up):
+    needed = indices([process.n_states])
+    if process.n_states > _FEW:
+        needed = prefixes(process)
+    chunk = max(1, _EDGES_PER_CALL // (len(process.mdp.successor) + 1))
+    patience = _Patience(process, steps, len(needed))
+    while steps and (give_up == math.inf or process.figure(values) <= give_up):
         sweeps = min(steps, chunk)
-        if _induce(system, gamma, floor, needed, steps, sweeps, values, spare):
+        if _induce(process, gamma, floor, needed, steps, sweeps, values, spare):
             break
         steps -= sweeps
         if patience.is_due(steps):
             before = values.copy()
-            _induce(system, gamma, floor, needed, steps, 1, values, spare)
-            patience.check(steps := steps - 1, float(abs(values - before).max()))
+            _induce(process, gamma, floor, needed, steps, 1, values, spare)
+            steps -= 1
+            patience.check(steps, float(abs(values - before).max()))
     return values
 
 
@@ -48,15 +58,16 @@ class _Patience:
     """Refuses a horizon that is too long to sweep in full, unless the values are about to settle.
 
     Args:
-        system: What is swept.
+        process: What is swept.
         steps: The horizon.
         depth: How many steps it takes to get to the furthest state.
     """
 
-    def __init__(self, system: System, steps: int, depth: int) -> None:
-        cost = len(system.mdp.successor) + system.n_states + _SWEEP_OVERHEAD
-        self._steps, self._affordable = steps, limits.horizon_work // cost
-        # The first look comes after about a second, once news has had time to cross the system.
+    def __init__(self, process: DecisionProcess, steps: int, depth: int) -> None:
+        cost = len(process.mdp.successor) + process.n_states + _SWEEP_OVERHEAD
+        self._steps = steps
+        self._affordable = limits.horizon_work // cost
+        # The first look comes after about a second, once news has had time to cross the process.
         self._due = max(self._affordable // 200, 10 * depth)
         self._change = math.inf
 
@@ -74,50 +85,38 @@ class _Patience:
                 f"{done:,} it has not settled"
             )
             raise limits.error("horizon_work", cause, "Lower max_steps, or leave it out")
-        self._due, self._change = 2 * done, change
+        self._due = 2 * done
+        self._change = change
 
 
-def prefixes(system: System) -> Indices:
+def prefixes(process: DecisionProcess) -> Indices:
     """Return, for k = 0, 1, ..., how long a prefix of the states holds all those k steps away."""
-    return _needed(*system.mdp[:3], system.start)
+    return _needed(*process.mdp[:3], process.start)
 
 
-def choice_values(system: System, values: Floats) -> Floats:
-    """Return the worth of taking each choice once and then collecting `values`."""
-    choice = system.mdp.outcome_choices()
-    later = np.bincount(
-        choice, system.mdp.probability * values[system.mdp.successor], len(system.reward)
-    )
-    return system.reward + later
-
-
-def greedy_choices(system: System, values: Floats) -> Indices:
-    """Return the first choice of each state whose `choice_values` is the largest there."""
-    worth, first = choice_values(system, values), system.mdp.first_choice
-    best = np.flatnonzero(worth >= np.maximum.reduceat(worth, first[:-1]).repeat(np.diff(first)))
-    return indices(best[np.searchsorted(best, first[:-1])])
-
-
-@inlined
-def _backup(system: System, state: int, gamma: float, floor: float, values: Floats) -> float:
+@leaf
+def _backup(
+    process: DecisionProcess, state: int, gamma: float, floor: float, values: Floats
+) -> float:
     """Return the Bellman backup: the largest reward + gamma * expected next value."""
-    first, offsets, target, probability = system.mdp
+    first = process.mdp.first_choice
     best = -np.inf
     for choice in range(np.uint32(first[state]), np.uint32(first[state + 1])):
-        later = 0.0
-        for edge in range(np.uint32(offsets[choice]), np.uint32(offsets[choice + 1])):
-            later += probability[edge] * values[np.uint32(target[edge])]
-        best = max(best, system.reward[choice] + gamma * later)
-    return math.copysign(floor, best) if 0 < abs(best) < floor else best
+        best = max(best, expectation(process, choice, values, gamma, NO_STATE).total)
+    if 0 < abs(best) < floor:
+        return math.copysign(floor, best)
+    return best
 
 
 @single_pass
-def _one_pass(system: System, gamma: float, floor: float, steps: int, values: Floats) -> bool:
+def _one_pass(
+    process: DecisionProcess, gamma: float, floor: float, steps: int, values: Floats
+) -> bool:
     """Fill `values` from the last state to the first; return whether that gives the answer.
 
     It does if every outcome leads to a later state and no run outlasts `steps`, as with a clock.
     """
-    first, offsets, target, _ = system.mdp
+    first, offsets, target, _ = process.mdp
     longest = np.ones(len(values), np.int32)
     for state in range(len(values) - 1, -1, -1):
         for edge in range(offsets[first[state]], offsets[first[state + 1]]):
@@ -126,7 +125,7 @@ def _one_pass(system: System, gamma: float, floor: float, steps: int, values: Fl
             longest[state] = max(longest[state], longest[target[edge]] + 1)
         if longest[state] > steps:
             return False
-        values[state] = _backup(system, state, gamma, floor, values)
+        values[state] = _backup(process, state, gamma, floor, values)
     return True
 
 
@@ -150,7 +149,7 @@ def _needed(first: Indices, offsets: Indices, target: Indices, start: Floats) ->
 
 @kernel
 def _induce(
-    system: System,
+    process: DecisionProcess,
     gamma: float,
     floor: float,
     needed: Indices,
@@ -163,7 +162,7 @@ def _induce(
     for sweep in range(sweeps):
         states = needed[min(steps - sweep - 1, len(needed) - 1)]
         for state in range(states):
-            spare[state] = _backup(system, state, gamma, floor, values)
+            spare[state] = _backup(process, state, gamma, floor, values)
         settled = True
         for state in range(states):
             settled &= spare[state] == values[state]

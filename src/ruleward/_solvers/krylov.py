@@ -10,15 +10,15 @@ import numpy as np
 import scipy  # It imports its subpackages on first use.
 
 from ruleward._arrays import Array, Floats, Indices, Mask
+from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.system import System
 
 _REFINEMENTS = 3  # Each gains six digits, and a double has sixteen.
 _ITERATIONS = 1000
 _WIDE = 200  # A level of the search with fewer states than this is cheap to fill in.
 
 
-def is_expander(system: System, graph: Graph) -> bool:
+def is_expander(process: DecisionProcess, graph: Graph) -> bool:
     """Return whether the largest component is far better connected than a grid.
 
     A level of a breadth-first search separates the graph, and elimination makes it dense. On a grid
@@ -28,24 +28,25 @@ def is_expander(system: System, graph: Graph) -> bool:
     largest = np.flatnonzero(component == np.bincount(component).argmax())
     if len(largest) <= _WIDE:
         return False
-    moves = _transition_matrix(system, graph, graph.every)
-    distance = scipy.sparse.csgraph.dijkstra(moves, indices=largest[:1], unweighted=True)[
-        0, largest
-    ]
+    moves = _transition_matrix(process, graph, graph.every)
+    distances = scipy.sparse.csgraph.dijkstra(moves, indices=largest[:1], unweighted=True)
+    distance = distances[0, largest]
     return bool(np.bincount(distance.astype(np.int64)).max() > max(_WIDE, 5 * len(largest) ** 0.5))
 
 
-def guessed_values(system: System, graph: Graph, choice: Indices) -> Array | None:
+def guessed_values(process: DecisionProcess, graph: Graph, choice: Indices) -> Array | None:
     """Solve ``V = r + P V`` for the policy `choice`. Return shape (states, 1), or None."""
-    moves = _transition_matrix(system, graph, graph.marking(choice))
-    leaving = system.termination[choice] + moves.sum(axis=1)
+    moves = _transition_matrix(process, graph, graph.marking(choice))
+    leaving = process.termination[choice] + moves.sum(axis=1)
     matrix = (
         scipy.sparse.diags_array(1 / leaving) @ (scipy.sparse.diags_array(leaving) - moves)
     ).tocsr()
-    reward, values = system.reward[choice] / leaving, np.zeros(len(choice))
+    reward = process.reward[choice] / leaving
+    values = np.zeros(len(choice))
     for _ in range(_REFINEMENTS):
         residual = reward - matrix @ values
-        if not (scale := abs(residual).max()):
+        scale = abs(residual).max()
+        if not scale:
             break
         with np.errstate(all="ignore"):
             step = _bicgstab(matrix, residual / scale)
@@ -63,30 +64,33 @@ def _bicgstab(matrix: "scipy.sparse.csr_array[np.float64]", residual: Floats) ->
     """
     dot = partial(np.einsum, "i,i")
     shadow = np.random.default_rng(0).standard_normal(len(residual))
-    solution, direction, rho = np.zeros(len(residual)), residual, dot(shadow, residual)
+    solution = np.zeros(len(residual))
+    direction = residual
+    rho = dot(shadow, residual)
     for _ in range(_ITERATIONS):
         moved = matrix @ direction
         alpha = rho / dot(shadow, moved)
-        solution, half = solution + alpha * direction, residual - alpha * moved
+        solution = solution + alpha * direction
+        half = residual - alpha * moved
         if abs(half).max() < 1e-6:
             return np.asarray(solution)
         smoothed = matrix @ half
         omega = dot(smoothed, half) / dot(smoothed, smoothed)
-        solution, residual = solution + omega * half, half - omega * smoothed
-        before, rho = rho, dot(shadow, residual)
+        solution = solution + omega * half
+        residual = half - omega * smoothed
+        before = rho
+        rho = dot(shadow, residual)
         direction = residual + rho / before * alpha / omega * (direction - omega * moved)
     return None
 
 
 def _transition_matrix(
-    system: System, graph: Graph, usable: Mask
+    process: DecisionProcess, graph: Graph, usable: Mask
 ) -> "scipy.sparse.csr_array[np.float64]":
     """Return the probabilities of the usable edges, without a state's returns to itself."""
     source, target = graph.pairs(usable)
-    chance, kept = (
-        system.mdp.probability[np.repeat(usable, np.diff(system.mdp.first_outcome))],
-        source != target,
-    )
+    chance = process.mdp.probability[np.repeat(usable, np.diff(process.mdp.first_outcome))]
+    kept = source != target
     return scipy.sparse.csr_array(
-        (chance[kept], (source[kept], target[kept])), (system.n_states,) * 2
+        (chance[kept], (source[kept], target[kept])), (process.n_states,) * 2
     )

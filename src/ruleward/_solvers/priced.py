@@ -1,6 +1,6 @@
 """The best policy when each unit of cost has a price: the Lagrangian of a constrained MDP.
 
-Both functions take two systems with the same MDP, of which one pays rewards and the other costs.
+Both functions take two processes with the same MDP, of which one pays rewards and the other costs.
 """
 
 import math
@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
-from ruleward._arrays import Floats, Indices, Mask
+from ruleward._arrays import Floats, Indices
 from ruleward._errors import InputError
-from ruleward._jit import kernel, single_pass
+from ruleward._jit import kernel
 from ruleward._solvers.bounds import NEGLIGIBLE, Precision
+from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.expectation import NO_STATE, expected_pair
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import prefixes
-from ruleward._solvers.system import System, numbered, quotient
+from ruleward._solvers.quotient import numbered, quotient
 from ruleward._solvers.undiscounted import best_undiscounted
 
 _EDGES_PER_CALL = 20_000_000  # Ctrl-C waits for a kernel to return.
@@ -42,17 +44,30 @@ class Corner(NamedTuple):
 
 
 def best_within_time(
-    rewards: System, costs: System, price: float, gamma: float, steps: int, *, clocked: bool
+    rewards: DecisionProcess,
+    costs: DecisionProcess,
+    price: float,
+    gamma: float,
+    steps: int,
+    *,
+    clocked: bool,
 ) -> Corner:
     """Maximise discounted return less `price` times undiscounted cost, by backward induction.
 
-    If the systems are `clocked`, each state can be met at one time only, and is visited once.
+    If the processes are `clocked`, each state can be met at one time only, and is visited once.
     """
     ends = prefixes(rewards)
-    begins = np.append(np.int32(0), ends[:-1]) if clocked else np.zeros_like(ends)
-    weights = (0.0, 1.0) if math.isinf(price) else (1.0, price)
-    tables, choice = np.zeros((2, rewards.n_states, 2)), rewards.mdp.first_choice[:-1].copy()
-    chunk = steps if clocked else max(1, _EDGES_PER_CALL // (len(rewards.mdp.successor) + 1))
+    if clocked:
+        begins = np.append(np.int32(0), ends[:-1])
+        chunk = steps
+    else:
+        begins = np.zeros_like(ends)
+        chunk = max(1, _EDGES_PER_CALL // (len(rewards.mdp.successor) + 1))
+    weights = (1.0, price)
+    if math.isinf(price):
+        weights = (0.0, 1.0)
+    tables = np.zeros((2, rewards.n_states, 2))
+    choice = rewards.mdp.first_choice[:-1].copy()
     for end in range(steps, 0, -chunk):
         times = max(end - chunk, 0), end
         _induce(rewards, costs.reward, weights, gamma, begins, ends, times, tables, choice)
@@ -63,7 +78,7 @@ def best_within_time(
 
 @kernel
 def _induce(
-    rewards: System,
+    rewards: DecisionProcess,
     cost: Floats,
     weights: tuple[float, float],
     gamma: float,
@@ -93,62 +108,74 @@ def _induce(
         tables: (2, states, 2). R and C, at even and at odd times.
         chosen: (states,). Gets the choices.
     """
-    first_choice, first_outcome, successor, probability = rewards.mdp
+    mdp = rewards.mdp
+    first_choice = mdp.first_choice
     for time in range(times[1] - 1, times[0] - 1, -1):
-        now, later, discount = tables[time % 2], tables[1 - time % 2], gamma**time
+        now = tables[time % 2]
+        later = tables[1 - time % 2]
+        discount = gamma**time
         layer = min(time, len(ends) - 1)
         for state in range(begins[layer], ends[layer]):
             best = best_return = best_cost = -np.inf
             for choice in range(index(first_choice[state]), index(first_choice[state + 1])):
-                paid, spent, possible = discount * rewards.reward[choice], cost[choice], False
-                for at in range(index(first_outcome[choice]), index(first_outcome[choice + 1])):
-                    paid += probability[at] * later[index(successor[at]), 0]
-                    spent += probability[at] * later[index(successor[at]), 1]
-                    possible |= later[index(successor[at]), 1] > 0
-                spent = max(spent, NEGLIGIBLE) if possible else spent  # It must not underflow.
+                reward = discount * rewards.reward[choice]
+                found = expected_pair(mdp, choice, later, reward, cost[choice], NO_STATE)
+                paid = found.first
+                spent = found.second
+                if found.second_any_positive:  # It must not underflow.
+                    spent = max(spent, NEGLIGIBLE)
                 worth = weights[0] * paid - weights[1] * spent
                 noise = _TIED * (weights[0] * abs(paid) + weights[1] * spent)
                 if worth > best + noise or (
                     worth >= best - noise and paid - spent > best_return - best_cost
                 ):
-                    best, best_return, best_cost, chosen[state] = worth, paid, spent, choice
-            now[state, 0], now[state, 1] = best_return, best_cost
+                    best = worth
+                    best_return = paid
+                    best_cost = spent
+                    chosen[state] = choice
+            now[state, 0] = best_return
+            now[state, 1] = best_cost
 
 
-@single_pass
-def occupancy(system: System, choice: Indices) -> Floats:
-    """Return the probability of meeting each state, if every outcome leads to a later one."""
-    _, first_outcome, successor, probability = system.mdp
-    met = system.start.copy()
-    for state, chosen in enumerate(choice):
-        for at in range(first_outcome[chosen], first_outcome[chosen + 1]):
-            met[successor[at]] += met[state] * probability[at]
-    return met
-
-
-def best_ever(rewards: System, costs: System, price: float, precision: Precision) -> Corner:
+def best_ever(
+    rewards: DecisionProcess, costs: DecisionProcess, price: float, precision: Precision
+) -> Corner:
     """Maximise return less `price` times cost, both undiscounted and with no time limit."""
-    graph, everywhere = Graph(rewards), np.ones(rewards.n_states, np.bool_)
-    free = graph.closed(costs.reward == 0)
-    if not math.isinf(price):
-        reward, silent = rewards.reward - price * costs.reward, rewards.silent & costs.silent
-        priced = rewards._replace(reward=reward, silent=silent, base=-price * costs.base)
-        bounds, choice = best_undiscounted(priced, precision)
-    elif (inside := graph.any_of(free) >= 0)[rewards.start > 0].all():
-        smaller, origin = quotient(rewards, numbered(inside), free)
-        (bounds, found), choice = best_undiscounted(smaller, precision), graph.any_of(graph.every)
-        choice[inside] = origin[found]
-        return Corner(costs.base, _finite(bounds.low), price, bounds.high - bounds.low, choice)
-    else:
-        bounds, choice = best_undiscounted(costs.negated(), _COST)
-
-    def following(system: System, states: Mask = everywhere) -> System:
-        return quotient(system, numbered(states), graph.marking(choice)).system
-
-    cost = best_undiscounted(following(costs), _COST).bounds.high
-    value = _finite(best_undiscounted(following(rewards), precision).bounds.low)
-    excess = math.inf if math.isinf(price) else _finite(bounds.high) - (value - price * cost)
+    if math.isinf(price):
+        return _cheapest_ever(rewards, costs, precision)
+    bounds, choice = best_undiscounted(rewards._replace(base=0.0).charged(costs, price), precision)
+    cost, value = _cost_and_value(rewards, costs, choice, precision)
+    excess = _finite(bounds.high) - (value - price * cost)
     return Corner(cost, value, price, excess, choice)
+
+
+def _cheapest_ever(
+    rewards: DecisionProcess, costs: DecisionProcess, precision: Precision
+) -> Corner:
+    """Return a policy of least cost. If some cost nothing, it is the best of those."""
+    graph = Graph(rewards)
+    free = graph.closed(costs.reward == 0)
+    inside = graph.any_of(free) >= 0
+    if not inside[rewards.start > 0].all():
+        choice = best_undiscounted(costs.negated(), _COST).choice
+        cost, value = _cost_and_value(rewards, costs, choice, precision)
+        return Corner(cost, value, math.inf, math.inf, choice)
+    smaller, origin = quotient(rewards, numbered(inside), free)
+    bounds, found = best_undiscounted(smaller, precision)
+    choice = graph.any_of(graph.every)
+    choice[inside] = origin[found]
+    return Corner(costs.base, _finite(bounds.low), math.inf, bounds.high - bounds.low, choice)
+
+
+def _cost_and_value(
+    rewards: DecisionProcess, costs: DecisionProcess, choice: Indices, precision: Precision
+) -> tuple[float, float]:
+    """Return an upper bound on a policy's cost, and a lower bound on its return."""
+    states = np.arange(rewards.n_states)
+    chosen = Graph(rewards).marking(choice)
+    cost = best_undiscounted(quotient(costs, states, chosen).process, _COST).bounds.high
+    value = best_undiscounted(quotient(rewards, states, chosen).process, precision).bounds.low
+    return cost, _finite(value)
 
 
 def _finite(value: float) -> float:

@@ -9,9 +9,10 @@ import numpy as np
 
 from ruleward._arrays import Mask
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision, as_probability
+from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import finite_values
-from ruleward._solvers.system import System, numbered, quotient
+from ruleward._solvers.quotient import numbered, quotient
 from ruleward._solvers.topological import interval_iteration
 from ruleward._solvers.transient import best_transient
 
@@ -19,7 +20,7 @@ _MANY = 2000  # With fewer states, state elimination is as quick, and gives all 
 
 
 def probability(
-    system: System,
+    process: DecisionProcess,
     steps: int | None,
     precision: Precision,
     *,
@@ -31,43 +32,51 @@ def probability(
     A largest probability above `give_up` may be reported only as being so. With no time limit,
     the same goes for one that is at most `give_up`.
     """
-    if steps is not None:
-        sign = -1.0 if least else 1.0
-        signed = system.negated() if least else system
-        values = finite_values(signed, steps, floor=NEGLIGIBLE, give_up=give_up)
-        figure = system.figure(sign * values)
-        high = 1.0 if figure > give_up else figure
-        positive = system.figure(values != 0) > 0  # The figure itself may have underflowed.
-        return as_probability(Bounds(figure, high), positive=positive)
-    graph = Graph(system)
-    if system.n_states > _MANY and give_up == math.inf:
-        found = interval_iteration(system, graph, precision, least=least)
+    if steps is None:
+        return _ever(process, precision, least, give_up)
+    if least:
+        values = -finite_values(process.negated(), steps, floor=NEGLIGIBLE, give_up=give_up)
+    else:
+        values = finite_values(process, steps, floor=NEGLIGIBLE, give_up=give_up)
+    low = high = process.figure(values)
+    if low > give_up:  # The induction may have stopped early.
+        high = 1.0
+    positive = process.figure(values != 0) > 0  # The figure itself may have underflowed.
+    return as_probability(Bounds(low, high), positive=positive)
+
+
+def _ever(process: DecisionProcess, precision: Precision, least: bool, give_up: float) -> Bounds:
+    """Try interval iteration, then the graph alone, then the methods of `transient`."""
+    graph = Graph(process)
+    if process.n_states > _MANY and give_up == math.inf:
+        found = interval_iteration(process, graph, precision, least=least)
         # Only the graph can tell a probability of exactly 0 or 1 from one that is nearly so.
         if found and (found.low == found.high or 0 < found.low <= found.high < 1):
             return as_probability(found, positive=found.high > 0)
-    never, surely = certain_states(system, graph, least=least)
-    positive = system.figure(~never) > 0
+    never, surely = certain_states(process, graph, least=least)
+    positive = process.figure(~never) > 0
     rest = ~(never | surely)
-    rest &= graph.reachable(rest[graph.owner], rest & (system.start > 0))
+    rest &= graph.reachable(rest[graph.owner], rest & (process.start > 0))
     if not rest.any():
-        figure = system.figure(surely)
+        figure = process.figure(surely)
         return as_probability(Bounds(figure, figure), positive=positive)
-    system = quotient(system, numbered(rest), graph.every, surely.astype(np.float64)).system
+    process = quotient(process, numbered(rest), graph.every, surely.astype(np.float64)).process
     if least:  # A run that could stay here for ever would have probability 0, so all of them end.
-        found = best_transient(system.negated(), precision, Bounds(-1.0, 0.0)).bounds
+        found = best_transient(process.negated(), precision, Bounds(-1.0, 0.0)).bounds
         return as_probability(Bounds(-found.high, -found.low), positive=True)
     if give_up < math.inf:
         precision = precision._replace(threshold=give_up)
-    component, inside = Graph(system).end_components(system.termination == 0)
-    collapsed = quotient(system, component, ~inside).system
+    component, inside = Graph(process).end_components(process.termination == 0)
+    collapsed = quotient(process, component, ~inside).process
     return as_probability(
         best_transient(collapsed, precision, Bounds(0.0, 1.0)).bounds, positive=True
     )
 
 
-def certain_states(system: System, graph: Graph, *, least: bool) -> tuple[Mask, Mask]:
+def certain_states(process: DecisionProcess, graph: Graph, *, least: bool) -> tuple[Mask, Mask]:
     """Return the states whose probability is exactly 0, and those where it is exactly 1."""
-    hits, misses = system.reward > 0, system.termination > system.reward
+    hits = process.reward > 0
+    misses = process.termination > process.reward
     if least:
         avoiding = graph.closed(~hits)
         return graph.any_of(avoiding) >= 0, ~graph.attract(graph.every, avoiding | misses).reached

@@ -17,8 +17,8 @@ from numpy import uint32 as index  # An unsigned index spares Numba the test for
 
 from ruleward._arrays import Indices, indices, offsets_of
 from ruleward._jit import inlined, single_pass
+from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.system import System
 from ruleward._threads import side_by_side, spans_of
 
 _TILE_BITS = 5  # A tile has 32 states.
@@ -52,31 +52,35 @@ class Tiles(NamedTuple):
     swept: Indices
 
 
-def tiles_of(system: System, graph: Graph) -> Tiles:
+def tiles_of(process: DecisionProcess, graph: Graph) -> Tiles:
     """Order the tiles by the mean place of their states in the ideal sweeping order."""
-    is_small_chain = system.mdp.n_choices == system.n_states <= _FEW
-    outward = np.arange(system.n_states)[::-1] if is_small_chain else _ideal_order(system, graph)
+    outward = _ideal_order(process, graph)
     tile = outward >> _TILE_BITS
     sizes = np.bincount(tile)
     number = np.argsort(np.bincount(tile, np.arange(len(tile))) / sizes, kind="stable")
     states = outward[np.argsort(np.argsort(number)[tile], kind="stable")]
-    changed, swept = np.zeros(len(sizes) + 1, np.int32), np.zeros((2, len(sizes)), np.int32)
+    changed = np.zeros(len(sizes) + 1, np.int32)
+    swept = np.zeros((2, len(sizes)), np.int32)
     changed[-1] = np.iinfo(np.int32).max  # What reads too many tiles to track is always stale.
-    reads, begins = _tile_inputs(system, len(sizes))[number], offsets_of(sizes[number])
+    reads = _tile_inputs(process, len(sizes))[number]
+    begins = offsets_of(sizes[number])
     places = np.append(np.argsort(number), -1)[reads]
     reaches = indices([places.min(axis=1), places.max(axis=1)])
     return Tiles(indices(states), begins, indices(number), reads, reaches, changed, swept)
 
 
-def _ideal_order(system: System, graph: Graph) -> Indices:
+def _ideal_order(process: DecisionProcess, graph: Graph) -> Indices:
     """Return the states by component, and within each outward from the largest rewards."""
-    paid = np.maximum.reduceat(system.reward, system.mdp.first_choice[:-1])
+    if process.mdp.n_choices == process.n_states <= _FEW:
+        return np.arange(process.n_states, dtype=np.int32)[::-1]
+    paid = np.maximum.reduceat(process.reward, process.mdp.first_choice[:-1])
     seeds = indices(np.flatnonzero(paid == paid.max()))
     del paid
-    searches = partial(graph.outward, seeds), lambda: graph.component
-    large = len(spans_of(system.n_states)) > 1
-    near = side_by_side(call, searches if large else searches[:1])[0]
-    far = np.bincount(near, minlength=system.n_states) == 0
+    if len(spans_of(process.n_states)) > 1:  # The graph keeps its components for later.
+        near, _ = side_by_side(call, [partial(graph.outward, seeds), lambda: graph.component])
+    else:
+        near = graph.outward(seeds)
+    far = np.bincount(near, minlength=process.n_states) == 0
     outward = np.concatenate([near, indices(np.flatnonzero(far)[::-1])])
     return outward[np.argsort(graph.component[outward], kind="stable")]
 
@@ -85,7 +89,9 @@ def tiles_per_round(tiles: Tiles) -> int:
     """Return how many tiles join the sweeps each round. In an expander, all do at once."""
     count = len(tiles.number)
     expander = 2 * np.count_nonzero(tiles.reads[:, -1] == count) > count
-    return count if expander else max(math.isqrt(count), _LEAST_TILES_PER_ROUND)
+    if expander:
+        return count
+    return max(math.isqrt(count), _LEAST_TILES_PER_ROUND)
 
 
 def lanes_of(tiles: Tiles, reach: int, since: int) -> tuple[list[Indices], Indices]:
@@ -109,7 +115,8 @@ def lanes_of(tiles: Tiles, reach: int, since: int) -> tuple[list[Indices], Indic
     if count == 1:
         return [places], places[:0]
     cuts = np.searchsorted(work, work[-1] * np.arange(1, count) / count).tolist()
-    lanes, seams = [], []
+    lanes = []
+    seams = []
     for begin, end in pairwise([0, *cuts, len(tiles.number)]):
         own = places[begin:end]
         lowest, highest = tiles.reaches[:, begin : begin + len(own)]
@@ -120,18 +127,25 @@ def lanes_of(tiles: Tiles, reach: int, since: int) -> tuple[list[Indices], Indic
 
 
 @single_pass
-def _tile_inputs(system: System, tiles: int) -> Indices:
+def _tile_inputs(process: DecisionProcess, tiles: int) -> Indices:
     """Return `Tiles.reads` by k. A tile with too many gets `tiles`, which is always stale."""
-    first, offsets, target = system.mdp.first_choice, system.mdp.first_outcome, system.mdp.successor
-    reads, seen = np.empty((tiles, _MOST_INPUTS), np.int32), np.full(tiles, -1, np.int32)
+    first = process.mdp.first_choice
+    offsets = process.mdp.first_outcome
+    target = process.mdp.successor
+    reads = np.empty((tiles, _MOST_INPUTS), np.int32)
+    seen = np.full(tiles, -1, np.int32)
     for tile in range(tiles):
-        begin, end = tile << _TILE_BITS, min((tile + 1) << _TILE_BITS, len(first) - 1)
-        reads[tile], seen[tile], count = tile, tile, 1
+        begin = tile << _TILE_BITS
+        end = min((tile + 1) << _TILE_BITS, len(first) - 1)
+        reads[tile] = tile
+        seen[tile] = tile
+        count = 1
         for edge in range(offsets[first[begin]], offsets[first[end]]):
             other = target[edge] >> _TILE_BITS
             if seen[other] != tile:
                 reads[tile, min(count, _MOST_INPUTS - 1)] = other if count < _MOST_INPUTS else tiles
-                seen[other], count = tile, count + 1
+                seen[other] = tile
+                count = count + 1
     return reads
 
 

@@ -49,7 +49,9 @@ class Tradeoff:
     """
 
     def __init__(self, best_at: Callable[[float], Corner], tolerance: float, name: str) -> None:
-        self._best_at, self._tolerance, self._name = best_at, tolerance, name
+        self._best_at = best_at
+        self._tolerance = tolerance
+        self._name = name
         self._corners = [best_at(math.inf), best_at(0.0)]
 
     @property
@@ -66,9 +68,14 @@ class Tradeoff:
         for _ in range(_MOST_ROUNDS):
             hull = self._hull()
             at = bisect_right([corner.cost for corner in hull], bound)
-            safer, riskier = hull[at - 1], hull[min(at, len(hull) - 1)]
-            share = (bound - safer.cost) / (riskier.cost - safer.cost) if at < len(hull) else 0.0
-            low = (1 - share) * safer.value + share * riskier.value if share else safer.value
+            safer = hull[at - 1]
+            riskier = hull[min(at, len(hull) - 1)]
+            share = 0.0
+            if at < len(hull):
+                share = (bound - safer.cost) / (riskier.cost - safer.cost)
+            low = safer.value
+            if share:  # Otherwise 0 times an infinite value would be NaN.
+                low = (1 - share) * safer.value + share * riskier.value
             high = max(min(_ceiling(corner, bound) for corner in self._corners), low)
             if high == low or high - low <= self._tolerance:
                 return Mixture(Bounds(low, high), safer, riskier, share)
@@ -82,7 +89,10 @@ class Tradeoff:
     def corners(self) -> list[Corner]:
         """Return corners by rising cost, whose chords are within the tolerance of the function."""
         done = set[tuple[float, float]]()
-        while todo := [p for p in pairwise(self._hull()) if (p[0].cost, p[1].cost) not in done]:
+        while True:
+            todo = [p for p in pairwise(self._hull()) if (p[0].cost, p[1].cost) not in done]
+            if not todo:
+                break
             for safer, riskier in todo:
                 done.add((safer.cost, riskier.cost))
                 if not _gap(safer, riskier) <= self._tolerance:
@@ -130,7 +140,9 @@ def _ceiling(corner: Corner, bound: float) -> float:
     """Return what, going by one corner's price, no policy within the bound can beat."""
     if math.isinf(corner.excess) or (math.isinf(corner.price) and bound > corner.cost):
         return math.inf
-    room = corner.price * (bound - corner.cost) if 0 < corner.price < math.inf else 0.0
+    room = 0.0
+    if 0 < corner.price < math.inf:
+        room = corner.price * (bound - corner.cost)
     return corner.value + corner.excess + room
 
 

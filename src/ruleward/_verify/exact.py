@@ -10,9 +10,9 @@ from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.reading import check_propositions, spelt_for
 from ruleward._extract.gym.adapting import World
-from ruleward._product.checker import Checker
+from ruleward._product.checker import Checker, Event
 from ruleward._product.constrained import safe_success_tradeoff
-from ruleward._product.queries import TOLERANCE, Target
+from ruleward._product.queries import TOLERANCE
 from ruleward._product.targets import target_of
 from ruleward._product.transitions import NO_EXACT_COST
 from ruleward._solvers.bounds import Bounds, mean_of
@@ -223,7 +223,7 @@ def max_success(
     checker = Checker(binding.problem, tolerance)
     if checker.problem.spec.task is None:
         raise InputError("max_success needs a task, and this environment has none. Pass task=.")
-    target: Target = "safe_success" if _arguments.flag("safe", safe) else "success"
+    target: Event = "safe_success" if _arguments.flag("safe", safe) else "success"
     _warn_if_all_seeing("max_success", env, binding)
     if max_risk is None:
         return checker.probability(target)

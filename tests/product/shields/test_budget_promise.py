@@ -13,13 +13,12 @@ from product.shields.worst_case import (
     random_world,
     worst_risk,
 )
+from solvers.cases import process_from
 
 import ruleward as rw
 from ruleward._envs.bind import bind
-from ruleward._mdp.sparse import MDP
-from ruleward._product.queries import reachability_system
 from ruleward._product.shields.budget import next_levels, proven_permissions, start_risks
-from ruleward._solvers.system import System
+from ruleward._product.targets import Violation
 
 pytestmark = pytest.mark.filterwarnings("ignore:At max_risk")
 
@@ -93,15 +92,10 @@ def test_storm_finds_no_worse_policy_in_the_exported_product(time, tmp_path):
 
 
 def one_choice(violates, ends, onward, start=(1.0,), base=0.0):
-    """Return a system whose state 0 leads to each other state with the chances `onward`."""
-    n, first = len(onward) + 1, np.arange(len(onward) + 2, dtype=np.int32)
-    outcomes = np.array([0] + [n - 1] * n, np.int32)
-    mdp = MDP(first, outcomes, first[1:-1].copy(), np.array(onward, float))
-    reward, termination = np.zeros(n), np.ones(n)
-    reward[0], termination[0] = violates, violates + ends
-    return System(
-        mdp, reward, termination, np.ones(n, bool), np.pad(start, (0, n - len(start))), base
-    )
+    """Return a process whose state 0 leads to each other state with the chances `onward`."""
+    first = [(violates, 0, 1, True), (ends, 0, 0, True)]
+    first += [(chance, state, 0, False) for state, chance in enumerate(onward, 1)]
+    return process_from([[first]] + [[[(1, 0, 0, True)]]] * len(onward), start, base)
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e-18, 1e-321])
@@ -153,7 +147,7 @@ def proof(first, second, budgets, max_risk):
     model = rw.Model.from_outcomes([gambles(first, 1), *[gambles(second, 3)] * 3])
     env = rw.make_env(model, label_fn=lambda s: ["a"] * (s == 2), propositions=["a"], rules="G !a")
     product = bind(env).products.first()
-    risks = reachability_system("violation", product, np.ones(product.mdp.n_choices, bool))
+    risks = Violation().process(product, np.ones(product.mdp.n_choices, bool))
     return proven_permissions(product, risks, np.array(budgets), max_risk)
 
 

@@ -7,8 +7,8 @@ from specimens import patrol_world, stepped
 import ruleward as rw
 from ruleward._envs.bind import bind
 from ruleward._envs.shield_wrapper import _without_idle_steering
-from ruleward._product.acceptance import patrol_rewards
 from ruleward._product.shield_table import FORBIDDEN
+from ruleward._product.targets import Acceptance
 
 RIGHT, JUMP_RIGHT = 1, 5
 
@@ -145,7 +145,7 @@ def test_a_shields_search_is_paid_only_where_a_safe_patrol_is_possible():
     table += [[[(1.0, state, 0, False)]] * 3 for state in (1, 2, 3)]
     world = rw.Model.from_outcomes(table, 0, labels={"a": [1, 3], "bad": [3]})
     product = bind(forever("G F a", world, rules="G !bad")).products.first()
-    paid = product.mdp.choice_states()[patrol_rewards(product, 10) > 0]
+    paid = product.mdp.choice_states()[Acceptance().progress(product, 10) > 0]
     assert set(product.world_state[paid].tolist()) == {1}
 
 

@@ -8,7 +8,8 @@ from ruleward._learn.model_based.planning import EmpiricalModel
 from ruleward._mdp.sparse import MDP
 from ruleward._product.acceptance import accepting_in
 from ruleward._solvers.bounds import Precision
-from ruleward._solvers.system import Payoff, System, system_of
+from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.payoff import Payoff, process_of
 from ruleward._solvers.undiscounted import best_undiscounted
 
 
@@ -49,10 +50,10 @@ def patrol_values(seen: Experience, model: EmpiricalModel, accepting: Mask, won:
     )
     event = indices(with_losses(config * accepting.shape[1] + label[at], accepting.size))
 
-    def paying(steps: Mask) -> System:
+    def paying(steps: Mask) -> DecisionProcess:
         payoff = Payoff(np.append(steps, 0.0), np.zeros(steps.size + 1, np.bool_), 0.0)
         every = np.ones(allowed.size, np.bool_)
-        return system_of(mdp, event, payoff, every, np.zeros(0), 0.0).from_everywhere()
+        return process_of(mdp, event, payoff, every, np.zeros(0), 0.0).from_everywhere()
 
     components = accepting_in(paying(accepting))
     heading = best_undiscounted(components.settled(paying(won), 1.0), Precision(1e-9)).choice

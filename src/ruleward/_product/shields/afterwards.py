@@ -14,12 +14,12 @@ import numpy as np
 
 from ruleward._arrays import Mask
 from ruleward._product.product import Product
-from ruleward._product.queries import reachability_system
 from ruleward._product.shield_table import FORBIDDEN, Permissions
 from ruleward._product.shields.budget import proven_permissions
 from ruleward._product.shields.mask import mask_from_each
 from ruleward._product.shields.policy_values import LONG_EPISODE
 from ruleward._product.shields.references import Region
+from ruleward._product.targets import Violation
 from ruleward._solvers.horizon import finite_values
 from ruleward._spec.memories.first_violation import FirstViolation
 from ruleward._spec.memories.memory import Memory
@@ -85,7 +85,7 @@ def _refilled_budget(
     product: Product, entries: Mask, steps: int | None, max_risk: float
 ) -> Permissions | None:
     """Return a budget shield that starts anew at each entry; None if only a mask can serve."""
-    risks = reachability_system("violation", product, np.ones(product.mdp.n_choices, np.bool_))
+    risks = Violation().process(product, np.ones(product.mdp.n_choices, np.bool_))
     least = -finite_values(risks.from_everywhere().negated(), steps or LONG_EPISODE)
     hopeful = entries & (least <= max_risk)
     if not hopeful.any():

@@ -17,20 +17,21 @@ what a good policy does, and everything that the promise rests on is checked her
 import numpy as np
 
 from ruleward._arrays import Floats, Levels, indices
-from ruleward._jit import inlined, kernel
+from ruleward._jit import kernel, leaf
 from ruleward._product.product import Product
 from ruleward._product.shield_table import FORBIDDEN, Permissions
-from ruleward._solvers.system import System
+from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.expectation import choice_values, excess
 
 _ROUNDING = 2.0**-52  # Twice the relative error of one operation on doubles.
 _SMALLEST = 5e-324  # The least double above 0, which bounds the error of an underflow.
 
 
-def next_levels(risks: System, budgets: Floats) -> Levels:
+def next_levels(risks: DecisionProcess, budgets: Floats) -> Levels:
     """Return the level after each choice at each level, or `FORBIDDEN`, as (choices, levels).
 
     Args:
-        risks: The system that pays 1, and stops, at the first violation.
+        risks: The process that pays 1, and stops, at the first violation.
         budgets: (states, levels). From 0 to 1, and never lower at a higher level.
     """
     found = np.empty((risks.mdp.n_choices, budgets.shape[1]), np.int8)
@@ -38,7 +39,7 @@ def next_levels(risks: System, budgets: Floats) -> Levels:
     return found
 
 
-def start_risks(risks: System, budgets: Floats) -> Floats:
+def start_risks(risks: DecisionProcess, budgets: Floats) -> Floats:
     """Return an upper bound on the risk of a whole episode that starts at each level."""
     starts = np.flatnonzero(risks.start)
     total = risks.base + risks.start[starts] @ budgets[starts]
@@ -50,12 +51,13 @@ def start_risks(risks: System, budgets: Floats) -> Floats:
 
 
 def proven_permissions(
-    product: Product, risks: System, budgets: Floats, max_risk: float
+    product: Product, risks: DecisionProcess, budgets: Floats, max_risk: float
 ) -> tuple[Permissions, float] | None:
     """Return the shield with these budgets and the risk that it promises, if they prove one."""
     if not ((budgets >= 0) & (budgets <= 1)).all():
         return None
-    within = np.flatnonzero((promised := start_risks(risks, budgets)) <= max_risk)
+    promised = start_risks(risks, budgets)
+    within = np.flatnonzero(promised <= max_risk)
     next_level = np.full(
         (product.n_states, product.table.model.n_actions, budgets.shape[1]), FORBIDDEN, np.int8
     )
@@ -64,15 +66,14 @@ def proven_permissions(
     always = (next_level != FORBIDDEN).all(axis=2)
     if not len(within) or not always.any(axis=1).all():
         return None
-    later = risks.mdp.probability * budgets[risks.mdp.successor, 0]
-    least = risks.reward + np.bincount(risks.mdp.outcome_choices(), later, risks.mdp.n_choices)
+    least = choice_values(risks, budgets[:, 0])
     fallback = np.where(always, product.by_action(least), np.inf).argmin(axis=1)
     first = int(within[-1])
     return Permissions(next_level, indices(fallback), (first,), budgets), float(promised[first])
 
 
-@inlined
-def _fits(risks: System, budgets: Floats, choice: int, budget: float, level: int) -> bool:
+@leaf
+def _fits(risks: DecisionProcess, budgets: Floats, choice: int, budget: float, level: int) -> bool:
     """Return whether a choice, followed by `level`, provably needs no more than `budget`.
 
     The budget is subtracted from each outcome's need before they are averaged. An equality, as on
@@ -80,29 +81,24 @@ def _fits(risks: System, budgets: Floats, choice: int, budget: float, level: int
     to exactly 1. And the error of the sum is a small share of its terms' sizes, which is allowed
     for, so a risk far below the budget's last digit cannot be run again and again.
     """
-    _, first_outcome, successor, probability = risks.mdp
-    violates, first, end = risks.reward[choice], first_outcome[choice], first_outcome[choice + 1]
-    ends = risks.termination[choice] - violates
-    excess = violates * (1 - budget) - ends * budget
-    size = (violates + risks.termination[choice] * budget) * 8
-    rises = violates > 0
-    for at in range(first, end):
-        change = budgets[successor[at], level] - budget
-        excess += probability[at] * change
-        size += probability[at] * abs(change)
-        rises |= change > 0
-    terms = end - first + 4
-    return bool(not rises or excess + terms * (_ROUNDING * size + _SMALLEST) <= 0)
+    found = excess(risks, choice, budgets[:, level], budget)
+    edges = risks.mdp.first_outcome[choice + 1] - risks.mdp.first_outcome[choice]
+    endings = risks.endings.first[choice + 1] - risks.endings.first[choice]
+    # A term is rounded as it is subtracted and as it is multiplied, and then by each addition.
+    error = (edges + endings + 4) * (_ROUNDING * found.size + _SMALLEST)
+    return bool(not found.rises or found.total + error <= 0)
 
 
 @kernel
-def _next_levels(risks: System, budgets: Floats, found: Levels) -> None:
+def _next_levels(risks: DecisionProcess, budgets: Floats, found: Levels) -> None:
     """Fill `found`, (choices, levels). See `next_levels`."""
-    first_choice, n_levels = risks.mdp.first_choice, budgets.shape[1]
+    first_choice = risks.mdp.first_choice
+    n_levels = budgets.shape[1]
     for state in range(len(budgets)):
         for choice in range(first_choice[state], first_choice[state + 1]):
             # Budgets rise with the level, so one walk upwards serves all levels.
-            after, proven_for = -1, 0.0
+            after = -1
+            proven_for = 0.0
             for level in range(n_levels):
                 budget = budgets[state, level]
                 if budget >= 1:
@@ -111,4 +107,5 @@ def _next_levels(risks: System, budgets: Floats, found: Levels) -> None:
                     after = -1
                 while after + 1 < n_levels and _fits(risks, budgets, choice, budget, after + 1):
                     after += 1
-                found[choice, level], proven_for = after, budget
+                found[choice, level] = after
+                proven_for = budget

@@ -6,9 +6,9 @@ from ruleward._errors import RulewardError
 from ruleward._product.checker import Checker
 from ruleward._product.constrained import safe_success_tradeoff
 from ruleward._product.problem import Problem
-from ruleward._product.queries import reachability_system
 from ruleward._product.shields.mask import too_large_to_widen
 from ruleward._product.shields.references import Region
+from ruleward._product.targets import Violation, target_of
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.reachability import probability
@@ -79,11 +79,11 @@ def harm_to_task(before: Problem, after: Problem, max_risk: float) -> str | None
 def _can_succeed(problem: Problem) -> bool:
     """Return whether some allowed run may complete the task in time."""
     product, steps = problem.folded.products.first(), problem.judged_steps
-    system = reachability_system("success", product, problem.allowed(product), beyond=1.0)
-    graph = Graph(system)
-    if not graph.attract(graph.every, system.reward > 0).reached[system.start > 0].any():
+    process = target_of(product.spec).process(product, problem.allowed(product), beyond=1.0)
+    graph = Graph(process)
+    if not graph.attract(graph.every, process.reward > 0).reached[process.start > 0].any():
         return False
-    return steps is None or probability(system, steps, Precision(_DIGITS), give_up=0.0).high > 0
+    return steps is None or probability(process, steps, Precision(_DIGITS), give_up=0.0).high > 0
 
 
 def _shortfall(before: Problem, after: Problem, max_risk: float) -> tuple[float, float] | None:
@@ -109,7 +109,7 @@ def _way_out(before: Problem, after: Problem, max_risk: float) -> str:
             else "Allow more risk."
         )
     product = before.folded.products.first()
-    risks = reachability_system("violation", product, before.allowed(product))
+    risks = Violation().process(product, before.allowed(product))
     if could_watch and Region(product, risks, before.judged_steps).least_risk > max_risk:
         return 'Only the time limit makes this bound possible: pass shield="budget" and clock=True.'
     return 'Pass shield="budget", which remembers how much risk is left.'

@@ -1,16 +1,18 @@
-"""Figures of stationary policies, from every state at once. They steer, and prove nothing."""
+"""Figures of stationary policies, from every state at once. They guide, and prove nothing."""
 
 import math
 
 import numpy as np
-import scipy
 
 from ruleward._arrays import Floats, Indices, Mask, indices
 from ruleward._solvers.bounds import NEGLIGIBLE
+from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.elimination import policy_values
+from ruleward._solvers.expectation import choice_values
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.horizon import choice_values, finite_values
-from ruleward._solvers.system import System, numbered, quotient
+from ruleward._solvers.horizon import finite_values
+from ruleward._solvers.occupancy import occupancy
+from ruleward._solvers.quotient import numbered, quotient
 
 LONG_EPISODE = 1000
 """What stands for the time limit, in a search, where there is none."""
@@ -23,15 +25,16 @@ class Policies:
     """Evaluates policies, each given as one choice for each state.
 
     Args:
-        risks: The system that pays 1, and stops, at the first violation.
+        risks: The process that pays 1, and stops, at the first violation.
         steps: How far to look ahead, where a figure is not about an unlimited run.
 
     Attributes:
         horizon: Those steps, or as many as can be afforded.
     """
 
-    def __init__(self, risks: System, steps: int) -> None:
-        self._risks, self._graph = risks, Graph(risks)
+    def __init__(self, risks: DecisionProcess, steps: int) -> None:
+        self._risks = risks
+        self._graph = Graph(risks)
         self.horizon = min(steps, max(_SWEEP_WORK // (len(risks.mdp.successor) + 1), 50))
 
     def risk(self, choice: Indices, stops: Mask, then: Floats) -> Floats:
@@ -45,33 +48,26 @@ class Policies:
 
     def total(self, choice: Indices, stops: Mask, amounts: Floats) -> Floats:
         """Return the expected sum of `amounts`, (states,), over the states met before `stops`."""
-        found, going = np.zeros(len(choice)), self._reaching(choice, stops, amounts > 0)
+        found = np.zeros(len(choice))
+        going = self._reaching(choice, stops, amounts > 0)
         if going.any():
-            chain = quotient(self._risks, numbered(going), self._graph.marking(choice)).system
-            chain = chain._replace(reward=amounts[going]).from_everywhere()
-            only, graph = indices(np.arange(chain.n_states)), Graph(chain)
+            chain = quotient(self._risks, numbered(going), self._graph.marking(choice)).process
+            chain = chain.paying(amounts[going]).from_everywhere()
+            only = indices(np.arange(chain.n_states))
+            graph = Graph(chain)
             # Finding an order costs as much as eliminating in it, so all policies share one.
-            if len(only) > _OWN_ORDER and (rank := self._graph.common_rank) is not None:
-                graph.common_rank = rank[going]
+            if len(only) > _OWN_ORDER and self._graph.common_rank is not None:
+                graph.common_rank = self._graph.common_rank[going]
             exact = policy_values(chain, graph, only, _ELIMINATION_WORK)
-            # A chain too tangled to eliminate mixes fast, and then sweeps do as well.
-            found[going] = finite_values(chain, 4 * self.horizon) if exact is None else exact[:, 0]
+            if exact is None:  # A chain too tangled to eliminate mixes fast, so sweeps do as well.
+                found[going] = finite_values(chain, 4 * self.horizon)
+            else:
+                found[going] = exact[:, 0]
         return np.nan_to_num(found, nan=math.inf)
 
     def visits(self, choice: Indices, stops: Mask) -> Floats:
         """Return about how often an episode is expected to be in each state, until `stops`."""
-        _, first_outcome, successor, probability = self._risks.mdp
-        shape = len(first_outcome) - 1, len(choice)
-        onward = scipy.sparse.csr_array((probability, successor, first_outcome), shape)[
-            choice
-        ].T.tocsr()
-        here, visits = self._risks.start, np.zeros(len(choice))
-        for _ in range(self.horizon):
-            visits += here
-            here = onward @ np.where(stops, 0.0, here)
-            if here.sum() < 1e-6:
-                break
-        return visits
+        return occupancy(self._risks, self.horizon, choice, stops=stops, negligible=1e-6)
 
     def _reaching(self, choice: Indices, stops: Mask, targets: Mask) -> Mask:
         graph = self._graph

@@ -1,4 +1,4 @@
-"""Choosing a budget shield's levels. This only steers: `budget.py` proves whatever is chosen.
+"""Choosing a budget shield's levels. This is search: `budget.py` proves whatever is chosen.
 
 A level that holds the risk of a *reference policy* allows that policy for ever. The references
 run from the safest policy, through patient ones, to the hastiest. Where the bound falls between
@@ -9,22 +9,23 @@ references, and the last of them plus a constant slack.
 """
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask
-from ruleward._errors import LimitError
-from ruleward._product.acceptance import patrol_rewards
 from ruleward._product.product import Product
 from ruleward._product.shields.budget import next_levels, start_risks
 from ruleward._product.shields.policy_values import LONG_EPISODE, Policies
+from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import NEGLIGIBLE, Precision
+from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.expectation import choice_values, greedy_choices
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.horizon import choice_values, finite_values, greedy_choices, prefixes
+from ruleward._solvers.horizon import finite_values, prefixes
+from ruleward._solvers.payoff import Payoff, process_of
+from ruleward._solvers.quotient import numbered, quotient
 from ruleward._solvers.reachability import certain_states
-from ruleward._solvers.system import Payoff, System, numbered, quotient, system_of
 from ruleward._solvers.transient import good_policy
 
 N_LEVELS = 32
@@ -34,7 +35,8 @@ N_LEVELS = 32
 _MARGINS = (1e-13, 1e-11, 1e-8, 1e-5)
 # The safest policy may wait for 1e20 steps, and then its margin swamps its risk. If that adds more
 # than `_LOOSEST`, each step is charged the next of these tolls, as if it were a risk.
-_TOLLS, _LOOSEST = (0.0, 1e-10, 1e-6), 1e-3
+_TOLLS = (0.0, 1e-10, 1e-6)
+_LOOSEST = 1e-3
 _ALL_STATES = 5_000  # So many are searched in about a second.
 _LARGE = 20_000  # In states. Past this, the safest policy is found more roughly.
 _REACH = 1.2  # Past the time limit, so that a slip near the end of a long route is not fatal.
@@ -43,7 +45,8 @@ _HASTE = 0.1  # The risk that the patient reference takes to save a whole episod
 _PRICES = 1e-4, 1e4  # The range searched, as multiples of the value at stake.
 _ROUNDS = 12
 _SEARCH_WORK = 2 * 10**8  # In outcomes visited. A larger product gets fewer rounds.
-_LEVELS_ABOVE, _LEVELS_ABOVE_IF_TIGHT = 6, 18
+_LEVELS_ABOVE = 6
+_LEVELS_ABOVE_IF_TIGHT = 18
 _MOST_SLACK = 8  # The highest level, as a multiple of the bound or of the riskiest reference.
 
 
@@ -55,19 +58,20 @@ class _Reference(NamedTuple):
     risk: Floats
 
 
-def _lowest_level(risks: System) -> Floats:
+def _lowest_level(risks: DecisionProcess) -> Floats:
     """Return a proven upper bound on each state's least risk in an unlimited run."""
     graph = Graph(risks)
     never, surely = certain_states(risks, graph, least=True)
-    rest, known = ~(never | surely), surely.astype(np.float64)
+    rest = ~(never | surely)
+    known = surely.astype(np.float64)
     if rest.any():
         open_, origin = quotient(risks.from_everywhere(), numbered(rest), graph.every, known)
-        choice, policies = risks.mdp.first_choice[:-1].copy(), Policies(risks, LONG_EPISODE)
+        choice = risks.mdp.first_choice[:-1].copy()
+        policies = Policies(risks, LONG_EPISODE)
         precision = Precision.of_probability(1e-10 if rest.sum() <= _LARGE else 1e-3)
         for toll in _TOLLS:
-            with suppress(LimitError):  # Any policy gives an upper bound.
-                tolled = open_._replace(reward=open_.reward + toll)
-                choice[rest] = origin[good_policy(tolled.negated(), precision)]
+            # Any policy gives an upper bound.
+            choice[rest] = origin[good_policy(open_.paying_more(toll).negated(), precision)]
             risk = policies.risk(choice, ~rest, known)
             growth = policies.total(choice, ~rest, risk)
             for margin in _MARGINS:
@@ -87,22 +91,26 @@ class Region:
 
     Args:
         product: The product.
-        risks: Its system that pays 1, and stops, at the first violation.
+        risks: Its process that pays 1, and stops, at the first violation.
         steps: The time limit.
 
     Attributes:
         least_risk: The least bound that the levels can promise.
     """
 
-    def __init__(self, product: Product, risks: System, steps: int | None) -> None:
-        self._product, self._steps = product, steps or LONG_EPISODE
-        self._risks, self._outside = risks, np.zeros(0)
+    def __init__(self, product: Product, risks: DecisionProcess, steps: int | None) -> None:
+        self._product = product
+        self._steps = steps or LONG_EPISODE
+        self._risks = risks
+        self._outside = np.zeros(0)
         if steps and risks.n_states > _ALL_STATES:
             within = prefixes(risks)[: math.ceil(_REACH * steps) + 1][-1]
-            if (size := max(within, _ALL_STATES)) < risks.n_states:
-                graph, inside = Graph(risks), np.arange(risks.n_states) < size
+            size = max(within, _ALL_STATES)
+            if size < risks.n_states:
+                graph = Graph(risks)
+                inside = np.arange(risks.n_states) < size
                 known = (~certain_states(risks, graph, least=True)[0]).astype(np.float64)
-                self._risks = quotient(risks, numbered(inside), graph.every, known).system
+                self._risks = quotient(risks, numbered(inside), graph.every, known).process
                 self._outside = known[size:]
         self._lowest = _lowest_level(self._risks)
         self.least_risk = float(start_risks(self._risks, self._lowest[:, None])[0])
@@ -111,14 +119,12 @@ class Region:
         """Return the budgets, (states, levels), which never fall as the level rises."""
         if max_risk in (0, 1):  # There is nothing to spend, or no need to count.
             return np.maximum(np.append(self._lowest, self._outside), max_risk)[:, None]
-        search, table = (
-            _Search(self._risks, self._lowest, self._steps, max_risk),
-            self._product.table,
-        )
+        search = _Search(self._risks, self._lowest, self._steps, max_risk)
+        table = self._product.table
         aim = reward = self._paying(table.reward)
         if table.spec.task:
             aim = self._paying((table.success & ~table.violated).astype(np.float64))
-            aim = aim + patrol_rewards(self._product, self._steps)[: len(aim)]
+            aim = aim + target_of(table.spec).progress(self._product, self._steps)[: len(aim)]
         search.add_family(aim, 1 - _HASTE / self._steps)
         # The learner's discount is unknown. This one makes time matter on the task's own scale.
         search.add_family(reward, 1 - 1 / search.usual_length(reward))
@@ -127,17 +133,20 @@ class Region:
 
     def _paying(self, amounts: Floats) -> Floats:
         """Return the mean of `amounts`, one for each event, for each choice in the region."""
-        product, everything = self._product, np.ones(self._product.mdp.n_choices, np.bool_)
+        product = self._product
+        everything = np.ones(self._product.mdp.n_choices, np.bool_)
         payoff = Payoff(amounts.ravel(), product.table.violated.ravel(), 0.0)
-        system = system_of(product.mdp, product.event, payoff, everything, product.start, 0.0)
-        return system.reward[: self._risks.mdp.n_choices]
+        process = process_of(product.mdp, product.event, payoff, everything, product.start, 0.0)
+        return process.reward[: self._risks.mdp.n_choices]
 
 
 class _Search:
     """Adds references to `levels`, each at least as high as the last in every state."""
 
-    def __init__(self, risks: System, lowest: Floats, steps: int, max_risk: float) -> None:
-        self._risks, self._bound, self.levels = risks, max_risk, [lowest]
+    def __init__(self, risks: DecisionProcess, lowest: Floats, steps: int, max_risk: float) -> None:
+        self._risks = risks
+        self._bound = max_risk
+        self.levels = [lowest]
         self._policies = Policies(risks, steps)
         # What a choice adds to the least risk. Unlike its own risk, this cannot be put off.
         self._regret = np.maximum(
@@ -158,14 +167,17 @@ class _Search:
         choice, stake = self._best(reward, gamma, 0.0)
         best = riskier = self._above_last(choice, self._nowhere)
         if self._start(self.levels[-1]) < self._bound < self._start(best.risk):
-            safer, (low, high) = None, _PRICES
+            safer = None
+            low, high = _PRICES
             for _ in range(self._rounds):  # Bisect the logarithm of the price.
                 price = math.sqrt(low * high)
                 found = self._above_last(self._best(reward, gamma, price * stake)[0], self._nowhere)
                 if self._start(found.risk) <= self._bound:
-                    safer, high = found, price
+                    safer = found
+                    high = price
                 else:
-                    riskier, low = found, price
+                    riskier = found
+                    low = price
             before = list(self.levels)
             if safer is not None:
                 self._add(safer)
@@ -181,28 +193,28 @@ class _Search:
 
     def _best(self, reward: Floats, gamma: float, price: float) -> tuple[Indices, float]:
         """Return the best policy with a `price` on risk, and the largest value at stake."""
-        system = self._risks._replace(reward=reward - price * self._regret).from_everywhere()
-        values = gamma * finite_values(system, self._policies.horizon + 1, gamma, floor=NEGLIGIBLE)
-        worth = choice_values(system, values)
-        first = system.mdp.first_choice
+        process = self._risks.paying(reward - price * self._regret).from_everywhere()
+        values = gamma * finite_values(process, self._policies.horizon + 1, gamma, floor=NEGLIGIBLE)
+        worth = choice_values(process, values)
+        first = process.mdp.first_choice
         best = np.maximum.reduceat(worth, first[:-1]).repeat(np.diff(first))
         # Among equally good choices, as where the task is out of reach, take the safest.
-        tied = system._replace(
-            reward=np.where(worth >= best - 1e-12 * abs(best), -self._regret, -2.0)
-        )
-        stake = abs(system._replace(start=self._risks.start).figure(values))
-        return greedy_choices(tied, np.zeros(len(values))), stake or float(abs(values).max())
+        safety = np.where(worth >= best - 1e-12 * abs(best), -self._regret, -2.0)
+        stake = abs(self._risks.mean_at_start(values)) or float(abs(values).max())
+        return greedy_choices(process.mdp, safety), stake
 
     def _start(self, level: Floats) -> float:
         return float(start_risks(self._risks, level[:, None])[0])
 
     def _above_last(self, choice: Indices, stops: Mask) -> _Reference:
         """Return about the least level, no lower than the last, to allow `choice` until `stops`."""
-        last, evaluate = self.levels[-1], self._policies.risk
+        last = self.levels[-1]
+        evaluate = self._policies.risk
         risk = evaluate(choice, stops, last)
         # Where the policy needs less than the last level gives, it stops, and takes that. This is
         # optimal stopping, for which one round of policy iteration is nearly always enough.
-        if (below := (risk < last * (1 - 1e-6)) & ~stops).any():
+        below = (risk < last * (1 - 1e-6)) & ~stops
+        if below.any():
             risk = evaluate(choice, stops | below, last)
             rises = choice_values(self._risks, np.maximum(risk, last))[choice] > last
             stops = stops | (below & ~rises)
@@ -216,16 +228,19 @@ class _Search:
         Those are chosen greedily, to bring its risk just within the bound. Returns whether it uses
         at least half of the risk that the last level leaves.
         """
-        turns, last = self._nowhere.copy(), self.levels[-1]
+        turns = self._nowhere.copy()
+        last = self.levels[-1]
         mixture = self._above_last(choice, turns)
         for rounds_left in range(2 * self._rounds, 0, -1):
-            if (excess := self._start(mixture.risk) - self._bound * (1 - 1e-6)) <= 0:
+            excess = self._start(mixture.risk) - self._bound * (1 - 1e-6)
+            if excess <= 0:
                 break
             # A state's visits times its gap overstates what turning there saves, so a batch
             # within the excess never overshoots.
             saving = self._policies.visits(choice, turns) * np.maximum(mixture.risk - last, 0.0)
             order = np.argsort(-saving, kind="stable")[: np.count_nonzero(saving)]
-            enough, small = order[saving[order] > excess], order[saving[order] <= excess]
+            enough = order[saving[order] > excess]
+            small = order[saving[order] <= excess]
             must_finish = rounds_left < 4 or saving[small].sum() < excess
             if len(enough) and (must_finish or saving[enough[-1]] < excess + 1e-3 * self._bound):
                 turns[enough[-1]] = True
@@ -236,7 +251,8 @@ class _Search:
         return 2 * self._start(mixture.risk) >= self._start(last) + self._bound
 
     def _add(self, reference: _Reference) -> None:
-        (choice, stops, risk), last = reference, self.levels[-1]
+        choice, stops, risk = reference
+        last = self.levels[-1]
         # The margin must also cover the rounding of a slack, which is of the bound's size.
         growth = self._policies.total(choice, stops | (risk == 0), risk + self._bound)
         level = np.clip(risk + _MARGINS[1] * growth, last, 1.0)
@@ -244,7 +260,7 @@ class _Search:
             self.levels.append(level)
 
 
-def _spread(risks: System, references: list[Floats], max_risk: float) -> Floats:
+def _spread(risks: DecisionProcess, references: list[Floats], max_risk: float) -> Floats:
     """Return the references with blends and slack between and above them, `N_LEVELS` in all.
 
     Levels are spaced by their risk from the start. Those below the bound measure out what
@@ -253,7 +269,8 @@ def _spread(risks: System, references: list[Floats], max_risk: float) -> Floats:
     """
     known = np.stack([*references, references[-1] + 1.0], axis=1)
     starts = risks.base + risks.start @ known
-    first, riskiest = max(max_risk * (1 - 1e-9), starts[0]), starts[-2]
+    first = max(max_risk * (1 - 1e-9), starts[0])
+    riskiest = starts[-2]
     if riskiest > max_risk:
         safer = starts[max(np.searchsorted(starts, 0.98 * first) - 1, 0)]
         gaps = np.geomspace(
