@@ -1,9 +1,9 @@
 """A memory that has no automaton is shown by its numbers."""
 
 import pytest
-from ruleward._envs.attached import Attached
 
 import ruleward as rw
+from ruleward._envs.attached import Attached
 from ruleward._envs.bind import bind
 from ruleward._experiments.cli.playing import Game
 from ruleward._report.episode import played

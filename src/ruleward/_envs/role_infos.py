@@ -6,7 +6,7 @@ ACCEPTS           "accepting"
 VIOLATES          "automaton_state", "violated_rules" and "constraint"
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,29 +17,42 @@ from ruleward._spec.memories.specification import Move
 Info = dict[str, Any]
 
 
-def own_roles(tracker: Tracker) -> frozenset[Role]:
-    """Return all the roles of the memories that no wrapper inside follows."""
-    # A set is asked several times faster than a Flag, and this is asked on every step.
-    return frozenset(role for memory in tracker.own_memories for role in memory.roles)
+class Reports(NamedTuple):
+    """Which of the four a wrapper gives."""
+
+    success: bool
+    task: bool
+    accepting: bool
+    violations: bool
 
 
-def move_entries(tracker: Tracker, roles: frozenset[Role], move: Move) -> Info:
+def reports_of(tracker: Tracker) -> Reports:
+    """Return what follows from the memories that no wrapper inside follows."""
+    roles = Role.NONE
+    for memory in tracker.own_memories:
+        roles |= memory.roles
+    draws = tracker.spec.drawing in tracker.own_memories
+    return Reports(Role.SUCCEEDS in roles, draws, Role.ACCEPTS in roles, Role.VIOLATES in roles)
+
+
+def move_entries(tracker: Tracker, reports: Reports, move: Move) -> Info:
     """Return the entries that depend only on the tracker's configuration and on its move.
 
     They can be kept and shared between steps, so none may be mutable.
     """
     spec = tracker.spec
     entries: Info = {}
-    if Role.SUCCEEDS in roles:
+    if reports.success:
         entries["is_success"] = move.success
-    if spec.drawing is not None and spec.drawing in tracker.own_memories:
+    if reports.task:
         entries["task"] = spec.task_names[spec.task_in(tracker.config)]
-    if Role.ACCEPTS in roles:
+    if reports.accepting:
         entries["accepting"] = move.accepts
-    if Role.VIOLATES in roles:
+    if reports.violations:
         states = [rule.index(spec.state_of(rule, move.config)) for rule in spec.rules]
         entries["automaton_state"] = states[0] if len(states) == 1 else tuple(states)
-        entries["violated_rules"] = tuple([rule.name for rule in spec.violated_rules(move.config)])
+        violated = spec.violated_rules(move.config)
+        entries["violated_rules"] = tuple([rule.name for rule in violated])
     return entries
 
 

@@ -13,7 +13,7 @@ from numpy import ndarray
 from ruleward._arrays import Mask
 from ruleward._envs.goals import penalised_reward
 from ruleward._envs.layout import layout_for
-from ruleward._envs.role_infos import move_entries, own_roles, report_violations
+from ruleward._envs.role_infos import move_entries, report_violations, reports_of
 from ruleward._envs.start_draw import StartDraw
 from ruleward._envs.statistics import statistics_for
 from ruleward._envs.steering import Steering
@@ -187,11 +187,11 @@ class Tracking(Layer):
             )
 
         # What follows from the roles of the memories that this wrapper adds.
-        self._roles = own_roles(tracker)
-        self._reports_violations = Role.VIOLATES in self._roles
-        self._times = Role.TIMES in self._roles
+        self._reports = reports_of(tracker)
+        self._reports_violations = self._reports.violations
+        self._times = spec.clock in tracker.own_memories
         self._draw = None
-        if spec.drawing in tracker.own_memories:
+        if self._reports.task:
             self._draw = StartDraw(spec.task_names)
         if spec.narrows or spec.n_options > 1:  # Otherwise any masks are the world's own.
             self.action_masks = self._narrowed_masks
@@ -261,7 +261,7 @@ class Tracking(Layer):
         tracker.begin(copied(obs), labels, drawn)
         self._running = True
 
-        info = info | move_entries(tracker, self._roles, Move(tracker.config))
+        info = info | move_entries(tracker, self._reports, Move(tracker.config))
         if tracker.alternatives is not None:
             info["counterfactual"] = Rows()
         if self._reports_violations:
@@ -277,7 +277,16 @@ class Tracking(Layer):
         tracker = self.memory_tracker
 
         # 1. The world moves.
-        obs, paid, terminated, truncated, info, letter = self._step_world(action)
+        paid: Any
+        if self._built_in:  # Its steps need no checking.
+            obs, paid, terminated, truncated, info = self.env.step(action)
+            letter = info["labels"]
+        else:
+            obs, paid, terminated, truncated, info, letter = self._checked_step(action)
+        self._running = False  # If the step is refused below, the world has moved on without us.
+        if self._signals:
+            letter = tracker.spec.letter(letter, self._world_index(action), ended=terminated)
+        tracker.world_step = tracker.world_obs, action, obs, paid, terminated, letter
 
         # 2. The memories move. Everything that decides the result is in the key.
         tracker.previous_config = tracker.config
@@ -309,12 +318,12 @@ class Tracking(Layer):
             truncated = False
         return shown, reward, ended, truncated, info
 
-    def _step_world(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any], Labels]:
-        """Step what is inside, and record the world's own step in the tracker.
+    def _checked_step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any], Labels]:
+        """Step what is inside, which is not simply a built-in world.
 
         Returns:
             The world's observation, reward and end, in plain types. Then the truncation and the
-            `info` of what is inside, and the step's letter.
+            `info` of what is inside, and the step's labels.
         """
         paid: Any
         try:
@@ -329,24 +338,15 @@ class Tracking(Layer):
         except Exception as error:
             refuse_other_convention("step", error)
             raise
-        self._running = False  # If the step is refused below, the world has moved on without us.
-
-        tracker = self.memory_tracker
-        if self._built_in:
-            letter = info["labels"]
-        elif tracker.inner is not None:
-            _, _, obs, paid, terminated, letter = tracker.inner.world_step
-        else:
-            obs = copied(obs)  # Some worlds go on to change it in place.
-            if type(paid) is not float:
-                paid = reward_of(paid)
-            terminated = bool(terminated)
-            truncated = bool(truncated)
-            letter = self._read_labels(info)
-        if self._signals:
-            letter = tracker.spec.letter(letter, self._world_index(action), ended=terminated)
-        tracker.world_step = tracker.world_obs, action, obs, paid, terminated, letter
-        return obs, paid, terminated, truncated, info, letter
+        inner = self.memory_tracker.inner
+        if inner is not None:  # That wrapper has read the world's step already.
+            _, _, obs, paid, terminated, labels = inner.world_step
+            return obs, paid, terminated, truncated, info, labels
+        self._running = False  # The world has moved, even if its report is refused.
+        if type(paid) is not float:
+            paid = reward_of(paid)
+        obs = copied(obs)  # Some worlds go on to change it in place.
+        return obs, paid, bool(terminated), bool(truncated), info, self._read_labels(info)
 
     def _world_index(self, action: Any) -> int:
         """Return the index of the world's part of `action`, if a memory reads that."""
@@ -367,7 +367,7 @@ class Tracking(Layer):
         if move.function is not None and tracker.called is None:
             tracker.called = call_reward(move.function, step.obs, step.action, step.next_obs)
         reward = tracker.spec.reward(move, step, tracker.called)
-        entries = move_entries(tracker, self._roles, move)
+        entries = move_entries(tracker, self._reports, move)
         if self._steers:
             entries["labels"] = without_signals(step.labels)
         shown = tracker.layout.encode(step.next_obs, move.config)
