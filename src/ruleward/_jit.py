@@ -20,6 +20,9 @@ from ruleward._progress import say_once
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
+signed = cast("Callable[[Any], int]", np.int64)
+"""Widens an integer in a kernel. There, `int` would leave an element of an int32 array as it is."""
+
 ALLOWANCE = 1.0  # Processor seconds that a `single_pass` kernel may run as Python, in one process.
 _SMALL = 50_000  # The most array elements that Python gets through well within that time.
 _COMPILING = "Compiling for this machine. This takes some seconds, and is kept for later runs."
@@ -55,6 +58,14 @@ def leaf(function: Kernel) -> Kernel:
     return _compile(function, forceinline=True, _nrt=False)
 
 
+def part(function: Kernel) -> Kernel:
+    """Like `leaf`, for a part of a kernel that Python need not call quickly: it runs as Python.
+
+    Unpacking Python's arguments is most of what there is to compile, where they are large tuples.
+    """
+    return _compile(function, _Part, forceinline=True, _nrt=False, no_cpython_wrapper=True)
+
+
 def interpreted(function: Kernel) -> Kernel:
     """Return the Python original of a kernel, which also runs on arrays of Decimal."""
     return cast(Kernel, getattr(function, "py_func", function))
@@ -83,6 +94,16 @@ class _Compiled(CPUDispatcher):  # type: ignore[misc]
             if isinstance(names.get(name), _Compiled):
                 names[name] = names[name].as_python
         return FunctionType(code, names, argdefs=self.py_func.__defaults__)
+
+
+class _Part(_Compiled):
+    """A kernel that is compiled only for other kernels, and has no entry point for Python."""
+
+    def add_overload(self, result: Any) -> None:
+        self.overloads[tuple(result.signature.args)] = result
+
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        return self.as_python
 
 
 class _SinglePass(_Compiled):

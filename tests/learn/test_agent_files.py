@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
+from gymnasium.wrappers import TransformObservation
 from specimens import letter_env, stepped
 
 import ruleward as rw
@@ -61,3 +64,18 @@ def test_a_missing_file_or_folder_is_named(tmp_path):
 def test_going_on_in_another_kind_of_environment_is_refused():
     with pytest.raises(rw.RulewardError, match="made for"):
         rw.load_agent(SAMPLE).learn(rw.worlds.Bridge(), 1)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_count_of_violations_that_may_rest_on_a_misspelt_name_stays_unknown(tmp_path):
+    def saved_and_loaded(rule):
+        world = gymnasium.make("CartPole-v1")
+        world = TransformObservation(world, lambda obs: int(obs[2] > 0), Discrete(2))
+        env = rw.make_env(world, rules=rule, label_fn=lambda obs, action, next_obs: {"up"})
+        agent = rw.q_learning(env, steps=50, seed=0)
+        agent.save(tmp_path / "agent")
+        rw.load_agent(tmp_path / "agent").save(tmp_path / "again")
+        return agent.violations, rw.load_agent(tmp_path / "again").violations
+
+    assert saved_and_loaded("G !upp") == (None, None)
+    assert saved_and_loaded("G up") == (0, 0)

@@ -45,7 +45,7 @@ def assert_same(one, other):
     assert (one.violations, one.multiplier) == (other.violations, other.multiplier)
     assert np.array_equal(one.rewards, other.rewards)
     assert np.array_equal(one.lengths, other.lengths)
-    stored = [set(each._knowledge.table.rows) for each in (one, other)]
+    stored = [set(each._state.table.rows) for each in (one, other)]
     for key in stored[0] & stored[1]:
         assert np.array_equal(one.q_values(key), other.q_values(key)), key
     for key in stored[0] ^ stored[1]:  # One path alone may store a row that has learnt nothing.
@@ -106,7 +106,7 @@ def test_no_forbidden_action_is_asked_for_and_violations_are_counted(
     learner, settings, options, monkeypatch
 ):
     env, seen = ledge(**options), []
-    count = SteppingLoop._count_harm
+    count = SteppingLoop._count_violation_and_cost
 
     def watched(loop, info):  # A wrapper of our own would be unknown, and so refused.
         if "shield" in info:
@@ -114,7 +114,7 @@ def test_no_forbidden_action_is_asked_for_and_violations_are_counted(
             seen.append((narrowed, info["shield"]["replaced"], "L" in info["labels"]))
         count(loop, info)
 
-    monkeypatch.setattr(SteppingLoop, "_count_harm", watched)
+    monkeypatch.setattr(SteppingLoop, "_count_violation_and_cost", watched)
     agent = learner(stepped(env), steps=400, seed=0, **settings)
     narrowed, replaced, falls = np.sum(seen, axis=0)
     assert narrowed > 0
@@ -143,9 +143,9 @@ def test_replay_updates_each_task_state_and_level_as_its_own_shield_says():
     env = ledge(**BUDGET)
     table, start = env.shield_table, env.unwrapped.reset()[0]
     agent = rw.q_learning(env, steps=20_000, epsilon=1, alpha=0.3, counterfactual=True, seed=0)
-    agent._knowledge.settings.alpha, cases = 1.0, set()
+    agent._state.settings.alpha, cases = 1.0, set()
     for _ in range(8):
-        before = {key: agent.q_values(key) for key in agent._knowledge.table.rows}
+        before = {key: agent.q_values(key) for key in agent._state.table.rows}
         agent.learn(stepped(env), steps=1)
         step = env.own_tracker.transition
         # Standing still would read rows that this very step updates.
@@ -162,9 +162,9 @@ def test_replay_updates_each_task_state_and_level_as_its_own_shield_says():
 def test_the_model_based_plan_backs_up_from_the_level_that_each_action_leaves():
     env = ledge(**BUDGET)
     table, agent = env.shield_table, rw.model_based(env, steps=400, seed=0)
-    seen = agent._knowledge.experience
+    seen = agent._state.experience
     cells, records = list(seen.states), list(seen.records())
-    keys = [key for key in agent._knowledge.table.rows if key[1:3] == (1, 0)]
+    keys = [key for key in agent._state.table.rows if key[1:3] == (1, 0)]
     spending = 0
     for cell, *config in keys:
         for action in np.flatnonzero(table.allowed(cell, [tuple(config)])[0]).tolist():

@@ -13,17 +13,16 @@ from ruleward._envs.bind import bind, with_model
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, warn_caller
 from ruleward._extract.gym.adapting import World
-from ruleward._extract.gym.reported import Reported, note_training, reported_in
+from ruleward._extract.gym.reported import note_training, reported_in
 from ruleward._files import PathLike
 from ruleward._interrupts import carrying, uninterrupted
 from ruleward._learn import storage, training
+from ruleward._learn.agent_state import MODEL_BASED, AgentState
 from ruleward._learn.checkpoints import Checkpoint, Checkpoints, Recorder
-from ruleward._learn.knowledge import MODEL_BASED, Knowledge
 from ruleward._learn.td import updates
 from ruleward._limits import limits
 from ruleward._product.problem import Problem
 from ruleward._product.shields.lost_success import bars_task
-from ruleward._spec.logic.labels import Labels
 from ruleward._verify.frontier import check_counted
 from ruleward._verify.tabular import TabularPolicy
 
@@ -34,22 +33,21 @@ def checked_length(episodes: int | None, steps: int | None) -> tuple[int | None,
     """Return the arguments that say how long to learn, of which exactly one is given."""
     if (episodes is None) == (steps is None):
         raise InputError("Give either a number of episodes or steps=, and not both.")
-    return (
-        None if episodes is None else _arguments.integer("episodes", episodes),
-        None if steps is None else _arguments.integer("steps", steps),
-    )
+    if steps is None:
+        return _arguments.integer("episodes", episodes), None
+    return None, _arguments.integer("steps", steps)
 
 
 class Agent(TabularPolicy):
     """A table of action values, and its greedy policy. Get one from a learner or `load_agent`.
 
     Args:
-        knowledge: Its settings, Q-table and history, as the learner or the file gives them.
+        state: Its settings, Q-table and history, as the learner or the file gives them.
     """
 
-    def __init__(self, knowledge: Knowledge) -> None:
-        self._knowledge, self._spaces = knowledge, knowledge.spaces
-        self._unconfirmed: list[tuple[Reported, Labels]] = []
+    def __init__(self, state: AgentState) -> None:
+        self._state = state
+        self._spaces = state.spaces
 
     def learn(
         self,
@@ -73,27 +71,28 @@ class Agent(TabularPolicy):
         episodes, steps = checked_length(episodes, steps)
         binding = bind(env, model=False)
         self.check_fits(binding)
-        if constraint := self._knowledge.constraint:
+        constraint = self._state.constraint
+        if constraint:
             check_counted(binding, constraint.against)
         binding = with_model(binding)
         recorder = None
         if checkpoints is not None:
             recorder = Recorder(checkpoints, binding, self, self.gamma)
-        seen = self._knowledge.experience
+        seen = self._state.experience
         earlier = seen.counts() if seen else np.zeros(0)
         if not binding.is_exact:
             note_training(self, binding.env)
             if binding.spec.rules:
                 names = binding.env.get_wrapper_attr("unconfirmed_names")()["violations"]
-                self._unconfirmed.append((reported_in(binding.env), names))
+                self._state.doubted.append((reported_in(binding.env), names))
         with carrying(self):
-            training.train(self._knowledge, binding, episodes, steps, recorder)
+            training.train(self._state, binding, episodes, steps, recorder)
         if seen and seen.relabelled_since(earlier):
             warn_caller(
                 "This world's labels differ from those that the agent counted before, and its plan "
                 "mixes the two. Train a new agent, or report all the tasks' labels from the start."
             )
-        if (episodes or steps) and self._knowledge.history.unpaid and not self._found_a_reward():
+        if (episodes or steps) and self._state.history.unpaid and not self._found_a_reward():
             advice = self._advice(binding)
             warn_caller(f"The learner saw no reward in {self.steps:,} steps. {advice}")
         return self
@@ -105,7 +104,7 @@ class Agent(TabularPolicy):
                 "The shield bars the task: it leaves little or no chance of completing it, so no "
                 "training can help. Raise max_risk, or change the rules."
             )
-        if not self._knowledge.chosen:
+        if not self._state.chosen:
             return 'rw.learn (in a file, algorithm = "auto") chooses settings that explore more.'
         if binding.time_limit is None:
             return "With no time limit, it may be stuck in a dead end: set max_steps."
@@ -113,8 +112,9 @@ class Agent(TabularPolicy):
 
     def _found_a_reward(self) -> bool:
         """Return whether a replay of some step, in another state of the task, was paid."""
-        settings, table = self._knowledge.settings, self._knowledge.table
-        replays = settings.counterfactual and not (settings.shaping or self._knowledge.options)
+        settings = self._state.settings
+        table = self._state.table
+        replays = settings.counterfactual and not (settings.shaping or self._state.options)
         return bool(
             replays and table.values[: len(table.rows)].max(initial=0) > max(settings.initial_q, 0)
         )
@@ -122,7 +122,7 @@ class Agent(TabularPolicy):
     def save(self, path: PathLike) -> None:
         """Write all that it needs to act and to go on learning, replacing the file at `path`."""
         with uninterrupted():  # It may be saving what an earlier Ctrl-C left.
-            storage.save(self._knowledge, path)
+            storage.save(self._state, path)
 
     def q_values(self, obs: Any) -> Floats:
         """Return the value of each action, from the lowest, for the observation `obs`."""
@@ -136,39 +136,40 @@ class Agent(TabularPolicy):
             first = int(numbered[2] or 0)
             return _frozen(self._values(range(first, first + int(numbered[1]))))
         # The order in which rows were stored depends on when checkpoints were taken.
-        return _frozen(self._values(sorted(self._knowledge.table.rows, key=repr)))
+        return _frozen(self._values(sorted(self._state.table.rows, key=repr)))
 
     @property
     def rewards(self) -> Floats:
         """The undiscounted total of each finished episode."""
-        return _frozen(self._knowledge.history.rewards[: self._knowledge.history.episodes])
+        return _frozen(self._state.history.rewards[: self._state.history.episodes])
 
     @property
     def lengths(self) -> Integers:
         """The number of steps in each finished episode."""
-        return _frozen(self._knowledge.history.lengths[: self._knowledge.history.episodes])
+        return _frozen(self._state.history.lengths[: self._state.history.episodes])
 
     @property
     def steps(self) -> int:
         """The number of steps taken in all."""
-        return self._knowledge.history.steps
+        return self._state.history.steps
 
     @property
     def curve(self) -> list[Checkpoint]:
         """The exact figures of the greedy policy at each checkpoint that was asked for."""
-        return list(self._knowledge.curve)
+        return list(self._state.curve)
 
     @property
     def settings(self) -> dict[str, Any]:
         """The learner's name, under "algorithm", and the arguments that it learns with."""
-        found = vars(self._knowledge.settings)
-        plans = found["algorithm"] == MODEL_BASED
-        return {name: found[name] for name in (("algorithm", "gamma") if plans else found)}
+        found = vars(self._state.settings)
+        if found["algorithm"] == MODEL_BASED:
+            return {"algorithm": MODEL_BASED, "gamma": self.gamma}
+        return dict(found)
 
     @property
     def gamma(self) -> float:
         """The discount that it learns with."""
-        return self._knowledge.settings.gamma
+        return self._state.settings.gamma
 
     @property
     def violations(self) -> int | None:
@@ -177,28 +178,31 @@ class Agent(TabularPolicy):
         With no model, it is None instead of 0 while a rule has a name that no step has reported
         and that is not in `propositions`, since a misspelt rule is never violated.
         """
-        count = self._knowledge.history.violations
-        if not count and any(names - record.names for record, names in self._unconfirmed):
+        count = self._state.history.violations
+        if not count and self._state.unconfirmed_names:
             return None
         return count
 
     @property
     def multiplier(self) -> float | None:
         """The price that `lagrangian` has learnt to put on risk or cost; None for the others."""
-        return constraint.multiplier if (constraint := self._knowledge.constraint) else None
+        if self._state.constraint is None:
+            return None
+        return self._state.constraint.multiplier
 
     @property
     def compiled(self) -> bool:
         """Whether the latest learning ran on the compiled path."""
-        return self._knowledge.compiled
+        return self._state.compiled
 
     def _rows(self, keys: Sequence[Hashable]) -> Integers:
-        rows = self._knowledge.table.rows
+        rows = self._state.table.rows
         return np.array([rows.get(key, -1) for key in keys], np.int64)
 
     def _values(self, keys: Sequence[Hashable]) -> Floats:
-        table, rows = self._knowledge.table, self._rows(keys)
-        return np.where(rows[:, None] >= 0, table.values[rows], self._knowledge.settings.initial_q)
+        table = self._state.table
+        rows = self._rows(keys)
+        return np.where(rows[:, None] >= 0, table.values[rows], self._state.settings.initial_q)
 
     def actions_at(self, keys: Sequence[Hashable]) -> Integers:
         """Return the greedy action's index for each of `keys`, the keys of observations.
@@ -207,7 +211,8 @@ class Agent(TabularPolicy):
         unless all the allowed ones do.
         """
         values = self._values(keys)
-        if (moves := self._knowledge.table.moves) is not None:
+        moves = self._state.table.moves
+        if moves is not None:
             rows = self._rows(keys)
             others = np.where(
                 (moves[rows] == updates.IDLED) & (rows[:, None] >= 0), -np.inf, values
@@ -216,7 +221,7 @@ class Agent(TabularPolicy):
         return np.asarray(values.argmax(axis=1))
 
     def __repr__(self) -> str:
-        return f"<Agent: {self._knowledge.settings.algorithm}, {self.steps:,} steps>"
+        return f"<Agent: {self._state.settings.algorithm}, {self.steps:,} steps>"
 
 
 def load_agent(path: PathLike) -> Agent:

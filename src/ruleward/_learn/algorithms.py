@@ -10,17 +10,17 @@ from ruleward._envs.bind import bind
 from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import World
 from ruleward._learn.agent import Agent, checked_length
-from ruleward._learn.checkpoints import Checkpoints
-from ruleward._learn.choosing import chosen_settings, q_settings
-from ruleward._learn.constraint import Constraint
-from ruleward._learn.knowledge import (
+from ruleward._learn.agent_state import (
     HIERARCHICAL,
     LAGRANGIAN,
     MODEL_BASED,
-    Knowledge,
+    AgentState,
     QTable,
     Settings,
 )
+from ruleward._learn.checkpoints import Checkpoints
+from ruleward._learn.choosing import chosen_settings, q_settings
+from ruleward._learn.constraint import Constraint
 from ruleward._learn.model_based.learnt_product import TooManyToPlanError
 from ruleward._learn.schedules import Rate
 from ruleward._spec.memories.counterfactual import Counterfactual
@@ -58,7 +58,8 @@ def learn(
     ({'algorithm': 'model_based', 'gamma': 0.99}, 1.0)
     """
     episodes, steps = checked_length(episodes, steps)
-    gamma, binding = _arguments.fraction("gamma", gamma), bind(env)
+    gamma = _arguments.fraction("gamma", gamma)
+    binding = bind(env)
     given = episodes, steps, seed, checkpoints
     settings = chosen_settings(binding, gamma, episodes, steps)
     if settings.algorithm == MODEL_BASED:
@@ -286,7 +287,8 @@ def lagrangian(
     >>> rw.lagrangian(env, 500, max_risk=0.01, seed=0).multiplier > 0
     True
     """
-    if (bound := chosen_bound(max_risk, max_cost)) is None:
+    bound = chosen_bound(max_risk, max_cost)
+    if bound is None:
         raise InputError("lagrangian needs a bound: max_risk or max_cost.")
     settings = Settings(LAGRANGIAN, gamma, alpha, epsilon, initial_q, counterfactual, shaping)
     constraint = Constraint(*bound, dual_step)
@@ -310,8 +312,9 @@ def _trained(
     *,
     chosen: bool = False,
 ) -> Agent:
-    spaces = Spaces.of(binding := bind(env, model=False))
+    binding = bind(env, model=False)
+    spaces = Spaces.of(binding)
     rng = np.random.default_rng(_arguments.draw_seed(_arguments.generator(seed)))
     table = QTable(spaces.n_actions, with_moves=settings.gamma == 1)
-    agent = Agent(Knowledge(settings, spaces, rng, table, constraint=constraint, chosen=chosen))
+    agent = Agent(AgentState(settings, spaces, rng, table, constraint=constraint, chosen=chosen))
     return agent.learn(binding, episodes, steps=steps, checkpoints=checkpoints)

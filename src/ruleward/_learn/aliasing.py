@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ruleward._arrays import Indices, Mask, indices
+from ruleward._arrays import Indices, Integers, Mask, indices
 from ruleward._envs.binding import Binding
 from ruleward._extract.gym.keys import key_of
 from ruleward._spec.memories.specification import Config
@@ -40,13 +40,15 @@ class Aliasing:
         """Return the states that give an observation, which need not be the latest."""
         if self.first is None:
             return indices([self._source.locate(world_obs)])
-        if (first := self._by_key.get(key_of(world_obs))) is None:
+        first = self._by_key.get(key_of(world_obs))
+        if first is None:
             return indices([])  # The agent remembers it from another world.
         return indices(self._members[self._offsets[first] :][: self._sizes[first]])
 
     def allowed_at(self, world_obs: Any, configs: list[Config]) -> Mask:
         """Return what may be asked for at an observation, as (configs, actions)."""
-        if not len(states := self.states_at(world_obs)):
+        states = self.states_at(world_obs)
+        if not len(states):
             return np.ones((len(configs), self._world.model.n_actions), np.bool_)
         return self.allowed(np.full(len(configs), states[0]), configs, np.arange(len(configs)))
 
@@ -67,12 +69,34 @@ class Aliasing:
         config = config.repeat(sizes)
         allowed = binding.allowed_actions(alike, configs, config)
         # A pair in which no step can begin allows everything, and must not count.
-        shield = binding.shield
-        acts = shield.find(alike, configs, config) >= 0 if shield else self._world.acting[alike]
+        if binding.shield:
+            acts = binding.shield.find(alike, configs, config) >= 0
+        else:
+            acts = self._world.acting[alike]
         found: Mask = np.logical_or.reduceat(allowed & acts[:, None], begins)
         unmet = ~found.any(axis=1)
         found[unmet] = np.logical_or.reduceat(allowed, begins)[unmet]
         return found[back]
+
+    def next_shield_states(self, world_obs: Any, configs: list[Config]) -> Integers:
+        """Return the shield's state after each action at an observation, as (configs, actions).
+
+        Where states that look alike disagree, it is the lowest, in which the shield allows least.
+        Where none of them allows the action, the shield's state stays.
+        """
+        shield = self._binding.shield
+        assert shield is not None
+        now = np.array([shield.spec.shield_state(config) for config in configs])  # (configs,)
+        which = np.arange(len(configs))
+        unknown = shield.spec.n_shield_states  # It is above every state.
+        lowest = np.full((len(configs), self._world.model.n_actions), unknown, np.int64)
+        for state in self.states_at(world_obs):
+            states = np.full(len(configs), state)
+            table = shield.next_levels(states, configs, which)  # (configs, actions, shield states)
+            after = table[which, :, now]  # (configs, actions). It is negative if forbidden.
+            reachable = shield.find(states, configs, which) >= 0  # (configs,)
+            np.minimum(lowest, after, out=lowest, where=(after >= 0) & reachable[:, None])
+        return np.where(lowest == unknown, now[:, None], lowest)
 
     @property
     def hides_masks(self) -> bool:

@@ -50,8 +50,10 @@ class Recorder:
         except NotExactError as error:
             raise NotExactError(f"checkpoints are exact, so leave them out here. {error}") from None
         self._binding = binding
-        self._policy, self._gamma = policy, gamma
-        self._every, self._listed = 0, []
+        self._policy = policy
+        self._gamma = gamma
+        self._every = 0
+        self._listed = []
         if isinstance(checkpoints, Iterable) and not isinstance(checkpoints, str):
             self._listed = sorted(
                 _arguments.integer("Each checkpoint", each) for each in checkpoints
@@ -73,6 +75,7 @@ class Recorder:
             found = certify(self._checker, table, self._gamma, brief=True)
         except RulewardError as error:
             warnings.warn(f"The learning curve stops at step {steps:,}: {error}", stacklevel=2)
-            self._every, self._listed = 0, []
+            self._every = 0
+            self._listed = []
             return []
         return [Checkpoint(steps, found.value, found.success, found.violation, violations)]

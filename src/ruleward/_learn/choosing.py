@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 from ruleward._envs.binding import Binding
 from ruleward._extract.gym.keyed import Keys
-from ruleward._learn.knowledge import MODEL_BASED, Settings
+from ruleward._learn.agent_state import MODEL_BASED, Settings
 from ruleward._learn.schedules import Exponential
 from ruleward._spec.machines.potential import potentials
 
@@ -31,7 +31,8 @@ def chosen_settings(
 
 def q_settings(binding: Binding, gamma: float, episodes: int | None, steps: int | None) -> Settings:
     """Return Q-learning that starts optimistic, replays other task states, and settles down."""
-    task, length = binding.spec.task, max(steps or (episodes or 0) * _EPISODE, 1)
+    task = binding.spec.task
+    length = max(steps or (episodes or 0) * _EPISODE, 1)
     hope = float(potentials(task.machine, min(gamma, 0.999)).max()) if task else 0.0
     return Settings(
         "q_learning",

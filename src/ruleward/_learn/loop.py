@@ -10,9 +10,10 @@ from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError
+from ruleward._learn.agent_state import AgentState
 from ruleward._learn.aliasing import Aliasing
-from ruleward._learn.knowledge import Knowledge
 from ruleward._learn.td import updates
+from ruleward._product.targets import target_of
 from ruleward._spec.machines.edges import NegativeCounterError
 from ruleward._spec.machines.potential import potentials
 from ruleward._spec.memories.counterfactual import Alternatives
@@ -36,30 +37,31 @@ class Loop:
     """The training loop of one call to `Agent.learn`. It can pause at any step without effect.
 
     Args:
-        knowledge: What the loop adds to.
+        agent: What the loop adds to.
         binding: The environment.
         by_episodes: Whether learning lasts a number of episodes, so that each has to end.
     """
 
     compiled = False
 
-    def __init__(self, knowledge: Knowledge, binding: Binding, by_episodes: bool) -> None:
-        self._knowledge, self._binding = knowledge, binding
+    def __init__(self, agent: AgentState, binding: Binding, by_episodes: bool) -> None:
+        self._agent = agent
+        self._binding = binding
         factor = COMPILED_FACTOR if self.compiled else 1
         self._endless = by_episodes and never_comes(binding.time_limit, factor)
-        self._world_seed = _arguments.draw_seed(knowledge.rng)
-        if binding.spec.forever and knowledge.settings.gamma == 1:
-            raise InputError("A never-ending task pays for ever, so it needs a gamma below 1.")
+        self._world_seed = _arguments.draw_seed(agent.rng)
+        target_of(binding.spec).check_discount(agent.settings.gamma)
         self._alternatives = None
-        if setting := knowledge.settings.counterfactual:
+        setting = agent.settings.counterfactual
+        if setting:
             self._check_replayable("Counterfactual learning")
-            self._alternatives = Alternatives(binding.spec, setting, knowledge.met)
+            self._alternatives = Alternatives(binding.spec, setting, agent.met)
         self._potentials = None
-        if knowledge.settings.shaping:
+        if agent.settings.shaping:
             if binding.spec.task is None:
                 raise InputError("shaping needs a task, and this environment has none.")
-            self._potentials = potentials(binding.spec.task.machine, knowledge.settings.gamma)
-        self._dual = knowledge.constraint.dual() if knowledge.constraint else None
+            self._potentials = potentials(binding.spec.task.machine, agent.settings.gamma)
+        self._dual = agent.constraint.dual() if agent.constraint else None
         self._mark_unavailable()
 
     @cached_property
@@ -73,7 +75,8 @@ class Loop:
         Shaping by a potential that is 0 at every end makes exactly the same choices as adding that
         potential to the initial values (Wiewiora 2003). Done so, rewards and Q stay unshaped.
         """
-        initial, spec = self._knowledge.settings.initial_q, self._binding.spec
+        initial = self._agent.settings.initial_q
+        spec = self._binding.spec
         if spec.lost(config):
             return 0.0  # Hope here would take very long to wear off, and would lure the agent in.
         if self._potentials is None:
@@ -81,7 +84,8 @@ class Loop:
         return float(initial + self._potentials[spec.task_index(config)])
 
     def _check_replayable(self, purpose: str) -> None:
-        for wrapper in self._binding.unknown_wrappers:
+        if self._binding.unknown_wrappers:
+            wrapper = self._binding.unknown_wrappers[0]
             raise InputError(
                 f"{purpose} cannot tell what the wrapper {type(wrapper).__name__} would do in "
                 "other states of the task. Put that wrapper round the world, inside the task."
@@ -92,20 +96,22 @@ class Loop:
 
         Then `predict` keeps to the allowed actions, even in a state that learning never met.
         """
-        binding, table = self._binding, self._knowledge.table
+        binding = self._binding
+        table = self._agent.table
         allowed = self._aliasing.allowed(states, configs, which)
         observe = binding.source.observe
         for at in np.flatnonzero(~allowed.all(axis=1)).tolist():
             config = configs[which[at]]
-            if (key := binding.key(observe(int(states[at])), config)) is not None:
-                row = table.row(key, initial := self._initial(config))
+            key = binding.key(observe(int(states[at])), config)
+            if key is not None:
+                initial = self._initial(config)
+                row = table.row(key, initial)
                 forbid(table.values[row], allowed[at], initial)
 
     def _mark_unavailable(self) -> None:
         """Call `_mark_forbidden` on every reachable state, if there are action masks."""
         binding = self._binding
-        steered = binding.spec.branching > 1
-        if binding.is_exact and (steered or not binding.world.model.has_all_actions):
+        if binding.is_exact and (binding.spec.narrows or not binding.world.model.has_all_actions):
             with suppress(LimitError, NegativeCounterError):
                 product = binding.products.first()
                 self._mark_forbidden(product.world_state, product.configs, product.config)
@@ -115,8 +121,9 @@ class Loop:
         raise NotImplementedError
 
     def sync(self) -> None:
-        """Bring the knowledge up to date with what has been learnt."""
+        """Bring the agent up to date with what has been learnt."""
         if self._alternatives is not None:
-            self._knowledge.met = list(self._alternatives.counters)
-        if self._dual and (constraint := self._knowledge.constraint):
+            self._agent.met = list(self._alternatives.counters)
+        constraint = self._agent.constraint
+        if self._dual and constraint:
             constraint.multiplier = float(self._dual.state[updates.MULTIPLIER])

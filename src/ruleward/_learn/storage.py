@@ -14,22 +14,32 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Array
 from ruleward._errors import InputError, LimitError, RulewardError
+from ruleward._extract.gym.reported import Reported
 from ruleward._files import PathLike, as_path, check_version, located, write_atomically
+from ruleward._learn.agent_state import (
+    HIERARCHICAL,
+    LAGRANGIAN,
+    AgentState,
+    History,
+    QTable,
+    Settings,
+)
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._learn.constraint import Constraint
+from ruleward._learn.episodes import EPISODES, STEPS, VIOLATIONS
 from ruleward._learn.hrm.options import TABLES, Options
-from ruleward._learn.knowledge import HIERARCHICAL, LAGRANGIAN, History, Knowledge, QTable, Settings
 from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.schedules import SCHEDULES
-from ruleward._learn.td import updates
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.logic.labels import as_labels
 from ruleward._spec.machines.building import counter_values
 from ruleward._verify.tabular import Spaces
 
-VERSION = 5
-_RELEASED_VERSIONS = (1, 5)
-"""Version 1 has no constraint, options, moves, layout or first action."""
+VERSION = 6
+_RELEASED_VERSIONS = (1, 5, 6)
+"""Version 1 has no constraint, options, moves, layout or first action. Before version 6, the names
+that no step had reported were not kept, so there the count of violations stands."""
+_WITH_UNCONFIRMED_NAMES = 6
 _FORMAT = "ruleward agent"
 _ARRAYS = ("q", "rewards", "lengths")
 # What zipfile, NumPy, json and our own reading raise on a damaged file.
@@ -48,33 +58,34 @@ _READ_ERRORS = (
 )
 
 
-def save(knowledge: Knowledge, path: PathLike) -> None:
-    """Write `knowledge` to exactly `path`."""
-    history = knowledge.history
-    table = knowledge.table
+def save(agent: AgentState, path: PathLike) -> None:
+    """Write `agent` to exactly `path`."""
+    history = agent.history
+    table = agent.table
     document: dict[str, Any] = {
         "format": _FORMAT,
         "version": VERSION,
-        "settings": {name: _plain(value) for name, value in vars(knowledge.settings).items()},
-        "spaces": knowledge.spaces._asdict(),
-        "rng": knowledge.rng.bit_generator.state,
+        "settings": {name: _plain(value) for name, value in vars(agent.settings).items()},
+        "spaces": agent.spaces._asdict(),
+        "rng": agent.rng.bit_generator.state,
         "steps": history.steps,
         "violations": history.violations,
-        "compiled": knowledge.compiled,
-        "counters_met": knowledge.met,
+        "unconfirmed_names": agent.unconfirmed_names,
+        "compiled": agent.compiled,
+        "counters_met": agent.met,
         "keys": list(table.rows),
     }
-    if knowledge.curve:
+    if agent.curve:
         document["curve"] = [
-            [astuple(x) if isinstance(x, Bounds) else x for x in each] for each in knowledge.curve
+            [astuple(x) if isinstance(x, Bounds) else x for x in each] for each in agent.curve
         ]
-    if knowledge.experience is not None:
-        seen = knowledge.experience
+    if agent.experience is not None:
+        seen = agent.experience
         document["experience"] = {"states": list(seen.states), "outcomes": list(seen.records())}
-    if knowledge.constraint:
-        document["constraint"] = asdict(knowledge.constraint)
+    if agent.constraint:
+        document["constraint"] = asdict(agent.constraint)
     tables: dict[str, Any] = {}
-    options = knowledge.options
+    options = agent.options
     if options:
         document["options"] = {
             "states": list(options.states)[: len(options.controller)],
@@ -129,7 +140,7 @@ def _key(spelt: Any) -> Hashable:
     return key
 
 
-def load(path: PathLike) -> Knowledge:
+def load(path: PathLike) -> AgentState:
     """Read what `save` wrote, in this release or an earlier one."""
     with located(path):
         try:
@@ -141,7 +152,7 @@ def load(path: PathLike) -> Knowledge:
                     arrays |= {name: _array(archive, name) for name in TABLES}
                 if "moves" in document:
                     arrays["moves"] = _array(archive, "moves")
-            return _knowledge(document, arrays)
+            return _agent_state(document, arrays)
         except RulewardError:
             raise
         except OSError as error:
@@ -184,7 +195,7 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
     return values.reshape(shape, order="F" if by_columns else "C")
 
 
-def _knowledge(document: dict[str, Any], arrays: Any) -> Knowledge:
+def _agent_state(document: dict[str, Any], arrays: Any) -> AgentState:
     settings: dict[str, Any] = {
         name: SCHEDULES[value.pop("kind")](**value) if isinstance(value, dict) else value
         for name, value in document["settings"].items()
@@ -202,19 +213,22 @@ def _knowledge(document: dict[str, Any], arrays: Any) -> Knowledge:
             raise ValueError
         table.moves = np.zeros(table.values.shape, np.uint8)
         table.moves[: len(moves)] = moves
-    knowledge = Knowledge(
+    agent = AgentState(
         Settings(**settings), spaces, rng, table, history, met, bool(document["compiled"])
     )
+    if document["version"] >= _WITH_UNCONFIRMED_NAMES:
+        # The world that could confirm them is gone, so its record stays empty.
+        agent.doubted.append((Reported("a saved agent"), as_labels(document["unconfirmed_names"])))
     for each in document.get("curve", ()):
         figures: list[Any] = [Bounds(*x) if isinstance(x, list) else x for x in each]
-        knowledge.curve.append(Checkpoint(*figures))
+        agent.curve.append(Checkpoint(*figures))
     if "experience" in document:
-        knowledge.experience = _experience(document["experience"], spaces.n_actions)
-    if knowledge.settings.algorithm == LAGRANGIAN:
-        knowledge.constraint = Constraint(**document["constraint"])
-    if knowledge.settings.algorithm == HIERARCHICAL:
-        knowledge.options = _options(document["options"], arrays, spaces.n_actions)
-    return knowledge
+        agent.experience = _experience(document["experience"], spaces.n_actions)
+    if agent.settings.algorithm == LAGRANGIAN:
+        agent.constraint = Constraint(**document["constraint"])
+    if agent.settings.algorithm == HIERARCHICAL:
+        agent.options = _options(document["options"], arrays, spaces.n_actions)
+    return agent
 
 
 def _spaces(stored: dict[str, Any]) -> Spaces:
@@ -278,7 +292,7 @@ def _history(document: dict[str, Any], arrays: Any) -> History:
         raise ValueError
     history.rewards = np.concatenate([rewards, history.rewards], dtype=np.float64)
     history.lengths = np.concatenate([lengths, history.lengths], dtype=np.int64)
-    history.counts[updates.STEPS] = _arguments.integer("steps", document["steps"])
-    history.counts[updates.EPISODES] = len(rewards)
-    history.counts[updates.VIOLATIONS] = _arguments.integer("violations", document["violations"])
+    history.counts[STEPS] = _arguments.integer("steps", document["steps"])
+    history.counts[EPISODES] = len(rewards)
+    history.counts[VIOLATIONS] = _arguments.integer("violations", document["violations"])
     return history

@@ -7,6 +7,7 @@ from contextlib import suppress
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError, NotExactError
 from ruleward._interrupts import uninterrupted
+from ruleward._learn.agent_state import HIERARCHICAL, MODEL_BASED, AgentState
 from ruleward._learn.aliasing import Aliasing
 from ruleward._learn.checkpoints import NEVER, Recorder
 from ruleward._learn.hrm.hierarchical import (
@@ -14,12 +15,11 @@ from ruleward._learn.hrm.hierarchical import (
     HierarchicalLoop,
     check_hierarchical,
 )
-from ruleward._learn.knowledge import HIERARCHICAL, MODEL_BASED, Knowledge
 from ruleward._learn.loop import Loop
 from ruleward._learn.model_based.planner_compiled import CompiledModelBasedLoop
 from ruleward._learn.model_based.planner_loop import ModelBasedLoop
-from ruleward._learn.stepping_loop import TemporalDifferenceLoop
 from ruleward._learn.td.td_compiled import ROWS_PER_STATE, CompiledLoop, OutgrownError
+from ruleward._learn.td.td_stepping import TemporalDifferenceLoop
 from ruleward._limits import limits
 from ruleward._product.targets import Total
 from ruleward._progress import progress_bar
@@ -29,66 +29,78 @@ from ruleward._spec.machines.edges import NegativeCounterError
 
 # A chunk of steps doubles until it takes this long: short enough for a progress bar to move, and
 # long enough that pausing costs little. Where the pauses fall does not change what is learnt.
-_FIRST_CHUNK, _CHUNK_SECONDS = 64, 0.1
+_FIRST_CHUNK = 64
+_CHUNK_SECONDS = 0.1
 
 
 def train(
-    knowledge: Knowledge,
+    agent: AgentState,
     binding: Binding,
     episodes: int | None,
     steps: int | None,
     recorder: Recorder | None,
 ) -> None:
-    """Learn for so many more episodes or steps. If stopped, the knowledge is still whole."""
-    history, by_episodes = knowledge.history, steps is None
-    first = history.episodes if by_episodes else history.steps
-    last_step = NEVER if steps is None else history.steps + steps
-    last_episode = NEVER if episodes is None else history.episodes + episodes
-    loop, chunk = _loop_for(knowledge, binding, by_episodes), _FIRST_CHUNK
-    # Only a new agent can take a checkpoint at step 0.
-    due = recorder.after(history.steps or -1) if recorder else NEVER
-    bar = progress_bar("Learning", steps or episodes or 0, "episodes" if by_episodes else "steps")
+    """Learn for so many more episodes or steps. If stopped, the agent is still whole."""
+    history = agent.history
+    by_episodes = steps is None
+    last_step = last_episode = NEVER
+    if steps is not None:
+        last_step = history.steps + steps
+    if episodes is not None:
+        last_episode = history.episodes + episodes
+    unit = "episodes" if by_episodes else "steps"
+    first = getattr(history, unit)
+    loop = _loop_for(agent, binding, by_episodes)
+    chunk = _FIRST_CHUNK
+    due = NEVER
+    if recorder:
+        due = recorder.after(history.steps or -1)  # Only a new agent can take one at step 0.
+    bar = progress_bar("Learning", steps or episodes or 0, unit)
     try:
         with bar as show:
             while history.steps < last_step and history.episodes < last_episode:
-                knowledge.compiled, began = loop.compiled, time.perf_counter()
+                agent.compiled = loop.compiled
+                began = time.perf_counter()
                 try:
                     loop.run(min(last_step, due, history.steps + chunk), last_episode)
                 except OutgrownError:
                     loop.sync()
-                    loop = TemporalDifferenceLoop(knowledge, binding, by_episodes)
+                    loop = TemporalDifferenceLoop(agent, binding, by_episodes)
                     chunk = _FIRST_CHUNK
                 if time.perf_counter() - began < _CHUNK_SECONDS:
                     chunk = min(2 * chunk, NEVER)
                 if recorder and history.steps == due:
                     loop.sync()
-                    knowledge.curve += recorder.take(due, history.violations)
+                    agent.curve += recorder.take(due, history.violations)
                     due = recorder.after(due)
-                show((history.episodes if by_episodes else history.steps) - first)
+                show(getattr(history, unit) - first)
     finally:
         with uninterrupted():
             loop.sync()
 
 
-def _loop_for(knowledge: Knowledge, binding: Binding, by_episodes: bool) -> Loop:
-    plans = knowledge.settings.algorithm == MODEL_BASED
-    if has_options := knowledge.settings.algorithm == HIERARCHICAL:
+def _loop_for(agent: AgentState, binding: Binding, by_episodes: bool) -> Loop:
+    plans = agent.settings.algorithm == MODEL_BASED
+    has_options = agent.settings.algorithm == HIERARCHICAL
+    if has_options:
         check_hierarchical(binding)
     with suppress(NotExactError, LimitError):  # No table holds cost="info", for one.
         if by_episodes and binding.time_limit is None:
             _check_episodes_end(binding)
         if binding.is_exact and not binding.needs_real_steps and not binding.levels_multiply:
             if plans and not binding.partially_observed:
-                return CompiledModelBasedLoop(knowledge, binding, by_episodes)
+                return CompiledModelBasedLoop(agent, binding, by_episodes)
             if has_options and not binding.partially_observed:
-                return CompiledHierarchicalLoop(knowledge, binding, by_episodes)
+                return CompiledHierarchicalLoop(agent, binding, by_episodes)
             if not (
                 plans or has_options or _too_many_counters(binding) or Aliasing(binding).hides_masks
             ):
-                return CompiledLoop(knowledge, binding, by_episodes)
+                return CompiledLoop(agent, binding, by_episodes)
     if has_options:
-        return HierarchicalLoop(knowledge, binding, by_episodes)
-    return (ModelBasedLoop if plans else TemporalDifferenceLoop)(knowledge, binding, by_episodes)
+        return HierarchicalLoop(agent, binding, by_episodes)
+    if plans:
+        return ModelBasedLoop(agent, binding, by_episodes)
+    return TemporalDifferenceLoop(agent, binding, by_episodes)
 
 
 def _check_episodes_end(binding: Binding) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,22 +14,24 @@ from ruleward._errors import LimitError, RulewardError
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._extract.gym.costs import costs_in
 from ruleward._interrupts import uninterrupted
-from ruleward._jit import inlined, kernel
+from ruleward._jit import inlined, kernel, signed
 from ruleward._limits import limits
 from ruleward._mdp import draws
-from ruleward._mdp.sparse import MDP
+from ruleward._product import simulation
 from ruleward._product.product import Product
+from ruleward._product.simulation import Dynamics, StartTable
+from ruleward._product.simulator import as_a_world
 from ruleward._verify.actors import Actor
 from ruleward._verify.policies import PolicyTable
 
+_PLAYED, _CUT = range(2)  # Indices of the counts that `_play` keeps.
 _STEPS_PER_CALL = 2_000_000
 _CANCELLED = 2.0**-48  # A return under this share of its terms' sizes is rounding error alone.
 COMPILED_FACTOR = 100
 """Compiled steps are cheap, so an episode may be this many times longer before it is endless."""
 _WAITED_FOR = 100  # A time limit up to this many times an endless episode's length takes minutes.
 
-_draw, _draw_start = inlined(draws.draw), inlined(draws.draw_start)
-_draw_task = inlined(draws.draw_task)
+_draw = inlined(draws.draw)
 
 
 class Sample(NamedTuple):
@@ -134,26 +137,77 @@ def _play_for_real(
     steps: int | None,
     seeds: tuple[int, int],
 ) -> Sample:
-    found, rng = Sample.empty(episodes, binding), np.random.default_rng(seeds[1])
-    tracker, costs = binding.tracker, costs_in(binding.env)
+    found = Sample.empty(episodes, binding)
+    rng = np.random.default_rng(seeds[1])
+    tracker = binding.tracker
+    costs = costs_in(binding.env)
     rules = binding.spec.rules_by_text.values()
     for episode in range(episodes):
-        total, gross, weight = 0.0, 0.0, 1.0
+        total = 0.0
+        gross = 0.0
+        weight = 1.0
         for time, moment in enumerate(
             play(binding, actor, steps, rng, None if episode else seeds[0])
         ):
             if time:
                 gross += abs(weight * moment.reward)
-                total, weight = total + weight * moment.reward, weight * gamma
+                total = total + weight * moment.reward
+                weight = weight * gamma
             # The wrappers' own records take in steps that a wrapper outside them has skipped.
             if tracker and tracker.ever_violated:
                 found.violated[episode] |= [tracker.has_broken(rule) for rule in rules]
             if moment.truncated and time != steps:
                 found.cuts[episode] = time
         total = 0.0 if abs(total) < _CANCELLED * gross else total
-        found.returns[episode], found.costs[episode] = total, costs.episode_cost if costs else 0.0
+        found.returns[episode] = total
+        found.costs[episode] = costs.episode_cost if costs else 0.0
         found.success[episode] = tracker is not None and tracker.succeeded
     return found
+
+
+class _Policy(NamedTuple):
+    """A policy on a product, with an entry for each action that it may take.
+
+    Attributes:
+        first: (states + 1,). Where each state's entries begin.
+        action: (entries,). Each one's action.
+        probability: (entries,). Its probability.
+    """
+
+    first: Indices
+    action: Indices
+    probability: Floats
+
+
+class _Counted(NamedTuple):
+    """What a sample counts beside the reward.
+
+    Attributes:
+        success: (events,). Whether the step completes the task.
+        cost: (events,). What it costs.
+        violated: (events, rules). Whether each rule is violated after it.
+        violated_at_start: (starts, rules). Likewise at reset.
+    """
+
+    success: Mask
+    cost: Floats
+    violated: Mask
+    violated_at_start: Mask
+
+
+def _counted_in(product: Product) -> _Counted:
+    table = product.table
+    rules = product.spec.rules_by_text.values()
+    violated = np.zeros((table.reward.size, len(rules)), np.bool_)
+    at_start = np.zeros((len(table.starts), len(rules)), np.bool_)
+    for at, rule in enumerate(rules):
+        by_rule = table.violated_by(rule) if len(rules) > 1 else table.violated
+        violated[:, at] = by_rule.ravel()
+        at_start[:, at] = table.violated_at_start(rule)
+    cost = np.zeros(table.reward.size)
+    if product.spec.cost:
+        cost = table.cost.flatten()
+    return _Counted(table.success.ravel(), cost, violated, at_start)
 
 
 def _play_compiled(
@@ -165,101 +219,97 @@ def _play_compiled(
     found: Sample,
 ) -> bool:
     """Play every episode; return False if one left the range of counters tracked."""
-    table, done, used = product.table, np.zeros(2, np.int64), weights > 0
-    rules = product.spec.rules_by_text.values()
-    violated = np.zeros((table.reward.size, len(rules)), np.bool_)
-    at_start = np.zeros((len(table.starts), len(rules)), np.bool_)
-    for at, rule in enumerate(rules):
-        violated[:, at] = (table.violated_by(rule) if len(rules) > 1 else table.violated).ravel()
-        at_start[:, at] = table.violated_at_start(rule)
-    cost = table.cost.flatten() if product.spec.cost else np.zeros(table.reward.size)
     longest = steps or limits.episode_steps
     if steps and never_comes(steps, COMPILED_FACTOR):
-        steps, longest = None, COMPILED_FACTOR * limits.episode_steps
-    arguments = (
-        product.mdp,
-        (product.event, table.reward.ravel(), table.success.ravel(), violated, cost),
-        (len(table.model.starts.states), table.model.starts.thresholds(), at_start),
-        (offsets_of(used)[product.mdp.first_choice], indices(np.flatnonzero(used)), weights[used]),
-        gamma,
-        longest,
-        draws.task_generator(seeds[0]),
-        *map(np.random.default_rng, seeds),
-        found,
-        done,
+        steps = None
+        longest = COMPILED_FACTOR * limits.episode_steps
+
+    dynamics, starts = as_a_world(product)
+    used = weights > 0
+    policy = _Policy(
+        offsets_of(used)[product.mdp.first_choice], indices(product.action[used]), weights[used]
     )
-    _play(*arguments, 0)  # type: ignore[call-arg, arg-type]  # Compile while Ctrl-C still works.
-    while done[0] < len(found.returns):
+    task_rng = None
+    if len(starts.positions) > 1:
+        task_rng = draws.task_generator(seeds[0])
+    generators = np.random.default_rng(seeds[0]), task_rng, np.random.default_rng(seeds[1])
+    done = np.zeros(2, np.int64)
+    counted = _counted_in(product)
+    play_for = partial(
+        _play, dynamics, starts, counted, policy, gamma, longest, generators, found, done
+    )
+
+    play_for(0)  # Compile while Ctrl-C still works.
+    while done[_PLAYED] < len(found.returns):
         with uninterrupted():
-            if not _play(*arguments, _STEPS_PER_CALL):  # type: ignore[call-arg, arg-type]
+            if not play_for(_STEPS_PER_CALL):
                 return False
-        if done[1] and steps is None:
+        if done[_CUT] and steps is None:
             raise endless_episode()
     return True
 
 
 @kernel
 def _play(
-    mdp: MDP,
-    events: tuple[Indices, Floats, Mask, Mask, Floats],
-    starts: tuple[int, Floats, Mask],
-    policy: tuple[Indices, Indices, Floats],
+    dynamics: Dynamics,
+    starts: StartTable,
+    counted: _Counted,
+    policy: _Policy,
     gamma: float,
     steps: int,
-    task_rng: np.random.Generator,
-    world_rng: np.random.Generator,
-    rng: np.random.Generator,
+    generators: tuple[np.random.Generator, np.random.Generator | None, np.random.Generator],
     found: Sample,
     done: Integers,
-    budget: int,
+    steps_left: int,
 ) -> bool:
-    """Play whole episodes until `budget` steps are spent; return False if one leads beyond.
+    """Play whole episodes until no steps are left; return False if one leaves the product.
 
     Args:
-        mdp: The product.
-        events: Each outcome's event; and each event's reward, success, violation of each rule
-            (events, rules), and cost.
-        starts: The count and the thresholds of the world's starts; and whether each of the
-            product's violates each rule, (tasks * starts, rules).
-        policy: Where each state's entries begin; and each entry's choice and probability.
+        dynamics: The product, as `as_a_world` gives it.
+        starts: Where episodes start.
+        counted: What else is recorded.
+        policy: The policy.
         gamma: The discount.
         steps: Where an episode is cut.
-        task_rng: Draws among several tasks.
-        world_rng: Draws the starts and the outcomes.
-        rng: Draws the choices.
+        generators: The world's, the tasks' and the policy's.
         found: Gets the results.
         done: (2,). Counts the episodes played, and those that were cut.
-        budget: The steps after which no new episode begins.
+        steps_left: The steps after which no new episode begins.
     """
-    _, first_outcome, successor, probability = mdp
-    (event, reward, success, violated, cost), (n_starts, thresholds, violated_at_start) = (
-        events,
-        starts,
-    )
-    first, choices, weights = policy
-    while budget > 0 and done[0] < len(found.returns):
-        state = _draw_start(n_starts, thresholds, world_rng)
-        state += n_starts * _draw_task(len(violated_at_start) // n_starts, task_rng)
-        total, weight, spent, won, broken = 0.0, 1.0, 0.0, False, found.violated[done[0]]
-        gross = 0.0
+    world_rng, task_rng, rng = generators
+    first, actions, chances = policy
+    success, cost, violated, violated_at_start = counted
+    while steps_left > 0 and done[_PLAYED] < len(found.returns):
+        episode = done[_PLAYED]
+        start = simulation.draw_start(starts, world_rng, task_rng)
+        at = simulation.start(starts, start)
+        broken = found.violated[episode]
         for rule in range(len(broken)):
-            broken[rule] = violated_at_start[state, rule]
+            broken[rule] = violated_at_start[start, rule]
+        total = gross = spent = 0.0
+        weight = 1.0
+        won = False
+
         for _ in range(steps):
-            choice = choices[_draw(weights, first[state], first[state + 1] - 1, rng.random())]
-            last = first_outcome[choice + 1] - 1
-            at = _draw(probability, first_outcome[choice], last, world_rng.random())
-            gross += abs(weight * reward[event[at]])
-            total, weight = total + weight * reward[event[at]], weight * gamma
-            won, spent, state = success[event[at]], spent + cost[event[at]], successor[at]
+            entry = _draw(chances, first[at.state], first[at.state + 1] - 1, rng.random())
+            step = simulation.step(dynamics, None, at, signed(actions[entry]), world_rng.random())
+            total += weight * step.reward
+            gross += abs(weight * step.reward)
+            weight *= gamma
+            won = success[step.event]
+            spent += cost[step.event]
             for rule in range(len(broken)):
-                broken[rule] |= violated[event[at], rule]
-            budget -= 1
-            if state < 0:
+                broken[rule] |= violated[step.event, rule]
+            steps_left -= 1
+            at = step.after
+            if at.state < 0:
                 break
-        if state < -1:
+        if at.state < -1:
             return False
-        total = 0.0 if abs(total) < _CANCELLED * gross else total
-        found.returns[done[0]], found.success[done[0]], found.costs[done[0]] = total, won, spent
-        done[0] += 1
-        done[1] += state >= 0
+
+        found.returns[episode] = 0.0 if abs(total) < _CANCELLED * gross else total
+        found.success[episode] = won
+        found.costs[episode] = spent
+        done[_PLAYED] += 1
+        done[_CUT] += at.state >= 0
     return True

@@ -12,7 +12,7 @@ from ruleward._arrays import Array, Floats, Integers, Mask
 from ruleward._envs.binding import Binding
 from ruleward._envs.start_draw import task_number
 from ruleward._envs.vector import batch_step
-from ruleward._envs.vector.batch_step import CONFIG, LEVEL, OVER, ROW, STATE
+from ruleward._envs.vector.batch_step import CONFIG, OVER, ROW, SHIELD_STATE, STATE
 from ruleward._envs.vector.batch_tables import Tables
 from ruleward._envs.vector.infos import Info, Infos, masked, objects
 from ruleward._envs.vector.observations import Observations, of_copies
@@ -41,23 +41,23 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
         *,
         with_prob: bool,
     ) -> None:
-        env, self.num_envs, self.autoreset_mode = binding.env, num_envs, mode
+        env = binding.env
+        self.num_envs = num_envs
+        self.autoreset_mode = mode
         self.metadata = {**env.metadata, "render_modes": [], "autoreset_mode": mode}
-        self.single_observation_space, self.single_action_space = (
-            env.observation_space,
-            env.action_space,
-        )
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space, num_envs)
         self.action_space = batch_space(env.action_space, num_envs)
-        self.binding, self._tables = binding, Tables(binding)
+        self.binding = binding
+        self._tables = Tables(binding)
         self._observations = Observations(binding, self._tables.configs[0])
-        self._infos = Infos(binding, self._tables.table, advice, with_prob=with_prob)
+        self._infos = Infos(binding, self._tables.simulator.table, advice, with_prob=with_prob)
         self._take_in_configs()
-        self._copies, self._seen = (
-            np.zeros((7, num_envs), np.int32, order="F"),
-            np.zeros((4, num_envs), np.int64),  # NumPy takes these as indices without a copy.
-        )
-        self._everyone, self._started = np.ones(num_envs, np.bool_), np.zeros(num_envs, np.bool_)
+        self._copies = np.zeros((7, num_envs), np.int32, order="F")
+        self._seen = np.zeros((4, num_envs), np.int64)  # NumPy indexes by these without a copy.
+        self._everyone = np.ones(num_envs, np.bool_)
+        self._started = np.zeros(num_envs, np.bool_)
         self._running = False
 
     def _take_in_configs(self) -> None:
@@ -80,7 +80,8 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
             seeds = [plain_seed(each) for each in seed if each is not None]
             seed = int(np.random.SeedSequence(seeds).generate_state(1)[0]) if seeds else None  # type: ignore[arg-type]
         super().reset(seed=plain_seed(seed))
-        options, names = dict(options or {}), self.binding.spec.task_names
+        options = dict(options or {})
+        names = self.binding.spec.task_names
         which = np.asarray(options.pop("reset_mask", self._everyone))
         if (
             which.dtype != np.bool_
@@ -95,34 +96,46 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
             raise InputError(
                 f"A compiled vector environment takes no reset option {next(iter(options))!r}."
             )
-        self._restart(np.flatnonzero(which), -1 if wanted is None else task_number(names, wanted))
-        self._started, self._running = self._everyone, True
+        task = -1
+        if wanted is not None:
+            task = task_number(names, wanted)
+        self._restart(np.flatnonzero(which), task)
+        self._started = self._everyone
+        self._running = True
         flags = np.zeros((4, self.num_envs), np.bool_)
         return self._observe(), masked(self._entries(flags), which, blank=not which.all())
 
     def _restart(self, which: Integers, task: int) -> None:
-        n_levels, uniforms = self.binding.spec.n_levels, self.np_random.random(len(which))
-        starts = self._tables.world.thresholds, self._tables.world.starts
-        batch_step.reset(*starts, n_levels, self._copies, self._seen, which, uniforms, task)
+        simulator = self._tables.simulator
+        uniforms = self.np_random.random(len(which))
+        batch_step.reset(
+            tuple(simulator.starts),
+            simulator.n_shield_states,
+            self._copies,
+            self._seen,
+            which,
+            uniforms,
+            task,
+        )
 
     def _observe(self) -> Any:
         return self._observations.of(self._copies[STATE], self._seen[CONFIG], self._tables.configs)
 
     def _entries(self, flags: Mask) -> Info:
-        narrowed = self._infos.advice is not None and self.binding.shield is not None
-        return self._infos.of(
-            self._copies, self._seen, flags, self.action_masks() if narrowed else None
-        )
+        allowed = None
+        if self._infos.advice is not None and self.binding.shield is not None:
+            allowed = self.action_masks()
+        return self._infos.of(self._copies, self._seen, flags, allowed)
 
     def step(self, actions: Any) -> tuple[Any, Floats, Mask, Mask, Info]:
         """Take one action in each copy. `actions` has the shape (copies,)."""
         obs, rewards, flags, entries = self.advance(actions)
-        terminated, truncated = flags[batch_step.TERMINATED], flags[batch_step.TRUNCATED]
-        if (
-            self.autoreset_mode is not AutoresetMode.SAME_STEP
-            or not (over := terminated | truncated).any()
-        ):
+        terminated = flags[batch_step.TERMINATED]
+        truncated = flags[batch_step.TRUNCATED]
+        same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
+        if not (same_step and (terminated | truncated).any()):
             return obs, rewards, terminated, truncated, masked(entries, self._everyone, blank=False)
+        over = terminated | truncated
         last = np.full(self.num_envs, None, object)
         last[over] = objects(of_copies(obs, np.flatnonzero(over)))
         final = {
@@ -136,33 +149,27 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
 
     def advance(self, actions: Any) -> tuple[Any, Floats, Mask, Info]:
         """Step without resetting what ends. Return observations, rewards, `flags` and entries."""
-        actions, tables = self._checked(actions), self._tables
-        rewards, flags = np.zeros(self.num_envs), np.zeros((4, self.num_envs), np.bool_)
-        own = (
-            self._copies,
-            self._seen,
-            actions,
-            self.np_random.random(self.num_envs),
-            rewards,
-            flags,
-        )
+        actions = self._checked(actions)
+        uniforms = self.np_random.random(self.num_envs)
+        rewards = np.zeros(self.num_envs)
+        flags = np.zeros((4, self.num_envs), np.bool_)
         while True:
-            status, at = batch_step.step(
-                tuple(tables.world), tuple(tables.moves), tables.guard, *own
+            status, copy = batch_step.step(
+                *self._tables.arguments, self._copies, self._seen, actions, uniforms, rewards, flags
             )
             if status == batch_step.STEPPED:
                 return self._observe(), rewards, flags, self._entries(flags)
+            table = self._tables.simulator.table
             if status == batch_step.NO_SUCH_ACTION:
-                action = self.binding.actions.action(actions[at])
-                raise InputError(f"Copy {at} is in a state that has no action {action}.")
+                action = self.binding.actions.action(actions[copy])
+                raise InputError(f"Copy {copy} is in a state that has no action {action}.")
             if status == batch_step.NEGATIVE_COUNTER:
-                self._running, self._started = False, ~self._everyone
-                tables.table.raise_negative(
-                    self._copies[ROW, at], self._seen[batch_step.REPORT, at]
-                )
+                self._running = False
+                self._started = ~self._everyone
+                table.raise_negative(self._copies[ROW, copy], self._seen[batch_step.REPORT, copy])
             for row in np.unique(self._copies[ROW, self._copies[OVER] == 0]).tolist():
-                if not tables.table.filled[row]:
-                    tables.fill(row)
+                if not table.filled[row]:
+                    self._tables.fill(row)
             self._take_in_configs()
 
     def restart(self, over: Mask, flags: Mask) -> tuple[Any, Info]:
@@ -182,10 +189,13 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any]):
         """Return which actions each copy allows now, as (copies, actions)."""
         if not self._running:
             raise ResetNeeded("There is no episode yet. Call reset() first.")
-        state, guard = self._copies[STATE], self._tables.guard
-        if guard and (place := guard.place[self._copies[ROW], state]).min() >= 0:
-            allowed: Mask = guard.next_level[place, :, self._copies[LEVEL]] >= 0
-            return allowed
+        state = self._copies[STATE]
+        shield = self._tables.simulator.shield
+        if shield is not None:
+            place = shield.place[self._copies[ROW], state]
+            if place.min() >= 0:
+                allowed: Mask = shield.next_state[place, :, self._copies[SHIELD_STATE]] >= 0
+                return allowed
         numbers, which = np.unique(self._seen[CONFIG], return_inverse=True)
         return self.binding.allowed_actions(
             state, [self._tables.configs[n] for n in numbers], which

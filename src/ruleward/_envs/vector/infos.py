@@ -11,6 +11,7 @@ from ruleward._envs.vector import batch_step
 from ruleward._product.transitions import TransitionTable
 from ruleward._spec.logic.labels import NO_LABELS
 from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.memories.memory import Role
 from ruleward._spec.memories.specification import Config
 
 Info = dict[str, Any]
@@ -34,15 +35,24 @@ class Infos:
     def __init__(
         self, binding: Binding, table: TransitionTable, advice: Array | None, *, with_prob: bool
     ) -> None:
-        self._spec, self._shielded = binding.spec, binding.shield is not None
+        self._spec = binding.spec
+        self._shielded = binding.shield is not None
         self._actions = binding.actions
-        events, starts = table.model.events, table.model.starts
+        self._accepts = bool(binding.spec.having(Role.ACCEPTS))
+        events = table.model.events
+        starts = table.model.starts
         plain = objects(map(without_signals, events.label_sets))[events.label]
         at_start = objects(starts.labels or [NO_LABELS] * len(starts.states))
-        self._labels = np.append(plain, at_start) if binding.world.labelled else None
-        self._cost = np.append(table.cost[0], np.zeros(len(at_start))) if self._spec.cost else None
-        self._prob = np.append(table.model.mdp.probability, 1.0) if with_prob else None
-        self._names, self.advice = objects(self._spec.task_names), advice
+        # The entries for a reset come last, since its negative numbers count from the end.
+        self._labels = self._cost = self._prob = None
+        if binding.world.labelled:
+            self._labels = np.append(plain, at_start)
+        if self._spec.cost:
+            self._cost = np.append(table.cost[0], np.zeros(len(at_start)))
+        if with_prob:
+            self._prob = np.append(table.model.mdp.probability, 1.0)
+        self._names = objects(self._spec.task_names)
+        self.advice = advice
         self._rows: list[tuple[bool, list[int], tuple[str, ...]]] = []
 
     def extend(self, configs: Sequence[Config]) -> None:
@@ -55,7 +65,8 @@ class Infos:
             violated = tuple(rule.name for rule in spec.violated_rules(config))
             self._rows.append((spec.succeeded(config), states, violated))
         success, rule_states, names = zip(*self._rows, strict=True)
-        self._success, self._violated = np.array(success), objects(names)
+        self._success = np.array(success)
+        self._violated = objects(names)
         self._violation = np.array([float(bool(each)) for each in names])
         self._rule_states = np.array(rule_states, np.int64)
         if len(spec.rules) == 1:
@@ -63,7 +74,8 @@ class Infos:
 
     def of(self, copies: Indices, seen: Integers, flags: Mask, allowed: Mask | None) -> Info:
         """Return the entries without their masks. `allowed` narrows the advice, under a shield."""
-        spec, config = self._spec, seen[batch_step.CONFIG]
+        spec = self._spec
+        config = seen[batch_step.CONFIG]
         found: Info = {}
         if self._prob is not None:
             found["prob"] = self._prob.take(seen[batch_step.OUTCOME])
@@ -78,7 +90,7 @@ class Infos:
             found["is_success"] = self._success.take(config)
         if len(self._names):
             found["task"] = self._names.take(copies[batch_step.TASK])
-        if spec.forever:
+        if self._accepts:
             found["accepting"] = flags[batch_step.ACCEPTING]
         if spec.rules:
             figures = batch_step.constraint(self._violation, copies, seen)
@@ -101,9 +113,11 @@ def masked(entries: Info, present: Mask, *, blank: bool) -> Info:
         if type(value) is dict:
             value = masked(value, present, blank=blank)
         elif blank:
-            value, whole = np.full_like(value, None if value.dtype == object else 0), value
+            whole = value
+            value = np.full_like(whole, None if whole.dtype == object else 0)
             value[present] = whole[present]
-        found[key], found["_" + key] = value, present.copy()
+        found[key] = value
+        found["_" + key] = present.copy()
     return found
 
 

@@ -20,7 +20,9 @@ class Observations:
     """Every layout keeps the world's part and the memories' apart, so each is encoded only once."""
 
     def __init__(self, binding: Binding, first: Config) -> None:
-        self._binding, self._space, world = binding, binding.env.observation_space, binding.world
+        self._binding = binding
+        self._space = binding.env.observation_space
+        world = binding.world
         layout = binding.tracker.layout if binding.tracker else None
         self._kind = layout.obs_type if layout else "world"
         self._some_obs = binding.source.observe(int(world.model.starts.states[0]))
@@ -29,20 +31,24 @@ class Observations:
         self._by_config: Any = None
         self._unshowable: list[int] = []
         sizes = [field.size for field in binding.spec.without_hidden.fields]
-        self._tail = sum(size or 1 for size in sizes) if self._kind == "box" else len(sizes)
+        self._tail = len(sizes)  # How many columns the memories have.
+        if self._kind == "box":
+            self._tail = sum(size or 1 for size in sizes)
         self._hot: Array | None = None
         observed = map(binding.source.observe, range(world.model.n_states))
         if layout and self._kind == "box" and isinstance(layout.world_space, spaces.Discrete):
             # A table of one-hot rows would grow with the square of the world.
-            seen, space = list(observed), layout.world_space
+            seen = list(observed)
+            space = layout.world_space
             valid = range(space.start, space.start + space.n)
             for obs in (each for each in seen if type(each) is not int or each not in valid):
                 binding.encode(obs, first)  # This refuses one that does not fit.
             self._hot = np.array(seen, np.int64).ravel() - space.start
             return
         encoded = [binding.encode(obs, first) for obs in observed]
-        for obs in encoded if layout is None and not binding.source.draws_from_model else ():
-            numbers(self._space, obs)  # The batch is cast to the declared form.
+        if layout is None and not binding.source.draws_from_model:
+            for obs in encoded:
+                numbers(self._space, obs)  # The batch is cast to the declared form.
         self._by_state = self._batch(encoded)
         if self._kind in ("flat", "box"):
             self._by_state = np.ascontiguousarray(self._by_state[:, : -self._tail])
@@ -82,12 +88,13 @@ class Observations:
         if self._kind == "world":
             return mapped(lambda part: part.take(states, axis=0), self._by_state)
         own = {field.key for field in self._binding.spec.fields}
-        return {
-            key: self._by_config[key].take(configs, axis=0)
-            if key in own
-            else mapped(lambda part: part.take(states, axis=0), parts)
-            for key, parts in self._by_state.items()
-        }
+        entries = {}
+        for key, parts in self._by_state.items():
+            if key in own:
+                entries[key] = self._by_config[key].take(configs, axis=0)
+            else:
+                entries[key] = mapped(lambda part: part.take(states, axis=0), parts)
+        return entries
 
 
 def mapped(change: Callable[[Array], Any], batch: Any) -> Any:

@@ -9,17 +9,16 @@ from ruleward._envs.binding import Binding
 from ruleward._errors import InputError
 from ruleward._extract.gym.keys import key_of
 from ruleward._interrupts import uninterrupted
+from ruleward._learn.agent_state import AgentState
+from ruleward._learn.episodes import NEEDS_OUTCOME, NEEDS_ROW
 from ruleward._learn.hrm import hrm_kernel
 from ruleward._learn.hrm.options import Options
-from ruleward._learn.knowledge import Knowledge
-from ruleward._learn.loop import Loop, endless_training, forbid
+from ruleward._learn.loop import Loop, forbid
+from ruleward._learn.simulated import SimulatedEpisodes
 from ruleward._learn.stepping_loop import SteppingLoop
 from ruleward._learn.td import updates
-from ruleward._learn.td.td_compiled import ROWS_PER_STATE, episodes_of
-from ruleward._learn.td.td_kernel import Progress
+from ruleward._learn.td.td_compiled import ROWS_PER_STATE
 from ruleward._limits import limits
-from ruleward._mdp.draws import task_generator
-from ruleward._product.transitions import TransitionTable
 from ruleward._spec.logic.labels import Labels
 from ruleward._spec.memories.counterfactual import Alternatives
 from ruleward._spec.memories.specification import Config, Move
@@ -40,7 +39,7 @@ def check_hierarchical(binding: Binding) -> None:
     ):
         if present:
             raise InputError(f"hierarchical does not work with {name}. Use q_learning or learn.")
-    if spec.budget:
+    if spec.shield_memory:
         raise InputError(
             "hierarchical does not work with a budget shield, the default above max_risk=0. "
             'Pass shield="mask" (in a file, under [safety]), or use q_learning or learn.'
@@ -54,19 +53,18 @@ class _OptionsLoop(Loop):
     formula has many edges that no world takes, such as for being in two places at once.
     """
 
-    def __init__(self, knowledge: Knowledge, binding: Binding, by_episodes: bool) -> None:
-        super().__init__(knowledge, binding, by_episodes)
+    def __init__(self, agent: AgentState, binding: Binding, by_episodes: bool) -> None:
+        super().__init__(agent, binding, by_episodes)
         self._check_replayable("The hierarchical learner")
-        if knowledge.options is None:
-            knowledge.options = Options.empty(knowledge.spaces.n_actions)
-        self._options, self._td = knowledge.options, knowledge.settings.td_rule()
+        if agent.options is None:
+            agent.options = Options.empty(agent.spaces.n_actions)
+        self._options = agent.options
+        self._td = agent.settings.td_rule()
         spec = binding.spec
         assert spec.task is not None
         # A state of the earlier task may have the number that this one gives to DONE or FAIL.
-        sizes, done = (
-            [each.size or 0 for each in spec.fields],
-            len(spec.task.machine.states),
-        )
+        sizes = [each.size or 0 for each in spec.fields]
+        done = len(spec.task.machine.states)
         n_shown = len(spec.without_hidden.fields)
         if all(len(config) == n_shown for config in self._options.configs):
             # It may have learnt without this shield, and so without what that remembers.
@@ -82,9 +80,10 @@ class _OptionsLoop(Loop):
         self._observations: dict[int, Any] = {}  # Of the states that this loop has met.
         self._stored = np.zeros((0, 0), np.int32)  # Each pair's row in the agent's table, or -1.
         self._moves: updates.Moves | None = None  # (states, configurations, actions).
-        if knowledge.table.moves is not None:
-            self._moves = np.zeros((0, 0, knowledge.spaces.n_actions), np.uint8)
-        self._running_option, self._earned = np.full(5, -1, np.int64), np.zeros(2)
+        if agent.table.moves is not None:
+            self._moves = np.zeros((0, 0, agent.spaces.n_actions), np.uint8)
+        self._running_option = np.full(5, -1, np.int64)
+        self._earned = np.zeros(2)
         self._targets: Indices = np.zeros((0, 1), np.int32)
         if binding.shield and binding.action_masks:
             self._mark_forbidden(*binding.shield.pairs())
@@ -95,19 +94,35 @@ class _OptionsLoop(Loop):
         return state
 
     def _entered(self, config: Config, move: Move) -> int:
-        index = self._binding.spec.task_index
-        return hrm_kernel.STAYS if index(move.config) == index(config) else index(move.config)
+        """Return the task's state after a move, or `STAYS`."""
+        spec = self._binding.spec
+        entered = spec.task_index(move.config)
+        if entered == spec.task_index(config):
+            return hrm_kernel.STAYS
+        return entered
+
+    def _teach(self, effects: hrm_kernel.Effects, sample: hrm_kernel.Sample, step: int) -> None:
+        """Learn from a sample, which was taken after so many steps."""
+        alpha = updates.rate_at(self._td.alpha, step)
+        hrm_kernel.learn(self._hierarchy, effects, sample, self._td.gamma, alpha)
+        if self._moves_by_pair is not None:
+            hrm_kernel.note_moves(self._moves_by_pair, effects, sample, self._hierarchy.replays)
 
     def _find_options(self, start: Config | None = None, labels: Labels | None = None) -> None:
         """Take in a new start or label set, and all the configurations and edges that follow."""
-        spec, options = self._binding.spec, self._options
-        task, configs = spec.task, list(options.configs)
+        spec = self._binding.spec
+        options = self._options
+        task = spec.task
+        configs = list(options.configs)
         assert task is not None
         if start is not None:
             beside = Alternatives(spec, True, [()]).beside(spec, start)
             configs += [each for each in beside if each not in options.configs]
-        label_sets = options.label_sets | ({} if labels is None else {labels: None})
-        numbers, edges = {config: n for n, config in enumerate(configs)}, []
+        label_sets = dict(options.label_sets)
+        if labels is not None:
+            label_sets[labels] = None
+        numbers = {config: n for n, config in enumerate(configs)}
+        edges = []
         for config in configs:  # It grows as it is read.
             found: dict[int, None] = {}
             for move in (spec.advance(config, each) for each in label_sets):
@@ -125,7 +140,8 @@ class _OptionsLoop(Loop):
         n_slots = max([options.controller.shape[2], *map(len, edges)])
         self._check_size(len(configs) * n_slots)
         with uninterrupted():
-            options.configs, options.label_sets = numbers, label_sets
+            options.configs = numbers
+            options.label_sets = label_sets
             self._targets = np.full((len(configs), n_slots), -1, np.int32)
             for row, targets in zip(self._targets, edges, strict=True):
                 row[: len(targets)] = targets
@@ -137,8 +153,10 @@ class _OptionsLoop(Loop):
 
     def _fit_tables(self) -> None:
         """Make room for every state and option, and give the kernels their view of the tables."""
-        options, settings = self._options, self._knowledge.settings
-        options.make_room(n_slots := self._targets.shape[1], settings.initial_q)
+        options = self._options
+        settings = self._agent.settings
+        n_slots = self._targets.shape[1]
+        options.make_room(n_slots, settings.initial_q)
         # Slot 0 is open even before its edge is found, so that there is always a way to explore.
         used = (self._targets >= 0) | (np.arange(n_slots) == 0)
         for config, number in options.configs.items():
@@ -162,17 +180,22 @@ class _OptionsLoop(Loop):
     def _forbid(self, states: Any, allowed: Mask | None) -> None:
         """Keep all options to what is `allowed`, which is (..., configurations, actions)."""
         values = self._options.policies[states]
-        mask = None if allowed is None else np.broadcast_to(allowed[..., None, :], values.shape)
-        forbid(values, mask, self._knowledge.settings.initial_q)
+        mask = None
+        if allowed is not None:
+            mask = np.broadcast_to(allowed[..., None, :], values.shape)
+        forbid(values, mask, self._agent.settings.initial_q)
         self._options.policies[states] = values
 
     def sync(self) -> None:
         """Put in the agent's table the action values of the best option at each observation."""
-        options, table = self._options, self._knowledge.table
+        options = self._options
+        table = self._agent.table
         states = [state for state in self._observations if state < len(options.controller)]
-        values, configs = options.greedy(states), list(options.configs)
+        values = options.greedy(states)
+        configs = list(options.configs)
         self._stored = _padded(self._stored, (len(options.controller), len(configs)), -1)
-        stored, initial = self._stored[states], self._knowledge.settings.initial_q
+        stored = self._stored[states]
+        initial = self._agent.settings.initial_q
         # An option that has learnt nothing needs no row, but it must not be shown another's.
         touched = (options.policies[states] != initial).any(axis=(2, 3))
         if self._moves is not None:
@@ -197,10 +220,11 @@ def _padded(array: Array, shape: tuple[int, ...], fill: int) -> Array:
 class HierarchicalLoop(_OptionsLoop, SteppingLoop):
     """Takes real steps, making the same draws as the compiled loop."""
 
-    def __init__(self, knowledge: Knowledge, binding: Binding, by_episodes: bool) -> None:
-        super().__init__(knowledge, binding, by_episodes)
+    def __init__(self, agent: AgentState, binding: Binding, by_episodes: bool) -> None:
+        super().__init__(agent, binding, by_episodes)
         assert binding.tracker is not None
-        self._tracker, self._state = binding.tracker, 0
+        self._tracker = binding.tracker
+        self._state = 0
         self._masks_met: dict[int, Mask | None] = {}
         self._find_options()
 
@@ -215,7 +239,8 @@ class HierarchicalLoop(_OptionsLoop, SteppingLoop):
         self._masks_met[state] = offered
 
     def _arrive(self, world_obs: Any) -> int:
-        state, offered = self._number(world_obs), self._offered()
+        state = self._number(world_obs)
+        offered = self._offered()
         if state >= len(self._options.controller):
             self._check_size(self._targets.size)
             self._fit_tables()
@@ -225,7 +250,7 @@ class HierarchicalLoop(_OptionsLoop, SteppingLoop):
 
     def _begin(self, obs: Any) -> None:
         hrm_kernel.conclude(
-            self._hierarchy, updates.rate_at(self._td.alpha, self._knowledge.history.steps)
+            self._hierarchy, updates.rate_at(self._td.alpha, self._agent.history.steps)
         )
         if self._tracker.config not in self._options.configs:
             self._find_options(start=self._tracker.config)
@@ -234,27 +259,32 @@ class HierarchicalLoop(_OptionsLoop, SteppingLoop):
     def _act(self, step: int) -> int:
         config = self._options.configs[self._tracker.config]
         epsilon = updates.rate_at(self._td.epsilon, step)
-        return hrm_kernel.act(self._hierarchy, self._state, config, epsilon, self._knowledge.rng)
+        return hrm_kernel.act(self._hierarchy, self._state, config, epsilon, self._agent.rng)
 
     def _learn(self, action: int, reward: float, obs: Any, terminated: bool) -> None:
-        spec, step = self._binding.spec, self._tracker.transition
+        spec = self._binding.spec
+        step = self._tracker.transition
         if step.labels not in self._options.label_sets:
             self._find_options(labels=step.labels)
-        # The world may go on where the real task has ended.
-        reached = self._state if step.terminated else self._arrive(step.next_obs)
-        numbers, real = self._options.configs, self._tracker.previous_config
-        moves = {config: spec.advance(config, step.labels) for config in numbers}
-        paid = [reward if c == real else spec.reward(move, step) for c, move in moves.items()]
-        after = [-1 if m.ended or step.terminated else numbers[m.config] for m in moves.values()]
-        entered = [self._entered(config, move) for config, move in moves.items()]
+        reached = self._state
+        if not step.terminated:  # The world may go on where the real task has ended.
+            reached = self._arrive(step.next_obs)
+
+        numbers = self._options.configs
+        real = self._tracker.previous_config
+        after = []
+        entered = []
+        paid = []
+        for config in numbers:
+            move = spec.advance(config, step.labels)
+            after.append(-1 if move.ended or step.terminated else numbers[move.config])
+            entered.append(self._entered(config, move))
+            paid.append(reward if config == real else spec.reward(move, step))
         effects = hrm_kernel.Effects(
             indices([after]), indices([entered]), np.array([paid], np.float64)
         )
-        alpha = updates.rate_at(self._td.alpha, self._knowledge.history.steps)
         sample = self._state, numbers[real], action, reached, 0
-        hrm_kernel.learn(self._hierarchy, effects, sample, self._td.gamma, alpha)
-        if self._moves_by_pair is not None:
-            hrm_kernel.note_moves(self._moves_by_pair, effects, sample, self._hierarchy.replays)
+        self._teach(effects, sample, self._agent.history.steps)
         self._state = reached
 
 
@@ -263,75 +293,78 @@ class CompiledHierarchicalLoop(_OptionsLoop):
 
     compiled = True
 
-    def __init__(self, knowledge: Knowledge, binding: Binding, by_episodes: bool) -> None:
-        super().__init__(knowledge, binding, by_episodes)
-        world = binding.world
-        self._model, self._table = world.model, TransitionTable(binding.spec, world)
-        self._numbers = indices(
-            [self._number(binding.source.observe(s)) for s in range(world.model.n_states)]
+    def __init__(self, agent: AgentState, binding: Binding, by_episodes: bool) -> None:
+        super().__init__(agent, binding, by_episodes)
+        self._episodes = SimulatedEpisodes(
+            agent, binding, self._world_seed, endless=self._endless, replaces=False
         )
-        self._episodes = episodes_of(self._table, binding.time_limit, endless=self._endless)
-        self._cursor = np.full(7, -1, np.int64)
-        world_rng = np.random.default_rng(self._world_seed)
-        self._generators = world_rng, task_generator(self._world_seed), knowledge.rng
-        knowledge.history.rewards[knowledge.history.episodes] = 0.0  # Learning starts an episode.
+        self._simulator = self._episodes.simulator
+        self._model = self._simulator.table.model
+        observations = map(binding.source.observe, range(self._model.n_states))
+        self._state_numbers = indices([self._number(obs) for obs in observations])
         self._find_options()
         self._train(0, 0)  # Compile now, while Ctrl-C still works.
 
     def _find_options(self, start: Config | None = None, labels: Labels | None = None) -> None:
         super()._find_options(start, labels)
-        spec, table, events = self._binding.spec, self._table, self._model.events
-        numbers, met = self._options.configs, self._options.label_sets
-        rows = indices([table.number(config) for config in numbers])
+        spec = self._binding.spec
+        table = self._simulator.table
+        events = self._model.events
+        numbers = self._options.configs
+        rows = indices([self._simulator.number(config) for config in numbers])
         for row in rows:
-            table.fill(row)
-        own = indices([*(numbers.get(config, -1) for config in table.configs), -1])  # -1 has ended.
+            self._simulator.fill(row)
+
+        # The extra entry is for the row -1, of an episode that has ended.
+        number_of_row = indices([*(numbers.get(config, -1) for config in table.configs), -1])
         entered = indices(
             [[self._entered(c, spec.advance(c, s)) for c in numbers] for s in events.label_sets]
         )
         self._effects = hrm_kernel.Effects(
-            own[table.successor[rows]].T.copy(), entered[events.label], table.reward[rows].T.copy()
+            number_of_row[table.successor[rows]].T.copy(),
+            entered[events.label],
+            table.reward[rows].T.copy(),
         )
-        self._known = np.array([each in met for each in events.label_sets])[events.label]
-        self._violates = table.violated[rows].T.copy()
-        self._episodes = self._episodes._replace(configs=own[table.starts])
+        met = np.array([each in self._options.label_sets for each in events.label_sets])
+        self._numbers = hrm_kernel.Numbers(self._state_numbers, number_of_row, met[events.label])
         if numbers:
             states = np.arange(self._model.n_states)
             allowed = np.stack([self._aliasing.allowed(states, [c]) for c in numbers], axis=1)
             # A state with no action is never acted in, but each stored row needs a finite value.
-            self._forbid(self._numbers, allowed | ~allowed.any(axis=2, keepdims=True))
+            self._forbid(self._state_numbers, allowed | ~allowed.any(axis=2, keepdims=True))
 
     def run(self, last_step: int, last_episode: int) -> None:
         """Learn until the history holds that many steps or that many episodes."""
-        history, table, model = self._knowledge.history, self._table, self._model
+        history = self._agent.history
         while history.steps < last_step and history.episodes < last_episode:
             pause = history.steps + _UPDATES_PER_CALL // (self._targets.size + 1) + 1
             with uninterrupted():
-                status = self._train(min(last_step, pause), min(last_episode, history.make_room()))
-            if status == hrm_kernel.NEEDS_START:
-                self._find_options(
-                    start=table.configs[table.starts[self._cursor[hrm_kernel.START]]]
-                )
-            elif status == hrm_kernel.NEEDS_LABELS:
-                self._find_options(
-                    labels=model.events.labels(model.event[self._cursor[hrm_kernel.OUTCOME]])
-                )
-            elif status == hrm_kernel.ENDLESS:
-                raise endless_training()
+                status = self._train(min(last_step, pause), last_episode)
+            self._episodes.raise_for(status)
+            if status == NEEDS_ROW:
+                self._find_options(start=self._simulator.table.configs[self._episodes.position.row])
+            elif status == NEEDS_OUTCOME:
+                self._meet_labels()
+
+    def _meet_labels(self) -> None:
+        """Find the options that the latest step's labels give, and then learn from that step."""
+        model = self._model
+        state, row, action, outcome = self._episodes.noted_step
+        event = int(model.event[outcome])
+        self._find_options(labels=model.events.labels(event))
+        left, reached = self._state_numbers[[state, model.mdp.successor[outcome]]].tolist()
+        sample = left, int(self._numbers.config[row]), action, reached, event
+        self._teach(self._effects, sample, self._agent.history.steps - 1)
 
     def _train(self, last_step: int, last_episode: int) -> int:
-        model, history = self._model, self._knowledge.history
+        episodes = self._episodes
         return hrm_kernel.train(
-            (model.mdp, model.action, model.event, self._numbers),
+            episodes.tables,
+            self._numbers,
             self._effects,
-            self._known,
-            self._violates,
-            self._episodes,
             self._td,
             self._hierarchy,
             self._moves_by_pair,
-            Progress(self._cursor, history.counts, history.rewards, history.lengths),
-            self._generators,
-            last_step,
-            last_episode,
+            episodes.progress(last_step, last_episode),
+            episodes.generators,
         )

@@ -42,11 +42,9 @@ class Options:
         shape = room, len(self.configs), max(n_slots, had[2])
         if shape != had:
             more = [(0, new - old) for new, old in zip(shape, had, strict=True)]
-            self.controller, self.policies, self.returns = (
-                np.pad(self.controller, more, constant_values=-np.inf),
-                np.pad(self.policies, [*more, (0, 0)], constant_values=initial_q),
-                np.pad(self.returns, [*more, (0, 0)]),
-            )
+            self.controller = np.pad(self.controller, more, constant_values=-np.inf)
+            self.policies = np.pad(self.policies, [*more, (0, 0)], constant_values=initial_q)
+            self.returns = np.pad(self.returns, [*more, (0, 0)])
 
     def greedy(self, states: list[int]) -> Floats:
         """Return the action values of the best option at each pair: (states, configs, actions).

@@ -56,14 +56,18 @@ class Experience:
     ) -> int:
         """Count an outcome, and return its number. `reward` is the total of those `count` steps."""
         label = self.label_sets.setdefault(labels, len(self.label_sets))
-        at = self.outcomes.get(outcome := (state, action, successor, label, ended))
+        outcome = state, action, successor, label, ended
+        at = self.outcomes.get(outcome)
         if at is None:
             at = len(self.outcomes)
             for name in ("link", "successor", "label", "ended", "count", "reward_sum"):
                 setattr(self, name, with_room(getattr(self, name), at + 1))
-            self.successor[at], self.label[at], self.ended[at] = successor, label, ended
+            self.successor[at] = successor
+            self.label[at] = label
+            self.ended[at] = ended
             self.n_tried += int(self.head[state, action] < 0)
-            self.link[at], self.head[state, action] = self.head[state, action], at
+            self.link[at] = self.head[state, action]
+            self.head[state, action] = at
             self.outcomes[outcome] = at
         self.count[at] += count
         self.reward_sum[at] += reward
@@ -94,5 +98,6 @@ class Experience:
         """Yield the arguments of `add` that rebuild all this."""
         label_sets = [sorted(labels) for labels in self.label_sets]
         for at, (state, action, successor, label, ended) in enumerate(self.outcomes):
-            paid, count = float(self.reward_sum[at]), int(self.count[at])
+            paid = float(self.reward_sum[at])
+            count = int(self.count[at])
             yield state, action, successor, label_sets[label], ended, paid, count

@@ -17,7 +17,8 @@ from ruleward._limits import limits
 from ruleward._spec.logic.labels import Labels
 from ruleward._spec.machines.edges import NegativeCounterError
 from ruleward._spec.machines.potential import potentials
-from ruleward._spec.memories.specification import Config, call_reward
+from ruleward._spec.memories.memory import Role
+from ruleward._spec.memories.specification import Config, Specification, call_reward
 
 _COUNTER_SLACK = 4  # The least distance from a counter to its ceiling, when that is raised.
 _PLANNED = 10  # Combinations of counter values planned for, for each that may be replayed.
@@ -25,8 +26,8 @@ _LARGEST_GAMMA = 0.9999  # At 1, walking into a wall for ever would tie with rea
 
 Allowed = Callable[[int, Any, list[Config]], Mask | None]
 """Gives what is allowed at a state's number, its observation and configurations; None is all."""
-LevelsAfter = Callable[[Any, list[Config]], Integers]
-"""Gives a budget's next level at an observation and configurations, (configurations, actions)."""
+ShieldStatesAfter = Callable[[Any, list[Config]], Integers]
+"""Gives the shield's next state at an observation and configurations: (configs, actions)."""
 
 
 class TooManyToPlanError(LimitError):
@@ -38,15 +39,14 @@ def _too_many(limit: str, cause: str = "There are too many to plan for") -> Limi
 
 
 class LearntProduct:
-    """The task and the rules tabulated on the label sets seen so far.
+    """The memories tabulated on the label sets seen so far.
 
     Plans look a little past the counter values met, and treat any higher value as that ceiling.
 
     Attributes:
         model: The arrays for the planner, as of the latest `update`.
         upper_bound: (configurations,). A value that no action is expected to exceed.
-        accepting: (configurations, label sets). Whether the task pays, as a never-ending one does
-            to accept.
+        accepting: (configurations, label sets). Whether the step is an accepting one.
         won: Likewise, whether the step completes the task.
     """
 
@@ -54,24 +54,36 @@ class LearntProduct:
     upper_bound: Floats
 
     def __init__(
-        self, seen: Experience, binding: Binding, gamma: float, allowed: Allowed, after: LevelsAfter
+        self,
+        seen: Experience,
+        binding: Binding,
+        gamma: float,
+        allowed: Allowed,
+        after: ShieldStatesAfter,
     ) -> None:
-        self._allowed_at, self._levels_after = allowed, after
-        self._seen, self._binding, self._spec = seen, binding, binding.spec
+        self._allowed_at = allowed
+        self._shield_states_after = after
+        self._seen = seen
+        self._binding = binding
+        self._spec = binding.spec
         self._gamma = min(gamma, _LARGEST_GAMMA)
-        self._space = (
-            binding.tracker.layout.world_space if binding.tracker else binding.env.observation_space
-        )
+        self._space = binding.env.observation_space
+        if binding.tracker:
+            self._space = binding.tracker.layout.world_space
         task = self._spec.task
-        self._potentials = potentials(task.machine, self._gamma) if task else None
+        self._potentials = np.zeros(1)  # By the task's state.
+        self._ceilings: list[int] = []
+        if task:
+            self._potentials = np.asarray(potentials(task.machine, self._gamma))
+            self._ceilings = [0] * len(task.machine.counters)
         self._functions = list(self._spec.reward_functions)
-        self._ceilings = [0] * len(task.machine.counters) if task else []
+        self._other_payers = Specification(tuple(self._spec.without(task).having(Role.PAYS)))
         self.configs: list[Config] = []
         self.observations: list[Any] = []
         self._numbers: dict[Config, int] = {}
         self._payments = np.zeros((16, 1 + len(self._functions)))
         self._allowed = np.ones((0, 0, seen.head.shape[1]), np.bool_)
-        self._spent = np.zeros(self._allowed.shape, np.int32)
+        self._after_action = np.zeros(self._allowed.shape, np.int32)
         self._n_outcomes = self._n_label_sets = 0  # How many the arrays cover.
         self._stale = True
 
@@ -85,7 +97,8 @@ class LearntProduct:
         for index, value in enumerate(self._spec.counters(config)):
             # Each new ceiling means tabulating again, so ceilings grow geometrically.
             if value + _COUNTER_SLACK // 2 > self._ceilings[index]:
-                self._ceilings[index], self._stale = value + max(_COUNTER_SLACK, value // 2), True
+                self._ceilings[index] = value + max(_COUNTER_SLACK, value // 2)
+                self._stale = True
                 self._check_counters()
         self._stale |= config not in self._numbers
         return self._number(config)
@@ -101,14 +114,14 @@ class LearntProduct:
             )
 
     def _number(self, config: Config) -> int:
-        """Return a configuration's number. The levels of a budget have consecutive ones."""
+        """Return a configuration's number. The states of the shield have consecutive ones."""
         if config not in self._numbers:
             spec = self._spec
-            levels = range(spec.n_levels)
-            if len(self.configs) + len(levels) > limits.configurations:
+            shield_states = range(spec.n_shield_states)
+            if len(self.configs) + len(shield_states) > limits.configurations:
                 raise _too_many("configurations")
-            plain = spec.project(config, spec.without_budget)
-            for each in (spec.at_level(plain, level) for level in levels):
+            plain = spec.project(config, spec.without_shield_state)
+            for each in (spec.with_shield_state(plain, state) for state in shield_states):
                 self._numbers[each] = len(self.configs)
                 self.configs.append(each)
         return self._numbers[config]
@@ -137,11 +150,11 @@ class LearntProduct:
             self._task_reward,
             self._function,
             self._allowed,
-            self._spent,
+            self._after_action,
             self._spec.world_reward,
             self._gamma,
         )
-        self.upper_bound = self._machine_values + self._world_return_bound(1.0)
+        self.upper_bound = self._memory_values + self._world_return_bound(1.0)
         return True
 
     def lower_bound(self) -> Floats:
@@ -152,7 +165,9 @@ class LearntProduct:
 
     def _world_return_bound(self, sign: float) -> float:
         """Bound what the world and the reward functions add: gains if `sign` is 1, losses if -1."""
-        seen, weight, known = self._seen, self._spec.world_reward, self._n_outcomes
+        seen = self._seen
+        weight = self._spec.world_reward
+        known = self._n_outcomes
         if not weight and not self._functions:
             return 0.0
         paid = sign * weight * seen.reward_sum[:known] / seen.count[:known]
@@ -168,12 +183,23 @@ class LearntProduct:
         self._next_config = table[..., 0].astype(np.int32)
         self._function = table[..., 2].astype(np.int32)
         self._task_reward = np.ascontiguousarray(table[..., 1])
-        self.accepting, self.won = table[..., 3] > 0, table[..., 4] > 0
-        values = self._potentials
-        self._machine_values = np.array(
-            [0.0 if values is None else values[self._spec.task_index(c)] for c in self.configs]
-        )
-        self._n_label_sets, self._stale = len(label_sets), False
+        self.accepting = table[..., 3] > 0
+        self.won = table[..., 4] > 0
+        self._memory_values = self._potentials[[self._spec.task_index(c) for c in self.configs]]
+        self._memory_values += self._others_return_bound(label_sets)
+        self._n_label_sets = len(label_sets)
+        self._stale = False
+
+    def _others_return_bound(self, label_sets: list[Labels]) -> float:
+        """Bound what the memories other than the task pay, which may be paid at every step."""
+        payers = self._other_payers
+        if not payers.memories:
+            return 0.0
+        most = 0.0
+        for config in {self._spec.project(each, payers) for each in self.configs}:
+            for labels in label_sets:
+                most = max(most, payers.advance(config, labels).pay)
+        return 1 + most / (1 - self._gamma)  # The 1 is for what has not been seen to pay yet.
 
     def _cell(self, config: Config, labels: Labels) -> tuple[int, float, int, bool, bool]:
         """Return an entry of `next_config`, `task_reward`, `function`, `accepting` and `won`."""
@@ -205,32 +231,37 @@ class LearntProduct:
         if self._allowed.shape[:2] != self.shape:
             if len(self.observations) * len(self.configs) > limits.product_states:
                 raise _too_many("product_states")
-            self._allowed, first = np.ones((*self.shape, self._allowed.shape[2]), np.bool_), 0
-            self._spent = np.empty(self._allowed.shape, np.int32)
-            self._spent[:] = np.arange(len(self.configs))[:, None]
-        for state in range(first, len(self.observations)) if self._binding.action_masks else ():
-            self.refresh_allowed(state)
+            self._allowed = np.ones((*self.shape, self._allowed.shape[2]), np.bool_)
+            first = 0
+            self._after_action = np.empty(self._allowed.shape, np.int32)
+            self._after_action[:] = np.arange(len(self.configs))[:, None]
+        if self._binding.action_masks:
+            for state in range(first, len(self.observations)):
+                self.refresh_allowed(state)
 
     def refresh_allowed(self, state: int) -> None:
         """Ask again which actions a state allows. One that is still new is asked by `update`."""
         if state >= len(self.observations):
             return
-        obs, configs = self.observations[state], self.configs[: self._allowed.shape[1]]
+        obs = self.observations[state]
+        configs = self.configs[: self._allowed.shape[1]]
         allowed = self._allowed_at(state, obs, configs)
         self._allowed[state] = True if allowed is None else allowed
-        if (shield := self._binding.shield) and self._spec.budget:
+        if self._binding.shield and self._spec.shield_memory:
             numbers = np.arange(len(configs))
-            lowest = numbers - numbers % shield.n_levels
-            self._spent[state] = lowest[:, None] + self._levels_after(obs, configs)
+            lowest = numbers - numbers % self._spec.n_shield_states
+            self._after_action[state] = lowest[:, None] + self._shield_states_after(obs, configs)
 
     def _add_outcomes(self) -> None:
         """Call the task's reward functions, once for each new outcome."""
-        seen, first, self._n_outcomes = self._seen, self._n_outcomes, len(self._seen.outcomes)
+        seen = self._seen
+        first = self._n_outcomes
+        self._n_outcomes = len(self._seen.outcomes)
         self._payments = with_room(self._payments, self._n_outcomes)
+        if not self._functions:
+            return
         label_sets = list(seen.label_sets)
-        for outcome in islice(
-            reversed(seen.outcomes), self._n_outcomes - first if self._functions else 0
-        ):
+        for outcome in islice(reversed(seen.outcomes), self._n_outcomes - first):
             state, action, successor, label, _ = outcome
             action = self._binding.actions.action(action)
             step = self.observations[state], action, self.observations[successor]

@@ -33,7 +33,7 @@ def patrol_values(seen: Experience, model: EmpiricalModel, accepting: Mask, won:
     counts, pair = seen.count[: len(state)], state * n_actions + action
     chance = counts / np.bincount(pair, counts)[pair]
     at, config = np.nonzero(allowed[state, :, action])
-    after = model.next_config[model.spent[state[at], config, action[at]], label[at]]
+    after = model.next_config[model.after_action[state[at], config, action[at]], label[at]]
     choice = (state[at] * n_configs + config) * n_actions + action[at]
     lost = np.flatnonzero(np.bincount(choice, minlength=allowed.size) == 0)
     order = np.argsort(np.append(choice, lost), kind="stable")

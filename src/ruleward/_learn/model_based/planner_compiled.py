@@ -9,46 +9,50 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruleward._arrays import Floats, Indices, Integers, Mask, indices, with_room
+from ruleward._arrays import Floats, Indices, Integers, with_room
 from ruleward._envs.binding import Binding
 from ruleward._interrupts import uninterrupted
-from ruleward._jit import inlined, interpreted, kernel
-from ruleward._learn.knowledge import Knowledge
-from ruleward._learn.loop import endless_training
+from ruleward._jit import interpreted, kernel
+from ruleward._learn.agent_state import AgentState
+from ruleward._learn.episodes import (
+    NEEDS_OUTCOME,
+    NEEDS_ROW,
+    NEGATIVE_COUNTER,
+    PAUSED,
+    ROW,
+    SHIELD_STATE,
+    STATE,
+    STEPS,
+    Generators,
+    Progress,
+    Simulation,
+    begin_episode,
+    goes_on,
+    note_step,
+    record_step,
+)
 from ruleward._learn.model_based import acting
 from ruleward._learn.model_based.planner_loop import ModelBasedLoop
-from ruleward._learn.td.td_compiled import episodes_of
-from ruleward._learn.td.td_kernel import Episodes, Progress
-from ruleward._learn.td.updates import EPISODES, STEPS, VIOLATIONS
-from ruleward._mdp import draws
-from ruleward._mdp.sparse import MDP
-from ruleward._product.transitions import TransitionTable
+from ruleward._learn.simulated import SimulatedEpisodes
+from ruleward._product import simulation
+from ruleward._product.simulation import Position
 from ruleward._spec.memories.specification import Transition
 
-_PAUSED, _NEW_PLACE, _NEW_OUTCOME, _NEGATIVE, _ENDLESS = range(5)  # Why `_run` returned.
-_STATE, _ROW, _LEVEL, _LENGTH, _VIOLATED, _LEFT, _ACTION, _OUTCOME = range(8)  # In the cursor.
 _STEPS_PER_CALL = 20_000
-
-_Rngs = tuple[np.random.Generator, np.random.Generator, np.random.Generator]
-
-_draw, _draw_start = inlined(draws.draw), inlined(draws.draw_start)
-_draw_task = inlined(draws.draw_task)
 
 
 class _Known(NamedTuple):
-    """The learner's numbers for the parts of the world's model; -1 for what it has not met.
+    """The learner's numbers for the parts of a simulation; -1 for what it has not met.
 
     Attributes:
         state: (states,). For each state in which it has acted.
-        config: (rows, levels). For each row of the table at each level of a budget.
-        outcome: (outcomes, ways of steering). For each outcome.
-        first_levels: (tasks,). The level at which an episode starts.
+        config: (rows, shield states). For each configuration.
+        outcome: (outcomes, options). For each outcome, as it would be with each option.
     """
 
     state: Integers
     config: Integers
     outcome: Indices
-    first_levels: Indices
 
 
 class CompiledModelBasedLoop(ModelBasedLoop):
@@ -56,151 +60,122 @@ class CompiledModelBasedLoop(ModelBasedLoop):
 
     compiled = True
 
-    def __init__(self, knowledge: Knowledge, binding: Binding, by_episodes: bool) -> None:
-        super().__init__(knowledge, binding, by_episodes)
-        spec, model = binding.spec, binding.world.model
-        self._table = TransitionTable(spec.without_budget, binding.world)
-        self._episodes = episodes_of(self._table, binding.time_limit, endless=self._endless)
+    def __init__(self, agent: AgentState, binding: Binding, by_episodes: bool) -> None:
+        super().__init__(agent, binding, by_episodes)
+        self._episodes = SimulatedEpisodes(
+            agent, binding, self._world_seed, endless=self._endless, replaces=False
+        )
+        self._simulator = simulator = self._episodes.simulator
+        self._model = model = simulator.table.model
         self._known = _Known(
             np.full(model.n_states, -1, np.int64),
-            np.full((len(self._table.configs), spec.n_levels), -1, np.int64),
-            np.full((len(model.event), spec.branching), -1, np.int32),
-            indices(spec.first_levels),
+            np.full((len(simulator.table.configs), simulator.n_shield_states), -1, np.int64),
+            np.full((len(model.event), binding.spec.n_options), -1, np.int32),
         )
-        self._cursor = np.full(8, -1, np.int64)
-        self._rngs = np.random.default_rng(self._world_seed), draws.task_generator(self._world_seed)
 
     def run(self, last_step: int, last_episode: int) -> None:
         """Learn until the history holds that many steps or that many episodes."""
-        history, table, model = self._knowledge.history, self._table, self._table.model
+        history = self._agent.history
+        episodes = self._episodes
         while history.steps < last_step and history.episodes < last_episode:
-            counts = (
-                min(last_step, history.steps + _STEPS_PER_CALL),
-                min(last_episode, history.make_room()),
-            )
-            if self._cursor[_STATE] < 0 and not self._learnt.configs:
-                self._start_in_python()
+            pause = min(last_step, history.steps + _STEPS_PER_CALL)
+            progress = episodes.progress(pause, last_episode)
+            if not self._learnt.configs:
+                self._start_in_python(progress)
             with uninterrupted():
-                status = _run(
-                    (model.mdp, model.action, model.event, model.events.reward),
-                    (table.successor, table.reward, table.violated),
+                status = _train(
+                    episodes.tables,
+                    self._model.events.reward,
                     self._known,
-                    self._episodes,
-                    (self._mind, self._tuning),
-                    Progress(self._cursor, history.counts, history.rewards, history.lengths),
-                    (*self._rngs, self._knowledge.rng),
-                    counts,
+                    self._planner,
+                    self._criterion.tuning,
+                    progress,
+                    episodes.generators,
                 )
-                if status == _NEW_OUTCOME:
-                    self._meet_outcome(*self._cursor[_LEFT:].tolist())
-            if status == _NEW_PLACE:
-                self._meet_place(*self._cursor[:_LENGTH].tolist())
-            elif status == _NEGATIVE:
-                table.raise_negative(self._cursor[_ROW], model.event[self._cursor[_OUTCOME]])
-            elif status == _ENDLESS:
-                raise endless_training()
+                if status == NEEDS_OUTCOME:
+                    self._meet_outcome()
+            episodes.raise_for(status)
+            if status == NEEDS_ROW:
+                self._meet_position()
 
-    def _start_in_python(self) -> None:
+    def _start_in_python(self, progress: Progress) -> None:
         """Draw the first start, as there is no plan to call the kernel with until one is met."""
-        history, rngs = self._knowledge.history, (*self._rngs, self._knowledge.rng)
-        progress = Progress(self._cursor, history.counts, history.rewards, history.lengths)
-        interpreted(_begin)(self._known, self._episodes, self._thought, progress, rngs)
-        self._meet_place(*self._cursor[:_LENGTH].tolist())
+        world_rng, task_rng, rng = self._episodes.generators
+        starts = self._simulator.starts
+        begin_episode(progress, starts, simulation.draw_start(starts, world_rng, task_rng))
+        interpreted(acting.begin)(self._schedule, rng.random())
+        self._meet_position()
 
-    def _meet_place(self, state: int, row: int, level: int) -> None:
-        table, known = self._table, self._known
-        table.fill(row)
-        self._known = known = known._replace(config=with_room(known.config, len(table.configs), -1))
-        config = self._binding.spec.at_level(table.configs[row], level)
-        offered = table.model.available[state] if self._masks else None
-        known.state[state], known.config[row, level] = self._arrive(
-            self._binding.source.observe(state), config, offered
-        )
+    def _meet_position(self) -> None:
+        state, row, shield_state = self._episodes.position
+        self._simulator.fill(row)
+        configs = with_room(self._known.config, len(self._simulator.table.configs), -1)
+        self._known = known = self._known._replace(config=configs)
+        offered = None
+        if self._masks:
+            offered = self._model.available[state]
+        obs = self._binding.source.observe(state)
+        config = self._simulator.config(row, shield_state)
+        known.state[state], known.config[row, shield_state] = self._arrive(obs, config, offered)
 
-    def _meet_outcome(self, state: int, action: int, outcome: int) -> None:
-        model = self._table.model
-        events, event = model.events, model.event[outcome]
-        obs = self._binding.source.observe(int(model.mdp.successor[outcome]))
+    def _meet_outcome(self) -> None:
+        state, _, action, outcome = self._episodes.noted_step
+        events = self._model.events
+        event = self._model.event[outcome]
+        obs = self._binding.source.observe(int(self._model.mdp.successor[outcome]))
         reward = float(events.reward[event])
         step = Transition(None, action, obs, reward, events.ended[event], events.labels(event))
         self._known.outcome[outcome] = self._count(int(self._known.state[state]), step)
 
 
-@inlined
-def _begin(
-    known: _Known, episodes: Episodes, thought: Floats, progress: Progress, rngs: _Rngs
-) -> None:
-    """Start an episode. `thought` is a `Mind.state`, and the rest are as in `_run`."""
-    (cursor, counts, rewards, _), (world_rng, task_rng, rng) = progress, rngs
-    start = _draw_start(len(episodes.states), episodes.thresholds, world_rng)
-    task = _draw_task(len(known.first_levels), task_rng)
-    cursor[_STATE], start = episodes.states[start], start + task * len(episodes.states)
-    cursor[_ROW], cursor[_LEVEL] = episodes.configs[start], known.first_levels[task]
-    cursor[_LENGTH], cursor[_VIOLATED] = 0, episodes.violated[start]
-    counts[VIOLATIONS] += episodes.violated[start]
-    rewards[counts[EPISODES]] = 0.0
-    thought[acting.URGE], thought[acting.TIES] = 1.0, rng.random()
-
-
 @kernel
-def _run(
-    world: tuple[MDP, Indices, Indices, Floats],
-    table: tuple[Indices, Floats, Mask],
+def _train(
+    tables: Simulation,
+    world_reward: Floats,
     known: _Known,
-    episodes: Episodes,
-    learner: tuple[acting.Mind, acting.Tuning],
+    planner: acting.Planner,
+    tuning: acting.Tuning,
     progress: Progress,
-    rngs: _Rngs,
-    last: tuple[int, int],
+    generators: Generators,
 ) -> int:
-    """Take steps until a count is reached or Python must help; return which.
+    """Learn until it is time to pause or Python must help; return why it stopped.
+
+    With `NEEDS_OUTCOME`, the noted step is new. It has been taken, but is not among the counts.
 
     Args:
-        world: Its MDP, each choice's action, each outcome's event, and each event's reward.
-        table: The next row, the reward and the violation, each (rows, events).
+        tables: What the world, the memories and the shield do.
+        world_reward: (events,). The world's own reward.
         known: What the learner has met.
-        episodes: How episodes start and are cut.
-        learner: Its plan, whose values and counts are updated, and its constants.
-        progress: Where the loop stands, which is updated.
-        rngs: The generators of the world, of the tasks and of the learner.
-        last: The counts of steps and of episodes at which to pause.
+        planner: Its plan, whose values and counts are updated.
+        tuning: Its constants.
+        progress: Where learning stands, which is updated.
+        generators: The sources of chance.
     """
-    (first_choice, first_outcome, successor, probability), actions, events, world_reward = world
-    (next_row, step_reward, violates), (mind, tuning) = table, learner
-    (cursor, counts, rewards, lengths), (world_rng, _, rng) = progress, rngs
-    while counts[STEPS] < last[0] and counts[EPISODES] < last[1]:
-        if cursor[_STATE] < 0:
-            _begin(known, episodes, mind.state, progress, rngs)
-        state, row, level = cursor[_STATE], cursor[_ROW], cursor[_LEVEL]
-        seen, config = known.state[state], known.config[row, level]
-        if seen < 0 or config < 0:
-            return _NEW_PLACE
-        action = acting.choose(mind, tuning, counts[STEPS], seen, config, rng)
-        choice = first_choice[state]
-        while actions[choice] != action:
-            choice += 1
-        at = _draw(
-            probability, first_outcome[choice], first_outcome[choice + 1] - 1, world_rng.random()
-        )
-        event, after = events[at], next_row[row, events[at]]
-        cursor[_LEFT], cursor[_ACTION], cursor[_OUTCOME] = state, action, at
-        if after < -1:
-            return _NEGATIVE
-        if violates[row, event] and not cursor[_VIOLATED]:
-            cursor[_VIOLATED], counts[VIOLATIONS] = 1, counts[VIOLATIONS] + 1
-        # The levels of one configuration have consecutive numbers.
-        cursor[_LEVEL] = level + mind.model.spent[seen, config, action] - config
-        cursor[_STATE], cursor[_ROW], cursor[_LENGTH] = successor[at], after, cursor[_LENGTH] + 1
-        rewards[counts[EPISODES]] += step_reward[row, event]
-        counts[STEPS] += 1
-        if after < 0 or cursor[_LENGTH] == episodes.max_steps:
-            if after >= 0 and episodes.endless:
-                return _ENDLESS
-            lengths[counts[EPISODES]], cursor[_STATE] = cursor[_LENGTH], -1
-            counts[EPISODES] += 1
-        if known.outcome[at, 0] < 0:
-            return _NEW_OUTCOME
-        for outcome in known.outcome[at]:
-            mind.model.counts[outcome] += 1
-            mind.model.reward_sum[outcome] += world_reward[event]
-    return _PAUSED
+    dynamics, shield, starts = tables
+    world_rng, task_rng, rng = generators
+    cursor = progress.cursor
+    while goes_on(progress):
+        if cursor[STATE] < 0:
+            begin_episode(progress, starts, simulation.draw_start(starts, world_rng, task_rng))
+            acting.begin(planner.state, rng.random())
+        at = Position(cursor[STATE], cursor[ROW], cursor[SHIELD_STATE])
+        state = known.state[at.state]
+        config = known.config[at.row, at.shield_state]
+        if state < 0 or config < 0:
+            return NEEDS_ROW
+
+        action = acting.choose(planner, tuning, progress.counts[STEPS], state, config, rng)
+        step = simulation.step(dynamics, shield, at, action, world_rng.random())
+        note_step(progress, at, step)
+        if step.after.row < -1:
+            return NEGATIVE_COUNTER
+        status = record_step(progress, step)
+        if status != PAUSED:
+            return status
+
+        if known.outcome[step.outcome, 0] < 0:
+            return NEEDS_OUTCOME
+        for outcome in known.outcome[step.outcome]:
+            planner.model.counts[outcome] += 1
+            planner.model.reward_sum[outcome] += world_reward[step.event]
+    return PAUSED

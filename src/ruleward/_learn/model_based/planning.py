@@ -48,8 +48,8 @@ class EmpiricalModel(NamedTuple):
         task_reward: (configurations, label sets). The constant reward of the task and the rules.
         function: (configurations, label sets). The column of `payments` that is added to it.
         allowed: (states, configurations, actions). Which actions may be chosen.
-        spent: (states, configurations, actions). The configuration that reads the step's labels.
-            It differs only under a budget shield, whose level moves as the action is taken.
+        after_action: (states, configurations, actions). The configuration that reads the labels.
+            It differs only under a shield whose state moves as the action is taken.
         world_reward: The weight of the world's own reward.
         gamma: The discount.
     """
@@ -66,7 +66,7 @@ class EmpiricalModel(NamedTuple):
     task_reward: Floats
     function: Indices
     allowed: Mask
-    spent: Indices
+    after_action: Indices
     world_reward: float
     gamma: float
 
@@ -105,27 +105,33 @@ def bellman_backup(
         task_reward,
         function,
         allowed,
-        spent,
+        after_action,
         world_reward,
         gamma,
     ) = model
-    (unseen_weight, best_weight), best_outcome = optimism, -np.inf
+    unseen_weight, best_weight = optimism
+    best_outcome = -np.inf
     for action in range(q.shape[1]):
-        at, visits, total = head[state, action], 0.0, 0.0
+        at = head[state, action]
+        visits = 0.0
+        total = 0.0
         while at >= 0:
             value = task_reward[config, label[at]] + payments[at, function[config, label[at]]]
             value += world_reward * reward_sum[at] / count[at]
-            after = next_config[spent[state, config, action], label[at]]
+            after = next_config[after_action[state, config, action], label[at]]
             if after >= 0 and not ended[at]:
                 value += gamma * values[successor[at], after]
-            total, visits = total + count[at] * value, visits + count[at]
+            total += count[at] * value
+            visits += count[at]
             best_outcome = max(best_outcome, value)
             at = link[at]
-        q[0, action], q[1, action] = total, visits
+        q[0, action] = total
+        q[1, action] = visits
     best = -np.inf
     # A second pass, because the best outcome is known only after all the actions.
     for action in range(q.shape[1]):
-        value, visits = untried[config], q[1, action]
+        value = untried[config]
+        visits = q[1, action]
         if visits:
             value = q[0, action] / visits
             value += best_weight / (best_weight + visits) * (best_outcome - value)
@@ -148,7 +154,7 @@ def plan(
 ) -> int:
     """Run asynchronous value iteration in place (Sutton and Barto 2018, section 4.5).
 
-    Returns the cursor for the next call, so that small budgets add up to whole sweeps.
+    Returns the cursor for the next call, so that short calls add up to whole sweeps.
 
     Args:
         model: The empirical model.
@@ -157,10 +163,11 @@ def plan(
         values: (states or more, configurations). V, which is updated.
         states: How many states have been seen.
         cursor: The state that was backed up last.
-        backups: The budget. The state in which it runs out is still finished.
+        backups: How many to make. The state in which they run out is still finished.
         tolerance: It stops early once a whole sweep changes no value by more than this.
     """
-    q, settled = np.empty((2, model.head.shape[1])), 0
+    q = np.empty((2, model.head.shape[1]))
+    settled = 0
     while backups > 0 and settled < states:
         # States and configurations are numbered as they are found, so going backwards tends to back
         # up a successor before its predecessor.
@@ -197,7 +204,7 @@ def all_moves(model: EmpiricalModel, states: int, configs: int) -> Moves:
         at = model.head[state, action]
         while at >= 0:
             label = model.label[at]
-            after = model.next_config[model.spent[state, config, action], label]
+            after = model.next_config[model.after_action[state, config, action], label]
             stayed = model.successor[at] == state and after == config and not model.ended[at]
             paid = model.task_reward[config, label]
             paid += model.payments[at, model.function[config, label]]

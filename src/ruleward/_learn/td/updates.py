@@ -15,17 +15,24 @@ from numpy import uint64 as index  # An unsigned index spares Numba the test for
 from numpy.typing import NDArray
 
 from ruleward._arrays import Floats, Indices, Levels
-from ruleward._jit import kernel, leaf
+from ruleward._jit import kernel, leaf, part, signed
 from ruleward._learn.schedules import RateSchedule
 
 Q_LEARNING, SARSA, EXPECTED_SARSA = range(3)
-STEPS, EPISODES, VIOLATIONS = range(3)  # Indices of `History.counts`.
 MULTIPLIER, SPENT = range(2)  # Indices of `Dual.state`.
 IDLED, MOVED = 1, 2  # The bits of `Moves`.
 
 Moves = NDArray[np.uint8]
 """(rows, actions). `IDLED` is set once an action has stayed put for no reward, and `MOVED` once it
 has done anything else. At gamma 1 idling costs nothing, so Q alone rates it as high as the best."""
+
+
+Rates = tuple[int, float, float]
+"""The algorithm, and the present values of alpha and epsilon."""
+Target = tuple[float, float, float]
+"""What a step puts in the TD target: its reward, the Lagrangian's price, and its discount."""
+
+_ANY_ALLOWED = -1.7e308  # About the lowest finite float. Only forbidden actions are worth less.
 
 
 class TDRule(NamedTuple):
@@ -45,7 +52,7 @@ class Dual(NamedTuple):
         bound: The bound.
         step_size: That of the multiplier.
         state: (2,). The multiplier, and the running episode's cost so far.
-        costs: (events,). What each event costs. Only a compiled loop with a bound on cost has them.
+        costs: (events,). What each event costs. Only a compiled loop has them.
     """
 
     on_risk: bool
@@ -84,28 +91,37 @@ def epsilon_greedy(q: Floats, row: int, epsilon: float, draw: float) -> int:
     Every choice uses exactly one random number, so the two loops stay in step.
     """
     explores = draw < epsilon
-    # About the lowest finite float: exploring admits every action but the forbidden ones.
-    least = -1.7e308 if explores else max_q(q, row)
-    count = chosen = 0
+    least = _ANY_ALLOWED
+    if not explores:
+        least = max_q(q, row)
+
+    count = 0
+    chosen = 0
     if q.shape[1] == 4:  # The compiler unrolls this copy. Through a helper, the gain is lost.
         for action in range(4):
             eligible = q[index(row), index(action)] >= least
-            count, chosen = count + eligible, action if eligible else chosen
+            count += eligible
+            chosen = action if eligible else chosen
     else:
         for action in range(q.shape[1]):
             eligible = q[index(row), index(action)] >= least
-            count, chosen = count + eligible, action if eligible else chosen
-    if count > 1:
-        # Given the side of epsilon on which it fell, the rescaled draw is uniform again.
-        skip = int(count * (draw / epsilon if explores else (draw - epsilon) / (1 - epsilon)))
-        for action in range(q.shape[1]):
-            if q[index(row), index(action)] >= least:
-                chosen = action if skip >= 0 else chosen
-                skip -= 1
+            count += eligible
+            chosen = action if eligible else chosen
+    if count <= 1:
+        return chosen
+
+    # Given the side of epsilon on which it fell, the rescaled draw is uniform again.
+    uniform = draw / epsilon if explores else (draw - epsilon) / (1 - epsilon)
+    skip = int(count * uniform)
+    for action in range(q.shape[1]):
+        if q[index(row), index(action)] >= least:
+            if skip >= 0:
+                chosen = action
+            skip -= 1
     return chosen
 
 
-@leaf
+@part
 def bootstrap(q: Floats, row: int, algorithm: int, epsilon: float, next_action: int) -> float:
     """Return V(s'), the value of the next state in the TD target. `row` is that of s'.
 
@@ -119,14 +135,16 @@ def bootstrap(q: Floats, row: int, algorithm: int, epsilon: float, next_action: 
         return float(q[index(row), index(next_action)])
     if algorithm == Q_LEARNING:
         return max_q(q, row)
-    total, count = 0.0, 0
+    total = 0.0
+    count = 0
     for action in range(q.shape[1]):
         if q[index(row), index(action)] > -np.inf:
-            total, count = total + q[index(row), index(action)], count + 1
+            total += q[index(row), index(action)]
+            count += 1
     return (1 - epsilon) * max_q(q, row) + epsilon * total / count
 
 
-@leaf
+@part
 def td_update(
     q: Floats, row: int, action: int, reward: float, next_value: float, gamma: float, alpha: float
 ) -> None:
@@ -141,22 +159,34 @@ def td_update(
         q[index(row), index(action)] = old + alpha * (reward + gamma * next_value - old)
 
 
-@leaf
+@part
 def note_move(moves: Moves, row: int, action: int, idled: bool) -> None:
     """Record whether an action has just stayed put for no reward."""
     moves[index(row), index(action)] |= IDLED if idled else MOVED
 
 
 @leaf
-def never_ending_terms(accepting: bool, for_ever: bool, gamma: float) -> tuple[float, float]:
-    """Return what a never-ending task adds to a step's reward in the TD target, and its discount.
+def update(
+    q: Floats, moves: Moves | None, sample: tuple[int, int, int, int], target: Target, rates: Rates
+) -> None:
+    """Learn from one step, real or replayed.
 
-    An `accepting` step is discounted by gamma, and any other by far less. As gamma nears 1, values
-    then near the chance of acceptance, times 1 / (1 - gamma) (Bozkurt et al. 2020). An ending that
-    is accepted `for_ever` is worth all the accepting steps that it stands for.
+    Args:
+        q: The action values, which are updated.
+        moves: What each action has been seen to do, if that is recorded.
+        sample: The row of s; a; the row of s', or -1 if the episode terminated; and SARSA's a'.
+        target: The step's reward, price and discount.
+        rates: The algorithm, alpha and epsilon.
     """
-    sequel = gamma / (1 - gamma) if for_ever else 0.0
-    return sequel, gamma if accepting else 1 - (1 - gamma) ** 2
+    row, action, next_row, next_action = sample
+    reward, price, discount = target
+    algorithm, alpha, epsilon = rates
+    next_value = 0.0
+    if next_row >= 0:
+        next_value = bootstrap(q, next_row, algorithm, epsilon, next_action)
+    td_update(q, row, action, reward - price, next_value, discount, alpha)
+    if moves is not None:
+        note_move(moves, row, action, next_row == row and reward == 0)
 
 
 @leaf
@@ -165,7 +195,8 @@ def charge(dual: Dual, cost: float, first_violation: bool) -> float:
 
     Risk is the expected cost of an episode in which only the first violation costs, and costs 1.
     """
-    cost = (1.0 if first_violation else 0.0) if dual.on_risk else cost
+    if dual.on_risk:
+        cost = 1.0 if first_violation else 0.0
     dual.state[SPENT] += cost
     return float(dual.state[MULTIPLIER] * cost)
 
@@ -190,38 +221,40 @@ def dual_ascent(dual: Dual, episode: int) -> None:
 
 
 @kernel
-def update_levels(
+def update_shield_states(
     q: Floats,
     moves: Moves | None,
     rows: Indices,
     next_rows: Indices,
-    next_level: Levels,
-    step: tuple[int, float, bool, bool],
-    rule: tuple[int, float, float, float],
-    skipped: int,
+    next_state: Levels,
+    sample: tuple[int, bool, int],
+    target: Target,
+    rates: Rates,
 ) -> None:
-    """Learn from one step at each level of a budget shield that allows its action.
+    """Learn from one step in each state of the shield that allows its action.
 
-    The world's step does not depend on the level. If only the real one learnt, exploration would
-    spend the budget before the higher levels had seen anything.
+    The world's step does not depend on that state. Under a budget, if only the real level learnt,
+    exploration would spend the budget before the higher levels had seen anything.
 
     Args:
         q: The action values, which are updated.
         moves: What each action has been seen to do, if that is recorded.
-        rows: (levels,). The row of the state left, at each level.
-        next_rows: (levels,). Likewise for the state reached.
-        next_level: (levels,). The level after the action; negative where it is forbidden.
-        step: The action, the reward, whether the episode terminated, and whether nothing was paid.
-        rule: The algorithm, gamma, alpha and epsilon.
-        skipped: A level to leave out, as it has been updated; or -1.
+        rows: (shield states,). The row of the pair left, in each state of the shield.
+        next_rows: (shield states,). Likewise for the pair reached.
+        next_state: (shield states,). The shield's state after the action; negative if forbidden.
+        sample: The action; whether the episode terminated; and a shield state to leave out, as it
+            has been updated, or -1.
+        target: As in `update`, and so is `rates`.
     """
-    (action, reward, ended, unpaid), (algorithm, gamma, alpha, epsilon) = step, rule
-    # SARSA chose a next action at the real level alone. The others take its expectation.
-    algorithm = EXPECTED_SARSA if algorithm == SARSA else algorithm
-    for level, after in enumerate(next_level):
-        if after >= 0 and level != skipped:
-            next_value = 0.0 if ended else bootstrap(q, next_rows[after], algorithm, epsilon, -1)
-            td_update(q, rows[level], action, reward, next_value, gamma, alpha)
-            if moves is not None:
-                stayed = not ended and next_rows[after] == rows[level]
-                note_move(moves, rows[level], action, stayed and unpaid)
+    action, terminated, skipped = sample
+    algorithm, alpha, epsilon = rates
+    if algorithm == SARSA:  # It chose a next action in the real state alone.
+        algorithm = EXPECTED_SARSA
+    for state in range(len(next_state)):
+        if next_state[state] < 0 or state == skipped:
+            continue
+        next_row = -1
+        if not terminated:
+            next_row = next_rows[index(next_state[state])]
+        in_state = signed(rows[state]), action, next_row, -1
+        update(q, moves, in_state, target, (algorithm, alpha, epsilon))

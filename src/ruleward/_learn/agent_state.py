@@ -1,4 +1,4 @@
-"""Everything that an agent knows: its settings, its table and its history."""
+"""All that an agent holds: its settings, its table and its history."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -8,17 +8,22 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Array, Floats, Integers, with_room
 from ruleward._errors import InputError
+from ruleward._extract.gym.reported import Reported
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._learn.constraint import Constraint
+from ruleward._learn.episodes import EPISODES, STEPS, VIOLATIONS
 from ruleward._learn.hrm.options import Options
 from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.schedules import Rate, checked_rate, schedule_of
 from ruleward._learn.td import updates
+from ruleward._spec.logic.labels import Labels
 from ruleward._spec.machines.edges import Counters
 from ruleward._spec.memories.counterfactual import Counterfactual, checked_setting
 from ruleward._verify.tabular import Spaces
 
-MODEL_BASED, LAGRANGIAN, HIERARCHICAL = "model_based", "lagrangian", "hierarchical"
+MODEL_BASED = "model_based"
+LAGRANGIAN = "lagrangian"
+HIERARCHICAL = "hierarchical"
 _RULES = {
     "q_learning": updates.Q_LEARNING,
     "sarsa": updates.SARSA,
@@ -69,9 +74,9 @@ class QTable:
     def __init__(self, n_actions: int, *, with_moves: bool = False) -> None:
         self.rows: dict[Hashable, int] = {}
         self.values: Floats = np.zeros((16, n_actions))
-        self.moves: updates.Moves | None = (
-            np.zeros((16, n_actions), np.uint8) if with_moves else None
-        )
+        self.moves: updates.Moves | None = None
+        if with_moves:
+            self.moves = np.zeros((16, n_actions), np.uint8)
 
     def row(self, key: Hashable, initial: float) -> int:
         """Return a key's row, making one of `initial` values if it is new. `values` may move."""
@@ -102,17 +107,17 @@ class History:
     @property
     def steps(self) -> int:
         """The number of steps taken."""
-        return int(self.counts[updates.STEPS])
+        return int(self.counts[STEPS])
 
     @property
     def episodes(self) -> int:
         """The number of episodes finished."""
-        return int(self.counts[updates.EPISODES])
+        return int(self.counts[EPISODES])
 
     @property
     def violations(self) -> int:
         """The number of episodes in which a rule was violated."""
-        return int(self.counts[updates.VIOLATIONS])
+        return int(self.counts[VIOLATIONS])
 
     @property
     def unpaid(self) -> bool:
@@ -128,16 +133,19 @@ class History:
     def finish(self, total: float, length: int) -> None:
         """Record an episode."""
         self.make_room()
-        self.rewards[self.episodes], self.lengths[self.episodes] = total, length
-        self.counts[updates.EPISODES] += 1
+        self.rewards[self.episodes] = total
+        self.lengths[self.episodes] = length
+        self.counts[EPISODES] += 1
         self.rewards[self.episodes] = 0.0
 
 
 @dataclass
-class Knowledge:
+class AgentState:
     """What is saved, and what the learning loops work on.
 
     `met` lists the counter values met. `chosen` says that `learn` chose the settings.
+    `doubted` has, for each world with no model, its record of names and those of the rules that
+    were not in it as learning began.
     """
 
     settings: Settings
@@ -152,3 +160,9 @@ class Knowledge:
     constraint: Constraint | None = None
     chosen: bool = False
     options: Options | None = None
+    doubted: list[tuple[Reported, Labels]] = field(default_factory=list)
+
+    @property
+    def unconfirmed_names(self) -> list[str]:
+        """The names in the rules that may be misspelt, since no step has reported them."""
+        return sorted({name for record, names in self.doubted for name in names - record.names})
