@@ -255,3 +255,21 @@ def test_state_in_a_file_is_refused(tmp_path):
     (tmp_path / "wear").touch()
     with pytest.raises(rw.NotExactError, match="writes and reads the file"):
         rw.Explored(Corridor(far, file=tmp_path / "wear"))
+
+
+@pytest.mark.parametrize("kind", ["Rect", "Vector2"])
+def test_a_position_kept_by_pygame_is_part_of_the_state(kind):
+    import pygame
+
+    class Sliding(Corridor):
+        def reset(self, *, seed=None, options=None):
+            self.body = pygame.Rect(0, 0, 1, 1) if kind == "Rect" else pygame.Vector2(0, 0)
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            if self.np_random.random() < 1e-6:
+                self.body.x = 1
+            return super().step(action)
+
+    risk = risk_of_advancing(Sliding(lambda env: env.body.x == 1))
+    assert risk == pytest.approx(1 - (1 - 1e-6) ** 31, rel=1e-3)

@@ -694,7 +694,9 @@ class Window(_WithSubclasses):
 
     @classmethod
     def matches(cls, candidate: type) -> bool:
-        return str(candidate.__module__).startswith("pygame")
+        # Games keep their state in the others, such as a Rect, a Vector2 or a group of sprites.
+        is_pygames = str(candidate.__module__).partition(".")[0] == "pygame"
+        return is_pygames and candidate.__name__ in ("Surface", "Clock", "Font", "Sound", "Window")
 
     @staticmethod
     def can_restore(candidate: type) -> bool:
