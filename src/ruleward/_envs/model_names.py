@@ -4,7 +4,7 @@ from ruleward._extract.checks.reading import known_propositions
 from ruleward._extract.gym.adapting import Env
 from ruleward._product.problem import Problem
 from ruleward._spec.logic.labels import NO_LABELS, check_known
-from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.machines.signals import without_signals
 
 
 def check_names(env: Env, problem: Problem) -> None:

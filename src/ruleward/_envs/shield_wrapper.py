@@ -200,10 +200,10 @@ def _without_idle_steering(product: Product, permissions: Permissions) -> Permis
     Such an action does exactly what the one with the first arc does, which inherits its permission.
     """
     (next_level, fallback, _, _), spec = permissions, product.spec
-    if spec.branching == 1:
+    if spec.n_options == 1:
         return permissions
     n_states, n_actions, n_levels = next_level.shape
-    n_own, idle = n_actions // spec.branching, ~spec.steerable(product.configs, n_actions)
+    n_own, idle = n_actions // spec.n_options, ~spec.offered(product.configs, n_actions)
     idle = idle[product.config, :, None]
     inherited = np.where(idle, next_level, FORBIDDEN).reshape(n_states, -1, n_own, n_levels)
     next_level = np.where(idle, FORBIDDEN, next_level)

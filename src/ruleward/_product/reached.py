@@ -16,6 +16,7 @@ from ruleward._arrays import Floats
 from ruleward._errors import LimitError
 from ruleward._limits import limits
 from ruleward._product.counter_ranges import FIRST_RANGE
+from ruleward._product.folding import Folding
 from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import BEYOND, Product, build_product
 from ruleward._product.targets import Total
@@ -33,12 +34,15 @@ class Reached:
     """Ever larger parts of the product of `problem`, for the policy with these `weights`."""
 
     def __init__(self, problem: Problem, weights: Weights) -> None:
-        self.weights, self._problem = weights, problem
-        self._spec = problem.spec.without_budget
+        self.weights = weights
+        self._problem = problem
+        self._spec = problem.spec.without_shield_state
+        self._folding = Folding(self._spec)
         self._table = TransitionTable(self._spec, problem.world)
         self._admitted: set[Config] = set()
         self._range = min(FIRST_RANGE, limits.counter_range)
-        self._product, self._grows = self._built(), True
+        self._product = self._built()
+        self._grows = True
 
     def refine(
         self, ask: Callable[[Product], Bounds], precision: Precision
@@ -52,7 +56,8 @@ class Reached:
             except LimitError:
                 self._grows = False
             else:
-                earlier, bounds = bounds, ask(self._product)
+                earlier = bounds
+                bounds = ask(self._product)
                 self._grows = not self._is_hopeless(earlier, bounds, precision)
         if not self._grows and not self._suffice(bounds, precision):
             warnings.warn(
@@ -65,7 +70,7 @@ class Reached:
 
     def _built(self) -> Product:
         def left_out(config: Config) -> bool:
-            return config not in self._admitted and self._spec.is_tainted(config)
+            return config not in self._admitted and self._folding.applies_to(config)
 
         return self._problem.products.lifted(build_product(self._table, self._range, left_out))
 
@@ -75,7 +80,7 @@ class Reached:
         rows = np.argsort(-inflow, kind="stable")[: np.count_nonzero(inflow)]
         rows = rows[: max(_FIRST_ADMITTED, len(self._admitted))]
         entered = {self._table.configs[row] for row in rows}
-        if any(each in self._admitted or not self._spec.is_tainted(each) for each in entered):
+        if any(each in self._admitted or not self._folding.applies_to(each) for each in entered):
             # Only its counters have kept that one out.
             if self._range >= limits.counter_range:
                 raise limits.error("counter_range", "A counter can rise too far")
@@ -91,7 +96,8 @@ class Reached:
         steps = min(self._problem.judged_steps or _LOOK_AHEAD, _LOOK_AHEAD)
         visits = occupancy(Total().process(product, weights), steps)
         visits += 1e-100 * product.reached(weights > 0)
-        mdp, outcome = product.mdp, np.flatnonzero(product.mdp.successor == BEYOND)
+        mdp = product.mdp
+        outcome = np.flatnonzero(mdp.successor == BEYOND)
         choice = np.searchsorted(mdp.first_outcome, outcome, side="right") - 1
         flow = visits[mdp.choice_states()[choice]] * weights[choice] * mdp.probability[outcome]
         return np.bincount(self._table.successor.flat[product.event[outcome]], flow).astype(float)
@@ -99,13 +105,16 @@ class Reached:
     @property
     def _is_spreading(self) -> bool:
         """Whether each configuration admitted still leads to many more, and not all can fit."""
-        admitted, met = len(self._admitted), len(self._table.configs)
-        could_fit = 2 ** len(self._spec.many_rules) <= limits.configurations
-        return not could_fit and admitted >= _PATIENCE and met >= 4 * admitted
+        if self._folding.could_fit_unfolded:
+            return False
+        admitted = len(self._admitted)
+        return admitted >= _PATIENCE and len(self._table.configs) >= 4 * admitted
 
     def _suffice(self, bounds: Bounds, precision: Precision) -> bool:
         """While it spreads, the digits of a tiny probability would cost minutes, and are let go."""
-        return (Precision(precision.tolerance) if self._is_spreading else precision).met_by(bounds)
+        if self._is_spreading:
+            precision = Precision(precision.tolerance)
+        return precision.met_by(bounds)
 
     def _is_hopeless(self, earlier: Bounds, bounds: Bounds, precision: Precision) -> bool:
         """Return whether a limit would be met long before the precision, going by the trend."""

@@ -14,7 +14,7 @@ from ruleward._product.transitions import TransitionTable
 from ruleward._report.machines import n_options_at, state_name, undrawn_states
 from ruleward._report.scene import Scene
 from ruleward._report.shading import Shading, visits
-from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.specification import Config, Specification
 from ruleward._text import counters_text
 from ruleward.worlds._board import Board

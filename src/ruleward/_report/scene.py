@@ -20,7 +20,7 @@ from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._spec.logic.labels import NO_LABELS, Labels
 from ruleward._spec.machines.edges import NegativeCounterError
-from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.specification import Specification
 from ruleward.worlds._board import Board, BoardEnv
 from ruleward.worlds._map import FLOOR, Map

@@ -9,7 +9,7 @@ from ruleward._errors import InputError, suggestion
 from ruleward._extract.checks.reading import known_propositions
 from ruleward._extract.gym.reported import reported_in
 from ruleward._spec.logic.labels import NO_LABELS, Labels
-from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.machines.signals import without_signals
 from ruleward._verify.actors import Actor
 
 

@@ -10,7 +10,7 @@ from ruleward._envs.binding import Binding
 from ruleward._product.counterexample import likeliest_violation
 from ruleward._product.product import Product
 from ruleward._spec.logic.labels import Labels
-from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.specification import Config
 
 Place = tuple[int, Config]

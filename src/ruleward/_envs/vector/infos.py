@@ -10,7 +10,7 @@ from ruleward._envs.binding import Binding
 from ruleward._envs.vector import batch_step
 from ruleward._product.transitions import TransitionTable
 from ruleward._spec.logic.labels import NO_LABELS
-from ruleward._spec.machines.forks import without_signals
+from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.memory import Role
 from ruleward._spec.memories.specification import Config
 
