@@ -139,11 +139,6 @@ class Binding:
         """Whether there is a model that compiled tables can hold."""
         return self.is_exact and self._exact.fits_in_tables
 
-    @property
-    def levels_multiply(self) -> bool:
-        """The opposite of `fits_in_tables`."""
-        return not self.fits_in_tables
-
     def for_each_task(self, work: Callable[["Binding"], Result]) -> list[Result]:
         """Return `work` for each of several tasks, or else for this Binding. Errors name it."""
         found = []

@@ -87,7 +87,7 @@ def _loop_for(agent: AgentState, binding: Binding, by_episodes: bool) -> Loop:
     with suppress(NotExactError, LimitError):  # No table holds cost="info", for one.
         if by_episodes and binding.time_limit is None:
             _check_episodes_end(binding)
-        if binding.is_exact and not binding.needs_real_steps and not binding.levels_multiply:
+        if binding.is_exact and not binding.needs_real_steps and binding.fits_in_tables:
             if plans and not binding.partially_observed:
                 return CompiledModelBasedLoop(agent, binding, by_episodes)
             if has_options and not binding.partially_observed:

@@ -27,7 +27,7 @@ from ruleward._solvers.horizon import finite_values
 from ruleward._solvers.payoff import Payoff, process_of
 from ruleward._solvers.reachability import probability
 from ruleward._solvers.undiscounted import best_undiscounted
-from ruleward._spec.memories.rule import RuleMemory
+from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.specification import Specification
 
 
@@ -138,7 +138,7 @@ class Probability(Target):
 class Violation(Probability):
     """A violation of one `rule`, or of any."""
 
-    rule: RuleMemory | None = None
+    rule: Memory | None = None
 
     def process(self, product: Product, weights: Array, beyond: float = 0.0) -> DecisionProcess:
         """Return the process that pays 1, and stops, at the first violation."""

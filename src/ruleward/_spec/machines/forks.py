@@ -13,10 +13,8 @@ from ruleward._spec.logic.formula import TRUE, Formula
 from ruleward._spec.logic.labels import Labels
 from ruleward._spec.machines.automaton import Automaton
 from ruleward._spec.machines.edges import Counters, Edge, Effect
-from ruleward._spec.machines.signals import REPEATS, option_in, signals, without_signals
+from ruleward._spec.machines.signals import REPEATS, option_in
 from ruleward._spec.omega.buchi_automaton import Arc, Arcs, BuchiAutomaton
-
-__all__ = ["SteeredEdges", "signals", "steered_machine", "without_signals"]
 
 
 class SteeredEdges:

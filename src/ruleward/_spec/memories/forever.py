@@ -22,7 +22,7 @@ class ForeverMemory(TaskMemory):
         super().__init__(machine)
         assert isinstance(machine.edges, SteeredEdges)
         self._edges = machine.edges
-        self.n_options = self.branching = machine.edges.buchi.branching
+        self.n_options = machine.edges.buchi.branching
         self.roles = TaskMemory.roles | Role.ACCEPTS
         if self.n_options > 1:
             self.roles |= Role.NARROWS

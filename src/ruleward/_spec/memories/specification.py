@@ -164,10 +164,6 @@ class Specification:
         lasting = [rule for rule in self.rules if rule.sink is not None]
         return lasting if len(lasting) > _FEW else []
 
-    def is_tainted(self, config: Config) -> bool:
-        """Return whether one of `many_rules` is violated."""
-        return any(rule.violated(config[self._spans[rule]]) for rule in self.many_rules)
-
     def task_index(self, config: Config) -> int:
         """Return the index of the task's state, or 0 if there is no task."""
         if self.task is None:
@@ -255,11 +251,6 @@ class Specification:
         """The number of the agent's actions for each of the world's."""
         return max((memory.n_options for memory in self.memories), default=1)
 
-    @property
-    def branching(self) -> int:
-        """The same as `n_options`."""
-        return self.n_options
-
     @cached_property
     def narrows(self) -> bool:
         """Whether some configuration may lack some action."""
@@ -280,8 +271,6 @@ class Specification:
             stuck = configs[int(offered.any(axis=1).argmin())]
             raise InputError(f"The memories offer no action in the configuration {stuck}.")
         return offered
-
-    steerable = offered
 
     # The shield's state, which its table moves. Without a shield, or with a mask, it is always 0.
 
@@ -323,11 +312,6 @@ class Specification:
         return (*config[:place], state, *config[place:])
 
     budget = property(lambda self: self.shield_memory)
-    without_budget = property(lambda self: self.without_shield_state)
-    n_levels = n_shield_states
-    first_levels = first_shield_states
-    level = shield_state
-    at_level = with_shield_state
 
     # The memories that are not shown. They come last.
 
