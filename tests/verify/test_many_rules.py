@@ -7,7 +7,7 @@ import pytest
 
 import ruleward as rw
 from ruleward._envs.bind import bind
-from ruleward._product import reached
+from ruleward._product import folding, reached
 from ruleward._product.folding import Folding
 from ruleward._spec.memories import specification
 
@@ -30,6 +30,7 @@ def both_ways(monkeypatch, figures):
     """Return the figures from whole products, and from those for many rules."""
     whole = figures()
     monkeypatch.setattr(specification, "_FEW", 1)
+    monkeypatch.setattr(folding, "_FEW", 1)
     return whole, figures()
 
 
@@ -95,6 +96,7 @@ def test_counters_are_followed_beside_the_rules(monkeypatch):
 def test_a_folded_plan_acts_well_after_any_violations(monkeypatch, obs_type):
     env = small(penalty=0.01, obs_type=obs_type)
     monkeypatch.setattr(specification, "_FEW", 1)
+    monkeypatch.setattr(folding, "_FEW", 1)
     plan = rw.solve(small(penalty=0.01, obs_type=obs_type), 0.9)
     monkeypatch.undo()
     found = rw.verify(env, plan, 0.9)
@@ -104,6 +106,7 @@ def test_a_folded_plan_acts_well_after_any_violations(monkeypatch, obs_type):
 def test_a_constrained_plan_keeps_its_bound(monkeypatch):
     whole = rw.frontier(small(clock=True), 0.9).value_at(0.4)
     monkeypatch.setattr(specification, "_FEW", 1)
+    monkeypatch.setattr(folding, "_FEW", 1)
     env = small(clock=True)
     found = rw.verify(env, rw.solve(env, 0.9, max_risk=0.4), 0.9)
     assert found.violation.high <= 0.4
@@ -144,6 +147,7 @@ def test_the_digits_of_a_tiny_figure_are_not_chased_through_the_combinations(mon
 @pytest.mark.parametrize("terminal", ["", "abcde"])
 def test_optional_work_is_left_out_only_if_violations_can_add_up(monkeypatch, terminal):
     monkeypatch.setattr(specification, "_FEW", 1)
+    monkeypatch.setattr(folding, "_FEW", 1)
     world = rw.GridWorld(MAP, labels={name: name for name in "abcde"}, terminal=terminal)
     problem = bind(rw.make_env(world, rules=[f"G !{name}" for name in "abcde"]))
     assert not problem.rules_multiply
@@ -153,6 +157,7 @@ def test_optional_work_is_left_out_only_if_violations_can_add_up(monkeypatch, te
 
 def test_a_budget_is_not_compiled_for_every_combination(monkeypatch):
     monkeypatch.setattr(specification, "_FEW", 1)
+    monkeypatch.setattr(folding, "_FEW", 1)
     env = small(task=None, max_risk=0.5, shield="budget", max_steps=4)
     monkeypatch.setattr(rw.limits, "configurations", 31)
     with warnings.catch_warnings(action="ignore"):

@@ -16,7 +16,8 @@ from ruleward._product.counter_ranges import Products
 from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.specification import Config, Specification
 
-_FEW = 6  # So many rules are never folded.
+# So many rules are never folded. With more, a Specification steps by halves, where it folds.
+_FEW = 6
 
 
 class Folding:
