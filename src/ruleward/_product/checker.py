@@ -13,9 +13,9 @@ from ruleward._product.reached import Reached
 from ruleward._product.targets import Total, Violation, target_of
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.decision_process import Solution
-from ruleward._spec.memories.rule import RuleMemory
+from ruleward._spec.memories.memory import Memory
 
-Event = Literal["success", "safe_success", "violation"] | RuleMemory
+Event = Literal["success", "safe_success", "violation"] | Memory
 """What may happen in an episode. A rule stands for the violation of that rule."""
 
 
@@ -40,7 +40,8 @@ class Checker:
 
     def __init__(self, problem: Problem, tolerance: float = TOLERANCE) -> None:
         self.tolerance = checked_tolerance(tolerance)
-        self.problem, self._folded = problem, problem.folded
+        self.problem = problem
+        self._folded = problem.folded
         self._products = self._folded.products
         self._reached: Reached | None = None
 
@@ -94,7 +95,8 @@ class Checker:
         self, ask: Callable[[Product, Array], Bounds], weights: Weights | None, precision: Precision
     ) -> Bounds:
         """Ask products that are just large enough, with the weights of their choices."""
-        weigh, refine = weights or self._folded.allowed, self._products.refine
+        weigh = weights or self._folded.allowed
+        refine = self._products.refine
         if weights and self.problem.spec.many_rules:
             if self._reached is None or self._reached.weights is not weights:
                 self._reached = Reached(self.problem, weights)

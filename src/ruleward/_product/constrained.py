@@ -52,7 +52,8 @@ class ConstrainedMDP(NamedTuple):
         there = (1 - share) * occupancy(self.rewards, None, safer.choice)
         bold = share * occupancy(self.rewards, None, riskier.choice)
         bold = np.divide(bold, bold + there, out=np.zeros_like(bold), where=bold > 0)
-        weights, original = np.zeros(len(self.allowed)), np.flatnonzero(self.allowed)
+        weights = np.zeros(len(self.allowed))
+        original = np.flatnonzero(self.allowed)
         weights[original[safer.choice]] += 1 - bold
         weights[original[riskier.choice]] += bold
         return self.product.by_action(weights)
@@ -69,7 +70,8 @@ def against_risk(problem: Problem) -> ConstrainedMDP:
     """Return the rewards against a cost of 1 at the first violation. Rewards go on after it."""
     flags = [FirstViolation(rule) for rule in problem.spec.rules if rule.can_recover]
     product, allowed = _whole_product(problem.adding(flags) if flags else problem)
-    spec, violated = product.spec, product.table.violated.ravel()
+    spec = product.spec
+    violated = product.table.violated.ravel()
     by_config = [
         bool(spec.violated_rules(config))
         or any(flag.happened(spec.state_of(flag, config)) for flag in flags)
@@ -107,7 +109,8 @@ def check_horizon(problem: Problem, gamma: float) -> None:
 def _whole_product(problem: Problem) -> tuple[Product, Mask]:
     """Return a product beyond whose counters no episode can get, and its allowed choices."""
     for product in problem.folded.products:
-        allowed, steps = problem.allowed(product), problem.time_limit
+        allowed = problem.allowed(product)
+        steps = problem.time_limit
         if not product.truncated:
             break
         nothing = np.zeros(product.table.reward.size)

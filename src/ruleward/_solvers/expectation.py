@@ -42,7 +42,7 @@ class Expectation(NamedTuple):
 
 
 @leaf
-def over_edges(mdp: MDP, choice: int, values: Array, centre: Any, skipped: int) -> Expectation:
+def over_edges(mdp: MDP, choice: Any, values: Array, centre: Any, skipped: int) -> Expectation:
     """Sum ``P * (V(next) - centre)`` over a choice's edges, except those into `skipped`."""
     _, first_outcome, successor, probability = mdp
     total = size = mass = values.dtype.type(0)
@@ -62,7 +62,7 @@ def over_edges(mdp: MDP, choice: int, values: Array, centre: Any, skipped: int) 
 
 @leaf
 def expectation(
-    process: DecisionProcess, choice: int, values: Array, discount: Any, skipped: int
+    process: DecisionProcess, choice: Any, values: Array, discount: Any, skipped: int
 ) -> Expectation:
     """Return Q, leaving out what follows an edge into a `skipped` state, and its probability."""
     later = over_edges(process.mdp, choice, values, 0, skipped)
@@ -76,7 +76,7 @@ def expectation(
 
 
 @leaf
-def excess(process: DecisionProcess, choice: int, values: Array, centre: Any) -> Expectation:
+def excess(process: DecisionProcess, choice: Any, values: Array, centre: Any) -> Expectation:
     """Return ``Q - centre`` in a process that pays only as a run ends.
 
     `centre` is taken from each outcome before they are averaged. So the sign is right even though
@@ -106,7 +106,7 @@ class Pair(NamedTuple):
 
 @leaf
 def expected_pair(
-    mdp: MDP, choice: int, pairs: Floats, first: float, second: float, skipped: int
+    mdp: MDP, choice: Any, pairs: Floats, first: float, second: float, skipped: int
 ) -> Pair:
     """Add `over_edges` of each column of `pairs`, (states, 2), to `first` and to `second`.
 

@@ -6,7 +6,7 @@ two from meeting. A state on no cycle needs one backup, so an acyclic model take
 Self-loops are solved for, as in `bellman`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
@@ -195,7 +195,7 @@ def _given_leaving(low: float, high: float, leaving: float, sure: bool) -> tuple
 
 
 @leaf
-def _solve_state(process: DecisionProcess, state: int, least: bool, bounds: Floats) -> None:
+def _solve_state(process: DecisionProcess, state: Any, least: bool, bounds: Floats) -> None:
     """Back up a state that is a component by itself, which settles its `bounds`."""
     first, offsets, _, _ = process.mdp
     best_low = best_high = 1.0 if least else 0.0

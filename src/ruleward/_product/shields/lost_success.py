@@ -17,7 +17,9 @@ _QUICK = 10**8  # Outcomes times steps: a backward induction of a tenth of a sec
 _SMALL = 20_000  # With no time limit, the outcomes that are solved about as quickly.
 _LEVELLED = 5 * 10**6  # Outcomes times levels, past which even building that product is slow.
 _RUINED = 0.01
-_TIMID_MASK, _TIMID_BUDGET = 0.9, 0.5  # The shares of safe success under which each warns.
+# The shares of safe success under which each kind of shield warns.
+_TIMID_MASK = 0.9
+_TIMID_BUDGET = 0.5
 _DIGITS = 1e-3
 BARRED = 0.01
 """A shield that leaves under this share of the best chance of success bars the task."""
@@ -26,12 +28,21 @@ BARRED = 0.01
 def is_quick(problem: Problem) -> bool:
     """Return whether a probability under the shield takes a fraction of a second."""
     product = problem.folded.products.plain.first()
-    size = len(product.event) * (problem.shield.n_levels if problem.shield else 1)
+    size = _with_shield(problem, len(product.event))
     if product.truncated:
         return False
     if problem.spec.clock:
         return size <= _LEVELLED
-    return size * problem.judged_steps <= _QUICK if problem.judged_steps else size <= 4 * _SMALL
+    if problem.judged_steps:
+        return size * problem.judged_steps <= _QUICK
+    return size <= 4 * _SMALL
+
+
+def _with_shield(problem: Problem, size: int) -> int:
+    """Return what a `size` grows to, once the shield's state is part of the product."""
+    if problem.shield is None:
+        return size
+    return size * problem.shield.n_levels
 
 
 def bars_task(problem: Problem) -> bool:
@@ -51,20 +62,23 @@ def bars_task(problem: Problem) -> bool:
 def harm_to_task(before: Problem, after: Problem, max_risk: float) -> str | None:
     """Return a warning if the shield of `after` takes much from the task of `before`."""
     assert after.shield is not None
-    harms, advice = [], "Allow more risk."
-    product, steps = before.folded.products.first(), before.judged_steps
+    losses = []
+    advice = "Allow more risk."
+    product = before.folded.products.first()
+    steps = before.judged_steps
     if after.shield.n_levels > 1 and len(product.event) * after.shield.n_levels > _LEVELLED:
         return None
     if not _can_succeed(after):
         if not _can_succeed(before):
             return None
-        harms.append("makes the task impossible, which it is not without the shield")
+        losses.append("makes the task impossible, which it is not without the shield")
     elif steps and is_quick(after):
         left, whole = (Checker(each).probability("success").high for each in (after, before))
         if left < _RUINED * whole:
-            harms.append(f"cuts the best chance of success from {whole:.2g} to {left:.2g}")
-    if is_quick(after) and (shortfall := _shortfall(before, after, max_risk)):
-        harms.append(
+            losses.append(f"cuts the best chance of success from {whole:.2g} to {left:.2g}")
+    shortfall = _shortfall(before, after, max_risk)
+    if shortfall:
+        losses.append(
             "keeps a safe success of {:.3g}, where the bound permits {:.3g}".format(*shortfall)
         )
         advice = _way_out(before, after, max_risk)
@@ -73,12 +87,15 @@ def harm_to_task(before: Problem, after: Problem, max_risk: float) -> str | None
             "A product this large gets the narrowest mask unless max_steps is set. "
             'Set it, or pass shield="budget".'
         )
-    return f"At max_risk={max_risk:g} the shield {'. It '.join(harms)}. {advice}" if harms else None
+    if not losses:
+        return None
+    return f"At max_risk={max_risk:g} the shield {'. It '.join(losses)}. {advice}"
 
 
 def _can_succeed(problem: Problem) -> bool:
     """Return whether some allowed run may complete the task in time."""
-    product, steps = problem.folded.products.first(), problem.judged_steps
+    product = problem.folded.products.first()
+    steps = problem.judged_steps
     process = target_of(product.spec).process(product, problem.allowed(product), beyond=1.0)
     graph = Graph(process)
     if not graph.attract(graph.every, process.reward > 0).reached[process.start > 0].any():
@@ -89,7 +106,11 @@ def _can_succeed(problem: Problem) -> bool:
 def _shortfall(before: Problem, after: Problem, max_risk: float) -> tuple[float, float] | None:
     """Return the best safe success under the shield and within the bound, if they are far apart."""
     assert after.shield is not None
-    share = _TIMID_MASK if after.shield.permissions.budgets is None else _TIMID_BUDGET
+    if not is_quick(after):
+        return None
+    share = _TIMID_BUDGET
+    if after.shield.permissions.budgets is None:
+        share = _TIMID_MASK
     with suppress(RulewardError):  # A figure that cannot be had must not cost the shield.
         kept = Checker(after).probability("safe_success").high
         most = Checker(before).probability("safe_success").low
@@ -103,11 +124,9 @@ def _shortfall(before: Problem, after: Problem, max_risk: float) -> tuple[float,
 def _way_out(before: Problem, after: Problem, max_risk: float) -> str:
     could_watch = before.judged_steps is not None and before.spec.clock is None
     if after.spec.budget:
-        return (
-            "Pass clock=True, so that the shield can count on the time left."
-            if could_watch
-            else "Allow more risk."
-        )
+        if could_watch:
+            return "Pass clock=True, so that the shield can count on the time left."
+        return "Allow more risk."
     product = before.folded.products.first()
     risks = Violation().process(product, before.allowed(product))
     if could_watch and Region(product, risks, before.judged_steps).least_risk > max_risk:
