@@ -6,6 +6,7 @@ from typing import Literal
 from ruleward import _arguments
 from ruleward._arrays import Array, Indices
 from ruleward._errors import InputError
+from ruleward._product.folding import Folding
 from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import Product
 from ruleward._product.queries import NO_POLICY, TOLERANCE, Query, Target
@@ -97,7 +98,7 @@ class Checker:
         """Ask products that are just large enough, with the weights of their choices."""
         weigh = weights or self._folded.allowed
         refine = self._products.refine
-        if weights and self.problem.spec.many_rules:
+        if weights and Folding(self.problem.spec).sinks:
             if self._reached is None or self._reached.weights is not weights:
                 self._reached = Reached(self.problem, weights)
             refine = self._reached.refine

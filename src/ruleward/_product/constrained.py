@@ -74,7 +74,7 @@ def against_risk(problem: Problem) -> ConstrainedMDP:
     violated = product.table.violated.ravel()
     by_config = [
         bool(spec.violated_rules(config))
-        or any(flag.happened(spec.state_of(flag, config)) for flag in flags)
+        or any(flag.recalls_violation(spec.state_of(flag, config)) for flag in flags)
         for config in product.configs
     ]
     already = np.array(by_config)[product.config]

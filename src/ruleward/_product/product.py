@@ -168,10 +168,12 @@ def with_shield_states(
     pairs = _multiply(factor, automaton, indices(np.arange(n_starts)), start_rows)
     count = next_state.shape[2]
     codes = plain.config[pairs.state] * np.int64(count) + pairs.row
-    distinct, config = np.unique(codes, return_inverse=True)
+    met = np.zeros(len(plain.configs) * count, np.bool_)
+    met[codes] = True
+    config = (np.cumsum(met, dtype=np.int32) - 1)[codes]  # The rank of each code among those met.
     configs = [
         spec.with_shield_state(plain.configs[code // count], code % count)
-        for code in distinct.tolist()
+        for code in np.flatnonzero(met).tolist()
     ]
     world_state = plain.world_state[pairs.state]
     return Product(plain.table, spec, configs, world_state, indices(config), *pairs[2:])

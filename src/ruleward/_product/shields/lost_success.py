@@ -82,7 +82,7 @@ def harm_to_task(before: Problem, after: Problem, max_risk: float) -> str | None
             "keeps a safe success of {:.3g}, where the bound permits {:.3g}".format(*shortfall)
         )
         advice = _way_out(before, after, max_risk)
-    if too_large_to_widen(product, steps) and not after.spec.budget:
+    if too_large_to_widen(product, steps) and not after.spec.shield_memory:
         advice = (
             "A product this large gets the narrowest mask unless max_steps is set. "
             'Set it, or pass shield="budget".'
@@ -123,7 +123,7 @@ def _shortfall(before: Problem, after: Problem, max_risk: float) -> tuple[float,
 
 def _way_out(before: Problem, after: Problem, max_risk: float) -> str:
     could_watch = before.judged_steps is not None and before.spec.clock is None
-    if after.spec.budget:
+    if after.spec.shield_memory:
         if could_watch:
             return "Pass clock=True, so that the shield can count on the time left."
         return "Allow more risk."

@@ -32,5 +32,3 @@ class FirstViolation(Memory):
     def recalls_violation(self, state: MemoryState) -> bool:
         """Return whether the rule has been violated."""
         return self.follows.violated(state)
-
-    happened = recalls_violation

@@ -158,12 +158,6 @@ class Specification:
         """Return what stands for `config` in products: itself, unless their builder merges some."""
         return config
 
-    @cached_property
-    def many_rules(self) -> list[Memory]:
-        """The rules that stay violated while an episode goes on, unless they are few."""
-        lasting = [rule for rule in self.rules if rule.sink is not None]
-        return lasting if len(lasting) > _FEW else []
-
     def task_index(self, config: Config) -> int:
         """Return the index of the task's state, or 0 if there is no task."""
         if self.task is None:
@@ -310,8 +304,6 @@ class Specification:
             return config
         place = self._spans[self.shield_memory].start
         return (*config[:place], state, *config[place:])
-
-    budget = property(lambda self: self.shield_memory)
 
     # The memories that are not shown. They come last.
 
