@@ -29,7 +29,7 @@ from ruleward._product.shields.afterwards import (
     restarting,
 )
 from ruleward._product.shields.budget import proven_permissions
-from ruleward._product.shields.lost_success import harm_to_task, is_quick
+from ruleward._product.shields.lost_success import is_quick, lost_success_warning
 from ruleward._product.shields.mask import widest_mask
 from ruleward._product.shields.references import Region
 from ruleward._product.targets import Violation
@@ -107,7 +107,7 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
                 worst = _largest(after.for_each_task(lambda p: Checker(p).probability("violation")))
                 self.risk = Bounds(min(worst.low, self.risk.high), min(worst.high, self.risk.high))
         for name, before in (problem.by_task or {"": problem}).items() if spec.task else ():
-            if warning := harm_to_task(before, after.by_task.get(name, after), max_risk):
+            if warning := lost_success_warning(before, after.by_task.get(name, after), max_risk):
                 warnings.warn(f"Task {name!r}: {warning}" if name else warning, stacklevel=2)
 
     @cached_property

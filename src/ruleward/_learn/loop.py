@@ -8,10 +8,10 @@ import numpy as np
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
+from ruleward._envs.aliasing import Aliasing
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError
 from ruleward._learn.agent_state import AgentState
-from ruleward._learn.aliasing import Aliasing
 from ruleward._learn.td import updates
 from ruleward._product.targets import target_of
 from ruleward._spec.machines.edges import NegativeCounterError

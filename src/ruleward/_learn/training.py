@@ -4,11 +4,11 @@ import math
 import time
 from contextlib import suppress
 
+from ruleward._envs.aliasing import Aliasing
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError, NotExactError
 from ruleward._interrupts import uninterrupted
 from ruleward._learn.agent_state import HIERARCHICAL, MODEL_BASED, AgentState
-from ruleward._learn.aliasing import Aliasing
 from ruleward._learn.checkpoints import NEVER, Recorder
 from ruleward._learn.hrm.hierarchical import (
     CompiledHierarchicalLoop,

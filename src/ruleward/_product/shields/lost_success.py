@@ -59,7 +59,7 @@ def bars_task(problem: Problem) -> bool:
     return False
 
 
-def harm_to_task(before: Problem, after: Problem, max_risk: float) -> str | None:
+def lost_success_warning(before: Problem, after: Problem, max_risk: float) -> str | None:
     """Return a warning if the shield of `after` takes much from the task of `before`."""
     assert after.shield is not None
     losses = []
