@@ -185,3 +185,27 @@ def test_nothing_asks_a_memory_for_its_class():
         if asks(node) and any(getattr(each, "id", None) in kinds for each in ast.walk(node))
     ]
     assert found == []
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [((2,), r"range\(2\)"), ((-1,), r"range\(2\)"), ((0, 0), "one number for each")],
+)
+def test_a_state_must_fit_its_fields(state, message):
+    class Gauge(Memory):
+        name = "gauge"
+        roles = Role.SHOWN
+        fields = (Field("heat", 2),)
+
+        def start(self, labels):
+            return (0,)
+
+        def read(self, before, step):
+            return Update(state)
+
+    env = Attached(rw.make_env(rw.GridWorld("S."), max_steps=3), Gauge())
+    env.reset()
+    with pytest.raises(InputError, match=message):
+        env.step(0)
+    with pytest.raises(InputError, match=message):
+        rw.solve(env, 0.5)

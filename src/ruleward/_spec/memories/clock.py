@@ -22,8 +22,8 @@ class ClockMemory(Memory):
 
     def read(self, state: MemoryState, step: Step) -> Update:
         """Count one step."""
-        left = self.steps_left(state) - 1
-        return Update((left,), ends=left <= 0)
+        left = max(self.steps_left(state) - 1, 0)
+        return Update((left,), ends=left == 0)
 
     def is_over(self, state: MemoryState) -> bool:
         """Return whether time has run out."""

@@ -1,9 +1,9 @@
-"""Which memories can go together, judging by their roles."""
+"""Whether a memory keeps to what it declares, and which memories can go together."""
 
 from collections.abc import Sequence
 
 from ruleward._errors import InputError
-from ruleward._spec.memories.memory import Memory, Role
+from ruleward._spec.memories.memory import Memory, MemoryState, Role
 
 _SINGLE = Role.SUCCEEDS, Role.ACCEPTS, Role.TIMES, Role.GUARDS
 
@@ -11,6 +11,21 @@ _SINGLE = Role.SUCCEEDS, Role.ACCEPTS, Role.TIMES, Role.GUARDS
 def undeclared(memory: Memory, role: Role) -> InputError:
     """Return the error for a memory that does what it has not declared."""
     return InputError(f"The memory {memory.name!r} needs Role.{role.name} among its roles.")
+
+
+def check_state(memory: Memory, state: MemoryState) -> None:
+    """Refuse a state that does not fit the fields, since its observation could be another's."""
+    if len(state) != len(memory.fields):
+        raise InputError(
+            f"The memory {memory.name!r} moved to {state}, but its state must have one number "
+            f"for each of its fields, of which it has {len(memory.fields)}."
+        )
+    for value, field in zip(state, memory.fields, strict=True):
+        if field.size is not None and not 0 <= value < field.size:
+            raise InputError(
+                f"The memory {memory.name!r} moved to {state}, but its field {field.key!r} must "
+                f"lie in range({field.size}). Give the field a larger size, or keep within it."
+            )
 
 
 def check_together(memories: Sequence[Memory]) -> None:

@@ -18,7 +18,7 @@ from ruleward._spec.memories.clock import ClockMemory
 from ruleward._spec.memories.cost import Cost
 from ruleward._spec.memories.forever import ForeverMemory
 from ruleward._spec.memories.memory import Field, Memory, MemoryState, Role
-from ruleward._spec.memories.roles import check_together, undeclared
+from ruleward._spec.memories.roles import check_state, check_together, undeclared
 from ruleward._spec.memories.step import Transition as Transition
 from ruleward._spec.memories.step import step_of
 from ruleward._spec.memories.task import TaskMemory
@@ -405,7 +405,10 @@ class Specification:
         function = None
         ended = violated = accepted = False
         for memory, span in self._spans.items():
-            state, pay, ends, violates, accepts = memory.read(config[span], step)
+            before = config[span]
+            state, pay, ends, violates, accepts = memory.read(before, step)
+            if state != before:
+                check_state(memory, state)
             after += state
             if pay:
                 _require(memory, Role.PAYS)
