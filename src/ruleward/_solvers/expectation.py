@@ -117,6 +117,8 @@ def expected_pair(
     all_one = True
     any_positive = False
     for edge in range(index(first_outcome[choice]), index(first_outcome[choice + index(1)])):
+        # With this second way out, LLVM does not unroll the loop, which slows choices of few edges.
+        assert successor[edge] >= 0
         state = index(successor[edge])
         if state != skipped:
             first += probability[edge] * pairs[state, 0]
