@@ -63,8 +63,9 @@ def begin_episode(progress: Progress, starts: StartTable, number: int) -> Positi
     cursor[SHIELD_STATE] = at.shield_state
     cursor[VIOLATED] = starts.violated[number]
     progress.counts[VIOLATIONS] += cursor[VIOLATED]
-    progress.rewards[progress.counts[EPISODES]] = 0.0
-    progress.lengths[progress.counts[EPISODES]] = 0
+    episode = index(progress.counts[EPISODES])
+    progress.rewards[episode] = 0.0
+    progress.lengths[episode] = 0
     return at
 
 
@@ -99,5 +100,5 @@ def record_step(progress: Progress, step: Step) -> int:
             return ENDLESS
         cursor[STATE] = -1
         counts[EPISODES] += 1
-        progress.rewards[counts[EPISODES]] = 0.0
+        progress.rewards[episode + index(1)] = 0.0
     return PAUSED

@@ -157,8 +157,10 @@ def step(
     outcome = index(dynamics.first_outcome[state, index(action)])
     if dynamics.cumulative[outcome] <= 1.0:  # Otherwise it is the only one.
         # Most choices have at most three outcomes. Adding, unlike looping, has no branch to miss.
-        outcome += index(dynamics.cumulative[outcome] <= uniform)
-        outcome += index(dynamics.cumulative[outcome] <= uniform)
+        # Neither comparison waits for the other.
+        past_first = index(dynamics.cumulative[outcome] <= uniform)
+        past_second = index(dynamics.cumulative[outcome + index(1)] <= uniform)
+        outcome += past_first + past_second
         while dynamics.cumulative[outcome] <= uniform:
             outcome += index(1)
 

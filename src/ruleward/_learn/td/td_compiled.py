@@ -57,7 +57,7 @@ class CompiledLoop(Loop):
 
         self._rule = agent.settings.td_rule()
         self._discounting = discounting_for(spec, agent.settings.gamma)
-        self._terms = np.zeros((0, n_events, 2))
+        self._terms = np.zeros((0, 2 * n_events))
         if self._dual:
             costs = np.zeros(n_events) if self._dual.on_risk else table.cost[0].copy()
             self._dual = self._dual._replace(costs=costs)
@@ -129,7 +129,7 @@ class CompiledLoop(Loop):
             self._replays,
             self._dual,
             progress,
-            episodes.generators,
+            *episodes.generators,
         )
 
     def _prepare(self, row: int) -> None:
@@ -150,8 +150,8 @@ class CompiledLoop(Loop):
             table.reward[row], table.accepting[row], table.success[row]
         )
         self._terms = with_room(self._terms, row + 1)
-        self._terms[row, :, 0] = reward
-        self._terms[row, :, 1] = discount
+        self._terms[row, 0::2] = reward
+        self._terms[row, 1::2] = discount
 
     def _group_of(self, config: Config, alternatives: Alternatives) -> int:
         """Return the line of `Replays.rows` for a configuration, making it if it is new."""

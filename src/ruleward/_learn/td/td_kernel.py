@@ -5,6 +5,7 @@ A *pair* is a row of the memories' table with a state of the world: ``row * stat
 
 from typing import NamedTuple
 
+import numpy as np
 from numpy import uint64 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Floats, Indices
@@ -20,7 +21,6 @@ from ruleward._learn.episodes import (
     STATE,
     STEPS,
     VIOLATED,
-    Generators,
     Progress,
     Simulation,
     begin_episode,
@@ -57,7 +57,7 @@ class Learner(NamedTuple):
         q_rows: (pairs, shield states). The row of Q for each. Those that look alike share one.
             None if there is no shield's table and each pair is its own row.
         n_states: The number of the world's states.
-        terms: (rows, events, 2). The reward and the discount in the TD target.
+        terms: (rows, 2 * events). For each event, the reward and the discount in the TD target.
         group: (rows,). A line of `Replays.rows`, or -1 if the row is not ready to be stepped from.
     """
 
@@ -89,7 +89,9 @@ def train(
     replays: Replays | None,
     dual: Dual | None,
     progress: Progress,
-    generators: Generators,
+    world_rng: np.random.Generator,
+    task_rng: np.random.Generator | None,
+    rng: np.random.Generator,
 ) -> int:
     """Learn until it is time to pause or Python must help; return why it stopped.
 
@@ -100,10 +102,11 @@ def train(
         replays: Counterfactual experience. None compiles a loop without it.
         dual: The Lagrangian learner's multiplier, which is updated. Likewise.
         progress: Where learning stands, which is updated. Its ACTION is SARSA's next one, or -1.
-        generators: The sources of chance.
+        world_rng: The first of the `Generators`. Numba takes far longer to type them as a tuple.
+        task_rng: The second.
+        rng: The third.
     """
     dynamics, shield, starts = tables
-    world_rng, task_rng, rng = generators
     q, moves, q_rows, n_states, terms, group = learner
     cursor = progress.cursor
     counts = progress.counts
@@ -175,7 +178,9 @@ def _q_row(q_rows: Indices | None, n_states: int, at: Position) -> int:
 
 @part
 def _target(terms: Floats, row: int, event: int, price: float) -> Target:
-    return terms[index(row), index(event), 0], price, terms[index(row), index(event), 1]
+    reward = terms[index(row), index(2 * event)]
+    discount = terms[index(row), index(2 * event + 1)]
+    return reward, price, discount
 
 
 @part
@@ -221,7 +226,9 @@ def _replay(
     drawn = step.outcome - first_outcome[index(step.action)]
     for option in range(replays.actions.shape[1]):
         action = signed(replays.actions[index(step.action), index(option)])
-        event = signed(dynamics.event[index(first_outcome[index(action)] + drawn)])
+        event = step.event
+        if replays.actions.shape[1] > 1:  # Each option reports its own event.
+            event = signed(dynamics.event[index(first_outcome[index(action)] + drawn)])
         for replay in range(replays.rows.shape[1]):
             row = signed(replays.rows[group, index(replay)])
             after = Position(

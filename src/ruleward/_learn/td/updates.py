@@ -76,12 +76,28 @@ def rate_at(schedule: RateSchedule, step: int) -> float:
 @leaf
 def max_q(q: Floats, row: int) -> float:
     """Return the largest action value in a row: max over a of Q(s, a)."""
-    best: float = q[index(row), 0]
     if q.shape[1] == 4:  # Most worlds have four actions, and a loop so short is mostly overhead.
-        return max(max(best, q[index(row), 1]), max(q[index(row), 2], q[index(row), 3]))
+        first: float = max(q[index(row), 0], q[index(row), 1])
+        second: float = max(q[index(row), 2], q[index(row), 3])
+        return max(first, second)
+    best: float = q[index(row), 0]
     for action in range(1, q.shape[1]):
         best = max(best, q[index(row), index(action)])
     return best
+
+
+@part
+def _sole_best_of_four(q: Floats, row: int) -> int:
+    """Return the best of four actions, by a knockout, or -1 if several are best."""
+    q0 = q[index(row), 0]
+    q1 = q[index(row), 1]
+    q2 = q[index(row), 2]
+    q3 = q[index(row), 3]
+    if max(q0, q1) > max(q2, q3) and q0 != q1:
+        return int(q1 > q0)
+    if max(q2, q3) > max(q0, q1) and q2 != q3:
+        return 2 + int(q3 > q2)
+    return -1
 
 
 @leaf
@@ -93,6 +109,10 @@ def epsilon_greedy(q: Floats, row: int, epsilon: float, draw: float) -> int:
     explores = draw < epsilon
     least = _ANY_ALLOWED
     if not explores:
+        if q.shape[1] == 4:  # The commonest case, which needs no counting.
+            best = _sole_best_of_four(q, row)
+            if best >= 0:
+                return best
         least = max_q(q, row)
 
     count = 0
@@ -113,6 +133,8 @@ def epsilon_greedy(q: Floats, row: int, epsilon: float, draw: float) -> int:
     # Given the side of epsilon on which it fell, the rescaled draw is uniform again.
     uniform = draw / epsilon if explores else (draw - epsilon) / (1 - epsilon)
     skip = int(count * uniform)
+    if count == q.shape[1]:  # Every action is eligible.
+        return min(skip, count - 1)
     for action in range(q.shape[1]):
         if q[index(row), index(action)] >= least:
             if skip >= 0:
@@ -131,10 +153,10 @@ def bootstrap(q: Floats, row: int, algorithm: int, epsilon: float, next_action: 
         Q-learning (6.5):      max Q(s', .)
         Expected SARSA (6.6):  (1 - epsilon) * max Q(s', .) + epsilon * mean Q(s', .)
     """
-    if algorithm == SARSA:
-        return float(q[index(row), index(next_action)])
     if algorithm == Q_LEARNING:
         return max_q(q, row)
+    if algorithm == SARSA:
+        return float(q[index(row), index(next_action)])
     total = 0.0
     count = 0
     for action in range(q.shape[1]):
