@@ -23,6 +23,7 @@ WORLDS = {
     "craft": BuiltIn("ruleward/Craft-v0", "ruleward.worlds:Craft", {}),
     "colour_bomb_grid_world": BuiltIn("ruleward/ColourBomb-v0", _COLOUR_BOMB, {}),
     "colour_bomb_grid_world_v2": BuiltIn("ruleward/ColourBomb2-v0", _COLOUR_BOMB, {"version": 2}),
+    "point_robot": BuiltIn("ruleward/PointRobot-v0", "ruleward.worlds:PointRobot", {}),
 }
 
 

@@ -1,11 +1,12 @@
-"""The built-in worlds. Each labels itself, has an exact model, and has no time limit of its own."""
+"""The built-in worlds. Each labels itself and has no time limit. The grids have exact models."""
 
-from ruleward.worlds import bridge, colour_bomb, craft, letter, office
+from ruleward.worlds import bridge, colour_bomb, craft, letter, office, point_robot
 from ruleward.worlds.bridge import Bridge
 from ruleward.worlds.colour_bomb import ColourBomb
 from ruleward.worlds.craft import Craft
 from ruleward.worlds.letter import LetterWorld
 from ruleward.worlds.office import Office
+from ruleward.worlds.point_robot import PointRobot
 
 __all__ = [
     "Bridge",
@@ -13,9 +14,11 @@ __all__ = [
     "Craft",
     "LetterWorld",
     "Office",
+    "PointRobot",
     "bridge",
     "colour_bomb",
     "craft",
     "letter",
     "office",
+    "point_robot",
 ]
