@@ -53,7 +53,8 @@ def test_no_python_runs_for_each_state():
             sys.setprofile(None)
         return len(made)
 
-    calls(10)  # Imports and compiles.
+    for size in (10, 20_000):  # Imports and compiles, and large models have kernels of their own.
+        calls(size)
     assert calls(20_000) < calls(10) + 2000
 
 

@@ -103,7 +103,8 @@ def follow(monkeypatch):
         for at, env in enumerate(theirs.envs):
             while isinstance(env, gymnasium.Wrapper) and not isinstance(env, rw.CrossProduct):
                 env = env.env
-            env._next_task = lambda *_, at=at: int(ours._copies[batch_step.TASK, at])
+            if getattr(env, "_draw", None):
+                env._draw.next = lambda *_, at=at: (int(ours._copies[batch_step.TASK, at]), None)
         return drawn
 
     real_step = model_env.Sampler.step
