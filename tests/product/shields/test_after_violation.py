@@ -10,7 +10,10 @@ from product.shields.worst_case import ENDED, VIOLATED, Scripted, exactly, parts
 import ruleward as rw
 from ruleward._errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*the shield ")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*the shield "),
+    pytest.mark.usefixtures("short_replays"),
+]
 KINDS = ["mask", "budget"]
 LABELS = {2: {"b"}, 3: {"a"}, 4: {"g"}}
 

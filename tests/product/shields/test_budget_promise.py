@@ -20,22 +20,12 @@ from ruleward._envs.bind import bind
 from ruleward._product.shields.budget import next_levels, proven_permissions, start_risks
 from ruleward._product.targets import Violation
 
-pytestmark = pytest.mark.filterwarnings("ignore:At max_risk")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:At max_risk"),
+    pytest.mark.usefixtures("short_replays"),
+]
 
 TIMES = [{}, {"max_steps": 6}, {"max_steps": 4, "clock": True}]
-
-
-@pytest.fixture(autouse=True)
-def short_replays(monkeypatch):
-    """Comparing each world with its table, at every call, would take most of the time."""
-    for name in [
-        "reading._WANDERED",
-        "reading._LINGERED",
-        "table_check._WANDERED",
-        "table_check._LINGERED",
-        "table_check._PLACED",
-    ]:
-        monkeypatch.setattr(f"ruleward._extract.checks.{name}", 5)
 
 
 def least_bound(env):
