@@ -11,5 +11,6 @@ def short_replays(monkeypatch):
         "table_check._WANDERED",
         "table_check._LINGERED",
         "table_check._PLACED",
+        "table_check._ROUND",
     ]:
         monkeypatch.setattr(f"ruleward._extract.checks.{name}", 5)
