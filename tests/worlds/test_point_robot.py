@@ -50,3 +50,8 @@ def test_the_picture_shows_the_robot_where_it_is():
     assert world.render()[40, 40].min() == 255
     world.position = np.array([-0.8, 0.8])
     assert world.render()[40, 40].max() < 60
+
+
+def test_a_misspelt_label_is_refused_at_once():
+    with pytest.raises(rw.RulewardError, match="hazard"):
+        rw.make_env("point_robot", rules="G !hazrad")

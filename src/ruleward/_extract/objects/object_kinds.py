@@ -5,6 +5,7 @@ write a subclass of `Kind` and list it in `_TABLE`.
 """
 
 import array
+import copy
 import datetime
 import enum
 import io
@@ -13,6 +14,7 @@ import numbers
 import operator
 import re
 import struct
+import sys
 import threading
 from collections import deque
 from collections.abc import Hashable, Iterable
@@ -675,6 +677,68 @@ class TorchGenerator(_OnlyPickled, Generator):
         value.manual_seed(seed)
 
 
+# MuJoCo's two structures in C, which are known without importing it.
+
+
+def _is_mujocos(candidate: type, name: str) -> bool:
+    return candidate.__name__ == name and str(candidate.__module__).startswith("mujoco.")
+
+
+class MujocoData(_OnlyPickled):
+    """A `mujoco.MjData`. All of it is saved, since a step may read what the last one computed."""
+
+    has_attributes = False
+
+    @classmethod
+    def matches(cls, candidate: type) -> bool:
+        return _is_mujocos(candidate, "MjData")
+
+    @staticmethod
+    def save(value: Any) -> Any:
+        return copy.copy(value)
+
+    @staticmethod
+    def put_back(value: Any, saved: Any) -> None:
+        sys.modules["mujoco"].mj_copyData(value, value.model, saved)
+
+
+class MujocoModel(_OnlyPickled):
+    """A `mujoco.MjModel`. Few worlds change theirs, as when a reset draws new masses."""
+
+    has_attributes = False
+
+    @classmethod
+    def matches(cls, candidate: type) -> bool:
+        return _is_mujocos(candidate, "MjModel")
+
+    @staticmethod
+    def save(value: Any) -> Any:
+        return value.__getstate__()
+
+    @staticmethod
+    def put_back(value: Any, saved: Any) -> None:
+        if value.__getstate__() == saved:
+            return
+        earlier = type(value).__new__(type(value))
+        earlier.__setstate__(saved)
+        _copy_fields(value, earlier)
+
+
+def _copy_fields(target: Any, source: Any) -> None:
+    """Make one of MuJoCo's structures equal another, in place. Its Python API has no such call."""
+    for name, member in vars(type(target)).items():
+        if name.startswith("_") or not isinstance(member, property):
+            continue
+        field = getattr(source, name)
+        if isinstance(field, np.ndarray):
+            if field.flags.writeable:
+                np.copyto(getattr(target, name), field)
+        elif type(field) not in PLAIN:
+            _copy_fields(getattr(target, name), field)
+        elif member.fset is not None:
+            setattr(target, name, field)
+
+
 # All other objects.
 
 
@@ -802,7 +866,7 @@ _TABLE: tuple[type[Kind], ...] = (
     *(Module, Function, Class, Descriptor, Method, Partial, Atom),
     *(PythonGenerator, NumpyGenerator, LegacyGenerator, SeedSequence, BitGenerator, TorchGenerator),
     *(Tuple, Space, List, Deque, Set, Dict, Buffer, Array),
-    *(Window, Instance),
+    *(MujocoData, MujocoModel, Window, Instance),
 )
 
 

@@ -30,7 +30,7 @@ _PLUMBING = {
     *("_cached_spec", "_metadata", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"),
 }
 # What the renderers of Gymnasium's and MiniGrid's worlds keep between frames.
-_DRAWING = {"render_size", "tile_cache"}
+_DRAWING = {"render_size", "tile_cache", "mujoco_renderer"}
 
 
 def bypassed(env: Env) -> list[Env]:

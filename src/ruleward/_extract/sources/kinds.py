@@ -43,7 +43,13 @@ def untested_source(env: Env, masks: Masks | None, *, rewards: bool) -> ModelSou
 def own_propositions(env: Env) -> Labels | None:
     """Return all the labels that the world in `env` itself can report, if that is known."""
     kind = kind_of(env)
-    return None if kind is None else kind.propositions(_modelled_part(env))
+    world = _modelled_part(env)
+    if kind is not None:
+        return kind.propositions(world)
+    # In a user's world, an attribute of this name may mean anything.
+    if type(world).__module__.startswith("ruleward.worlds."):
+        return getattr(world, "propositions", None)
+    return None
 
 
 def _modelled_part(env: Env) -> Env:
