@@ -209,3 +209,21 @@ def test_a_state_must_fit_its_fields(state, message):
         env.step(0)
     with pytest.raises(InputError, match=message):
         rw.solve(env, 0.5)
+
+
+@pytest.mark.parametrize(("pay", "message"), [(np.nan, "no finite number"), (max, "must list")])
+def test_pay_that_no_table_could_hold_is_refused(pay, message):
+    paying = Toy(lambda state, step: Update(state, pay), roles=Role.SHOWN | Role.PAYS)
+    with pytest.raises(InputError, match=message):
+        Specification((paying,)).advance((0,), NOTHING)
+
+
+def test_a_start_outside_the_fields_is_refused():
+    with pytest.raises(InputError, match=r"range\(3\)"):
+        Specification((Toy(start=lambda labels: (3,)),)).start(None)
+
+
+def test_a_memory_is_attached_only_once():
+    toy = Toy()
+    with pytest.raises(InputError, match="attached twice"):
+        Attached(Attached(rw.make_env("bridge"), toy), toy)

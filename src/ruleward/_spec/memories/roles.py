@@ -1,8 +1,10 @@
 """Whether a memory keeps to what it declares, and which memories can go together."""
 
+import math
 from collections.abc import Sequence
 
 from ruleward._errors import InputError
+from ruleward._spec.machines.edges import Reward
 from ruleward._spec.memories.memory import Memory, MemoryState, Role
 
 _SINGLE = Role.SUCCEEDS, Role.ACCEPTS, Role.TIMES, Role.GUARDS
@@ -28,9 +30,20 @@ def check_state(memory: Memory, state: MemoryState) -> None:
             )
 
 
+def check_pay(memory: Memory, pay: Reward) -> None:
+    """Refuse what tables could not hold: a function that was not listed, or no finite number."""
+    if callable(pay):
+        if pay not in memory.reward_functions:
+            raise InputError(f"The memory {memory.name!r} must list {pay} in its reward_functions.")
+    elif not math.isfinite(pay):
+        raise InputError(f"The memory {memory.name!r} pays {pay}, which is no finite number.")
+
+
 def check_together(memories: Sequence[Memory]) -> None:
     """Refuse memories that would compete for something of which there is only one."""
-    for memory in memories:
+    for place, memory in enumerate(memories):
+        if any(memory is earlier for earlier in memories[:place]):
+            raise InputError(f"The memory {memory.name!r} is attached twice. Make a second one.")
         # An `offers` that nobody calls would go unnoticed, unlike any other role's deed.
         overrides = getattr(memory.offers, "__func__", None) is not Memory.offers
         if overrides and Role.NARROWS not in memory.roles and Role.ACCEPTS not in memory.roles:

@@ -18,7 +18,7 @@ from ruleward._spec.memories.clock import ClockMemory
 from ruleward._spec.memories.cost import Cost
 from ruleward._spec.memories.forever import ForeverMemory
 from ruleward._spec.memories.memory import Field, Memory, MemoryState, Role
-from ruleward._spec.memories.roles import check_state, check_together, undeclared
+from ruleward._spec.memories.roles import check_pay, check_state, check_together, undeclared
 from ruleward._spec.memories.step import Transition as Transition
 from ruleward._spec.memories.step import step_of
 from ruleward._spec.memories.task import TaskMemory
@@ -231,11 +231,13 @@ class Specification:
         config: Config = ()
         for memory in self.memories:
             if memory is self.drawing or memory is self.shield_memory:
-                config += memory.start_of(task)
+                state = memory.start_of(task)
             elif memory.reads_start:
-                config += memory.start(labels)
+                state = memory.start(labels)
             else:
-                config += memory.start(None)
+                state = memory.start(None)
+            check_state(memory, state)
+            config += state
         return self.representative(config)
 
     # The agent's choices.
@@ -412,6 +414,7 @@ class Specification:
             after += state
             if pay:
                 _require(memory, Role.PAYS)
+                check_pay(memory, pay)
                 if callable(pay):
                     function = pay
                 else:
