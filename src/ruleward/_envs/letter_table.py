@@ -80,6 +80,13 @@ def entry_of(letters: Letters, row: int, bits: int, action: int, ended: bool) ->
     return entry
 
 
+@leaf
+def start_entry_of(letters: Letters, task: int, bits: int) -> int:
+    """Return the entry for a reset that draws `task` and reports `bits`, or `MISSING`."""
+    # No configuration has a negative row, so those can stand for the time before an episode.
+    return entry_of(letters, -1 - task, bits, 0, False)
+
+
 class LetterTable:
     """Entries are filled on demand from `Specification.advance`.
 
@@ -138,7 +145,23 @@ class LetterTable:
         if entry != MISSING:
             return entry
         letter = self.spec.letter(self.labels(int(bits)), int(action), ended=bool(ended))
-        entry = self._add(self.spec.advance(self.configs[row], letter))
+        return self._put(slot, key, self.spec.advance(self.configs[row], letter))
+
+    def fill_start(self, task: int, bits: int, *, reads: bool) -> int:
+        """Fill the entry that `start_entry_of` has missed, and return it.
+
+        The memories read the start's labels only if `reads`, as where states have labels.
+        """
+        labels = None
+        if reads:
+            labels = self.labels(bits)
+        config = self.spec.start(labels, int(task))
+        move = Move(config, violated=bool(self.spec.violated_rules(config)))
+        key = -1 - int(task), bits, 0
+        return self._put(interpreted(_slot_of)(self.letters.slots, *key), key, move)
+
+    def _put(self, slot: int, key: tuple[int, int, int], move: Move) -> int:
+        entry = self._add(move)
         self.letters.slots[slot] = (*key, entry)
         if _SLOTS_PER_ENTRY * len(self.moves) > len(self.letters.slots):
             self._double_slots()
