@@ -108,8 +108,8 @@ def test_printed_formulas_parse_back():
     [
         *((text, "no past operators") for text in ["G(a -> Y b)", "H !a", "O(a)", "a S b"]),
         ("G(door -> once key)", "no past operators"),
-        *((f"G({text})", f"whenever '{text}' holds") for text in ["x > 3", "x<=3", "x != y"]),
-        *((f"F {text}", "cannot compare") for text in ["3 < x", "x == 1", "v[0] ≥ -0.5"]),
+        *((f"F({text})", "A comparison is like") for text in ["sqrt(x) > 3", "x ** 2 < 1", "x <"]),
+        *((f"F({text})", "no powers") for text in ["x^2 < y", "y < x ^ 1"]),
         *((text, "Bounds are written") for text in ["a U<=3 b", "F>=3 a", "F[1,2] a"]),
         ("X<=2 a", "only F and G take bounds"),
         ("G[2!] a", "only X takes"),
@@ -126,9 +126,10 @@ def test_refusals_say_what_to_do(text, message):
         TASK(text)
 
 
-def test_a_guard_cannot_compare():
-    with pytest.raises(rw.RulewardError, match="whenever 'x > 3' holds"):
-        parse_guard("a & x > 3")
+def test_counter_tests_after_a_comparison_are_no_divisor():
+    assert parse_guard("a & x > 3 / (Z, -)") == (parse_formula("a & x > 3"), ("Z", "-"))
+    assert parse_guard("x > 3 / (Z)") == (parse_formula("x > 3"), ("Z",))
+    assert parse_guard("x > 3 / (y)") == (parse_formula("x > 3 / y"), None)
 
 
 @pytest.mark.parametrize(

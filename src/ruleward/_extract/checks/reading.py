@@ -26,6 +26,7 @@ from ruleward._extract.gym.adapting import (
     unknown_wrapper,
     wrappers_of,
 )
+from ruleward._extract.gym.compared import Compared
 from ruleward._extract.gym.costs import cost_of
 from ruleward._extract.gym.labelled import Labelled, Labeller, changes_nothing, labeller_of
 from ruleward._extract.gym.skipped_steps import refuse_if_found_skipping
@@ -36,6 +37,7 @@ from ruleward._extract.sources.kinds import own_propositions, untested_source
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.sparse import Starts
 from ruleward._ours import is_ours
+from ruleward._spec.logic.comparisons import comparisons_among
 from ruleward._spec.logic.labels import NO_LABELS, Labels, check_known
 from ruleward._spec.logic.misreading import respelt
 from ruleward._spec.memories.specification import Specification
@@ -68,6 +70,8 @@ def read_source(
     for wrapper in outside_model(env):
         if not changes_nothing(wrapper):
             raise unknown_wrapper(wrapper)
+    if any(isinstance(each, Compared) for each in outside_model(env)):
+        raise NotExactError("its comparisons are not in its model")
     labeller = _outer_labeller(env)
     assumed = _assumptions(labeller, spec)
     with _users_errors():
@@ -196,7 +200,8 @@ def check_propositions(env: Env, named: Mapping[str, Labels]) -> None:
     """Refuse any subject in `named` that uses a name which the world is known never to report."""
     if any(named.values()):
         refuse_if_found_skipping(env)  # Skipped steps may be the ones that report a name.
-    known = known_propositions(env, NO_LABELS.union(*named.values()))
+    wanted = NO_LABELS.union(*named.values())
+    known = known_propositions(env, wanted.difference(comparisons_among(wanted)))
     if known is None:
         return
     for subject, names in named.items():

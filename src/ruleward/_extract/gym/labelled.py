@@ -13,16 +13,15 @@ from ruleward._extract.gym.adapting import (
     World,
     Wrapper,
     as_env,
-    behaves_as,
     check_order,
     copied,
     is_bookkeeping,
     is_masker,
+    is_our_layer,
     is_recorder,
     wrappers_of,
 )
 from ruleward._extract.gym.conventions import reset_env, step_env
-from ruleward._extract.gym.costs import Costs
 from ruleward._extract.gym.specs import Layer
 from ruleward._mdp.model_env import plain_seed
 from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
@@ -112,7 +111,8 @@ def labeller_of(env: Env) -> Labeller | None:
 def changes_nothing(wrapper: Wrapper) -> bool:
     """Return whether a wrapper is known to leave observations, actions and rewards alone."""
     checks = is_bookkeeping, is_recorder, is_masker
-    ours = behaves_as(wrapper, Labelled) or behaves_as(wrapper, Costs)
+    layer = getattr(wrapper, "ruleward_layer", None)
+    ours = layer in ("labels", "comparisons", "cost") and is_our_layer(wrapper)
     return ours or any(check(wrapper) for check in checks)
 
 

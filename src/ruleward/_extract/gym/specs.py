@@ -51,7 +51,7 @@ def _keeps_its_place(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
         is_bookkeeping(each)
         or is_recorder(each)
         or isinstance(each, _STEP_FOR_STEP)
-        or getattr(each, "ruleward_layer", None) in ("labels", "cost")
+        or getattr(each, "ruleward_layer", None) in ("labels", "comparisons", "cost")
         for each in wrappers_of(wrapper.env)
     )
 

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any
 
 from ruleward._limits import limits
+from ruleward._spec.logic.comparisons import Comparison
 from ruleward._spec.logic.labels import Labels, proposition
 
 TEMPORAL = frozenset({"X", "WX", "F", "G", "U", "W", "R"})
@@ -46,7 +47,11 @@ class Formula:
         return self.op, self.args, self.name, self.window
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Formula) and self._parts() == other._parts()
+        return (
+            isinstance(other, Formula)
+            and self._parts() == other._parts()
+            and type(self.name) is type(other.name)  # A comparison is no label in quotes.
+        )
 
     def __hash__(self) -> int:
         return self._hash
@@ -160,6 +165,8 @@ def join(op: str, parts: Iterable[Formula]) -> Formula:
 
 def write_formula(formula: Formula, *, temporal: bool, within: int = 0) -> str:
     """Write a formula that is the operand of an operator of precedence `within`."""
+    if isinstance(formula.name, Comparison) and within == _UNARY_PRECEDENCE:
+        return f"({formula.name})"
     if formula.op == "atom":
         return write_name(formula.name, temporal=temporal)
     if not formula.args:
@@ -179,6 +186,8 @@ def write_formula(formula: Formula, *, temporal: bool, within: int = 0) -> str:
 
 def write_name(name: str, *, temporal: bool) -> str:
     """Write a proposition, in quotes if a guard or a `temporal` formula would misread it."""
+    if isinstance(name, Comparison):
+        return name.text
     reserved = _BOOLEAN_WORD.fullmatch(name) or (temporal and _TEMPORAL_WORD.fullmatch(name))
     if _NAME.fullmatch(name) and not reserved:
         return name

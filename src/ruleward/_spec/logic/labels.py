@@ -6,9 +6,12 @@ from enum import Enum
 
 from ruleward._errors import InputError, suggestion
 from ruleward._limits import limits
+from ruleward._spec.logic.comparisons import Comparison
 
 Labels = frozenset[str]
 NO_LABELS: Labels = frozenset()
+NO_STEP_YET = "(no step yet)"
+"""Among the labels of a start, it says that the world's own labels belong to steps."""
 
 _GLUED_OPERATOR = re.compile("WX|[FGX]")
 
@@ -17,9 +20,16 @@ def proposition(name: object) -> str:
     """Return the name of a proposition given as a string or an Enum member."""
     if isinstance(name, Enum):
         return name.name
+    if isinstance(name, Comparison):
+        return name
     if not isinstance(name, str) or not name:
         raise InputError(f"A proposition is a non-empty string or an Enum member, not {name!r}.")
     return str(name)
+
+
+def unknown(comparison: str) -> str:
+    """Return the label of a start at which `comparison` cannot be worked out."""
+    return f"({comparison} is unknown)"
 
 
 def as_labels(names: object, source: str = "Labels") -> Labels:
@@ -52,6 +62,8 @@ def unglued(name: str) -> list[tuple[str, str]]:
 def check_known(named: Labels, known: Labels, subject: str) -> None:
     """Refuse a proposition that the world never reports, since it would be false for ever."""
     for name in sorted(named - known):
+        if isinstance(name, Comparison):  # It is worked out, even if it never holds.
+            continue
         listed = "it has no labels"
         if known:
             listed = f"its labels are {', '.join(sorted(known))}"

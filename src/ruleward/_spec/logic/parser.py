@@ -6,6 +6,7 @@ Every spelling is reduced here to the few operators of `Formula`, so no translat
 # ruff: noqa: RUF001 (the signs of logic are meant, though some look like letters)
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput
 
 from ruleward._errors import InputError
 from ruleward._limits import limits
+from ruleward._spec.logic.comparisons import RELATION, SYNTAX, Chain, chains_in
 from ruleward._spec.logic.formula import FALSE, TRUE, Atom, Formula, join
 
 # XOR and LETTER_INFIX are operators only after an operand, where no name can stand. Elsewhere they
@@ -24,7 +26,7 @@ _BOOLEAN = r"""
 ?xor: all | xor (XOR | XOR_SIGN) all
 ?all: binary (_AND binary)*
 ?primary: (NAME | XOR) -> name | QUOTED -> quoted | BARRED -> barred
-    | TRUE -> true | FALSE -> false | _OPEN iff _CLOSE
+    | TRUE -> true | FALSE -> false | _OPEN iff _CLOSE | CHAIN -> chain
 negation: _NOT unary
 
 _IFF.2: /<--?>|<=>|[↔⟷⇔⟺]/
@@ -41,6 +43,7 @@ _OPEN: "("
 _CLOSE: ")"
 NAME: /[^\W\d]\w*/
 QUOTED: /"(?:[^"\\]|\\[\s\S])+"/
+CHAIN: /\ue000\ue001*/
 %ignore /[\s\ufeff]+/
 """
 
@@ -84,13 +87,16 @@ _PAST_HINT = (
     "'a only just after b' is 'G[0..0] !a & G(X a -> b)'. Or keep the memory in a DFA or a "
     "RewardMachine."
 )
-_COMPARISON_HINT = (
-    "Propositions are labels, and cannot compare values. Have the label function report a name, "
-    "such as 'high', whenever {!r} holds, and use that name."
-)
+_POWER = "there are no powers, so write x * x. For 'exclusive or' beside a comparison, write xor"
 _PAST_PREFIX = re.compile(r"\b(?:[FGX]*[YZHOP]|(?i:once|historically|yesterday|previous(ly)?))\s*$")
 _PAST_INFIX = re.compile(r"(?:[ST]|(?i:since))\b")
-_COMPARISON = re.compile(r"([\w.\[\]]+)\s*(?:[<>=!]=|<>|[<>=≤≥≠])\s*-?[\w.]+")
+_MISPLACED_BOUND = re.compile(r"\b[FGXUWRM]+\s*(?:[<>=!]=|[<>=≤≥≠])\s*-?[\w.]+")
+_COUNTER_TESTS = re.compile(r"/\s*\((?:\s*(?:(?i:N?Z)\b|[-,]))*\s*\)\s*$")
+# Parentheses group both formulas and arithmetic, which one token of look-ahead cannot tell apart.
+# So comparisons are read first, and the grammar sees each as a run of these private characters.
+_CHAIN_START = "\ue000"
+_CHAIN_REST = "\ue001"
+_ARITHMETIC = frozenset("+*%.")
 
 
 class Guard(NamedTuple):
@@ -115,6 +121,9 @@ class _Builder(Transformer[Token, Any]):
 
     def barred(self, parts: list[Token]) -> Formula:
         return ~Atom(parts[0][0])  # Spot's UTF-8 style negates a letter with an overline.
+
+    def chain(self, parts: list[Token]) -> Formula:
+        return Formula("chain", name=str(parts[0].start_pos))  # `_with_chains` replaces it.
 
     def true(self, _: list[Token]) -> Formula:
         return TRUE
@@ -200,7 +209,7 @@ def parse_formula(text: str) -> Formula:
 
 def tokens_of(text: str) -> list[Token]:
     """Return the tokens of a formula that `parse_formula` accepts. Bare names have type NAME."""
-    return _parser(_FORMULA).parse_interactive(text).exhaust_lexer()
+    return _parser(_FORMULA).parse_interactive(_masked(text, chains_in(text))).exhaust_lexer()
 
 
 def parse_guard(text: str) -> Guard:
@@ -215,15 +224,27 @@ def _parse(grammar: str, text: object, kind: str, hint: str) -> Any:
         raise InputError(f"A {kind} must be text, not {text!r}.")
     if len(text) > limits.formula_length:
         raise limits.error("formula_length", f"The {kind} has {len(text):,} characters", "Split it")
+    tests = None
+    if kind == "guard":
+        tests = _COUNTER_TESTS.search(text)  # They are no divisor.
+    chains = list(chains_in(text[: tests.start()] if tests else text))
+    masked = _masked(text, chains)
     try:
-        return _parser(grammar).parse(text)
+        _refuse_powers(masked, chains)
+        parsed = _parser(grammar).parse(masked)
+        if _CHAIN_START not in masked:
+            return parsed
+        by_start = {str(chain.start): chain for chain in chains}
+        if isinstance(parsed, Guard):
+            return Guard(_with_chains(parsed.formula, by_start), parsed.tests)
+        return _with_chains(parsed, by_start)
     except _MisplacedError as error:
         place = error.args[0].start_pos
         problem = error.args[1]
         hint = ""
     except UnexpectedInput as error:
         place, problem = _diagnose(error, text)
-        unsupported = _unsupported(text, place, temporal=kind == "formula")
+        unsupported = _unsupported(masked, place, temporal=kind == "formula")
         if unsupported:
             hint = unsupported
         elif kind == "formula" and not re.search(r"\b[FGXUWR]\s*($|[)&|])|^\s*[UWR]\b", text):
@@ -231,15 +252,50 @@ def _parse(grammar: str, text: object, kind: str, hint: str) -> Any:
     raise InputError(f"Cannot read the {kind} {_point_at(text, place, problem)}\n{hint}".rstrip())
 
 
+def _masked(text: str, chains: Iterable[Chain]) -> str:
+    """Return `text` with each chain of comparisons as one token of the same length."""
+    pieces = []
+    at = 0
+    for chain in chains:
+        pieces.append(text[at : chain.start])
+        pieces.append(_CHAIN_START.ljust(chain.end - chain.start, _CHAIN_REST))
+        at = chain.end
+    return "".join(pieces) + text[at:]
+
+
+def _refuse_powers(masked: str, chains: Iterable[Chain]) -> None:
+    """Refuse ``x^2 < y``, which would be read as ``x xor (2 < y)``."""
+    for chain in chains:
+        before = masked[: chain.start].rstrip()
+        after = masked[chain.end :].lstrip()
+        if before.endswith("^"):
+            raise _MisplacedError(Token("XOR_SIGN", "^", len(before) - 1), _POWER)
+        if after.startswith("^"):
+            raise _MisplacedError(Token("XOR_SIGN", "^", len(masked) - len(after)), _POWER)
+
+
+def _with_chains(formula: Formula, chains: dict[str, Chain]) -> Formula:
+    """Return `formula` with the comparisons that were masked, which `chains` has by position."""
+    if formula.op == "chain":
+        if formula.name not in chains:
+            raise InputError(f"The character {_CHAIN_START!r} must be in quotes.")
+        return join("&", map(Atom, chains[formula.name].comparisons))
+    if not formula.args:
+        return formula
+    args = [_with_chains(arg, chains) for arg in formula.args]
+    if formula.op == "&":
+        return join("&", args)
+    return Formula(formula.op, tuple(args), window=formula.window)
+
+
 def _unsupported(text: str, place: int, *, temporal: bool) -> str:
     """Say what to do if the error at `place` is a comparison, a bound or a past operator."""
     first = max(0, place - _SHOWN)
-    for found in _COMPARISON.finditer(text, first, place + _SHOWN):
-        if found.start() <= place < found.end():
-            bound = temporal and re.fullmatch("[FGXUWRM]+", found[1])
-            if bound:
-                return _BOUNDS_HINT
-            return _COMPARISON_HINT.format(found[0])
+    for found in _MISPLACED_BOUND.finditer(text, first, place + _SHOWN):
+        if temporal and found.start() <= place < found.end():
+            return f'{_BOUNDS_HINT} A variable spelt like an operator goes in quotes: "X" > 3.'
+    if RELATION.match(text, place) or text[place : place + 1] in _ARITHMETIC:
+        return SYNTAX
     if not temporal:
         return ""
     operand_follows = re.match(r'[\w("!~¬\[]', text[place : place + 1])
@@ -249,6 +305,8 @@ def _unsupported(text: str, place: int, *, temporal: bool) -> str:
         return _PAST_HINT
     if text.startswith("[", place):
         return _BOUNDS_HINT
+    if _CHAIN_START in text or RELATION.search(text, place):
+        return SYNTAX
     return ""
 
 
@@ -258,7 +316,7 @@ def _diagnose(error: UnexpectedInput, text: str) -> tuple[int, str]:
         return place, f"unexpected {text[place]!r}"
     assert isinstance(error, UnexpectedToken)
     if error.token.type != "$END":
-        return place, f"unexpected {error.token.value!r}"
+        return place, f"unexpected {text[place : place + len(error.token)]!r}"
     unclosed = text.count("(") > text.count(")") and "NAME" not in error.expected
     end = len(text.rstrip())
     if unclosed:
