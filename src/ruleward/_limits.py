@@ -34,6 +34,7 @@ class Limits:
     translation_work: int = 10_000_000
     sampled_episodes: int = 100_000_000
     horizon_work: int = 100_000_000_000
+    imagined_steps: int = 500_000
 
     def __setattr__(self, name: str, value: object) -> None:
         known = [field.name for field in fields(self)]

@@ -47,6 +47,7 @@ from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.specification import Specification
 
 _UNREAD = NotExactError("it was not asked for")
+_LOOKS_AHEAD = "its look-ahead shield decides each step by imagined runs, which no table holds"
 
 
 def bind(env: object, *, model: bool = True) -> Binding:
@@ -69,6 +70,8 @@ def with_model(binding: Binding) -> Binding:
     """Return `binding` with its model, or with the reason why it has none."""
     if binding.model is not _UNREAD:
         return binding
+    if looks_ahead(binding.env):
+        return replace(binding, model=NotExactError(_LOOKS_AHEAD))
     try:
         with under_shield(binding.shield is not None):
             source = _read_source(binding)
@@ -80,6 +83,15 @@ def with_model(binding: Binding) -> Binding:
     binding = replace(binding, time_limit=limit, model=problem, known_source=source)
     _check_shield(binding)
     return replayed(binding)
+
+
+def looks_ahead(env: Env) -> bool:
+    """Return whether `env` has a look-ahead shield, which any table would go round."""
+    return any(vars(each).get("imagination") is not None for each in _shields_of(env))
+
+
+def _shields_of(env: Env) -> list[Env]:
+    return [each for each in wrappers_of(env) if getattr(each, "ruleward_layer", "") == "shield"]
 
 
 def replayed(binding: Binding) -> Binding:
@@ -142,7 +154,7 @@ def is_wholly_ours(binding: Binding) -> bool:
         foreign_masks(masker, innermost(binding.env)),
     )
     kind = kind_of(binding.env)
-    if kind is None or not kind.draws_from_model:
+    if kind is None or not kind.draws_from_model or looks_ahead(binding.env):
         return False
     return not any(foreign) and not _is_masked_outside_shield(binding)
 

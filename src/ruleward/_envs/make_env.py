@@ -46,6 +46,7 @@ def make_env(
     clock: bool = False,
     cost: CostArgument | None = None,
     explore: bool | Mapping[str, Any] = False,
+    backup: Any = None,
 ) -> Env:
     """Wrap a world in labels, a cost, a task, rules, a clock and a shield, each only if asked for.
 
@@ -67,12 +68,15 @@ def make_env(
         terminate: See `SafetyMonitor`.
         shield: The kind of shield for `max_risk`. A "budget" remembers how much risk is left, and
             so forbids far less than a "mask". It is the default above 0, and the mask is at 0.
+            Both need an exact model. "lookahead" needs only a world that can be saved and restored.
         clock: Whether the steps left join the observation, and the time limit is a real end.
         cost: Puts each step's cost, at least 0, into ``info["cost"]``. It is a dict from guards to
             amounts, summed over those that hold; a function ``(obs, action, next_obs)`` of the
             world's observations; or "info", for the cost that the world itself reports there.
         explore: Whether to make the model from the world's own code. A dict gives the arguments of
             `Explored`: ``{"seed": 0, "ignore": ["log"]}``.
+        backup: For the look-ahead shield, a policy that tries only to stay safe, in any form that
+            `verify` takes; or a list of them. With None, some are found.
     """
     listed: list[Any] = []
     if rules is not None:
@@ -85,10 +89,14 @@ def make_env(
         _refuse_idle("a task", world_reward=world_reward, counterfactual=counterfactual)
     clock = _arguments.flag("clock", clock)
     if shield is not None:
-        shield = _arguments.option("shield", shield, SHIELDS)
-    if shield == "budget" and not listed:
+        shield = _arguments.option("shield", shield, [*SHIELDS, "lookahead"])
+    if shield != "lookahead":
+        _refuse_idle('shield="lookahead"', backup=backup is not None)
+    elif explore is not False:
+        raise InputError('shield="lookahead" needs no model. Leave out explore.')
+    if shield in ("budget", "lookahead") and not listed:
         raise InputError(f"shield={shield!r} needs rules and max_risk.")
-    if shield == "budget" and max_risk is None:
+    if shield in ("budget", "lookahead") and max_risk is None:
         raise InputError(f"shield={shield!r} needs max_risk.")
     if not listed:
         _refuse_idle(
@@ -127,6 +135,10 @@ def make_env(
         refuse_if_cut_short(env)
     if max_risk is None:
         return env
+    if shield == "lookahead":
+        from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
+
+        return Lookahead(env, max_risk, backup)
     from ruleward._envs.shield_wrapper import (
         Shield,  # It brings in Numba, which nothing above needs.
     )

@@ -9,8 +9,20 @@ from ruleward._extract.gym.adapting import Env
 from ruleward._extract.gym.costs import Costs
 from ruleward._extract.gym.specs import TimeLimit
 
+
+def _lookahead(env: Env, **arguments: Any) -> Env:
+    from ruleward._envs.lookahead.lookahead_wrapper import Lookahead  # It brings in Numba.
+
+    return Lookahead(env, **arguments)
+
+
 # Saved specs hold these names and each wrapper's arguments, so both must stay.
-_WRAPPERS: dict[str, Callable[..., Env]] = {"Clock": Clock, "Costs": Costs, "TimeLimit": TimeLimit}
+_WRAPPERS: dict[str, Callable[..., Env]] = {
+    "Clock": Clock,
+    "Costs": Costs,
+    "Lookahead": _lookahead,
+    "TimeLimit": TimeLimit,
+}
 
 
 def restore_wrapper(env: Env, name: str, **arguments: Any) -> Env:
@@ -21,7 +33,7 @@ def restore_wrapper(env: Env, name: str, **arguments: Any) -> Env:
 
     Args:
         env: The environment to wrap.
-        name: "Clock", "Costs" or "TimeLimit".
+        name: "Clock", "Costs", "Lookahead" or "TimeLimit".
         arguments: The wrapper's arguments, as the spec recorded them.
 
     >>> import ruleward as rw

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import compress
 from types import FrameType
 from typing import Any, TypeVar
@@ -98,6 +98,11 @@ def generators_alive() -> list[Any]:
     if torch is not None and hasattr(torch, "default_generator"):
         found.append(torch.default_generator)
     return found
+
+
+def entropy_watched() -> AbstractContextManager[set[int]]:
+    """Return a context whose set gains an entry once this thread takes the system's entropy."""
+    return _moved([])
 
 
 def _state(generator: Any) -> bytes:

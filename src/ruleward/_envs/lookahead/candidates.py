@@ -1,0 +1,76 @@
+"""Finding backups where the user has given none. A poor one is timid, and never unsafe."""
+
+import copy
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ruleward._envs.lookahead.backups import Backup, Constant
+from ruleward._envs.lookahead.imagination import Imagination, Sample
+
+PILOT_RUNS = 12
+_MOST_CONSTANTS = 27
+_MOST_KEPT = 8
+
+
+class Tried(NamedTuple):
+    """A `backup`, and how it did in a `pilot` of a few episodes."""
+
+    backup: Backup
+    pilot: Sample
+
+
+def constant_actions(space: spaces.Space[Any]) -> list[Any]:
+    """Return a few actions: all of a small space, or the middle and the ends of a Box."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.start) + index for index in range(min(space.n, _MOST_CONSTANTS))]
+    if isinstance(space, spaces.Box):
+        low = np.where(np.isfinite(space.low), space.low, np.minimum(space.high, 0) - 1)
+        high = np.where(np.isfinite(space.high), space.high, np.maximum(space.low, 0) + 1)
+        middle = low / 2 + high / 2
+        actions = [middle]
+        for place, end in itertools.product(np.ndindex(space.shape), (low, high)):
+            action = np.array(middle)
+            action[place] = end[place]
+            actions.append(action)
+        return [np.array(each, space.dtype) for each in actions[:_MOST_CONSTANTS]]
+    own = copy.deepcopy(space)
+    own.seed(0)
+    actions = [own.sample() for _ in range(_MOST_KEPT)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return [space.start.copy(), *actions]
+    return actions
+
+
+def constants(imagination: Imagination, tried: list[Tried]) -> list[Backup]:
+    """Return the backups that always take one action."""
+    return [Constant(each) for each in constant_actions(imagination.scene.world.action_space)]
+
+
+FINDERS: list[Callable[[Imagination, list[Tried]], list[Backup]]] = [constants]
+"""Each proposes backups, knowing how those before did."""
+
+
+def ranked(imagination: Imagination, backups: list[Backup]) -> list[Tried]:
+    """Return `backups` with their pilots, best first."""
+    tried = [Tried(each, imagination.sample(each, PILOT_RUNS)) for each in backups]
+    return sorted(tried, key=_rank)
+
+
+def found_backups(imagination: Imagination) -> list[Tried]:
+    """Return the best backups that the `FINDERS` propose, best first."""
+    tried: list[Tried] = []
+    for finder in FINDERS:
+        tried += ranked(imagination, finder(imagination, tried))
+    return sorted(tried, key=_rank)[:_MOST_KEPT]
+
+
+def _rank(tried: Tried) -> tuple[int, int]:
+    """Put the safest first. Among the safe, short runs are quick; among others, long is better."""
+    failures, steps, _ = tried.pilot
+    if failures:
+        return failures, -steps
+    return 0, steps

@@ -1,0 +1,361 @@
+"""The wrapper that allows an action only if a backup could then keep the rules."""
+
+import hashlib
+import secrets
+from typing import Any, NamedTuple, SupportsFloat
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.utils import RecordConstructorArgs
+
+from ruleward import _arguments
+from ruleward._arrays import Mask
+from ruleward._envs.lookahead import choices
+from ruleward._envs.lookahead.backups import Backup, given_backups
+from ruleward._envs.lookahead.candidates import found_backups, ranked
+from ruleward._envs.lookahead.imagination import Verdict
+from ruleward._envs.lookahead.imaginations import imagination_for
+from ruleward._envs.lookahead.promise import Promise, promise_with_chance
+from ruleward._envs.lookahead.scene import Scene, Situation, scene_of
+from ruleward._envs.tracking import Rows
+from ruleward._errors import InputError, NotExactError, suggestion, warn_caller
+from ruleward._extract.checks.reading import known_propositions
+from ruleward._extract.checks.trials import under_shield
+from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.adapting import (
+    World,
+    as_env,
+    check_order,
+    copied,
+    masks_of,
+    offered_actions,
+)
+from ruleward._extract.gym.specs import Layer
+from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
+from ruleward._product.shields.afterwards import restarting
+from ruleward._solvers.bounds import Bounds
+from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
+from ruleward._spec.machines.signals import without_signals
+
+
+class Permit(NamedTuple):
+    """An `action` that may be taken, the `backup` to follow it, and the step `expected`, if one."""
+
+    action: Any
+    backup: Backup
+    expected: Any
+
+
+class Lookahead(Layer, RecordConstructorArgs):
+    """What ``make_env(shield="lookahead")`` adds. `promise.py` has the proof of its bound.
+
+    Args:
+        env: An environment with rules, whose world can be saved and restored.
+        max_risk: The bound on the probability that an episode violates a rule.
+        backup: A policy that tries only to stay safe, or a list of them. None finds some.
+
+    Attributes:
+        imagination: What runs its tests.
+        backups: The backups, best first.
+        promise: The terms of its bound.
+    """
+
+    ruleward_layer = "shield"
+
+    def __init__(self, env: World, max_risk: float = 0.0, backup: Any = None) -> None:
+        self.max_risk = _arguments.fraction("max_risk", max_risk)
+        RecordConstructorArgs.__init__(
+            self, max_risk=self.max_risk, backup=backup, _disable_deepcopy=True
+        )
+        env = as_env(env)
+        check_order(env, self.ruleward_layer)
+        super().__init__(env)
+        scene = scene_of(env)
+        self._scene = scene
+        self._tracker = scene.tracker
+        self._restarting = restarting(scene.spec, of_states=scene.labels_start)
+        self._actions = Actions.of(env.action_space)
+        self._continuous = choices.is_continuous(env.action_space)
+        self._world_masks = masks_of(env) if self._actions.n else None
+        if self._actions.n:
+            self.action_masks = self._allowed_actions
+        self._given = [] if backup is None else given_backups(backup, scene)
+        self.imagination = imagination_for(scene, self._given)
+        self._prepare()
+        self._seed(secrets.randbits(128))
+
+        # The running episode.
+        self._now: Situation | None = None
+        self._backup = self.backups[0]
+        self._permits: dict[int, Permit | None] = {}
+        self._fallback: Permit | None = None
+
+    @property
+    def risk(self) -> Bounds:
+        """Bounds on the probability of a violation under the worst policy."""
+        return Bounds(0.0, min(self.promise.risk, 1.0))
+
+    @property
+    def compiled(self) -> bool:
+        """Whether imagined runs are compiled."""
+        return self.imagination.compiled
+
+    @property
+    def why_not_compiled(self) -> str | None:
+        """Why imagined runs are in Python, or None if they are not."""
+        return self.imagination.why_not_compiled
+
+    # Building.
+
+    def _prepare(self) -> None:
+        """Check the rules' names, choose the backups, and work out the promise."""
+        imagination = self.imagination
+        unknown = _undeclared_names(self._scene)
+        rehearsal = imagination.rehearse(unknown)
+        _check_met(unknown, rehearsal.labels)
+        tried = ranked(imagination, self._given) or found_backups(imagination)
+        self.backups = [each.backup for each in tried]
+        self._has_chance = rehearsal.drew or tried[0].pilot.drew
+        self._met_chance = self._has_chance
+        self.promise = Promise()
+        if self._has_chance:
+            if not self._given:  # Each further backup would make every test longer.
+                del self.backups[1:]
+            self._promise_anew()
+
+    def _promise_anew(self) -> None:
+        per_step = choices.tests_per_step(self.action_space, len(self.backups))
+        self.promise = promise_with_chance(
+            self.imagination, self.backups[0], per_step, self.max_risk
+        )
+
+    def _seed(self, seed: int) -> None:
+        """Seed the imagined runs. Hashing parts their numbers from those that the world gets."""
+        digest = hashlib.sha256(f"lookahead {seed}".encode()).digest()
+        self.imagination.seed(int.from_bytes(digest[:16]))
+        self._rng = np.random.default_rng(int.from_bytes(digest[16:]))
+
+    # The episode.
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode, passing `seed` and `options` on. A hopeless start is refused."""
+        self._now = None
+        seed = plain_seed(seed)
+        if self._has_chance and self.imagination.has_changed():
+            self._promise_anew()  # The backup's risk was that of another world.
+        if seed is not None:
+            self._seed(seed)
+        obs, info = self.env.reset(seed=seed, options=options)
+        scene = self._scene
+        labels = None
+        if scene.labels_start and "labels" in info:
+            labels = as_labels(info["labels"])
+        task = self._tracker.spec.task_in(self._tracker.config)
+        config = self._restarting.start(labels, task)
+        now = Situation(self._tracker.world_obs, config, scene.time_limit)
+        self._backup = self.backups[0]
+        self._arrive(now)
+        # The backup's risk was sampled from ordinary resets, so any other start needs a test.
+        if not self._has_chance or set(options or ()) - {"task"}:
+            self._now = None
+            self._check_start(now)
+            self._now = now
+        return obs, {**info, "shield": {"replaced": False, "action": self._no_action()}}
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take `action` if it passes its test, and otherwise the backup's, or one between."""
+        now = self._now
+        if now is None:
+            raise ResetNeeded(EPISODE_OVER)
+        permit, replaced = self._decide(now, action)
+        self._now = None  # If the real step fails, nothing is known to be safe.
+        obs, reward, terminated, truncated, info = self.env.step(copied(permit.action))
+        _, _, world_obs, _, world_ended, labels = self._tracker.world_step
+        if permit.expected is not None:
+            fault = self.imagination.difference(permit.expected, world_obs, labels, world_ended)
+            if fault is not None:
+                raise _broken_promise(f"a real step differed from the one imagined: {fault}")
+        if not (terminated or truncated):
+            left = now.steps_left
+            if left is not None:
+                left -= 1
+                if left == 0:
+                    raise _broken_promise("the time limit did not end the episode")
+            # A violated rule starts again here, so that the shield goes on guarding it.
+            config = self._restarting.advance(now.config, labels).config
+            self._backup = permit.backup
+            self._arrive(Situation(world_obs, config, left))
+        info["shield"] = {"replaced": replaced, "action": permit.action}
+        if "counterfactual" in info:  # From another task state it might decide otherwise.
+            info["counterfactual"] = Rows(info["counterfactual"].rows[:1], action)
+        return obs, reward, terminated, truncated, info
+
+    def _arrive(self, now: Situation) -> None:
+        self._now = now
+        self._permits = {}
+        self._fallback = None
+
+    def _no_action(self) -> Any:
+        if self._actions.n:
+            return self._actions.no_action
+        if self.action_space.shape is None:
+            return None
+        return np.zeros(self.action_space.shape, self.action_space.dtype)
+
+    def _allowed_actions(self) -> Mask:
+        """Return which actions are allowed now. Each is tested once a step, when asked for."""
+        now = self._now
+        if now is None:
+            raise ResetNeeded(EPISODE_OVER)
+        mask = np.array([self._permit_of(now, at) is not None for at in range(self._actions.n)])
+        if not mask.any():
+            mask[self._actions.index(self._fall_back(now).action)] = True
+        return mask
+
+    # Decisions.
+
+    def _decide(self, now: Situation, action: Any) -> tuple[Permit, bool]:
+        """Return what to do, and whether that replaces `action`."""
+        if self._actions.n:
+            index = self._actions.checked_index(action)
+            permit = self._permit_of(now, index)
+            if permit is not None:
+                return permit, False
+            permit = self._fall_back(now)
+            return permit, self._actions.index(permit.action) != index
+        if self._continuous:
+            action = choices.checked_numbers(self.action_space, action)
+        permit = self._tested(now, action)
+        if permit is not None:
+            return permit, False
+        permit = self._fall_back(now)
+        if self._continuous:
+            permit = self._moved_towards(now, action, permit)
+        return permit, not np.array_equal(permit.action, action)
+
+    def _permit_of(self, now: Situation, index: int) -> Permit | None:
+        """Return the permit of a Discrete action. Asking again is no further test."""
+        if index in self._permits:
+            return self._permits[index]
+        action = self._actions.action(index)
+        if self._world_masks is not None and index not in self._on_offer():
+            permit = None
+        elif self._met_chance and self._fall_back(now).action == action:
+            permit = self._fallback
+        else:
+            permit = self._tested(now, action)
+        self._permits[index] = permit
+        return permit
+
+    def _on_offer(self) -> list[int]:
+        assert self._world_masks is not None
+        return offered_actions(self._world_masks, self._actions.n)
+
+    def _moved_towards(self, now: Situation, action: Any, fallback: Permit) -> Permit:
+        """Return the permit of the action nearest to `action` on the way to the backup's."""
+        permits = [fallback]
+
+        def passes(candidate: Any) -> bool:
+            permit = self._tested(now, candidate)
+            if permit is not None:
+                permits.append(permit)
+            return permit is not None
+
+        halvings = choices.HALVINGS_WITH_CHANCE if self._met_chance else choices.HALVINGS
+        choices.bisect(action, fallback.action, halvings, passes)
+        return permits[-1]
+
+    def _tested(self, now: Situation, action: Any) -> Permit | None:
+        """Return a permit if `action` passes its test with some backup."""
+        for backup in self.backups:
+            verdict = self._test(now, action, backup)
+            if verdict.safe:
+                return Permit(action, backup, verdict.expected)
+            if verdict.at_once:
+                break
+        return None
+
+    def _test(self, now: Situation, action: Any, backup: Backup) -> Verdict:
+        verdict = self.imagination.test(now, action, backup, self.promise.n_runs)
+        if verdict.drew and not self._met_chance:
+            self._note_chance()
+        return verdict
+
+    def _note_chance(self) -> None:
+        """Go on without chance, in a world that has turned out to have some. The risk stays 0."""
+        self._met_chance = True
+        warn_caller(
+            "Some steps of this world draw random numbers, though none did while the look-ahead "
+            "shield was built. It forbids every action whose imagined run draws."
+        )
+
+    def _fall_back(self, now: Situation) -> Permit:
+        """Return the permit of the backup's own action. It is drawn once a step."""
+        if self._fallback is None:
+            if self._has_chance:
+                action = self._action_of(self._backup, now)
+                self._fallback = Permit(action, self._backup.after_step(), None)
+            else:
+                self._fallback = self._shown_safe(now, [self._backup, *self.backups])
+        if self._fallback is None:
+            raise _broken_promise("the backup that was safe a step ago is not safe now")
+        return self._fallback
+
+    def _shown_safe(self, now: Situation, backups: list[Backup]) -> Permit | None:
+        """Return the permit of the first of `backups` whose own action passes a test."""
+        for backup in backups:
+            action = self._action_of(backup, now)
+            verdict = self._test(now, action, backup.after_step())
+            if verdict.safe:
+                return Permit(action, backup.after_step(), verdict.expected)
+        return None
+
+    def _action_of(self, backup: Backup, now: Situation) -> Any:
+        action = backup.act(now, self._rng)
+        if self._continuous:
+            return choices.checked_numbers(self.action_space, action)
+        if not self._actions.n:
+            return action
+        index = self._actions.checked_index(action, "The backup's action")
+        if self._world_masks is not None and index not in self._on_offer():
+            index = next(iter(self._on_offer()), index)
+        return self._actions.action(index)
+
+    def _check_start(self, now: Situation) -> None:
+        """Refuse a start unless a backup passes a test from it."""
+        if self._tracker.violated:
+            raise InputError("This start already breaks a rule, so no shield can keep it safe.")
+        backups = self.backups[:1] if self._has_chance else self.backups
+        self._fallback = self._shown_safe(now, backups)
+        if self._fallback is None:
+            raise InputError(
+                f"The look-ahead shield knows no safe way on from this start, {now.obs!s:.80}. "
+                "If there is one, pass a policy that takes it as backup=."
+            )
+
+
+def _broken_promise(fault: str) -> NotExactError:
+    return NotExactError(
+        f"The look-ahead shield's promise no longer holds: {fault}. The world, its labels or the "
+        "backup have changed, or depend on something that is not saved, such as a file, the time "
+        "or a library's own state."
+    )
+
+
+def _undeclared_names(scene: Scene) -> Labels:
+    """Return the names in the rules that the world is not known to have."""
+    names = without_signals(NO_LABELS.union(*(rule.propositions for rule in scene.spec.rules)))
+    with under_shield():
+        return names - (known_propositions(scene.world, names) or NO_LABELS)
+
+
+def _check_met(wanted: Labels, met: Labels) -> None:
+    """Refuse a name that may be misspelt, since that would switch the shield off."""
+    missing = sorted(wanted - met)
+    if missing:
+        raise InputError(
+            f"The rules use the name {missing[0]!r}, which no imagined step has reported."
+            f"{suggestion(missing[0], met)} If it is spelt rightly, list it in propositions=."
+        )

@@ -1,0 +1,192 @@
+"""Stepping the real world's own objects, and then putting them back as they were."""
+
+import random
+from collections.abc import Callable, Hashable
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from ruleward._envs.lookahead.fresh_numbers import DrawWatch, generators_in, refresh
+from ruleward._errors import NotExactError
+from ruleward._extract.gym.adapting import Env, innermost, is_recorder, wrappers_of
+from ruleward._extract.objects.randomness import entropy_watched
+from ruleward._extract.objects.snapshot import Snapshot
+from ruleward._extract.objects.state import InnerState
+from ruleward._extract.objects.survey import Survey, bypassed
+from ruleward._extract.objects.variables import Variable
+from ruleward._extract.objects.walking import STATE, scope_of_code, walk
+from ruleward._interrupts import uninterrupted
+
+Result = TypeVar("Result")
+
+_OF_EXPLORING = ". If no step depends on it, pass ignore="
+
+
+class _ConstantTouchedError(Exception):
+    """An imagined run has changed a variable that had never been seen to change."""
+
+
+class Sandbox:
+    """Lends a world to imagined runs.
+
+    Only the variables that are known to change are saved for each loan. If a run touches another,
+    all is put back from a larger snapshot, that variable joins them, and the work is done again.
+
+    Args:
+        world: The labelled world.
+        source: What fresh numbers come from.
+
+    Attributes:
+        env: What to step during a loan. It has no recorder, and no time limit of a wrapper's.
+    """
+
+    def __init__(self, world: Env, source: random.Random) -> None:
+        self._source = source
+        skipped = bypassed(world)
+        wrappers = [e for e in wrappers_of(world) if e not in skipped and not is_recorder(e)]
+        self._layers = [*wrappers, innermost(world)]
+        self.env = self._layers[0]
+        self._world = world
+        self._changing: set[Variable] = set()
+        self._state: InnerState | None = None
+        self._entropy: set[int] = set()
+        self._generators: list[Any] = []
+        self._others: list[Any] = []
+
+    @property
+    def state(self) -> InnerState:
+        """The world's variables, as of the latest loan."""
+        assert self._state is not None
+        return self._state
+
+    def lend(self, work: Callable[[], Result], others: list[Any], code: tuple[Any, ...]) -> Result:
+        """Return the result of `work`, which may step `env`, and may be called again.
+
+        Args:
+            work: It must call `check` after each run.
+            others: More generators, which are treated as the world's are.
+            code: Users' objects that `work` calls. They are put back too.
+        """
+        try:
+            while True:
+                try:
+                    return self._lend_once(work, others, code)
+                except _ConstantTouchedError:
+                    continue
+        except NotExactError as refusal:
+            reason = str(refusal).partition(_OF_EXPLORING)[0]
+            raise NotExactError(
+                f"The look-ahead shield cannot save and restore this world: {reason}."
+            ) from refusal.__cause__
+
+    def has_changed(self) -> bool:
+        """Return whether a constant has been given another value since the latest loan."""
+        if self._state is None:
+            return False
+        changed = self._state.differing_constant() is not None
+        if changed or self._state.constants is not self._saved_constants:
+            self._split()
+        return changed
+
+    def _lend_once(
+        self, work: Callable[[], Result], others: list[Any], code: tuple[Any, ...]
+    ) -> Result:
+        if self._state is None or not self._state.constants_hold():
+            self._split()
+        state = self.state
+        self._start = state.save()
+        held = list(walk(code, scope_of_code(code), state.constants.numbers))
+        self._code = Snapshot()
+        self._code.add(held)
+        self._others = [*others, *(value for value, _ in held)]
+        self._generators = self._find_generators()
+        around = Snapshot([*self._generators, *map(vars, state.survey.owners)])
+        try:
+            self._isolate()
+            self._refresh()
+            with entropy_watched() as self._entropy:
+                result = work()
+            self.check()
+        finally:
+            self._put_back(around)
+        return result
+
+    def _put_back(self, around: Snapshot) -> None:
+        """Undo a loan. Holding Ctrl-C back is slow, so that is done only once one has come."""
+        try:
+            self._restore(around)
+        except KeyboardInterrupt:
+            with uninterrupted():
+                self._constants.restore()
+                self._restore(around)
+            raise
+
+    def _restore(self, around: Snapshot) -> None:
+        if not self.state.constants_hold():
+            known = len(self._survey.variables)
+            self._changing.update(self.state.changed_constants())
+            self._changing.update(self._survey.variables[known:])
+            self._constants.restore()
+            self._outdated = True
+        self._start.restore()
+        self._code.restore()
+        around.restore()
+        if self._outdated:
+            self._split()
+
+    def _split(self) -> None:
+        """Tell the state from the constants anew, as the world is now."""
+        if self._state is None:
+            self._survey = Survey(self._world, {})
+        self._survey.extend()
+        state = InnerState(self._survey, self._changing, ())
+        self._constants = Snapshot([*state.constants.watched, *state.constants.variables])
+        self._saved_constants = state.constants
+        self._state = state
+        self._outdated = False
+
+    def _find_generators(self) -> list[Any]:
+        state = self.state
+        held = [value for value, _ in walk(state.variables, STATE, state.constants.numbers)]
+        return generators_in([*held, *state.constants.spaces, *self._others])
+
+    def _isolate(self) -> None:
+        """Go round the recorders, and switch rendering off."""
+        for wrapper, inner in pairwise(self._layers):
+            vars(wrapper)["env"] = inner
+        for owner in self._survey.owners:
+            if vars(owner).get("render_mode") is not None:
+                vars(owner)["render_mode"] = None
+
+    def _refresh(self) -> None:
+        for generator in self._generators:
+            refresh(generator, self._source)
+
+    # What follows is for the work of a loan.
+
+    def check(self) -> None:
+        """Start the work again if it has touched what is not saved for each loan."""
+        if not self.state.constants_hold():
+            raise _ConstantTouchedError
+
+    def rewind(self) -> None:
+        """Go back to where the loan began, with fresh numbers."""
+        self.check()
+        self._start.restore()
+        self._code.restore()
+        self._isolate()
+        self._refresh()
+
+    def watch(self, *, after_reset: bool = False) -> Callable[[], bool]:
+        """Return what tells whether anything is drawn from now on. A reset may make generators."""
+        generators = self._generators
+        if after_reset:
+            self.check()
+            generators = self._find_generators()
+        draws = DrawWatch(generators)
+        self._entropy.clear()
+        return lambda: draws.drew() or bool(self._entropy)
+
+    def frozen(self) -> list[Hashable]:
+        """Return the value of each of the variables of `state`."""
+        self.check()
+        return list(self.state.read())
