@@ -7,6 +7,7 @@ import gymnasium
 
 from ruleward import _arguments
 from ruleward._envs.clock_wrapper import Clock
+from ruleward._envs.comparing import names_in, with_comparisons
 from ruleward._envs.cross_product_wrapper import CrossProduct
 from ruleward._envs.monitor_wrapper import SafetyMonitor
 from ruleward._envs.statistics import refuse_if_cut_short
@@ -21,7 +22,7 @@ from ruleward._product.shield_table import SHIELDS
 from ruleward._registry import WORLDS
 from ruleward._spec.machines.conversion import Rules, Tasks, listed_rules
 from ruleward._spec.machines.dfa import DFA
-from ruleward._spec.memories.cost import CostArgument
+from ruleward._spec.memories.cost import Cost, CostArgument
 from ruleward._spec.memories.counterfactual import Counterfactual
 
 
@@ -33,6 +34,7 @@ def make_env(
     world_args: Mapping[str, Any] | None = None,
     label_fn: LabelFunction | None = None,
     propositions: Iterable[Any] | None = None,
+    variables: Mapping[str, Any] | None = None,
     task: Tasks | None = None,
     rules: Rules = (),
     dfa: DFA | None = None,
@@ -57,6 +59,8 @@ def make_env(
         world_args: The arguments of a world given by name.
         label_fn: See `Labelled`.
         propositions: See `Labelled`.
+        variables: Names for comparisons to use, as in ``{"x": 0}``. Each is an index or a key of
+            the world's observation, a list of those, or a function of the observation.
         task: A formula, a machine, a DFA or a `Buchi`; or several tasks, as in `CrossProduct`.
         rules: One rule or a list; each a formula or a DFA.
         dfa: One more rule, under MASA's name for it.
@@ -111,6 +115,10 @@ def make_env(
     env = _limited(world, max_steps, world_args)
     if label_fn is not None or propositions is not None:
         env = Labelled(env, label_fn, propositions)
+    names = list(names_in([task, listed]))
+    if cost is not None:
+        names += Cost(cost).propositions
+    env = with_comparisons(env, names, variables)
     if explore is not False:
         env = _explored(env, explore)
     with under_shield(max_risk is not None):  # Checking the names of labels may take steps.

@@ -6,6 +6,7 @@ from typing import Any
 from ruleward import _arguments
 from ruleward._envs.clock_wrapper import Clock
 from ruleward._extract.gym.adapting import Env
+from ruleward._extract.gym.compared import Compared
 from ruleward._extract.gym.costs import Costs
 from ruleward._extract.gym.specs import TimeLimit
 
@@ -19,6 +20,7 @@ def _lookahead(env: Env, **arguments: Any) -> Env:
 # Saved specs hold these names and each wrapper's arguments, so both must stay.
 _WRAPPERS: dict[str, Callable[..., Env]] = {
     "Clock": Clock,
+    "Compared": Compared,
     "Costs": Costs,
     "Lookahead": _lookahead,
     "TimeLimit": TimeLimit,
@@ -29,11 +31,11 @@ def restore_wrapper(env: Env, name: str, **arguments: Any) -> Env:
     """Return `env` in a wrapper that otherwise only `make_env` adds.
 
     Gymnasium calls this when it makes an environment again from ``env.spec``. In your own code,
-    pass ``clock``, ``cost`` or ``max_steps`` to `make_env`.
+    pass ``clock``, ``cost``, ``variables`` or ``max_steps`` to `make_env`.
 
     Args:
         env: The environment to wrap.
-        name: "Clock", "Costs", "Lookahead" or "TimeLimit".
+        name: "Clock", "Compared", "Costs", "Lookahead" or "TimeLimit".
         arguments: The wrapper's arguments, as the spec recorded them.
 
     >>> import ruleward as rw
