@@ -8,12 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ruleward._envs.lookahead.backups import Backup, Constant
+from ruleward._envs.lookahead.backups import Backup, Constant, Scripted
+from ruleward._envs.lookahead.fitting import fitted
 from ruleward._envs.lookahead.imagination import Imagination, Sample
 
 PILOT_RUNS = 12
 _MOST_CONSTANTS = 27
 _MOST_KEPT = 8
+_LONGEST_SCRIPT = 6
+_SCRIPTS_PER_ROUND = 150
+_RUNS_PER_SCRIPT = 2
+_SCRIPTED_STEPS = 30_000
 
 
 class Tried(NamedTuple):
@@ -50,7 +55,42 @@ def constants(imagination: Imagination, tried: list[Tried]) -> list[Backup]:
     return [Constant(each) for each in constant_actions(imagination.scene.world.action_space)]
 
 
-FINDERS: list[Callable[[Imagination, list[Tried]], list[Backup]]] = [constants]
+def scripts(imagination: Imagination, tried: list[Tried]) -> list[Backup]:
+    """Search for a few actions after which a constant one is safe, if none is from the start."""
+    if any(each.pilot.failures == 0 for each in tried):
+        return []
+    actions = constant_actions(imagination.scene.world.action_space)
+    width = max(_SCRIPTS_PER_ROUND // len(actions) ** 2, 1)
+    beam: list[tuple[Any, ...]] = [()]
+    steps = 0
+    for _ in range(_LONGEST_SCRIPT):
+        longer = [(*script, action) for script in beam for action in actions]
+        ranks = []
+        for script in longer:
+            backups = [Scripted(script, Constant(action)) for action in actions]
+            found = [Tried(each, imagination.sample(each, _RUNS_PER_SCRIPT)) for each in backups]
+            best = min(found, key=_rank)
+            if best.pilot.failures == 0:
+                return [best.backup]
+            steps += sum(each.pilot.steps for each in found)
+            if steps > _SCRIPTED_STEPS:
+                return []
+            ranks.append(_rank(best))
+        order = sorted(range(len(longer)), key=ranks.__getitem__)
+        beam = [longer[at] for at in order[:width]]
+    return []
+
+
+def controllers(imagination: Imagination, tried: list[Tried]) -> list[Backup]:
+    """Return a linear controller, if one recovers from more than any constant action does."""
+    return fitted(imagination, constants(imagination, tried))
+
+
+FINDERS: list[Callable[[Imagination, list[Tried]], list[Backup]]] = [
+    constants,
+    scripts,
+    controllers,
+]
 """Each proposes backups, knowing how those before did."""
 
 
@@ -64,7 +104,8 @@ def found_backups(imagination: Imagination) -> list[Tried]:
     """Return the best backups that the `FINDERS` propose, best first."""
     tried: list[Tried] = []
     for finder in FINDERS:
-        tried += ranked(imagination, finder(imagination, tried))
+        # A finder proposes only what improves on those before it, so it wins a tie.
+        tried = ranked(imagination, finder(imagination, tried)) + tried
     return sorted(tried, key=_rank)[:_MOST_KEPT]
 
 

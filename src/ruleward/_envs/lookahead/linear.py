@@ -1,0 +1,123 @@
+"""Linear feedback on the observation, as a backup that Python and kernels run alike."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ruleward._arrays import Floats
+from ruleward._envs.lookahead.backups import Backup
+from ruleward._envs.lookahead.scene import Situation
+from ruleward._jit import leaf
+
+
+class Outputs(NamedTuple):
+    """How a controller's outputs become the numbers of an action.
+
+    Attributes:
+        discrete: Whether the largest output picks the action. If not, each is clipped.
+        single: Whether the numbers are rounded to float32.
+        low: (numbers,). The least of each number. For Discrete actions, the first action.
+        high: (numbers,). The largest.
+    """
+
+    discrete: bool
+    single: bool
+    low: Floats
+    high: Floats
+
+
+def outputs_of(space: spaces.Space[Any]) -> Outputs | None:
+    """Return how to choose among the actions of `space`, or None if a controller cannot."""
+    if isinstance(space, spaces.Discrete):
+        first = np.array([float(space.start)])
+        return Outputs(True, False, first, first + int(space.n) - 1)
+    if isinstance(space, spaces.Box) and space.dtype in (np.float32, np.float64):
+        low = space.low.astype(np.float64).ravel()
+        high = space.high.astype(np.float64).ravel()
+        return Outputs(False, bool(space.dtype == np.float32), low, high)
+    return None
+
+
+@leaf
+def feedback(
+    weights: Floats,
+    obs: Floats,
+    discrete: bool,
+    single: bool,
+    low: Floats,
+    high: Floats,
+    action: Floats,
+) -> None:
+    """Write the numbers of the action into `action`.
+
+    `weights` is (outputs, 1 + features), with the bias first. The features are the first entries
+    of `obs`. The other arguments are the fields of `Outputs`.
+    """
+    largest = -np.inf
+    chosen = 0
+    for output in range(weights.shape[0]):
+        total = weights[output, 0]
+        for feature in range(weights.shape[1] - 1):
+            weight = weights[output, 1 + feature]
+            if weight != 0:  # A feature that is not used may be infinite.
+                total += weight * obs[feature]
+        if discrete:
+            if total > largest:
+                largest = total
+                chosen = output
+        else:
+            total = min(max(total, low[output]), high[output])
+            if single:
+                total = np.float64(np.float32(total))
+            action[output] = total
+    if discrete:
+        action[0] = low[0] + chosen
+
+
+def features_of(obs: Any) -> Floats:
+    """Return the numbers in an observation of a Box, or of a Dict or Tuple of them."""
+    if isinstance(obs, dict):
+        return np.concatenate([features_of(obs[key]) for key in sorted(obs)])
+    if isinstance(obs, tuple):
+        return np.concatenate([features_of(part) for part in obs])
+    return np.array(obs, np.float64).ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Backup):
+    """Acts by `feedback` with these `weights`, in the `space` that has these `outputs`."""
+
+    weights: Floats
+    outputs: Outputs
+    space: spaces.Space[Any]
+
+    def act(self, now: Situation, rng: np.random.Generator) -> Any:
+        """Return the controller's action."""
+        numbers = np.empty(len(self.outputs.low))
+        feedback(self.weights, features_of(now.obs), *self.outputs, numbers)
+        if self.outputs.discrete:
+            return int(numbers[0])
+        return numbers.astype(self.space.dtype).reshape(self.space.shape or ())
+
+
+@dataclass(frozen=True, eq=False)
+class Handover(Backup):
+    """Follows a `first` backup for some `steps`, at least one, and `then` another."""
+
+    first: Backup
+    steps: int
+    then: Backup
+
+    reads_clock = True
+
+    def act(self, now: Situation, rng: np.random.Generator) -> Any:
+        """Return the first backup's action."""
+        return self.first.act(now, rng)
+
+    def after_step(self) -> Backup:
+        """Return what is left."""
+        if self.steps == 1:
+            return self.then
+        return Handover(self.first.after_step(), self.steps - 1, self.then)
