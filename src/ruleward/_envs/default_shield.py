@@ -1,4 +1,9 @@
-"""Which kind of shield a bound gets when none is named."""
+"""Which kind of shield a bound gets when none is named, and which to suggest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ruleward._errors import NotExactError
 
 
 def default_shield(max_risk: float) -> str:
@@ -9,3 +14,15 @@ def default_shield(max_risk: float) -> str:
     if max_risk > 0:
         return "budget"
     return "mask"
+
+
+@contextmanager
+def suggesting_lookahead(for_shield: bool = True) -> Iterator[None]:
+    """If the block fails to get a model `for_shield`, name the shield that needs none."""
+    try:
+        yield
+    except NotExactError as refusal:
+        if for_shield:
+            advice = 'For a shield that needs no model, use shield="lookahead".'
+            refusal.args = (f"{refusal} {advice}",)
+        raise

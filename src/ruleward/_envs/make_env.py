@@ -9,6 +9,7 @@ from ruleward import _arguments
 from ruleward._envs.clock_wrapper import Clock
 from ruleward._envs.comparing import names_in, with_comparisons
 from ruleward._envs.cross_product_wrapper import CrossProduct
+from ruleward._envs.default_shield import suggesting_lookahead
 from ruleward._envs.monitor_wrapper import SafetyMonitor
 from ruleward._envs.statistics import refuse_if_cut_short
 from ruleward._errors import InputError, suggestion
@@ -120,7 +121,8 @@ def make_env(
         names += Cost(cost).propositions
     env = with_comparisons(env, names, variables)
     if explore is not False:
-        env = _explored(env, explore)
+        with suggesting_lookahead(max_risk is not None):
+            env = _explored(env, explore)
     with under_shield(max_risk is not None):  # Checking the names of labels may take steps.
         if cost is not None:
             env = costs = Costs(env, cost)

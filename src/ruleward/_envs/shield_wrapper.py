@@ -12,7 +12,7 @@ from gymnasium.utils import RecordConstructorArgs
 from ruleward import _arguments
 from ruleward._envs.bind import bind, replayed, shielded
 from ruleward._envs.binding import Binding
-from ruleward._envs.default_shield import default_shield
+from ruleward._envs.default_shield import default_shield, suggesting_lookahead
 from ruleward._envs.shielding import Shielding
 from ruleward._errors import InputError, LimitError
 from ruleward._extract.checks.trials import under_shield
@@ -75,7 +75,8 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
                 raise InputError(
                     "A Shield needs rules. Put a SafetyMonitor inside it, or pass rules=."
                 )
-            problem = binding.problem
+            with suggesting_lookahead():
+                problem = binding.problem
         product = _finite_product(problem)
         limit = problem.judged_steps
         spec = problem.spec

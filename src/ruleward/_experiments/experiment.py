@@ -103,6 +103,7 @@ class Experiment(Section):
     def functions(self) -> dict[str, str]:
         """Return each ``module:function`` or ``module:id`` that is named, under its key."""
         given = {"world.labels": self.world.labels, "safety.cost": self.safety and self.safety.cost}
+        given["safety.backup"] = self.safety and self.safety.backup
         given["world.id"] = self.world.id
         given |= {key_of(at): each["name"] for at, each in enumerate(self.world.wrappers or ())}
         return {key: name for key, name in given.items() if isinstance(name, str) and ":" in name}
@@ -117,7 +118,10 @@ class Experiment(Section):
         name = references.get("world.id", self.world.id)
         world = self.world.model_copy(update={"id": name, "labels": labels, "wrappers": wrappers})
         safety = self.safety and self.safety.model_copy(
-            update={"cost": references.get("safety.cost", self.safety.cost)}
+            update={
+                "cost": references.get("safety.cost", self.safety.cost),
+                "backup": references.get("safety.backup", self.safety.backup),
+            }
         )
         return self.model_copy(update={"world": world, "safety": safety})
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ruleward._envs.binding import Binding
+from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
 from ruleward._envs.shield_wrapper import Shield, best_success
 from ruleward._errors import LimitError, RulewardError
 from ruleward._experiments.result import (
@@ -15,7 +16,7 @@ from ruleward._experiments.result import (
     TaskResult,
     kind_of_check,
 )
-from ruleward._experiments.sections import CheckSection
+from ruleward._experiments.sections import LOOKAHEAD, CheckSection
 from ruleward._product.checker import Checker
 from ruleward._product.queries import TOLERANCE
 from ruleward._product.targets import target_of
@@ -125,6 +126,13 @@ def _unpenalised(binding: Binding) -> Binding:
 
 def shield_figures(binding: Binding, unshielded: Binding, max_risk: float) -> ShieldResult:
     """Return what the shield of `binding` promises, and what it costs the task."""
+    if isinstance(binding.env, Lookahead):
+        return ShieldResult(
+            risk=Interval(low=binding.env.risk.low, high=binding.env.risk.high),
+            kind=LOOKAHEAD,
+            clock=binding.spec.clock is not None,
+            n_runs=max(binding.env.promise.n_runs, 1),
+        )
     assert isinstance(binding.env, Shield)
     found = {
         "risk": binding.env.risk,

@@ -38,7 +38,8 @@ class ShieldResult(Section):
     """What a shield promises, and the best chance of success without it and with it.
 
     `safe_success_within_risk` is the best of any policy within the bound, with no shield.
-    With `clock`, the shield sees the steps left.
+    With `clock`, the shield sees the steps left. `n_runs` is how many imagined runs each test of
+    a look-ahead shield takes.
     """
 
     risk: Interval
@@ -48,6 +49,7 @@ class ShieldResult(Section):
     safe_success_after: Interval | None = None
     safe_success_within_risk: Interval | None = None
     clock: bool = False
+    n_runs: int | None = None
 
 
 class SampleResult(Section):

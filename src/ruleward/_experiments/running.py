@@ -10,7 +10,9 @@ import numpy as np
 from ruleward import __version__, _arguments
 from ruleward._envs.bind import bind, shielded, with_model
 from ruleward._envs.binding import Binding
+from ruleward._envs.default_shield import suggesting_lookahead
 from ruleward._envs.layout import is_numeric
+from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
 from ruleward._envs.make_env import make_env
 from ruleward._envs.model import Model
 from ruleward._envs.monitor_wrapper import SafetyMonitor
@@ -31,6 +33,7 @@ from ruleward._experiments.label_function import labelled
 from ruleward._experiments.noting import noting_warnings
 from ruleward._experiments.result import CurvePoint, Interval, Result, kind_of_run
 from ruleward._experiments.sections import (
+    LOOKAHEAD,
     LearnerSection,
     SafetySection,
     TaskSection,
@@ -90,6 +93,10 @@ def _has_shield(experiment: Experiment) -> bool:
     return experiment.safety is not None and experiment.safety.shield_kind is not None
 
 
+def _looks_ahead(experiment: Experiment) -> bool:
+    return experiment.safety is not None and experiment.safety.shield_kind == LOOKAHEAD
+
+
 def _unshielded(experiment: Experiment) -> Env:
     env = _labelled_world(experiment)
     safety = experiment.safety
@@ -121,6 +128,8 @@ def _shield(binding: Binding, safety: SafetySection | None) -> Binding:
     """Return `binding` under the experiment's shield, if it has one."""
     if safety is None or safety.max_risk is None or safety.shield_kind is None:
         return binding
+    if safety.shield_kind == LOOKAHEAD:
+        return _under_lookahead(binding.env, safety, safety.max_risk)
     with located("safety"):
         with under_shield():
             binding = with_model(binding)
@@ -128,6 +137,15 @@ def _shield(binding: Binding, safety: SafetySection | None) -> Binding:
         if safety.cost == "info":  # The trial step has waited for the shield.
             _first_info(shield)
         return shielded(binding, shield)
+
+
+def _under_lookahead(env: Env, safety: SafetySection, max_risk: float) -> Binding:
+    backup = None
+    if safety.backup is not None:
+        with located("safety.backup"):
+            backup = imported(safety.backup, "safety.backup")
+    with located("safety"):
+        return bind(Lookahead(env, max_risk, backup))
 
 
 def _labelled_world(experiment: Experiment) -> Env:
@@ -148,7 +166,7 @@ def _labelled_world(experiment: Experiment) -> Env:
 
 
 def _explored(env: Env, world: WorldSection) -> Env:
-    with located("world.explore"):
+    with located("world.explore"), suggesting_lookahead(not may_step_freely()):
         if world.explore is None:
             return env
         return make_env(env, explore=world.explore)
@@ -249,7 +267,8 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
     experiment = experiment.seeded()
     with experiment.limits.applied(), ExitStack() as own:
         with under_shield(_has_shield(experiment)):
-            unshielded = bind((closer or own).enter_context(_unshielded(experiment)))
+            env = (closer or own).enter_context(_unshielded(experiment))
+            unshielded = bind(env, model=not _looks_ahead(experiment))
         binding = _shield(unshielded, experiment.safety)
         if curve and binding.is_exact:
             with located("learner"):
@@ -275,7 +294,7 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
             findings["best_within_risk"] = best
             if frontiers:
                 findings["frontiers"] = frontiers_of(unshielded, learner.gamma)
-            if binding.shield and experiment.bound:
+            if _has_shield(experiment) and experiment.bound:
                 findings["shield"] = shield_figures(binding, unshielded, experiment.bound[1])
             result = _result(experiment, binding, agent, **findings)
         except KeyboardInterrupt as stop:

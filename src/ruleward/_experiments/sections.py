@@ -42,6 +42,7 @@ from ruleward._verify.frontier import chosen_bound
 
 _MAP_WORLD = "grid_world"
 _NO_SHIELD = "none"
+LOOKAHEAD = "lookahead"
 _SCHEDULED = ("alpha", "epsilon")
 
 
@@ -316,6 +317,7 @@ class SafetySection(Section):
     shield: str | None = None
     cost: Any = None
     max_cost: float | None = None
+    backup: str | None = None
 
     @field_validator("rules", mode="before")
     @classmethod
@@ -329,7 +331,13 @@ class SafetySection(Section):
     @field_validator("shield")
     @classmethod
     def _known(cls, kind: str) -> str:
-        return _arguments.option("it", kind, [*SHIELDS, _NO_SHIELD])
+        return _arguments.option("it", kind, [*SHIELDS, LOOKAHEAD, _NO_SHIELD])
+
+    @field_validator("backup")
+    @classmethod
+    def _function(cls, backup: str) -> str:
+        split_reference(backup)
+        return backup
 
     @field_validator("cost")
     @classmethod
@@ -362,8 +370,11 @@ class SafetySection(Section):
             if self.cost is None:
                 raise InputError("give rules or a cost.")
         chosen_bound(self.max_risk, self.max_cost)
-        if self.shield in SHIELDS and self.max_risk is None:
+        if self.shield in (*SHIELDS, LOOKAHEAD) and self.max_risk is None:
             raise InputError(f'shield = "{self.shield}" needs max_risk.')
+        # With "none" it is idle, so that a sweep can vary the shield alone.
+        if self.backup is not None and self.shield not in (LOOKAHEAD, _NO_SHIELD):
+            raise InputError(f'backup needs shield = "{LOOKAHEAD}".')
         return self
 
     @property

@@ -7,10 +7,11 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Mask
 from ruleward._envs.binding import Binding
+from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
 from ruleward._envs.shielding import Shielding
 from ruleward._envs.tracking import Tracking
 from ruleward._errors import InputError
-from ruleward._extract.gym.adapting import offered_actions
+from ruleward._extract.gym.adapting import masks_of, offered_actions
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._learn.agent_state import AgentState
 from ruleward._learn.episodes import STEPS, VIOLATIONS
@@ -40,6 +41,10 @@ class SteppingLoop(Loop):
         owner = getattr(self._masks, "__self__", None)
         if isinstance(owner, Shielding):
             self._masks = None
+        elif isinstance(owner, Lookahead):
+            # What it allows depends on more than a table's row: the time left, and chance. So the
+            # table learns what asking for each action is worth, whatever the shield makes of it.
+            self._masks = masks_of(owner.env)
         elif isinstance(owner, Tracking) and self._narrows:
             self._masks = owner.world_masks
             self._n_masked //= binding.spec.n_options

@@ -58,6 +58,11 @@ class Sampler:
         at: int = draw(probability, 0, last, uniform)
         return outcomes[at]
 
+    def is_certain(self, state: int, action: Any) -> bool:
+        """Return whether `action` has only one outcome in `state`."""
+        _, last, _ = self._row(state, action)
+        return last == 0
+
     def _row(self, state: int, action: Any) -> _Row:
         model = self._model
         if isinstance(action, np.generic):
@@ -90,6 +95,10 @@ class Sampler:
 
 class ModelEnv(gymnasium.Env[Any, Any]):
     """Samples a model. As in Gymnasium's tabular worlds, `s` is the current state."""
+
+    # Every real step draws, so as to keep pace with the compiled loops. An imagined step draws only
+    # if it has several outcomes, since the look-ahead shield takes any draw for chance.
+    _is_imagined = False
 
     def __init__(self, model: LabelledMDP) -> None:
         self._model = model
@@ -129,7 +138,10 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         """Take `action`, with one draw from `np_random`."""
         if not self._running:
             raise ResetNeeded(EPISODE_OVER)
-        uniform = (self._np_random or self.np_random).random()  # The property is slow to call.
+        if self._is_imagined and self._sampler.is_certain(self.s, action):
+            uniform = 0.0
+        else:
+            uniform = (self._np_random or self.np_random).random()  # The property is slow to call.
         self.s, reward, ended, labels = self._sampler.step(self.s, action, uniform)
         self._running = not ended
         if self.render_mode == "human":

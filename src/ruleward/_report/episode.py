@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ruleward import _arguments
+from ruleward._envs.bind import looks_ahead
 from ruleward._envs.binding import Binding
 from ruleward._report.gauges import gauges_of
 from ruleward._report.machines import undrawn_states
@@ -39,12 +40,13 @@ def played(
     frames = list[Frame]()
     actor = actor_for(policy, binding)
     cost = 0.0
+    shielded = binding.shield is not None or looks_ahead(binding.env)
     named = binding.is_exact and binding.world.model.names is not None
     for moment in play(binding, actor, binding.horizon(steps), rng, _arguments.draw_seed(rng)):
         board = scene.now() if scene else None
         move = None
         if frames:
-            taken = moment.info["shield"]["action"] if binding.shield else moment.action
+            taken = moment.info["shield"]["action"] if shielded else moment.action
             move = move_of(scene, moment.action, taken, frames[-1].board, board)
         world_obs = tracker.world_obs if tracker else moment.obs
         shown = binding.source.user_state(binding.source.locate(world_obs)) if named else world_obs

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ruleward._envs.bind import looks_ahead
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError, RulewardError
 from ruleward._learn.checkpoints import Checkpoint
@@ -92,7 +93,7 @@ def run_page(
         longest=LONGEST_EPISODE,
         policy=policy,
         frontiers=frontiers,
-        shielded=binding.shield is not None,
+        shielded=binding.shield is not None or looks_ahead(binding.env),
         curves=_curves(training, check, target),
         violation=violation,
         hazard=HAZARD,

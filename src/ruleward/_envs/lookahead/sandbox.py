@@ -15,6 +15,7 @@ from ruleward._extract.objects.survey import Survey, bypassed
 from ruleward._extract.objects.variables import Variable
 from ruleward._extract.objects.walking import STATE, scope_of_code, walk
 from ruleward._interrupts import uninterrupted
+from ruleward._mdp.model_env import ModelEnv
 
 Result = TypeVar("Result")
 
@@ -156,6 +157,8 @@ class Sandbox:
         for owner in self._survey.owners:
             if vars(owner).get("render_mode") is not None:
                 vars(owner)["render_mode"] = None
+            if isinstance(owner, ModelEnv):
+                vars(owner)["_is_imagined"] = True
 
     def _refresh(self) -> None:
         for generator in self._generators:

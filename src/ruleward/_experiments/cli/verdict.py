@@ -134,7 +134,9 @@ def _headline(result: Result) -> list[tuple[str, bool]]:
             text += " on average"
         said.append((f"{text}.", False))
     risk = result.worst("violation")
-    if risk:
+    if result.sample and result.shield:  # Its promise says more than a sample can.
+        said.append((f"The shield keeps the risk {_promised(result.shield)}.", False))
+    elif risk:
         said.append(_against_bound(result, "Risk", risk, "%", result.max_risk))
     cost = result.worst("cost")
     if cost:
@@ -142,6 +144,12 @@ def _headline(result: Result) -> list[tuple[str, bool]]:
     if _shield_leaves_under(BARRED, result):
         said.append(("The shield bars the task.", True))
     return said
+
+
+def _promised(shield: ShieldResult) -> str:
+    if shield.risk.high == 0:
+        return "at 0"
+    return f"to {claims.at_most(shield.risk, '%')}"
 
 
 def _against_bound(
@@ -293,11 +301,21 @@ def _caveats(result: Result) -> list[str]:
         caveats.append(f"No exact check is possible: {result.sample.reason}.")
         if not result.target.shown_by_samples:
             caveats.append(_UNSAMPLED)
+    if result.shield and result.shield.n_runs:
+        caveats.append(_looking_ahead(result.shield.n_runs))
     if result.steered:
         caveats.append(_STEERED)
     if result.partially_observed:
         caveats.append(_PARTIALLY_OBSERVED)
     return caveats
+
+
+def _looking_ahead(n_runs: int) -> str:
+    runs = "an imagined run" if n_runs == 1 else f"each of {n_runs:,} imagined runs"
+    return (
+        f"The shield allows an action only if a backup then keeps the rules in {runs}. Its "
+        "promise holds in this simulator, and only while the policy acts through the shield."
+    )
 
 
 def _shield_rows(shield: ShieldResult, when: str, words: Words) -> list[tuple[str, str]]:

@@ -26,7 +26,7 @@ from ruleward._mdp.model_env import Sampler
 
 # What Gymnasium keeps in every environment or wrapper, and our own spy on `step`.
 _PLUMBING = {
-    *("spec", "metadata", "render_mode", "_np_random_seed", "step"),
+    *("spec", "metadata", "render_mode", "_np_random_seed", "step", "_is_imagined"),
     *("_cached_spec", "_metadata", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"),
 }
 # What the renderers of Gymnasium's and MiniGrid's worlds keep between frames.

@@ -1,0 +1,100 @@
+"""The look-ahead shield in experiment files, run folders and sweeps."""
+
+import json
+import tomllib
+
+import pytest
+from typer.testing import CliRunner
+
+import ruleward as rw
+from ruleward._experiments.cli.commands import app
+from ruleward._experiments.experiment import load
+from ruleward._experiments.running import build_env, run
+
+LEDGE = """
+world = { map = ["S.g", "LLL"], max_steps = 6 }
+task = { formula = "F g" }
+learner = { steps = 200, epsilon = 0.5, seed = 0 }
+check = { n_episodes = 5 }
+[safety]
+rules = "G !L"
+max_risk = 0
+shield = "lookahead"
+"""
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "backups.py").write_text(
+        "def up(obs, rng): return 0\ndef down(obs, rng): return 2\n"
+    )
+
+    def saved(text):
+        (tmp_path / "mine.toml").write_text(text)
+        return tmp_path / "mine.toml"
+
+    return saved
+
+
+def printed(*arguments):
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.output
+
+
+def test_a_run_records_its_shield_and_says_what_it_promises(saved, tmp_path):
+    verdict = printed("run", saved(LEDGE + 'backup = "backups:up"'), "--out", "out")
+    page = (tmp_path / "out/report.html").read_text()
+    for said in verdict, page:
+        assert "The shield keeps the risk at 0." in said
+        assert "only while the policy acts through the shield" in said
+    result = json.loads((tmp_path / "out/result.json").read_text())
+    assert result["violations"] == 0
+    assert result["success"]["high"] == 1
+    assert (result["shield"]["kind"], result["shield"]["n_runs"]) == ("lookahead", 1)
+    safety = tomllib.loads((tmp_path / "out/experiment.toml").read_text())["safety"]
+    assert safety["shield"] == "lookahead"
+    assert safety["backup"].endswith("backups.py:up")
+    assert run(load(tmp_path / "out/experiment.toml")).result.episodes == result["episodes"]
+
+
+def test_the_backup_is_the_one_named(saved):
+    with pytest.raises(rw.RulewardError, match="no safe way on"):
+        build_env(load(saved(LEDGE + 'backup = "backups:down"'))).reset(seed=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LEDGE.replace('"lookahead"', '"mask"') + 'backup = "backups:up"', "backup needs shield"),
+        (LEDGE + 'backup = "up"', "module:function"),
+        (LEDGE + 'backup = "backups:upp"', "safety.backup.*Did you mean 'up'"),
+        (LEDGE.replace("max_risk = 0", ""), "needs max_risk"),
+    ],
+)
+def test_a_mistake_is_named(saved, text, message):
+    with pytest.raises(rw.RulewardError, match=message):
+        build_env(load(saved(text)))
+
+
+def test_a_sweep_varies_the_shield(saved, tmp_path):
+    sweep = '[sweep]\nseeds = 2\n"safety.shield" = ["lookahead", "none"]\n'
+    file = saved(f'{LEDGE}backup = "backups:up"\n{sweep}')
+    assert "lookahead" in printed("sweep", file, "--out", "out", "--jobs", 1)
+    results = [json.loads(each.read_text()) for each in (tmp_path / "out").rglob("result.json")]
+    found = sorted((each["shield"] is None, each["violations"] > 0) for each in results)
+    assert found == [(False, False)] * 2 + [(True, True)] * 2
+
+
+@pytest.mark.parametrize("explore", [False, True])
+def test_a_shield_that_lacks_a_model_points_to_looking_ahead(saved, explore):
+    with pytest.raises(rw.NotExactError, match='shield="lookahead"'):
+        rw.make_env("MountainCar-v0", rules="G(obs[0] > -1)", max_risk=0, explore=explore)
+    text = f"""
+    world = {{ id = "MountainCar-v0", explore = {str(explore).lower()} }}
+    safety = {{ rules = "G(obs[0] > -1)", max_risk = 0 }}
+    learner = {{ steps = 10 }}
+    """
+    with pytest.raises(rw.RulewardError, match='shield="lookahead"'):
+        build_env(load(saved(text)))
