@@ -18,11 +18,21 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import PurePath
 from random import SystemRandom
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GenericAlias,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+    UnionType,
+)
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -214,6 +224,15 @@ class Module(Atom):
     has_attributes = False
 
 
+class TypeHint(Module):
+    """What `typing` makes, such as the ``Mapping`` of a call of `isinstance`."""
+
+    @classmethod
+    def matches(cls, candidate: type) -> bool:
+        is_typings = candidate.__module__ == "typing" and not issubclass(candidate, type)
+        return is_typings or candidate in (GenericAlias, UnionType)
+
+
 class Function(Module):
     """A function. Those of libraries are not opened."""
 
@@ -314,6 +333,43 @@ class Place(_OnlyPickled):
     @staticmethod
     def put_back(value: Any, saved: Any) -> None:
         value.write(saved[0])
+
+
+class ContextVariable(Kind):
+    """A `ContextVar` that has a value or a default. It cannot be copied, so it thaws in place."""
+
+    classes: Classes = (ContextVar,)
+    has_attributes = False
+
+    @staticmethod
+    def contents(value: Any, own: set[str]) -> Iterable[Any]:
+        with suppress(LookupError):
+            return (value.get(),)
+        return ()
+
+    @staticmethod
+    def save(value: Any) -> Any:
+        with suppress(LookupError):
+            return (value.get(),)
+        return None
+
+    @staticmethod
+    def put_back(value: Any, saved: Any) -> None:
+        value.set(saved[0])
+
+    @staticmethod
+    def freeze(freezer: "Freezer", value: Any) -> Hashable:
+        saved = ContextVariable.save(value)
+        if saved is None:  # Once a step had set it, nothing could unset it.
+            raise UnfreezableError(ContextVar)
+        freezer.opaque = True
+        return ContextVariable, value, freezer.freeze(saved[0])
+
+    @staticmethod
+    def thaw(thawer: "Thawer", frozen: Any) -> Any:
+        _, variable, content = frozen
+        variable.set(thawer.thaw(content))
+        return variable
 
 
 # Containers. One that has not changed is not written to, since it may forbid that.
@@ -862,8 +918,8 @@ def _set_state(value: Any, state: Any) -> None:
 
 
 _TABLE: tuple[type[Kind], ...] = (
-    *(Source, StoodFor, Place),
-    *(Module, Function, Class, Descriptor, Method, Partial, Atom),
+    *(Source, StoodFor, Place, ContextVariable),
+    *(Module, Function, Class, Descriptor, Method, Partial, Atom, TypeHint),
     *(PythonGenerator, NumpyGenerator, LegacyGenerator, SeedSequence, BitGenerator, TorchGenerator),
     *(Tuple, Space, List, Deque, Set, Dict, Buffer, Array),
     *(MujocoData, MujocoModel, Window, Instance),
