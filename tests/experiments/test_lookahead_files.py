@@ -1,6 +1,7 @@
 """The look-ahead shield in experiment files, run folders and sweeps."""
 
 import json
+import re
 import tomllib
 
 import pytest
@@ -8,7 +9,10 @@ from typer.testing import CliRunner
 
 import ruleward as rw
 from ruleward._experiments.cli.commands import app
+from ruleward._experiments.cli.verdict import verdict
 from ruleward._experiments.experiment import load
+from ruleward._experiments.judging import _within_promise
+from ruleward._experiments.result import Interval
 from ruleward._experiments.running import build_env, run
 
 LEDGE = """
@@ -44,11 +48,12 @@ def printed(*arguments):
 
 
 def test_a_run_records_its_shield_and_says_what_it_promises(saved, tmp_path):
-    verdict = printed("run", saved(LEDGE + 'backup = "backups:up"'), "--out", "out")
+    output = printed("run", saved(LEDGE + 'backup = "backups:up"'), "--out", "out")
     page = (tmp_path / "out/report.html").read_text()
-    for said in verdict, page:
+    for said in output, page:
         assert "The shield keeps the risk at 0." in said
         assert "only while the policy acts through the shield" in said
+    assert "They prove nothing" not in page
     result = json.loads((tmp_path / "out/result.json").read_text())
     assert result["violations"] == 0
     assert result["success"]["high"] == 1
@@ -81,7 +86,9 @@ def test_a_mistake_is_named(saved, text, message):
 def test_a_sweep_varies_the_shield(saved, tmp_path):
     sweep = '[sweep]\nseeds = 2\n"safety.shield" = ["lookahead", "none"]\n'
     file = saved(f'{LEDGE}backup = "backups:up"\n{sweep}')
-    assert "lookahead" in printed("sweep", file, "--out", "out", "--jobs", 1)
+    summary = printed("sweep", file, "--out", "out", "--jobs", 1)
+    assert re.search(r"lookahead +[\d.]+% +0% ", summary)  # Its safe success, and its risk.
+    assert "best safe success" not in summary  # The exact group knows only the best return.
     results = [json.loads(each.read_text()) for each in (tmp_path / "out").rglob("result.json")]
     found = sorted((each["shield"] is None, each["violations"] > 0) for each in results)
     assert found == [(False, False)] * 2 + [(True, True)] * 2
@@ -98,3 +105,10 @@ def test_a_shield_that_lacks_a_model_points_to_looking_ahead(saved, explore):
     """
     with pytest.raises(rw.RulewardError, match='shield="lookahead"'):
         build_env(load(saved(text)))
+
+
+def test_a_sample_that_belies_the_promise_is_not_hidden(saved):
+    result = run(load(saved(LEDGE))).result
+    belying = _within_promise(Interval(low=0.1, high=0.3), 0)
+    said = verdict(result.model_copy(update={"violation": belying}))
+    assert "Risk estimated 10% to 30%, above the bound" in said

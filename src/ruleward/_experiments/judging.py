@@ -88,7 +88,17 @@ def judge(
         "max_steps": check.max_steps,
         "conditions": list(check.conditions),
     }
-    return check, found | converted(check, _interval)
+    found |= converted(check, _interval)
+    if isinstance(binding.env, Lookahead):
+        found["violation"] = _within_promise(found["violation"], binding.env.risk.high)
+    return check, found
+
+
+def _within_promise(sampled: Interval, promised: float) -> Interval:
+    """Narrow a sampled risk by the shield's bound. A sample that belies the bound is kept whole."""
+    if sampled.low > promised:
+        return sampled
+    return Interval(low=sampled.low, high=min(sampled.high, promised))
 
 
 def _task_result(certificate: Certificate) -> TaskResult:

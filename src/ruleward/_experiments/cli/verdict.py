@@ -134,7 +134,8 @@ def _headline(result: Result) -> list[tuple[str, bool]]:
             text += " on average"
         said.append((f"{text}.", False))
     risk = result.worst("violation")
-    if result.sample and result.shield:  # Its promise says more than a sample can.
+    if risk and result.sample and result.shield and risk.low <= result.shield.risk.high:
+        # The shield's promise says more than a sample that agrees with it.
         said.append((f"The shield keeps the risk {_promised(result.shield)}.", False))
     elif risk:
         said.append(_against_bound(result, "Risk", risk, "%", result.max_risk))

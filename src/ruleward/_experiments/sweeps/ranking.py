@@ -162,6 +162,8 @@ def _best(entrants: list[Entrant], within: str, *, bounded: bool) -> tuple[str, 
     leaders = [each for each in entrants if getattr(each.row, name) + _EQUAL >= top]
     grounds = [_standing(leaders, name, ruled=ruled)]
     optimum = best.row.best_within_risk
+    if name == "safe_success" and results[0].target.judged_by_return:
+        optimum = None  # It is a return, which the sampled groups cannot be compared by.
     if optimum is not None:  # The winner may still be poor.
         shown = figure_text(name, optimum)
         grounds.append(f"The best {_MEASURES[name]} of any policy within the bound is {shown}.")
