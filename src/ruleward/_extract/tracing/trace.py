@@ -27,6 +27,7 @@ from ruleward._extract.tracing.kernel_source import (
     kernel_of,
 )
 from ruleward._extract.tracing.paths import Refusal
+from ruleward._extract.tracing.python_step import PythonStep
 from ruleward._extract.tracing.reach import Reach, Watch, is_for_drawing
 from ruleward._extract.tracing.real_steps import N_STEPS, TOLERANCE, TraceTest
 from ruleward._extract.tracing.sharing import Sharing
@@ -64,6 +65,8 @@ class _Traced(NamedTuple):
     step: Kernel
     reset: Kernel | None
     why_no_reset: str | None
+    layers: list[Env]
+    reach: Reach
 
 
 class Trace:
@@ -84,6 +87,8 @@ class Trace:
         reset: ``reset(state, rng, obs, out)``, with no seed or options. It may read `state`, which
             is from `read` or an earlier call. None if it cannot be traced.
         why_no_reset: In that case, the reason.
+        step_in_python: Takes a step that was `UNTRACED`, in the real world.
+        reset_in_python: Likewise a reset.
         read: Returns the real world's state, in a new array.
         write: Puts the real world into a state.
         n_state: The length of a state. Its first number says what types the rest have.
@@ -101,6 +106,9 @@ class Trace:
         self.step = traced.step.function
         self.reset = traced.reset.function if traced.reset else None
         self.why_no_reset = traced.why_no_reset
+        world = traced.layers, traced.reach, traced.layout
+        self.step_in_python = PythonStep(*world, traced.step)
+        self.reset_in_python = PythonStep(*world, traced.reset) if traced.reset else None
         self.read: Callable[[], Any] = traced.layout.read
         self.write: Callable[[Any], None] = traced.layout.write
         self.n_state = traced.layout.size
@@ -203,7 +211,9 @@ def _traced(layers: list[Env], reach: Reach, variables: list[Variable]) -> _Trac
     _require_constant(watch)
     if not covered:
         raise steps.failure or UntraceableError("its trace leaves out many of its real steps")
-    return _Traced(layout, names, frozenset(tracer.info_keys), exact, step, reset, why_no_reset)
+    return _Traced(
+        layout, names, frozenset(tracer.info_keys), exact, step, reset, why_no_reset, layers, reach
+    )
 
 
 def _paths_of(tracer: Tracer, running: set[int]) -> tuple[Paths, Paths | None, str | None]:
