@@ -2,10 +2,12 @@
 
 from gymnasium.utils import RecordConstructorArgs
 
+from ruleward._envs.comparing import with_comparisons
 from ruleward._envs.tracking import Tracking, tracker_for
 from ruleward._errors import InputError
 from ruleward._extract.checks.reading import check_propositions
 from ruleward._extract.gym.adapting import World, as_env, check_order
+from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.memory import Memory, Role
 
 
@@ -29,6 +31,7 @@ class Attached(Tracking, RecordConstructorArgs):
                 f"The memory {memory.name!r} needs Role.SHOWN and a field. Otherwise no policy "
                 "could tell its states apart."
             )
+        env = with_comparisons(env, list(without_signals(memory.propositions)))
         tracker = tracker_for(env, [memory], obs_type)
         check_propositions(env, {f"The memory {memory.name!r}": memory.propositions})
         Tracking.__init__(self, env, tracker)

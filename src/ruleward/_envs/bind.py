@@ -19,6 +19,7 @@ from ruleward._extract.checks.reading import (
     extended_world,
     read_source,
     replay_world,
+    with_unseen_truths,
 )
 from ruleward._extract.checks.shielded_replay import replay_shielded
 from ruleward._extract.checks.trials import may_step_freely, under_shield
@@ -35,6 +36,13 @@ from ruleward._extract.gym.adapting import (
     unknown_wrapper,
     wrappers_of,
 )
+from ruleward._extract.gym.compared import (
+    Comparer,
+    compared_names,
+    scope_of,
+    variable_functions,
+    variables_of,
+)
 from ruleward._extract.gym.costs import cost_of
 from ruleward._extract.gym.labelled import changes_nothing, labeller_of
 from ruleward._extract.known_world import KnownWorld
@@ -43,6 +51,7 @@ from ruleward._extract.sources.model_source import ModelSource
 from ruleward._ours import is_ours
 from ruleward._product.problem import Problem
 from ruleward._product.steered import as_read_by
+from ruleward._spec.logic.comparisons import comparisons_among
 from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.specification import Specification
 
@@ -150,6 +159,7 @@ def is_wholly_ours(binding: Binding) -> bool:
         masker = owner.world_masks
     foreign = (
         labeller and not is_ours(labeller.function),
+        variable_functions(binding.env),
         binding.spec.user_functions,
         foreign_masks(masker, innermost(binding.env)),
     )
@@ -168,7 +178,18 @@ def shielded(binding: Binding, shield: Shielding) -> Binding:
 def with_unseen(binding: Binding, memories: Sequence[Memory]) -> Binding:
     """Return `binding` with more memories, which the agent is not shown. It is only for tables."""
     problem = binding.problem.adding(memories)
-    _check_labelled(binding.source, problem.spec)
+    names = [name for memory in memories for name in memory.propositions]
+    comparisons = comparisons_among(names)
+    if set(names).difference(comparisons):
+        _check_labelled(binding.source, problem.spec)
+    new = [each for each in comparisons if each not in compared_names(binding.env)]
+    if new:
+        labelled, _, _ = _labelled_world(binding)
+        comparer = Comparer(new, scope_of(labelled, variables_of(labelled)))
+        if comparer.from_info and binding.source.draws_from_model:
+            raise comparer.scope.nowhere(comparer.from_info[0], {})
+        source = replace(binding.source, world=problem.world)
+        problem = replace(problem, world=with_unseen_truths(labelled, source, comparer))
     return binding.posing(problem)
 
 

@@ -1,14 +1,23 @@
 """Putting the wrapper that works out comparisons beneath whatever reads them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from ruleward._envs.steering import Steering
 from ruleward._errors import InputError
-from ruleward._extract.gym.adapting import Env, is_our_layer, wrappers_of
+from ruleward._extract.gym.adapting import (
+    Env,
+    is_bookkeeping,
+    is_our_layer,
+    outside_model,
+    wrappers_of,
+)
 from ruleward._extract.gym.compared import Compared, compared_in, compared_names, variables_of
+from ruleward._extract.gym.costs import Costs
 from ruleward._extract.gym.quantities import Variables, checked_variables
 from ruleward._spec.logic.comparisons import Comparison, comparisons_among
 from ruleward._spec.logic.parser import parse_formula
+from ruleward._spec.machines.signals import without_signals
 
 _READERS = ("cost", "task", "rules", "memory", "steering")  # Our layers that read labels.
 
@@ -35,11 +44,13 @@ def with_comparisons(env: Env, names: list[str], variables: Variables | None = N
         names: The propositions that will be read.
         variables: More of these than `env` has.
     """
-    comparisons = comparisons_among(names)
-    needs_labels = not all(isinstance(name, Comparison) for name in names)
+    worked_out = compared_names(env)
+    texts = [each.text for each in comparisons_among(names) if each not in worked_out]
+    needs_labels = has_labels(names)
     # Whether the world reports labels cannot be seen from outside a wrapper that adds some.
-    unchecked = needs_labels and not all(each.needs_labels for each in compared_in(env)[-1:])
-    if variables is None and not unchecked and compared_names(env).issuperset(comparisons):
+    outside = list(outside_model(env))
+    hiding = [each for each in compared_in(env) if each in outside and not each.needs_labels]
+    if variables is None and not texts and not (needs_labels and hiding):
         return env
     merged = variables_of(env)
     if variables is not None:
@@ -47,7 +58,13 @@ def with_comparisons(env: Env, names: list[str], variables: Variables | None = N
         if any(merged.get(name, given[name]) != given[name] for name in given):
             raise InputError("This environment already has other `variables` of these names.")
         merged = merged | given
-    return _beneath_readers(env, [each.text for each in comparisons], merged, needs_labels)
+    return _beneath_readers(env, texts, merged, needs_labels)
+
+
+def has_labels(names: Iterable[str]) -> bool:
+    """Return whether any of these propositions is one that the world must report."""
+    labels = frozenset(name for name in names if not isinstance(name, Comparison))
+    return bool(without_signals(labels))
 
 
 def _beneath_readers(env: Env, texts: list[str], variables: Variables, needs_labels: bool) -> Env:
@@ -59,17 +76,17 @@ def _beneath_readers(env: Env, texts: list[str], variables: Variables, needs_lab
     if not any(getattr(each, "ruleward_layer", None) in _READERS for each in layers):
         return Compared(env, texts, variables, needs_labels)
     outer = layers[0]
-    if not is_our_layer(outer):
+    if not (is_our_layer(outer) or is_bookkeeping(outer)):
         if not texts:
             return env
         raise InputError(
             f"Comparisons read the world's own observation, and {type(outer).__name__} is in "
             "between. Give the cost, the task and the rules in one call of make_env."
         )
-    reader = getattr(outer, "step_cost", None) or getattr(outer, "memory_tracker", None)
-    if reader is None:  # The layer outside it makes it again.
-        return _beneath_readers(outer.env, texts, variables, needs_labels)
-    read = getattr(reader, "spec", reader).propositions
-    needs_labels = needs_labels or not all(isinstance(name, Comparison) for name in read)
     inner = _beneath_readers(outer.env, texts, variables, needs_labels)
+    if isinstance(outer, Steering):  # The task outside it makes a new one.
+        return inner
+    if isinstance(outer, Costs):
+        inner = with_comparisons(inner, list(outer.step_cost.propositions))
+    # Gymnasium makes a wrapper again from its spec by the same arguments.
     return type(outer)(inner, **vars(outer)["_saved_kwargs"])

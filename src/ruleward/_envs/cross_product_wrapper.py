@@ -6,6 +6,7 @@ from functools import partial
 from gymnasium.utils import RecordConstructorArgs
 
 from ruleward import _arguments
+from ruleward._envs.comparing import with_comparisons
 from ruleward._envs.tracking import Tracking, tracker_for
 from ruleward._extract.checks.reading import check_propositions, spelt_for
 from ruleward._extract.gym.adapting import World, as_env, check_order
@@ -71,6 +72,7 @@ class CrossProduct(Tracking, RecordConstructorArgs):
         weight = _arguments.number("world_reward", world_reward)
         kind = ForeverMemory if isinstance(machine, Buchi) else TaskMemory
         memory = kind(automaton)
+        env = with_comparisons(env, list(automaton.propositions))
         tracker = tracker_for(env, [memory], obs_type, world_reward=weight)
         check_propositions(env, {"The task": automaton.propositions})
         if setting:

@@ -21,6 +21,7 @@ class Model(FiniteWorld):
     Args:
         arrays: The sparse form of the model, which those methods build.
         labels: For each name, a Boolean array of the states in which it holds.
+        read_variables: For a file with variables, what gives their values in each state.
 
     >>> model = Model.from_outcomes([[[(1.0, 1, 5.0, True)]], [[(1.0, 1, 0.0, True)]]])
     >>> model.step(model.reset(), 0)

@@ -3,6 +3,7 @@
 from gymnasium.utils import RecordConstructorArgs
 
 from ruleward import _arguments
+from ruleward._envs.comparing import with_comparisons
 from ruleward._envs.tracking import Tracking, tracker_for
 from ruleward._errors import InputError
 from ruleward._extract.checks.reading import check_propositions, spelt_for
@@ -52,6 +53,7 @@ class SafetyMonitor(Tracking, RecordConstructorArgs):
         penalty = _arguments.number("penalty", penalty, 0.0)
         terminate = _arguments.flag("terminate", terminate)
         memories = [RuleMemory(dfa, terminate=terminate) for dfa in dfas]
+        env = with_comparisons(env, [name for dfa in dfas for name in dfa.propositions])
         tracker = tracker_for(env, memories, obs_type, penalty=penalty)
         check_propositions(env, {f"The rule {dfa.name!r}": dfa.propositions for dfa in dfas})
         Tracking.__init__(self, env, tracker)

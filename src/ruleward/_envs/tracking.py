@@ -32,9 +32,10 @@ from ruleward._extract.gym.adapting import (
     time_limit,
     wrappers_of,
 )
+from ruleward._extract.gym.compared import compared_names, labels_start
 from ruleward._extract.gym.conventions import refuse_other_convention, reward_of
 from ruleward._extract.gym.costs import cost_of
-from ruleward._extract.gym.labelled import changes_nothing, labeller_of
+from ruleward._extract.gym.labelled import changes_nothing
 from ruleward._extract.gym.reported import reported_in
 from ruleward._extract.gym.skipped_steps import (
     SkippedStepsError,
@@ -175,9 +176,8 @@ class Tracking(Layer):
         self._counts_steps = bool(spec.propositions) and may_skip(env)
         if self._counts_steps:
             refuse_if_found_skipping(env)
-        labeller = labeller_of(env)
-        of_states = labeller is None or labeller.of_states
-        self._reads_start = of_states and any(each.reads_start for each in tracker.own_memories)
+        reads_start = any(each.reads_start for each in tracker.own_memories)
+        self._reads_start = reads_start and labels_start(env)
         self._signals = spec.reads_action or spec.reads_end
         self._actions = Actions.of(env.action_space)
         if (spec.reads_action or spec.narrows) and not self._actions.n:
@@ -217,6 +217,7 @@ class Tracking(Layer):
         if spec.cost:
             in_cost = spec.cost.propositions
         missing = without_signals(in_rules | in_cost) - self.reported_labels.names
+        missing -= compared_names(self)
         if missing:
             missing -= known_propositions(self, missing) or NO_LABELS
         return {"violations": in_rules & missing, "cost": in_cost & missing}

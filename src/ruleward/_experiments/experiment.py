@@ -106,6 +106,8 @@ class Experiment(Section):
         given["safety.backup"] = self.safety and self.safety.backup
         given["world.id"] = self.world.id
         given |= {key_of(at): each["name"] for at, each in enumerate(self.world.wrappers or ())}
+        variables = self.world.variables or {}
+        given |= {variable_key(name): each for name, each in variables.items()}
         return {key: name for key, name in given.items() if isinstance(name, str) and ":" in name}
 
     def with_functions(self, references: dict[str, str]) -> Self:
@@ -117,6 +119,12 @@ class Experiment(Section):
         labels = references.get("world.labels", self.world.labels)
         name = references.get("world.id", self.world.id)
         world = self.world.model_copy(update={"id": name, "labels": labels, "wrappers": wrappers})
+        if world.variables:
+            variables = {
+                name: references.get(variable_key(name), each)
+                for name, each in world.variables.items()
+            }
+            world = world.model_copy(update={"variables": variables})
         safety = self.safety and self.safety.model_copy(
             update={
                 "cost": references.get("safety.cost", self.safety.cost),
@@ -146,6 +154,11 @@ class Experiment(Section):
         tables = self.model_dump(exclude_none=True)
         written = {name: table for name, table in tables.items() if table}
         return tomli_w.dumps(written, multiline_strings=True)
+
+
+def variable_key(name: str) -> str:
+    """Return the key of one of the world's `variables`."""
+    return f"world.variables.{name}"
 
 
 def load(path: Path) -> Experiment:

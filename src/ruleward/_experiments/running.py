@@ -1,6 +1,6 @@
 """Running an experiment: build, train, check. Nothing here prints or writes."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from ruleward import __version__, _arguments
 from ruleward._envs.bind import bind, shielded, with_model
 from ruleward._envs.binding import Binding
+from ruleward._envs.comparing import has_labels, names_in, with_comparisons
 from ruleward._envs.default_shield import suggesting_lookahead
 from ruleward._envs.layout import is_numeric
 from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
@@ -20,7 +21,7 @@ from ruleward._envs.shield_wrapper import Shield
 from ruleward._errors import InputError, RulewardError
 from ruleward._experiments.checkpointing import affordable_checkpoints
 from ruleward._experiments.deep import DeepAgent, network_obs_type
-from ruleward._experiments.experiment import Experiment
+from ruleward._experiments.experiment import Experiment, variable_key
 from ruleward._experiments.functions import imported
 from ruleward._experiments.judging import (
     best_within,
@@ -52,6 +53,7 @@ from ruleward._learn.agent import Agent
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._registry import WORLDS
+from ruleward._spec.memories.cost import Cost
 from ruleward._verify.certificate import Certificate
 from ruleward._verify.figures import POLICY_FIGURES
 from ruleward._verify.sampled import SampledCheck
@@ -151,18 +153,46 @@ def _under_lookahead(env: Env, safety: SafetySection, max_risk: float) -> Bindin
 def _labelled_world(experiment: Experiment) -> Env:
     world = experiment.world
     env = wrapped(_bare_world(world), world.wrappers or [])
+    names = _propositions(experiment)
     if isinstance(world.labels, str):
-        return _explored(labelled(env, world.labels, world.propositions), world)
+        env = labelled(env, world.labels, world.propositions)
+        return _explored(_compared(env, experiment, names), world)
     if world.labels is not None and not world.renames:  # Lists are checked against the model.
-        return labelled(_explored(env, world), world.labels, world.propositions)
-    safety = experiment.safety
-    has_task = experiment.task or experiment.tasks
-    reads_labels = has_task or (safety and (safety.rules or isinstance(safety.cost, dict)))
-    if world.name not in WORLDS and reads_labels:
+        env = labelled(_explored(env, world), world.labels, world.propositions)
+        return _compared(env, experiment, names)
+    if world.name not in WORLDS and has_labels(names):
         _check_labels_itself(env)
     with located("world"):
         env = make_env(env, propositions=world.propositions)
-    return _explored(env, world)
+    return _explored(_compared(env, experiment, names), world)
+
+
+def _propositions(experiment: Experiment) -> list[str]:
+    """Return the names that the tasks, the rules and the cost read."""
+    names: list[str] = []
+    for task in filter(None, [experiment.task, *(experiment.tasks or {}).values()]):
+        with suppress(InputError):  # It is reported where the task is added, under its key.
+            names += names_in(task.formula or task.forever or task.build())
+    safety = experiment.safety
+    if safety is None:
+        return names
+    for rule in safety.rules or ():
+        names += names_in(rule if isinstance(rule, str) else rule["when"])
+    if isinstance(safety.cost, dict):
+        names += Cost(safety.cost).propositions
+    return names
+
+
+def _compared(env: Env, experiment: Experiment, names: list[str]) -> Env:
+    """Return `env` with the experiment's variables, and with the comparisons among `names`."""
+    functions = experiment.functions()
+    variables = dict(experiment.world.variables or {})
+    with located("world.variables"):
+        for name in variables:
+            key = variable_key(name)
+            if key in functions:
+                variables[name] = imported(functions[key], key)
+        return with_comparisons(env, names, variables or None)
 
 
 def _explored(env: Env, world: WorldSection) -> Env:

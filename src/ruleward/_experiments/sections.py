@@ -22,6 +22,7 @@ from ruleward._errors import InputError, suggestion
 from ruleward._experiments.deep import DEEP, deep_arguments, deep_keys, learner_class
 from ruleward._experiments.functions import split_reference
 from ruleward._experiments.wrapping import checked_entry
+from ruleward._extract.gym.quantities import checked_variables
 from ruleward._files import located
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.schedules import SCHEDULES, Exponential, Linear
@@ -75,6 +76,7 @@ class WorldSection(_OpenSection):
     max_steps: Any = None
     labels: Any = None
     propositions: list[str] | None = None
+    variables: dict[str, Any] | None = None
     clock: bool | None = None
     explore: Any = None
     wrappers: list[Annotated[Any, AfterValidator(checked_entry)]] | None = None
@@ -114,6 +116,11 @@ class WorldSection(_OpenSection):
                 f"expected true, false or a table like {{ seed = 0 }}, not {explore!r}."
             )
         return explore
+
+    @field_validator("variables")
+    @classmethod
+    def _parts_or_functions(cls, variables: dict[str, Any]) -> dict[str, Any]:
+        return checked_variables(variables)
 
     @field_validator("labels")
     @classmethod

@@ -10,7 +10,7 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Mask
 from ruleward._errors import InputError
-from ruleward._mdp.model_env import MaskedModelEnv, ModelEnv, Sampler
+from ruleward._mdp.model_env import MaskedModelEnv, ModelEnv, Sampler, VariableReader
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._mdp.state_labels import with_label_masks
 
@@ -29,9 +29,16 @@ class FiniteWorld:
     Args:
         arrays: The sparse form of the world.
         labels: For each name, the states in which it holds, as a mask of shape (states,).
+        read_variables: Gives the value of each variable in each state, if states have variables.
     """
 
-    def __init__(self, arrays: LabelledMDP, labels: Mapping[str, Mask] | None = None) -> None:
+    def __init__(
+        self,
+        arrays: LabelledMDP,
+        labels: Mapping[str, Mask] | None = None,
+        read_variables: VariableReader | None = None,
+    ) -> None:
+        self._read_variables = read_variables
         self._arrays = with_label_masks(arrays, labels or {})
         self._declared = frozenset(labels or ())
         self._sampler = Sampler(self._arrays)
@@ -98,6 +105,8 @@ class FiniteWorld:
         kind = MaskedModelEnv if self._arrays.needs_masks else ModelEnv
         env = kind(self._arrays)
         env.propositions |= self._declared
+        if self._read_variables is not None:
+            env.read_variables = self._read_variables
         return env
 
     def __repr__(self) -> str:

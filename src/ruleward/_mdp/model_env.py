@@ -1,5 +1,6 @@
 """A finite world as a Gymnasium environment. Every built-in world steps through this one class."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -8,7 +9,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
 
 from ruleward import _arguments
-from ruleward._arrays import Mask
+from ruleward._arrays import Array, Mask
 from ruleward._errors import InputError
 from ruleward._mdp.draws import draw, draw_start
 from ruleward._mdp.sparse import LabelledMDP
@@ -20,6 +21,8 @@ _CACHED_CHOICES = 200_000
 
 Drawn = tuple[int, float, bool, Labels]
 """An outcome: the next state, the reward, whether the episode ends, and the labels."""
+VariableReader = Callable[[], Mapping[str, Array]]
+"""Gives the variables of a model's file, each with its value in every state."""
 _Row = tuple[list[float], int, list[Drawn]]
 
 
@@ -95,6 +98,8 @@ class Sampler:
 
 class ModelEnv(gymnasium.Env[Any, Any]):
     """Samples a model. As in Gymnasium's tabular worlds, `s` is the current state."""
+
+    read_variables: VariableReader | None = None
 
     # Every real step draws, so as to keep pace with the compiled loops. An imagined step draws only
     # if it has several outcomes, since the look-ahead shield takes any draw for chance.

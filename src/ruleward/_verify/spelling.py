@@ -7,6 +7,7 @@ there is a model or a list of `propositions`, such a name is refused when the en
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, suggestion
 from ruleward._extract.checks.reading import known_propositions
+from ruleward._extract.gym.compared import compared_names
 from ruleward._extract.gym.reported import reported_in
 from ruleward._spec.logic.labels import NO_LABELS, Labels
 from ruleward._spec.machines.signals import without_signals
@@ -24,7 +25,7 @@ def check_reported(binding: Binding, actor: Actor, needed: Labels) -> None:
         return
     own = reported_in(binding.env)
     reported = set(own.names)
-    missing = without_signals(needed) - reported
+    missing = without_signals(needed) - reported - compared_names(binding.env)
     if not missing:
         return
     for record in actor.training_records():
@@ -38,7 +39,7 @@ def check_reported(binding: Binding, actor: Actor, needed: Labels) -> None:
     candidates = without_signals(frozenset(reported))
     hints = dict.fromkeys(suggestion(name, candidates) for name in sorted(missing))
     # A list of propositions must be complete, since any other name is then refused.
-    declared = sorted(without_signals(binding.spec.propositions))
+    declared = sorted(without_signals(binding.spec.propositions) - compared_names(binding.env))
     raise UnreportedError(
         f"No step has reported {' or '.join(map(repr, sorted(missing)))}, in training or in this "
         f"check, and a misspelt name would give false figures.{''.join(hints)} If the spelling is "

@@ -13,7 +13,8 @@ from ruleward._extract.gym.adapting import (
     own_time_limit,
     wrappers_of,
 )
-from ruleward._extract.gym.labelled import changes_nothing, labeller_of
+from ruleward._extract.gym.compared import labels_start
+from ruleward._extract.gym.labelled import changes_nothing
 from ruleward._extract.objects.survey import bypassed
 from ruleward._spec.memories.memory import Role
 from ruleward._spec.memories.specification import Config, Specification
@@ -89,6 +90,4 @@ def scene_of(env: Env) -> Scene:
     limit = min(filter(None, limits), default=None)
     if spec.clock is not None and spec.clock.limit != limit:
         raise InputError('With shield="lookahead" and clock=True, give the limit as max_steps.')
-    labeller = labeller_of(world)
-    labels_start = labeller is None or labeller.of_states
-    return Scene(env, world, tracker, spec.without(spec.clock), limit, labels_start)
+    return Scene(env, world, tracker, spec.without(spec.clock), limit, labels_start(world))

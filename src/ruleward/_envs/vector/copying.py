@@ -11,6 +11,7 @@ from gymnasium.utils import EzPickle
 
 from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import Env, wrappers_of
+from ruleward._extract.gym.compared import variable_functions
 from ruleward._extract.gym.costs import cost_of
 from ruleward._extract.gym.labelled import labeller_of
 from ruleward._extract.objects.variables import enclosed_by, globals_of, is_users
@@ -76,6 +77,7 @@ def refuse_functions_of_original(env: Env) -> None:
 def _functions_of(env: Env) -> Iterator[Any]:
     if labeller := labeller_of(env):
         yield labeller.function
+    yield from variable_functions(env)
     if cost := cost_of(env):
         yield cost.given
     for wrapper in wrappers_of(env):

@@ -13,7 +13,7 @@ from ruleward._errors import NotExactError, RulewardError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.masks import MaskMismatchError, MaskTable
 from ruleward._extract.checks.replay import Offered, Replay, Tracked
-from ruleward._extract.checks.tabulation import Order, first_difference, tabulated
+from ruleward._extract.checks.tabulation import Order, first_difference, tabulated, with_truths
 from ruleward._extract.checks.trials import may_step_freely, under_shield
 from ruleward._extract.gym.adapting import (
     Env,
@@ -26,7 +26,7 @@ from ruleward._extract.gym.adapting import (
     unknown_wrapper,
     wrappers_of,
 )
-from ruleward._extract.gym.compared import Compared
+from ruleward._extract.gym.compared import Compared, Comparer, compared_in
 from ruleward._extract.gym.costs import cost_of
 from ruleward._extract.gym.labelled import Labelled, Labeller, changes_nothing, labeller_of
 from ruleward._extract.gym.skipped_steps import refuse_if_found_skipping
@@ -38,7 +38,7 @@ from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.sparse import Starts
 from ruleward._ours import is_ours
 from ruleward._spec.logic.comparisons import comparisons_among
-from ruleward._spec.logic.labels import NO_LABELS, Labels, check_known
+from ruleward._spec.logic.labels import NO_LABELS, NO_STEP_YET, Labels, check_known
 from ruleward._spec.logic.misreading import respelt
 from ruleward._spec.memories.specification import Specification
 
@@ -70,10 +70,8 @@ def read_source(
     for wrapper in outside_model(env):
         if not changes_nothing(wrapper):
             raise unknown_wrapper(wrapper)
-    if any(isinstance(each, Compared) for each in outside_model(env)):
-        raise NotExactError("its comparisons are not in its model")
     labeller = _outer_labeller(env)
-    assumed = _assumptions(labeller, spec)
+    assumed = _assumptions(env, spec)
     with _users_errors():
         bare = untested_source(env, masks, rewards=bool(spec.world_reward))
         if not checked:
@@ -85,7 +83,7 @@ def read_source(
     if foreign_masks(masks, innermost(env)) is not None:
         assumed.append("action_masks() depends on the world's state alone, as it did when tried.")
     source = replace(source, assumes=(*source.assumes, *assumed))
-    if source.shows_state and (assumed or labeller):
+    if source.shows_state and (assumed or labeller or _outer_compared(env)):
         source = replace(source, untabulated=bare.world)
     return source.simplified()
 
@@ -110,19 +108,50 @@ def extended_world(
                 table.read_everywhere()
             bare = bare.with_model(table.model())
         extended = _tabulate(env, bare, spec)
-        if _assumptions(_outer_labeller(env), spec):
+        if _assumptions(env, spec):
             _tabulate_again(env, bare, extended, spec)
     return extended.world
 
 
 def _tabulate(env: Env, bare: ModelSource, spec: Specification) -> ModelSource:
     labeller = _outer_labeller(env)
-    if not bare.shows_state and _assumptions(labeller, spec):
+    compared = _outer_compared(env)
+    functions = [*_variable_functions(env), *spec.user_functions]
+    if not bare.shows_state and _assumptions(env, spec):
         # The observation does not tell the state, so functions may read it from the environment.
-        with restoring(env, *spec.user_functions):
-            return tabulated(bare, labeller, spec, Order(1, bare.place))
-    with restoring_code(labeller and labeller.function, *spec.user_functions):
-        return tabulated(bare, labeller, spec, Order())
+        with restoring(env, *functions):
+            return tabulated(bare, labeller, compared, spec, Order(1, bare.place))
+    with restoring_code(labeller and labeller.function, *functions):
+        return tabulated(bare, labeller, compared, spec, Order())
+
+
+def with_unseen_truths(env: Env, source: ModelSource, comparer: Comparer) -> KnownWorld:
+    """Return the model of `env` with the labels of comparisons that real steps do not work out."""
+
+    def table(order: Order) -> ModelSource:
+        # The mark keeps whatever did not read the start from reading it now.
+        return replace(source, world=with_truths(source, comparer, frozenset([NO_STEP_YET]), order))
+
+    if not comparer.functions:
+        return table(Order()).world
+    with _users_errors():
+        with restoring(env, *comparer.functions):
+            known = table(Order(1, source.place))
+        with restoring(env, *comparer.functions):
+            again, draws = run_watched(lambda: table(Order(-1, source.place)))
+    if draws or first_difference(known, again) is not None:
+        raise NotExactError("A function in `variables` depends on more than the observation.")
+    return known.world
+
+
+def _outer_compared(env: Env) -> list[Compared]:
+    """Return the wrappers whose comparisons count, and have not been explored with the world."""
+    outside = list(outside_model(env))
+    return [each for each in compared_in(env) if each in outside]
+
+
+def _variable_functions(env: Env) -> list[object]:
+    return [function for each in _outer_compared(env) for function in each.comparer.functions]
 
 
 def _outer_labeller(env: Env) -> Labeller | None:
@@ -146,7 +175,7 @@ def replay_world(env: Env, source: ModelSource, offered: Offered, tracker: Track
         except MaskMismatchError as error:
             raise NotExactError(str(error)) from None
         except MismatchError as error:
-            if _assumptions(_outer_labeller(env), spec):
+            if _assumptions(env, spec):
                 raise NotExactError(_IMPURE.format(error)) from None
             raise NotExactError(str(error)) from None
 
@@ -163,9 +192,11 @@ def _users_errors() -> Iterator[None]:
         raise UnexplorableError(fault) from error
 
 
-def _assumptions(labeller: Labeller | None, spec: Specification) -> list[str]:
+def _assumptions(env: Env, spec: Specification) -> list[str]:
+    labeller = _outer_labeller(env)
     subjects = {
         "The label function": labeller and not is_ours(labeller.function),
+        "Each function in `variables`": _variable_functions(env),
         "Each reward function": spec.reward_functions,
         "The cost function": spec.cost and spec.cost.function,
     }
@@ -178,11 +209,13 @@ def _assumptions(labeller: Labeller | None, spec: Specification) -> list[str]:
 def _tabulate_again(env: Env, bare: ModelSource, known: ModelSource, spec: Specification) -> None:
     """Require the same tables backwards, with the real world put into each state, and no draws."""
     order = Order(-1, bare.place)
+    labeller = _outer_labeller(env)
+    compared = _outer_compared(env)
     with restoring(env, *spec.user_functions):
-        again, draws = run_watched(lambda: tabulated(bare, _outer_labeller(env), spec, order))
+        again, draws = run_watched(lambda: tabulated(bare, labeller, compared, spec, order))
     if draws:
         # A label function's draws can be explored, and a reward or cost function's cannot.
-        kind = NotExactError if _outer_labeller(env) else UnexplorableError
+        kind = NotExactError if labeller or _variable_functions(env) else UnexplorableError
         raise kind(_IMPURE.format("it draws random numbers"))
     where = first_difference(known, again)
     if where is not None:

@@ -3,17 +3,20 @@
 A function need not be defined on the others, such as walls.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ruleward._arrays import Mask, indices
+from ruleward._errors import NotExactError
+from ruleward._extract.gym.compared import Compared, Comparer
 from ruleward._extract.gym.labelled import Labeller
 from ruleward._extract.known_world import KnownWorld
 from ruleward._extract.sources.model_source import ModelSource
-from ruleward._spec.logic.labels import Labels
+from ruleward._mdp.sparse import LabelledMDP
+from ruleward._spec.logic.labels import NO_LABELS, Labels
 from ruleward._spec.memories.specification import Specification, call_reward
 
 
@@ -28,14 +31,81 @@ class Order(NamedTuple):
 
 
 def tabulated(
-    source: ModelSource, labeller: Labeller | None, spec: Specification, order: Order
+    source: ModelSource,
+    labeller: Labeller | None,
+    compared: Sequence[Compared],
+    spec: Specification,
+    order: Order,
 ) -> ModelSource:
-    """Return `source` with the labels of `labeller`, and the payments of `spec`."""
+    """Return `source` with the labels of `labeller` and `compared`, and the payments of `spec`."""
     if labeller is not None:
         source = replace(source, world=_with_labels(source, labeller, order))
+    for wrapper in reversed(compared):
+        if wrapper.needs_labels and not source.world.labelled:
+            break  # The model then has no labels, for which it is refused.
+        # A world that draws from its model reports an empty set where a start has no labels.
+        unlabelled = wrapper.own_at_start(NO_LABELS if source.draws_from_model else None)
+        source = replace(source, world=with_truths(source, wrapper.comparer, unlabelled, order))
     if spec.user_functions:
         source = replace(source, world=_with_payments(source, spec, order))
     return source
+
+
+def with_truths(
+    source: ModelSource, comparer: Comparer, unlabelled: Labels, order: Order
+) -> KnownWorld:
+    """Return the world with the comparisons that hold among its labels.
+
+    Args:
+        source: The model.
+        comparer: The comparisons, each of which is a property of the state reached.
+        unlabelled: What counts as a start's own labels, if the model gives none.
+        order: The order of the states.
+    """
+    if comparer.from_info:
+        raise NotExactError(
+            f"a comparison names {comparer.from_info[0]!r}, which could only be in the info of "
+            "real steps, and the model has no record of that"
+        )
+    world = source.world
+    model = world.model
+    numbers: dict[Labels, int] = {NO_LABELS: 0}
+    by_state = np.zeros(model.n_states, np.int64)
+    for state in _reached_states(model)[:: order.direction]:
+        order.arrive(state)
+        holding = comparer.holding(source.observe(state), {})
+        by_state[state] = numbers.setdefault(holding, len(numbers))
+    truths = sorted(numbers, key=sorted)  # The order of the calls must leave no trace.
+    by_state = np.argsort([numbers[each] for each in truths])[by_state]
+
+    finer, event_truths = model.refined(by_state[model.mdp.successor])
+    label_sets: dict[Labels, int] = {}
+    label = []
+    for event, at in enumerate(event_truths.tolist()):
+        labels = (finer.events.labels(event) - comparer.names) | truths[at]
+        label.append(label_sets.setdefault(labels, len(label_sets)))
+    events = finer.events._replace(label=indices(label), label_sets=tuple(label_sets))
+
+    starts = model.starts
+    own = starts.labels or [unlabelled] * len(starts.states)
+    start_labels = tuple(
+        (labels - comparer.names) | truths[at]
+        for labels, at in zip(own, by_state[starts.states], strict=True)
+    )
+    coarse = np.zeros(len(label), np.int64)  # The event that each has been split from.
+    coarse[finer.event] = model.event
+    payments = {function: paid[coarse] for function, paid in world.payments.items()}
+    finer = replace(finer, events=events, starts=starts._replace(labels=start_labels))
+    return replace(world, model=finer, labelled=True, payments=payments)
+
+
+def _reached_states(model: LabelledMDP) -> list[int]:
+    """Return the states in which an episode can start or arrive."""
+    reached = np.zeros(model.n_states, np.bool_)
+    reached[model.mdp.successor[model.reachable_outcomes]] = True
+    reached[model.starts.states] = True
+    states: list[int] = np.flatnonzero(reached).tolist()
+    return states
 
 
 def first_difference(one: ModelSource, other: ModelSource) -> str | None:
@@ -81,11 +151,13 @@ def _with_labels(source: ModelSource, labeller: Labeller, order: Order) -> Known
     live = model.reachable_outcomes
     numbers: dict[Labels, int] = {}
     start_labels = None
-    if labeller.of_states:
+    if labeller.takes_info and not source.draws_from_model:
+        raise NotExactError(
+            "its label function reads the info of real steps, and the model has no record of that"
+        )
+    if labeller.of_states and not labeller.takes_info:
         by_state = np.zeros(model.n_states, np.int64)
-        needed = np.zeros(model.n_states, np.bool_)
-        needed[model.mdp.successor[live]] = needed[model.starts.states] = True
-        for state in np.flatnonzero(needed)[:: order.direction].tolist():
+        for state in _reached_states(model)[:: order.direction]:
             order.arrive(state)
             labels = labeller.labels(None, None, source.observe(state), 0.0)
             by_state[state] = numbers.setdefault(labels, len(numbers))
@@ -96,8 +168,17 @@ def _with_labels(source: ModelSource, labeller: Labeller, order: Order) -> Known
         label = np.zeros(len(live), np.int64)
         rewards = model.events.reward.tolist()
         for outcome, step in _steps(source, live, order):
-            labels = labeller.labels(*step, rewards[model.event[outcome]])
+            event = model.event[outcome]
+            info = {"labels": model.events.labels(event)}  # A model's own steps report no more.
+            labels = labeller.labels(*step, rewards[event], info)
             label[outcome] = numbers.setdefault(labels, len(numbers))
+        if labeller.of_states:
+            states = model.starts.states.tolist()
+            own = model.starts.labels or [NO_LABELS] * len(states)
+            start_labels = tuple(
+                labeller.start_labels(source.observe(state), {"labels": labels})
+                for state, labels in zip(states, own, strict=True)
+            )
     label_sets = tuple(sorted(numbers, key=sorted))  # The order of the calls must leave no trace.
     renumbered = np.argsort([numbers[labels] for labels in label_sets])
     model, label = model.refined(np.where(live, renumbered[label], 0))

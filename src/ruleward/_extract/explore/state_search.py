@@ -35,8 +35,8 @@ from ruleward._extract.gym.adapting import (
     offered_actions,
     wrappers_of,
 )
+from ruleward._extract.gym.compared import labels_start
 from ruleward._extract.gym.conventions import reset_env, step_env
-from ruleward._extract.gym.labelled import labeller_of
 from ruleward._extract.objects.state import InnerState
 from ruleward._extract.objects.survey import Survey, bypassed
 from ruleward._extract.objects.variables import ABSENT, Variable
@@ -393,11 +393,10 @@ class _Search:
 
     def _starts(self, starts: Distribution) -> Starts:
         listed = sorted(starts, key=lambda each: each.state)
-        labeller = labeller_of(self._env)
         states = indices([each.state for each in listed])
         chances = [starts[each] for each in listed]
         if len(set(states.tolist())) < len(states):
             raise NotExactError("reset gives one state different labels at random")
-        if (labeller and not labeller.of_states) or all(each.labels is None for each in listed):
+        if not labels_start(self._env) or all(each.labels is None for each in listed):
             return Starts(states, np.array(chances), None)
         return Starts(states, np.array(chances), tuple(each.labels or NO_LABELS for each in listed))

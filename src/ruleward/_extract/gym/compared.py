@@ -38,16 +38,18 @@ class Comparer:
         names: Their names, as label sets hold them.
         scope: Where the names in them are looked up.
         from_info: Those names that are looked for in `info`.
+        functions: The user's functions that the others call.
     """
 
-    __slots__ = ("_tests", "comparisons", "from_info", "names", "scope")
+    __slots__ = ("_tests", "comparisons", "from_info", "functions", "names", "scope")
 
     def __init__(self, comparisons: Iterable[Comparison], scope: Scope) -> None:
         self.comparisons = tuple(comparisons)
         self.names = frozenset(each.text for each in self.comparisons)
         self.scope = scope
         named = {quantity.name for each in self.comparisons for quantity in each.quantities}
-        self.from_info = tuple(sorted(named - set(scope.names)))
+        self.from_info = tuple(sorted(name for name in named if not scope.has(name)))
+        self.functions = scope.functions(named)
         self._tests = tuple(
             (
                 each.text,
@@ -126,6 +128,10 @@ class Compared(Layer, RecordConstructorArgs):
         comparisons: The text of each comparison.
         variables: As `make_env` takes them.
         needs_labels: Whether the world's own labels are read too, so that it must report some.
+
+    Attributes:
+        comparer: What works the comparisons out.
+        labels_steps: Whether the labels inside come from a function of steps, not of states.
     """
 
     ruleward_layer = "comparisons"
@@ -151,7 +157,7 @@ class Compared(Layer, RecordConstructorArgs):
         self.needs_labels = needs_labels
         self.comparer = Comparer(parsed, scope_of(env, self.variables))
         labeller = labeller_of(env)
-        self._labels_steps = labeller is not None and not labeller.of_states
+        self.labels_steps = labeller is not None and not labeller.of_states
         if self.comparer.from_info and is_built_in(env):  # Its info holds only labels.
             raise self.comparer.scope.nowhere(self.comparer.from_info[0], {})
 
@@ -170,7 +176,7 @@ class Compared(Layer, RecordConstructorArgs):
 
     def own_at_start(self, labels: object) -> Labels:
         """Return the world's own `labels` of a start, or a mark if it labels only steps."""
-        if self._labels_steps or (labels is None and self.needs_labels):
+        if self.labels_steps or (labels is None and self.needs_labels):
             return frozenset([NO_STEP_YET])
         return self._own(labels)
 
@@ -214,6 +220,17 @@ def compared_in(env: Env) -> list[Compared]:
         elif vars(wrapper).get("labeller"):  # It replaces all the labels inside it.
             break
     return found
+
+
+def labels_start(env: Env) -> bool:
+    """Return whether the labels of a reset say anything, so that rules are to read them."""
+    labeller = labeller_of(env)
+    return labeller is None or labeller.of_states or bool(compared_in(env))
+
+
+def variable_functions(env: Env) -> list[Any]:
+    """Return the user's functions that the comparisons of `env` call."""
+    return [function for each in compared_in(env) for function in each.comparer.functions]
 
 
 def compared_names(env: Env) -> Labels:

@@ -32,20 +32,51 @@ _FORMS = "(obs), (obs, action, next_obs) or (obs, action, next_obs, reward)"
 
 
 class Labeller(NamedTuple):
-    """A user's label function, and how many arguments it is given."""
+    """A user's label function, and how it is called.
+
+    Attributes:
+        function: The function.
+        arity: How many arguments it is given, besides any `info`.
+        takes_info: Whether it has a parameter of that name.
+        info_place: Where `info` goes among the arguments, unless it is passed by name.
+    """
 
     function: LabelFunction
     arity: int
+    takes_info: bool = False
+    info_place: int | None = None
 
     @property
     def of_states(self) -> bool:
         """Whether it labels states, and not steps."""
-        return self.arity == 1
+        return self.arity <= 1
 
-    def labels(self, obs: Any, action: Any, next_obs: Any, reward: SupportsFloat) -> Labels:
+    def labels(
+        self, obs: Any, action: Any, next_obs: Any, reward: SupportsFloat, info: Any = None
+    ) -> Labels:
         """Return the labels of a step."""
         given = (next_obs,) if self.arity == 1 else (obs, action, next_obs, reward)[: self.arity]
-        return as_labels(self.function(*given), "The result of label_fn")
+        if not self.takes_info:
+            names = self.function(*given)
+        elif self.info_place is None:
+            names = self.function(*given, info=info)
+        else:
+            names = self.function(*given[: self.info_place], info, *given[self.info_place :])
+        return as_labels(names, "The result of label_fn")
+
+    def start_labels(self, obs: Any, info: Any) -> Labels:
+        """Return the labels of a start. Only those of states apply to it."""
+        if not self.of_states:
+            return NO_LABELS
+        try:
+            return self.labels(None, None, obs, 0.0, info)
+        except KeyError as error:
+            if not self.takes_info:
+                raise
+            raise InputError(
+                f"label_fn raised KeyError({error}) at reset, whose info has only {list(info)}. "
+                "Use info.get, or label steps alone by taking (obs, action, next_obs, info)."
+            ) from error
 
 
 class Labelled(Layer, RecordConstructorArgs):
@@ -55,7 +86,8 @@ class Labelled(Layer, RecordConstructorArgs):
         env: The world.
         label_fn: Takes ``(obs)``, and labels the state reached, or takes
             ``(obs, action, next_obs)`` or ``(obs, action, next_obs, reward)``, and labels the
-            step. None keeps the world's own labels.
+            step. A further parameter named ``info`` gets the step's, or that of the reset. None
+            keeps the world's own labels.
         propositions: Names that tasks and rules may use, though the world may never report them.
     """
 
@@ -71,7 +103,7 @@ class Labelled(Layer, RecordConstructorArgs):
         )
         gymnasium.Wrapper.__init__(self, as_env(env))
         check_order(self.env, self.ruleward_layer)
-        self.labeller = None if label_fn is None else Labeller(label_fn, _arity(label_fn))
+        self.labeller = None if label_fn is None else _labeller(label_fn)
         self.declared_labels = declared
         self._obs: Any = None
 
@@ -82,8 +114,7 @@ class Labelled(Layer, RecordConstructorArgs):
         obs, info = reset_env(self.env, seed=plain_seed(seed), options=options)
         labeller = self.labeller
         if labeller:
-            labels = labeller.labels(None, None, obs, 0.0) if labeller.of_states else NO_LABELS
-            info = {**info, "labels": labels}
+            info = {**info, "labels": labeller.start_labels(obs, info)}
         self._keep(obs)
         return obs, info
 
@@ -92,7 +123,7 @@ class Labelled(Layer, RecordConstructorArgs):
         obs, reward, terminated, truncated, info = step_env(self.env, action)
         labeller = self.labeller
         if labeller:
-            info = {**info, "labels": labeller.labels(self._obs, action, obs, reward)}
+            info = {**info, "labels": labeller.labels(self._obs, action, obs, reward, info)}
         self._keep(obs)
         return obs, reward, bool(terminated), bool(truncated), info
 
@@ -116,18 +147,33 @@ def changes_nothing(wrapper: Wrapper) -> bool:
     return ours or any(check(wrapper) for check in checks)
 
 
-def _arity(function: object) -> int:
-    """Return the number of arguments to pass.
-
-    That is the fewest that will do, since defaults often just bind variables, unless an optional
-    parameter is named as one of ours.
-    """
+def _labeller(function: object) -> Labeller:
+    """Work out from its signature how a label function is called."""
     if not callable(function):
         raise InputError(f"label_fn must be a function of {_FORMS}, not {function!r}.")
     try:
         signature = inspect.signature(function)
     except ValueError:  # Some built-in methods have none. They can only be look-ups.
-        return 1
+        return Labeller(function, 1)
+    info = signature.parameters.get("info")
+    if info is None or info.kind in (info.VAR_POSITIONAL, info.VAR_KEYWORD):
+        return Labeller(function, _arity(signature))
+    others = [each for each in signature.parameters.values() if each is not info]
+    arity = 0
+    if others:
+        arity = _arity(signature.replace(parameters=others))
+    place = list(signature.parameters).index("info")
+    if info.kind is info.KEYWORD_ONLY or place > arity:
+        return Labeller(function, arity, takes_info=True)
+    return Labeller(function, arity, takes_info=True, info_place=place)
+
+
+def _arity(signature: inspect.Signature) -> int:
+    """Return the number of arguments to pass.
+
+    That is the fewest that will do, since defaults often just bind variables, unless an optional
+    parameter is named as one of ours.
+    """
     names = list(signature.parameters)
     if "reward" in names[3:4]:
         least = 4
@@ -141,4 +187,4 @@ def _arity(function: object) -> int:
         except TypeError:
             continue
         return count
-    raise InputError(f"label_fn must take {_FORMS}, not {signature}.")
+    raise InputError(f"label_fn must take {_FORMS}, with or without info, not {signature}.")

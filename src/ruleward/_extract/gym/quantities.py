@@ -1,15 +1,17 @@
 """Finding the number that a name in a comparison stands for."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ruleward._arrays import Array
 from ruleward._errors import InputError, suggestion
 from ruleward._mdp.model_env import ModelEnv
 from ruleward._spec.logic.arithmetic import Evaluator, Quantity
@@ -76,10 +78,22 @@ class Scope:
         for name in variables:
             self._path(Quantity(name))
 
-    @property
-    def names(self) -> list[str]:
-        """The names that are known before any step."""
-        return ["obs", *self._variables, *self._keys, *self._fields]
+    @cached_property
+    def _columns(self) -> Mapping[str, Array]:
+        """The variables of a model's file. Reading them is slow, so they are looked at last."""
+        if self._model is None or self._model.read_variables is None:
+            return {}
+        return self._model.read_variables()
+
+    def has(self, name: str) -> bool:
+        """Return whether a name is found without `info`."""
+        listed = ("obs", *self._variables, *self._keys, *self._fields)
+        return name in listed or name in self._columns
+
+    def functions(self, names: Iterable[str]) -> tuple[Any, ...]:
+        """Return the user's functions that give any of `names`."""
+        meanings = [self._variables.get(name) for name in sorted(names)]
+        return tuple(filter(callable, meanings))
 
     def reader(self, quantity: Quantity) -> Evaluator:
         """Return the function that reads a quantity from an observation and an `info`."""
@@ -92,7 +106,8 @@ class Scope:
 
     def nowhere(self, name: str, info: Mapping[str, Any]) -> MissingNameError:
         """Return the refusal of a name that is not even in `info`."""
-        known = [*self.names, *(key for key in info if isinstance(key, str) and key != "labels")]
+        known = ["obs", *self._variables, *self._keys, *self._fields, *self._columns]
+        known += [key for key in info if isinstance(key, str) and key != "labels"]
         return MissingNameError(
             f"A comparison names {name!r}, which is not in `variables`, the observation, the "
             f"model's state or the step's info. The names are: {', '.join(known):.300}."
@@ -126,6 +141,9 @@ class Scope:
             return lambda obs, info: function(obs)
         if name in self._fields:
             return lambda obs, info: self._field(name, obs)
+        if name in self._columns:
+            column = self._columns[name]
+            return lambda obs, info: column[obs]
         return lambda obs, info: self._entry(name, info)
 
     def _field(self, name: str, obs: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ruleward._extract.gym.adapting import Env, innermost, is_recorder, is_renderer, wrappers_of
+from ruleward._extract.gym.compared import variable_functions
 from ruleward._extract.gym.labelled import labeller_of
 from ruleward._extract.modelled import Modelled
 from ruleward._extract.objects.snapshot import Snapshot
@@ -27,6 +28,7 @@ def restoring(env: Env, *code: object) -> Iterator[Env]:
     trackers = _trackers_of(wrappers)
     functions = list(code)
     functions += [labeller.function for labeller in map(labeller_of, wrappers) if labeller]
+    functions += variable_functions(env)
     for tracker in trackers:
         functions += tracker.spec.user_functions
 

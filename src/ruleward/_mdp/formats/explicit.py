@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruleward._arrays import Floats, Indices, Mask, offsets_of
+from ruleward._arrays import Array, Floats, Indices, Mask, offsets_of
 from ruleward._errors import InputError
 from ruleward._limits import limits
 
@@ -34,6 +34,7 @@ class Explicit(NamedTuple):
         labels: For each name, (states,): where it holds.
         rewards: For each reward model, a function that returns (outcomes,): all that a step pays.
         action: (choices,). The action of each choice, or None to number a state's choices from 0.
+        variables: If they were asked for, (states,) for each variable: its values.
     """
 
     first_choice: Indices
@@ -44,6 +45,7 @@ class Explicit(NamedTuple):
     labels: Mapping[str, Mask]
     rewards: Mapping[str, Callable[[], Floats]]
     action: Indices | None = None
+    variables: Mapping[str, Array] | None = None
 
 
 def in_order(model: Explicit, place: Indices) -> Explicit:

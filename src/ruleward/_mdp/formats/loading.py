@@ -3,18 +3,20 @@
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from ruleward._arrays import Floats, Indices, Mask, offsets_of
+from ruleward._arrays import Array, Floats, Indices, Mask, offsets_of
 from ruleward._errors import InputError, suggestion
 from ruleward._files import PathLike, as_path, decode, located, read_bytes
 from ruleward._limits import limits
 from ruleward._mdp.formats.explicit import Explicit
 from ruleward._mdp.formats.label_expressions import unknown_label, with_labels
 from ruleward._mdp.formats.umb import read_umb
+from ruleward._mdp.model_env import VariableReader
 from ruleward._mdp.sparse import MDP, LabelledMDP
 from ruleward._mdp.tables import from_sparse
 from ruleward._spec.logic.labels import proposition
@@ -44,13 +46,14 @@ class ModelFile:
 
     def load(
         self, *, constants: Any = None, labels: Any = None, reward: Any = None, stop: Any = None
-    ) -> tuple[LabelledMDP, dict[str, Mask]]:
-        """Return the world, and where each label holds. The arguments are `Model.load`'s."""
+    ) -> tuple[LabelledMDP, dict[str, Mask], VariableReader]:
+        """Return the arguments of `Model` for this file. The arguments are `Model.load`'s."""
         constants = _table("constants", constants)
         labels = _expressions(labels)
         for argument, name in (("reward", reward), ("stop", stop)):
             if not isinstance(name, str | None):
                 raise InputError(f"{argument} must be a name, not {name!r:.60}.")
+        read_variables = partial(self._variables, constants, labels, stop)
         with located(self.name):
             model, labels = self._explicit(constants, labels, stop)
             start = _start(model.initial)
@@ -64,10 +67,22 @@ class ModelFile:
                     raise InputError(f"stop: {unknown_label(stop, masks)}")
                 halted = halted | masks[stop]
             mdp, paid, action = _with_loops(model, _reward(model, reward), halted)
-            return from_sparse(mdp, paid, start, action), masks
+            return from_sparse(mdp, paid, start, action), masks, read_variables
+
+    def _variables(
+        self, constants: dict[str, Any], labels: dict[str, str], stop: str | None
+    ) -> Mapping[str, Array]:
+        """Build the model again, with its variables. Few need them, and they slow the loading."""
+        with located(self.name):
+            return self._explicit(constants, labels, stop, with_variables=True)[0].variables or {}
 
     def _explicit(
-        self, constants: dict[str, Any], labels: dict[str, str], stop: str | None
+        self,
+        constants: dict[str, Any],
+        labels: dict[str, str],
+        stop: str | None,
+        *,
+        with_variables: bool = False,
     ) -> tuple[Explicit, dict[str, str]]:
         """Return the file's model, and those of `labels` that it does not have yet."""
         kind = _FORMATS[as_path(self.name).suffix.lower()]
@@ -87,7 +102,14 @@ class ModelFile:
         from ruleward._mdp.formats.storm import build
 
         text = decode(self.content)
-        return build(text, jani=kind == "JANI", constants=constants, labels=labels, stop=stop)
+        return build(
+            text,
+            jani=kind == "JANI",
+            constants=constants,
+            labels=labels,
+            stop=stop,
+            with_variables=with_variables,
+        )
 
 
 def _table(argument: str, given: Any) -> dict[str, Any]:

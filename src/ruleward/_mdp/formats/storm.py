@@ -12,7 +12,7 @@ import numpy as np
 import stormpy
 from stormpy import developer
 
-from ruleward._arrays import Indices, indices
+from ruleward._arrays import Array, Indices, indices
 from ruleward._errors import InputError, suggestion
 from ruleward._files import located
 from ruleward._limits import limits
@@ -45,6 +45,7 @@ def build(
     constants: Mapping[str, Any],
     labels: Mapping[str, str],
     stop: str | None,
+    with_variables: bool = False,
 ) -> tuple[Explicit, dict[str, str]]:
     """Build the model in the text of a PRISM or JANI file.
 
@@ -70,12 +71,14 @@ def build(
         if stop in definitions:
             target = _Atom(f'"{stop}"', str(stop))
         archive = Path(scratch, "model.umb")
-        model = _explored(program, definitions, atoms.values(), target)
+        model = _explored(program, definitions, atoms.values(), target, with_variables)
         _export(model, archive)
         with archive.open("rb") as file:
             explicit = read_umb(file)
         if model.has_choice_origins():
             explicit = in_order(explicit, _places(model.choice_origins, archive))
+        if with_variables:
+            explicit = explicit._replace(variables=_variables(model.state_valuations))
     if jani:
         explicit = without_guesses(explicit, text, list(definitions))
     own = [name for name in (*definitions, *_BUILT_IN) if name in explicit.labels]
@@ -222,7 +225,11 @@ def _atom(program: Any, expression: str) -> _Atom:
 
 
 def _explored(
-    program: Any, own: Collection[str], atoms: Collection[_Atom], target: _Atom | None
+    program: Any,
+    own: Collection[str],
+    atoms: Collection[_Atom],
+    target: _Atom | None,
+    with_variables: bool,
 ) -> Any:
     """Return Storm's sparse model with a label for each atom, explored up to `target` if it can."""
     # Storm labels each expression in the properties, and stops at a target only if there is one.
@@ -235,6 +242,7 @@ def _explored(
     description = developer.SymbolicModelDescription(program)
     options = stormpy.BuilderOptions(wanted, description)
     options.set_build_all_labels()
+    options.set_build_state_valuations(with_variables)
     options.set_build_all_reward_models()
     options.set_build_choice_origins(_is_reordered(program))
     # Unwatched, a variable that leaves its range wraps in silence. A state for that is the better
@@ -253,6 +261,15 @@ def _explored(
             "product_states", "the model has too many states", "Give smaller constants or `stop`"
         )
     return model
+
+
+def _variables(valuations: Any) -> dict[str, Array]:
+    """Return each variable's value in every state."""
+    variables = sorted(valuations.get_all_variables(), key=lambda variable: variable.name)
+    return {
+        variable.name: np.array(valuations.get_values_states(variable), np.float64)
+        for variable in variables
+    }
 
 
 def _is_reordered(program: Any) -> bool:

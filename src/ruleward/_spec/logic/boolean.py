@@ -10,6 +10,7 @@ from oxidd.util import DDMemoryError
 
 from ruleward._errors import LimitError
 from ruleward._limits import limits
+from ruleward._spec.logic.dependence import families_of
 from ruleward._spec.logic.formula import Formula
 from ruleward._spec.logic.labels import Labels
 from ruleward._spec.logic.work_limit import WorkLimit
@@ -77,6 +78,21 @@ class Space:
         if formula.op == "atom":
             return self.variable(formula.name)
         return self.connect(formula.op, [self.of(arg) for arg in formula.args])
+
+    def possible(self, function: Function) -> Function:
+        """Return `function` without the label sets whose comparisons cannot hold together."""
+        for comparisons, possible in families_of(self.keys):
+            variables = [self.variable(comparison) for comparison in comparisons]
+            function &= self.any(self._exactly(variables, truths) for truths in possible)
+        return function
+
+    def can_hold(self, formula: Formula) -> bool:
+        """Return whether a possible label set satisfies a formula without temporal operators."""
+        return self.possible(self.of(formula)).satisfiable()
+
+    def _exactly(self, variables: Sequence[Function], truths: Sequence[bool]) -> Function:
+        pairs = zip(variables, truths, strict=True)
+        return self.all(variable if holds else ~variable for variable, holds in pairs)
 
     def example(self, function: Function) -> Labels:
         """Return a label set for which a satisfiable `function` holds."""

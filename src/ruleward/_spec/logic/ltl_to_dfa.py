@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ruleward._errors import InputError
 from ruleward._spec.logic.composition import Composer, suits_composition
+from ruleward._spec.logic.dependence import on_possible_labels
 from ruleward._spec.logic.formula import Formula
 from ruleward._spec.logic.labels import NO_LABELS
 from ruleward._spec.logic.ordering import state_order, testing_order, written_order
@@ -62,6 +63,7 @@ def _translated(formula: Formula, work_limit: WorkLimit, *, finite: bool) -> Tra
     check_bounds(formula)
     names = testing_order(formula)
     written = written_order(formula)
+    formula = on_possible_labels(formula)
 
     def search(part: Formula = formula) -> Dfa | None:
         return searched(part, names, work_limit, finite=finite)

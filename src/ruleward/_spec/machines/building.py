@@ -179,7 +179,7 @@ def _shadowed(space: Space, rows: Sequence[Sequence[Edge]]) -> list[tuple[int, E
                         matches &= space.variable(index)
                     else:
                         matches &= ~space.variable(index)
-            if matches.imp(earlier).valid():
+            if not space.possible(matches & ~earlier).satisfiable():
                 shadowed.append((source, edge))
             earlier |= matches
     return shadowed

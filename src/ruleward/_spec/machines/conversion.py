@@ -8,6 +8,7 @@ from typing import Any
 from ruleward._errors import InputError
 from ruleward._files import located
 from ruleward._spec.logic.boolean import with_space
+from ruleward._spec.logic.dependence import families_of
 from ruleward._spec.logic.parser import parse_formula
 from ruleward._spec.logic.recurrence import never_ends
 from ruleward._spec.logic.start_only import check_binds_beyond_start
@@ -79,7 +80,7 @@ def _dfa_as_machine(automaton: Automaton) -> RewardMachine:
     if automaton.start in automaton.accepting:
         raise InputError("This DFA accepts before any step, so as a task it asks for nothing.")
     edges = automaton.all_edges()
-    edges = with_space(lambda space: [e for e in edges if space.of(e[1].formula).satisfiable()])
+    edges = with_space(lambda space: [e for e in edges if space.can_hold(e[1].formula)])
     live = set(automaton.accepting)  # The states from which acceptance can be reached.
     while True:
         more = {source for source, edge in edges if edge.effect.target in live} - live
@@ -132,6 +133,14 @@ def as_rule(rule: object, position: int) -> Automaton:
     return named
 
 
+def _targets(rule: Automaton, state: int) -> set[int]:
+    """Return the states to which a step can lead from `state`."""
+    if isinstance(rule.edges, DiagramEdges) or not families_of(rule.propositions):
+        return {effect.target for effect in rule.edges.effects(state)}
+    edges = rule.edges.leaving(state)
+    return with_space(lambda space: {e.effect.target for e in edges if space.can_hold(e.formula)})
+
+
 def check_rule(rule: Automaton) -> None:
     """Refuse a rule with a part that binds only the start, and warn of one that asks little."""
     formula = None
@@ -141,7 +150,7 @@ def check_rule(rule: Automaton) -> None:
     seen = {rule.start}
     stack = [rule.start]
     while stack and seen.isdisjoint(rule.accepting):
-        fresh = {effect.target for effect in rule.edges.effects(stack.pop())} - seen
+        fresh = _targets(rule, stack.pop()) - seen
         seen |= fresh
         stack += fresh
     if seen.isdisjoint(rule.accepting):

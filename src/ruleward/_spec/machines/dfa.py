@@ -107,7 +107,7 @@ class DFA(Drawable):
         if count + 2 > limits.automaton_states:
             cause = f"Counting up to {count:,} takes {count + 2:,} states"
             raise limits.error("automaton_states", cause, "Bound the expected count with cost=")
-        if not with_space(lambda space: space.of(formula).satisfiable()):
+        if not with_space(lambda space: space.can_hold(formula)):
             raise InputError(f"The guard {str(formula)!r} can never hold, so it counts nothing.")
         rows = [(Edge(formula, (), Effect(seen + 1)),) for seen in range(count + 1)]
         dfa = cls(range(count + 2), 0, [count + 1])
@@ -240,7 +240,7 @@ def _check_deterministic(
     space: Space, edge: Edge, others: Iterable[Edge], states: tuple[State, ...]
 ) -> None:
     for other in others:
-        both = space.of(edge.formula) & space.of(other.formula)
+        both = space.possible(space.of(edge.formula) & space.of(other.formula))
         if other.effect != edge.effect and both.satisfiable():
             labels = ", ".join(map(repr, sorted(space.example(both))))
             raise InputError(

@@ -19,6 +19,7 @@ from ruleward._spec.memories.cost import Cost
 from ruleward._spec.memories.forever import ForeverMemory
 from ruleward._spec.memories.memory import Field, Memory, MemoryState, Role
 from ruleward._spec.memories.roles import check_pay, check_state, check_together, undeclared
+from ruleward._spec.memories.starting import labels_at_start
 from ruleward._spec.memories.step import Transition as Transition
 from ruleward._spec.memories.step import step_of
 from ruleward._spec.memories.task import TaskMemory
@@ -233,7 +234,7 @@ class Specification:
             if memory is self.drawing or memory is self.shield_memory:
                 state = memory.start_of(task)
             elif memory.reads_start:
-                state = memory.start(labels)
+                state = memory.start(labels_at_start(memory, labels))
             else:
                 state = memory.start(None)
             check_state(memory, state)

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 from ruleward._limits import limits
+from ruleward._spec.logic.comparisons import Comparison, parse_comparison
 from ruleward._spec.logic.decisions import Decision, Decisions
 from ruleward._spec.logic.formula import Formula
 from ruleward._spec.omega.acceptance_conditions import (
@@ -24,6 +25,9 @@ _SEAL = "ruleward-good-for-mdps"
 """Our own header: a digest of an automaton that is known to be good for MDPs. While it matches,
 the automaton is taken as it is, so that agents trained on it still fit."""
 
+_COMPARISONS = "ruleward-comparisons"
+"""Our own header: those propositions that are worked out from numbers, and not reported."""
+
 _KNOWN = ("HOA", "States", "Start", "AP", "Alias", "Acceptance")
 _READ = "Büchi and generalised Büchi automata, and deterministic parity, Rabin and co-Büchi ones"
 _MOST_CLAUSES = 1_000
@@ -33,6 +37,7 @@ def hoa_text(buchi: BuchiAutomaton, name: str) -> str:
     """Return an automaton as the text of a file."""
     names = buchi.diagram.names
     numbers = {each: str(at) for at, each in enumerate(names)}
+    compared = [quoted(each) for each in names if isinstance(each, Comparison)]
     lines = [
         "HOA: v1",
         *[f"name: {quoted(name)}"] * bool(name),
@@ -43,8 +48,10 @@ def hoa_text(buchi: BuchiAutomaton, name: str) -> str:
         "Acceptance: 1 Inf(0)",
         "properties: trans-labels explicit-labels trans-acc",
         f"{_SEAL}: {quoted(_digest(buchi))}",
-        "--BODY--",
     ]
+    if compared:
+        lines.append(" ".join([f"{_COMPARISONS}:", *compared]))
+    lines.append("--BODY--")
     for state in range(buchi.n_states):
         lines.append(f"State: {state}")
         for leaf, guard in buchi.diagram.guards(state):
@@ -143,6 +150,10 @@ class _Reader:
         names = self.strings("AP")
         if not (self._count("AP") or 0) == len(names) == len(set(names) - {""}):
             raise refusal(self.header("AP").line, "AP: needs a count, and as many distinct names")
+        compared = self.strings(_COMPARISONS)
+        names = [parse_comparison(name) if name in compared else name for name in names]
+        if len(set(names)) < len(names):
+            raise refusal(self.header("AP").line, "AP: spells one comparison in two ways")
         self.store = store = Decisions(names)
         self._both = store.combiner(operator.and_)
         self._either = store.combiner(operator.or_)

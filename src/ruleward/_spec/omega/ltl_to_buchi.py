@@ -18,6 +18,7 @@ from itertools import combinations
 from typing import Any
 
 from ruleward._spec.logic.decisions import Decision, Decisions
+from ruleward._spec.logic.dependence import on_possible_labels
 from ruleward._spec.logic.formula import Formula
 from ruleward._spec.logic.ordering import overlapping
 from ruleward._spec.omega.buchi_automaton import BuchiAutomaton
@@ -31,7 +32,8 @@ def buchi_of(formula: Formula) -> BuchiAutomaton:
     names = dict.fromkeys(part.name for part in formula.walk() if part.op == "atom")
     terms = Terms()
     store = Decisions(list(names))
-    return finished(store, _Translator(terms, store).automaton(terms.of(formula)))
+    term = terms.of(on_possible_labels(formula))
+    return finished(store, _Translator(terms, store).automaton(term))
 
 
 class _Translator:
