@@ -80,13 +80,8 @@ def changes_for(reach: Reach, stand_ins: StandIns) -> Changes:
     return changes
 
 
-@contextmanager
-def borrowed(layers: list[Env]) -> Iterator[Watch]:
-    """Let the block step ``layers[0]``, which then draws, counts and records nothing.
-
-    Yields a watch on all the variables, which puts them back afterwards.
-    """
-    reach = Reach(layers, {})
+def isolating_changes(layers: list[Env], reach: Reach) -> Changes:
+    """Return the changes after which a step moves no generator, and is not counted or drawn."""
     changes: Changes = [(Variable(vars(layers[-1]), "render_mode"), None)]
     for wrapper, inner in pairwise(layers):
         changes.append((Variable(vars(wrapper), "env"), inner))
@@ -96,6 +91,17 @@ def borrowed(layers: list[Env]) -> Iterator[Watch]:
     for seed, variable in enumerate(reach.generators):
         changes.append((variable, fresh_generator(variable.read(), seed)))
     changes.append((Variable(vars(layers[-1]), "_np_random_seed"), 0))
+    return changes
+
+
+@contextmanager
+def borrowed(layers: list[Env]) -> Iterator[Watch]:
+    """Let the block step ``layers[0]``, which then draws, counts and records nothing.
+
+    Yields a watch on all the variables, which puts them back afterwards.
+    """
+    reach = Reach(layers, {})
+    changes = isolating_changes(layers, reach)
     owners = [getattr(variable.read(), "__self__", None) for variable in reach.constants]
     generators = Snapshot(owner for owner in owners if isinstance(owner, GENERATORS))
     with generators.restored_afterwards(), changed(changes), warnings.catch_warnings():

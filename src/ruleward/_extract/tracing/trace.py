@@ -10,6 +10,7 @@ from ruleward._extract.objects.variables import Variable
 from ruleward._extract.tracing.borrowed_world import (
     UntraceableError,
     borrowed,
+    isolating_changes,
     layers_of,
     random_action,
     real_action,
@@ -91,6 +92,8 @@ class Trace:
         reset_in_python: Likewise a reset.
         read: Returns the real world's state, in a new array.
         write: Puts the real world into a state.
+        variables: Those that `write` binds to new objects.
+        isolating: The changes under which a step in Python touches no others.
         n_state: The length of a state. Its first number says what types the rest have.
         n_obs: The length of an observation.
         names: The labels that a step or a start can have, in the order of their bits.
@@ -111,6 +114,8 @@ class Trace:
         self.reset_in_python = PythonStep(*world, traced.reset) if traced.reset else None
         self.read: Callable[[], Any] = traced.layout.read
         self.write: Callable[[Any], None] = traced.layout.write
+        self.variables = traced.layout.variables
+        self.isolating = isolating_changes(traced.layers, traced.reach)
         self.n_state = traced.layout.size
         self.n_obs = traced.step.n_obs
         self.names = traced.names
