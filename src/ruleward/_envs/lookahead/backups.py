@@ -32,6 +32,11 @@ class Backup(ABC):
     def act(self, now: Situation, rng: np.random.Generator) -> Any:
         """Return an action, as the world's `step` takes it."""
 
+    @property
+    def phase(self) -> object:
+        """What is equal at two steps of a run only if the backup goes on alike from both."""
+        return self
+
     def after_step(self) -> "Backup":
         """Return the backup that goes on once this one has acted."""
         return self
@@ -64,6 +69,30 @@ class Scripted(Backup):
         if len(self.actions) == 1:
             return self.then
         return Scripted(self.actions[1:], self.then)
+
+
+@dataclass(frozen=True, eq=False)
+class Looping(Backup):
+    """Takes `actions` in order from the place `at`, and after the last goes back to `loop`."""
+
+    actions: tuple[Any, ...]
+    loop: int
+    at: int = 0
+
+    @property
+    def phase(self) -> object:
+        """The place of its next action."""
+        return id(self.actions), self.at
+
+    def act(self, now: Situation, rng: np.random.Generator) -> Any:
+        """Return the next action."""
+        return copied(self.actions[self.at])
+
+    def after_step(self) -> Backup:
+        """Return the script, one action on."""
+        if self.at + 1 == len(self.actions):
+            return Looping(self.actions, self.loop, self.loop)
+        return Looping(self.actions, self.loop, self.at + 1)
 
 
 class Given(Backup):

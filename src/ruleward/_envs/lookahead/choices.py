@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ruleward._errors import InputError
+from ruleward._extract.gym.parts import leaves
 
 HALVINGS = 10
 """How often the way from a forbidden Box action to the backup's is halved."""
@@ -17,6 +18,11 @@ HALVINGS_WITH_CHANCE = 3
 def is_continuous(space: spaces.Space[Any]) -> bool:
     """Return whether there are actions between any two."""
     return isinstance(space, spaces.Box) and space.low.dtype.kind == "f"
+
+
+def has_floats(space: spaces.Space[Any]) -> bool:
+    """Return whether any part of a space is continuous."""
+    return any(is_continuous(leaf) for _, leaf in leaves(space))
 
 
 def tests_per_step(space: spaces.Space[Any], n_backups: int) -> int:

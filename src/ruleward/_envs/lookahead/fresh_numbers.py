@@ -1,5 +1,6 @@
 """Giving a world's generators fresh numbers, and seeing whether any is drawn from."""
 
+import ctypes
 import random
 import sys
 from collections.abc import Iterable
@@ -12,15 +13,21 @@ from ruleward._errors import NotExactError
 from ruleward._extract.gym.parts import leaves
 from ruleward._extract.objects.chance import GLOBALS
 from ruleward._extract.objects.object_kinds import kind_of
+from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.walking import generators_among, reseed
 
+_TWISTER_BYTES = 4 * 625  # 624 words, and the place of the next.
 
-def generators_in(objects: Iterable[Any]) -> list[Any]:
+
+def spaces_in(objects: Iterable[Any]) -> list[Any]:
+    """Return the spaces among `objects`, and their parts."""
+    found = [each for each in objects if isinstance(each, gymnasium.Space)]
+    return [*found, *(leaf for each in found for _, leaf in leaves(each) if leaf is not each)]
+
+
+def generators_in(objects: list[Any]) -> list[Any]:
     """Return the generators among `objects`, those of its spaces, and the global ones."""
-    found = list(objects)
-    for each in found.copy():
-        if isinstance(each, gymnasium.spaces.Dict | gymnasium.spaces.Tuple):
-            found += [leaf for _, leaf in leaves(each)]
+    found = [*objects, *spaces_in(objects)]
     found += GLOBALS.values()
     torch = sys.modules.get("torch")
     if torch is not None and hasattr(torch, "default_generator"):
@@ -48,12 +55,47 @@ def refresh(generator: Any, source: random.Random) -> None:
         reseed(generator, source.getrandbits(63))
 
 
+class SavedGenerators:
+    """The states of some `generators`, to be restored after they have had fresh numbers.
+
+    NumPy takes as long to report and set its global generator as a small world takes to step. So
+    that one's memory is copied, and `take_spare_normal` finds the only other thing that it holds.
+    """
+
+    def __init__(self, generators: list[Any]) -> None:
+        self._global = GLOBALS[np.random.RandomState]
+        self._bits = np.random.get_bit_generator()
+        self._words = None
+        self._spare: float | None = None
+        if type(self._bits) is np.random.MT19937:
+            self._words = generator_state(self._global)
+            generators = [each for each in generators if each is not self._global]
+        self._others = Snapshot(generators)
+
+    def take_spare_normal(self) -> None:
+        """Note the normal number that the global generator keeps from its latest pair, if any."""
+        if self._words is not None:
+            normal = self._global.standard_normal()
+            if generator_state(self._global) == self._words:
+                self._spare = normal
+
+    def restore(self) -> None:
+        """Put them all back."""
+        self._others.restore()
+        if self._words is None:
+            return
+        self._global.seed(0)  # This drops any spare normal number.
+        ctypes.memmove(self._bits.ctypes.state_address, self._words, _TWISTER_BYTES)
+        if self._spare is not None:
+            self._global.set_state((*self._global.get_state()[:3], 1, self._spare))
+
+
 class DrawWatch:
     """Tells whether any of some `generators` has moved since this was made."""
 
     def __init__(self, generators: list[Any]) -> None:
         self.generators = generators
-        self._states = list(map(_state, generators))
+        self._states = list(map(generator_state, generators))
         self._children = _children(generators)
 
     def drew(self) -> bool:
@@ -62,7 +104,7 @@ class DrawWatch:
             raise NotExactError(
                 "its steps spawn generators, which cannot be undone. Draw from np_random itself"
             )
-        return list(map(_state, self.generators)) != self._states
+        return list(map(generator_state, self.generators)) != self._states
 
 
 def _children(generators: list[Any]) -> int:
@@ -71,7 +113,14 @@ def _children(generators: list[Any]) -> int:
     return sum(getattr(each.seed_seq, "n_children_spawned", 0) for each in owners)
 
 
-def _state(generator: Any) -> Any:
+def generator_state(generator: Any) -> Any:
+    """Return a value that generators share if they are in the same state."""
+    if generator is GLOBALS[np.random.RandomState]:
+        bits = np.random.get_bit_generator()
+        if type(bits) is np.random.MT19937:  # Asking for its state takes as long as many a step.
+            return ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES)
+    if type(generator) is np.random.Generator and type(generator.bit_generator) is np.random.PCG64:
+        return generator.bit_generator.state
     made: type = type(generator)
     return _comparable(kind_of(made).save(generator))
 

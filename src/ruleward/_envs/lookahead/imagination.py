@@ -76,9 +76,16 @@ class Imagination(ABC):
     def test(self, now: Situation, action: Any, backup: Backup, n_runs: int) -> Verdict:
         """Imagine `action` and then `backup`, from the state that the real world is in.
 
-        A first run that draws nothing decides. Otherwise `n_runs` independent runs, the first
-        included, must all be safe. With `n_runs` 0, a run that draws has failed.
+        A first run that draws nothing decides. Otherwise `n_runs` independent runs must all be
+        safe. With `n_runs` 0, a run that draws has failed.
         """
+
+    def search(self, now: Situation, firsts: list[Any], most_steps: int) -> Backup | None:
+        """Return a backup that seems safe from here and begins with one of `firsts`, if found.
+
+        It is only a proposal, which must pass a test. By default there is none.
+        """
+        return None
 
     @abstractmethod
     def sample(self, backup: Backup, n_runs: int, task: int = 0) -> Sample:

@@ -12,10 +12,14 @@ from ruleward import _arguments
 from ruleward._arrays import Mask
 from ruleward._envs.lookahead import choices
 from ruleward._envs.lookahead.backups import Backup, given_backups
-from ruleward._envs.lookahead.candidates import found_backups, ranked
+from ruleward._envs.lookahead.candidates import constant_actions, found_backups, ranked
 from ruleward._envs.lookahead.imagination import Verdict
 from ruleward._envs.lookahead.imaginations import imagination_for
-from ruleward._envs.lookahead.promise import Promise, promise_with_chance
+from ruleward._envs.lookahead.promise import (
+    Promise,
+    promise_from_sure_starts,
+    promise_with_chance,
+)
 from ruleward._envs.lookahead.scene import Scene, Situation, scene_of
 from ruleward._envs.tracking import Rows
 from ruleward._errors import InputError, NotExactError, suggestion, warn_caller
@@ -36,6 +40,9 @@ from ruleward._product.shields.afterwards import restarting
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._spec.machines.signals import without_signals
+
+_SEARCHED_STEPS = 2_000
+_SEARCHED_STEPS_AT_START = 20_000
 
 
 class Permit(NamedTuple):
@@ -87,6 +94,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         # The running episode.
         self._now: Situation | None = None
         self._backup = self.backups[0]
+        self._sure = False  # Whether a run with no chance has shown `_backup` to be safe.
         self._permits: dict[int, Permit | None] = {}
         self._fallback: Permit | None = None
 
@@ -118,16 +126,23 @@ class Lookahead(Layer, RecordConstructorArgs):
         self._has_chance = rehearsal.drew or tried[0].pilot.drew
         self._met_chance = self._has_chance
         self.promise = Promise()
+        # A search is slow, and seldom succeeds unless it can come back to an earlier point.
+        finite = bool(self._actions.n) and not choices.has_floats(
+            self._scene.world.observation_space
+        )
+        self._searches = finite and not self._has_chance and not self._given
         if self._has_chance:
             if not self._given:  # Each further backup would make every test longer.
                 del self.backups[1:]
             self._promise_anew()
 
     def _promise_anew(self) -> None:
+        self._outdated = True  # It stays so if the bound is refused.
         per_step = choices.tests_per_step(self.action_space, len(self.backups))
         self.promise = promise_with_chance(
             self.imagination, self.backups[0], per_step, self.max_risk
         )
+        self._outdated = False
 
     def _seed(self, seed: int) -> None:
         """Seed the imagined runs. Hashing parts their numbers from those that the world gets."""
@@ -143,7 +158,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         """Start an episode, passing `seed` and `options` on. A hopeless start is refused."""
         self._now = None
         seed = plain_seed(seed)
-        if self._has_chance and self.imagination.has_changed():
+        if self._has_chance and (self._outdated or self.imagination.has_changed()):
             self._promise_anew()  # The backup's risk was that of another world.
         if seed is not None:
             self._seed(seed)
@@ -156,6 +171,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         config = self._restarting.start(labels, task)
         now = Situation(self._tracker.world_obs, config, scene.time_limit)
         self._backup = self.backups[0]
+        self._sure = False
         self._arrive(now)
         # The backup's risk was sampled from ordinary resets, so any other start needs a test.
         if not self._has_chance or set(options or ()) - {"task"}:
@@ -186,6 +202,7 @@ class Lookahead(Layer, RecordConstructorArgs):
             # A violated rule starts again here, so that the shield goes on guarding it.
             config = self._restarting.advance(now.config, labels).config
             self._backup = permit.backup
+            self._sure = permit.expected is not None
             self._arrive(Situation(world_obs, config, left))
         info["shield"] = {"replaced": replaced, "action": permit.action}
         if "counterfactual" in info:  # From another task state it might decide otherwise.
@@ -209,10 +226,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         now = self._now
         if now is None:
             raise ResetNeeded(EPISODE_OVER)
-        mask = np.array([self._permit_of(now, at) is not None for at in range(self._actions.n)])
-        if not mask.any():
-            mask[self._actions.index(self._fall_back(now).action)] = True
-        return mask
+        return np.array([self._permit_of(now, at) is not None for at in range(self._actions.n)])
 
     # Decisions.
 
@@ -237,16 +251,20 @@ class Lookahead(Layer, RecordConstructorArgs):
 
     def _permit_of(self, now: Situation, index: int) -> Permit | None:
         """Return the permit of a Discrete action. Asking again is no further test."""
-        if index in self._permits:
-            return self._permits[index]
+        if index not in self._permits:
+            self._permits[index] = self._new_permit(now, index)
+        return self._permits[index]
+
+    def _new_permit(self, now: Situation, index: int) -> Permit | None:
         action = self._actions.action(index)
         if self._world_masks is not None and index not in self._on_offer():
-            permit = None
-        elif self._met_chance and self._fall_back(now).action == action:
-            permit = self._fallback
-        else:
-            permit = self._tested(now, action)
-        self._permits[index] = permit
+            return None
+        # K does not count the backup's own action. Without chance, looking it up first is slower.
+        if self._met_chance and self._fall_back(now).action == action:
+            return self._fallback
+        permit = self._tested(now, action)
+        if permit is None and self._fall_back(now).action == action:
+            return self._fallback
         return permit
 
     def _on_offer(self) -> list[int]:
@@ -274,40 +292,60 @@ class Lookahead(Layer, RecordConstructorArgs):
             if verdict.safe:
                 return Permit(action, backup, verdict.expected)
             if verdict.at_once:
-                break
+                return None
+        if self._searches:
+            return self._searched(now, [action], _SEARCHED_STEPS)
         return None
 
+    def _searched(self, now: Situation, firsts: list[Any], most_steps: int) -> Permit | None:
+        """Return the permit of a script that begins with one of `firsts`, if one is found."""
+        script = self.imagination.search(now, firsts, most_steps)
+        if script is None:
+            return None
+        return self._proved(now, [script])
+
     def _test(self, now: Situation, action: Any, backup: Backup) -> Verdict:
+        """Make one of the K tests."""
         verdict = self.imagination.test(now, action, backup, self.promise.n_runs)
         if verdict.drew and not self._met_chance:
-            self._note_chance()
+            self._allow_for_chance()
+            verdict = self.imagination.test(now, action, backup, self.promise.n_runs)
         return verdict
 
-    def _note_chance(self) -> None:
-        """Go on without chance, in a world that has turned out to have some. The risk stays 0."""
+    def _allow_for_chance(self) -> None:
+        """Go on in a world that has turned out to draw. No step so far rested on a run that did."""
+        n_backups = len(self.backups)
+        per_step = choices.tests_per_step(self.action_space, n_backups)
+        # Each start is tested with each backup, and this step may be amid a long bisection.
+        n_tests = (self._scene.time_limit or 0) * per_step + (1 + choices.HALVINGS) * n_backups
+        self.promise = promise_from_sure_starts(self.imagination, n_tests, self.max_risk)
         self._met_chance = True
+        outcome = "It keeps the risk at 0, by forbidding each action whose imagined run draws."
+        if self.promise.n_runs:
+            outcome = f"Its risk is no longer 0, but at most {self.max_risk:g}."
         warn_caller(
             "Some steps of this world draw random numbers, though none did while the look-ahead "
-            "shield was built. It forbids every action whose imagined run draws."
+            f"shield was built. {outcome}"
         )
 
     def _fall_back(self, now: Situation) -> Permit:
         """Return the permit of the backup's own action. It is drawn once a step."""
-        if self._fallback is None:
-            if self._has_chance:
-                action = self._action_of(self._backup, now)
-                self._fallback = Permit(action, self._backup.after_step(), None)
-            else:
-                self._fallback = self._shown_safe(now, [self._backup, *self.backups])
+        if self._fallback is not None:
+            return self._fallback
+        if self._sure:  # Imagining it again gives the step to compare the real one with.
+            self._fallback = self._proved(now, [self._backup, *self.backups])
+        else:
+            action = self._action_of(self._backup, now)
+            self._fallback = Permit(action, self._backup.after_step(), None)
         if self._fallback is None:
             raise _broken_promise("the backup that was safe a step ago is not safe now")
         return self._fallback
 
-    def _shown_safe(self, now: Situation, backups: list[Backup]) -> Permit | None:
-        """Return the permit of the first of `backups` whose own action passes a test."""
+    def _proved(self, now: Situation, backups: list[Backup]) -> Permit | None:
+        """Return the permit of the first of `backups` that is safe in a run with no chance."""
         for backup in backups:
             action = self._action_of(backup, now)
-            verdict = self._test(now, action, backup.after_step())
+            verdict = self.imagination.test(now, action, backup.after_step(), 0)
             if verdict.safe:
                 return Permit(action, backup.after_step(), verdict.expected)
         return None
@@ -327,8 +365,15 @@ class Lookahead(Layer, RecordConstructorArgs):
         """Refuse a start unless a backup passes a test from it."""
         if self._tracker.violated:
             raise InputError("This start already breaks a rule, so no shield can keep it safe.")
-        backups = self.backups[:1] if self._has_chance else self.backups
-        self._fallback = self._shown_safe(now, backups)
+        for backup in self.backups[:1] if self._has_chance else self.backups:
+            action = self._action_of(backup, now)
+            verdict = self._test(now, action, backup.after_step())
+            if verdict.safe:
+                self._fallback = Permit(action, backup.after_step(), verdict.expected)
+                return
+        if not self._has_chance:
+            firsts = constant_actions(self.action_space)
+            self._fallback = self._searched(now, firsts, _SEARCHED_STEPS_AT_START)
         if self._fallback is None:
             raise InputError(
                 f"The look-ahead shield knows no safe way on from this start, {now.obs!s:.80}. "

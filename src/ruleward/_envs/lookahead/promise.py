@@ -28,6 +28,7 @@ _DOUBT_SHARE = 0.01  # Of max_risk.
 _ESTIMATE_SHARE = 0.1  # What r's limit takes of max_risk if no sampled episode fails.
 _COMPILED_ESTIMATE_SHARE = 0.01
 _COMPILED_SPEED = 100  # So many compiled steps count as one against the limit.
+_LARGE_SAMPLE = 4_000
 _TRIAL_RISK = 0.05  # A bound that is out of reach is sampled as this one is, to name the least.
 _MARGIN = 1.25  # The least bound that is named leaves room for the next sample to be worse.
 
@@ -75,6 +76,21 @@ def most_runs(imagination: Imagination) -> int:
     return steps // (imagination.scene.time_limit or steps + 1)
 
 
+class _Sampled(NamedTuple):
+    failures: int
+    n_episodes: int
+    seconds_per_run: float
+
+
+def _sampled(imagination: Imagination, backup: Backup, n_episodes: int) -> _Sampled:
+    """Sample each task, as the user may pick any. The most failures bound the riskiest one too."""
+    began = time.perf_counter()
+    tasks = imagination.scene.spec.drawn_tasks
+    failures = max(imagination.sample(backup, n_episodes, task).failures for task in tasks)
+    seconds = time.perf_counter() - began
+    return _Sampled(failures, n_episodes, seconds / (n_episodes * len(tasks)))
+
+
 def promise_with_chance(
     imagination: Imagination, backup: Backup, tests_per_step: int, max_risk: float
 ) -> Promise:
@@ -91,16 +107,16 @@ def promise_with_chance(
     sampled_for = max_risk if in_reach else max(max_risk, _TRIAL_RISK)
     doubt = _DOUBT_SHARE * sampled_for
     share = _COMPILED_ESTIMATE_SHARE if imagination.compiled else _ESTIMATE_SHARE
-    n_episodes = math.ceil(-math.log(doubt) / (share * sampled_for))
+    n_episodes = math.ceil(-math.log(doubt / 2) / (share * sampled_for))
     if not in_reach:
         n_episodes = min(n_episodes, affordable)
-
-    # The user may pick any task. The largest limit is at least that of the riskiest one.
-    began = time.perf_counter()
-    samples = [imagination.sample(backup, n_episodes, task) for task in scene.spec.drawn_tasks]
-    seconds_per_run = (time.perf_counter() - began) / (n_episodes * len(samples))
-    failures = max(each.failures for each in samples)
-    backup_risk = upper_limit(failures, n_episodes, doubt)
+    sample = _sampled(imagination, backup, n_episodes)
+    # A limit is loose if it rests on a few failures. Either of two samples may be the one that
+    # counts, so each takes half of the doubt.
+    if sample.failures and n_episodes < min(_LARGE_SAMPLE, affordable):
+        sample = _sampled(imagination, backup, min(_LARGE_SAMPLE, affordable))
+    failures, n_episodes, seconds_per_run = sample
+    backup_risk = upper_limit(failures, n_episodes, doubt / 2)
 
     spare = max_risk - backup_risk - doubt
     least = _MARGIN * (backup_risk + doubt) + n_tests / (math.e * affordable)
@@ -108,11 +124,12 @@ def promise_with_chance(
     if max_risk >= 1:
         return Promise(1, n_tests, backup_risk, doubt)
     if spare <= 0 and (in_reach or max_risk == 0 or failures):
+        way_out = "Raise max_risk, or give a safer backup." if failures else "Raise max_risk."
         raise InputError(
             f"The look-ahead shield cannot promise max_risk={max_risk:g}. This world's steps, or "
             f"the backup, draw random numbers, and the backup alone broke a rule in {failures:,} "
             f"of {n_episodes:,} imagined episodes. The least bound that it can promise is about "
-            f"{least:g}. Raise max_risk, or give a safer backup."
+            f"{least:g}. {way_out}"
         )
     n_runs = runs_needed(n_tests, spare if spare > 0 else max_risk)
     if n_runs > affordable:
@@ -124,6 +141,16 @@ def promise_with_chance(
             f"Raise max_risk to about {least:g}, lower max_steps",
         )
     return Promise(n_runs, n_tests, backup_risk, doubt)
+
+
+def promise_from_sure_starts(imagination: Imagination, n_tests: int, max_risk: float) -> Promise:
+    """Return the promise where every start is tested, so that r is 0.
+
+    If no N can be afforded, it is the promise of no risk, under which no run may draw.
+    """
+    if max_risk == 0 or runs_needed(n_tests, max_risk) > most_runs(imagination):
+        return Promise()
+    return Promise(runs_needed(n_tests, max_risk), n_tests)
 
 
 def tests_in_episode(time_limit: int, tests_per_step: int) -> int:

@@ -3,11 +3,21 @@
 import random
 from collections.abc import Callable, Hashable
 from itertools import pairwise
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
-from ruleward._envs.lookahead.fresh_numbers import DrawWatch, generators_in, refresh
+import numpy as np
+
+from ruleward._envs.lookahead.fresh_numbers import (
+    DrawWatch,
+    SavedGenerators,
+    generators_in,
+    refresh,
+    spaces_in,
+)
 from ruleward._errors import NotExactError
 from ruleward._extract.gym.adapting import Env, innermost, is_recorder, wrappers_of
+from ruleward._extract.objects.constants import Constants
 from ruleward._extract.objects.randomness import entropy_watched
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.state import InnerState
@@ -20,6 +30,7 @@ from ruleward._mdp.model_env import ModelEnv
 Result = TypeVar("Result")
 
 _OF_EXPLORING = ". If no step depends on it, pass ignore="
+_COPIED = ("_source", "_layers", "env", "_world", "rng")
 
 
 class _ConstantTouchedError(Exception):
@@ -38,6 +49,7 @@ class Sandbox:
 
     Attributes:
         env: What to step during a loan. It has no recorder, and no time limit of a wrapper's.
+        rng: A generator for backups and spaces, which is treated as the world's are.
     """
 
     def __init__(self, world: Env, source: random.Random) -> None:
@@ -49,9 +61,12 @@ class Sandbox:
         self._world = world
         self._changing: set[Variable] = set()
         self._state: InnerState | None = None
-        self._entropy: set[int] = set()
-        self._generators: list[Any] = []
-        self._others: list[Any] = []
+        self.rng = np.random.default_rng(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Let a copy survey its own world. Our variables would go on reading the original."""
+        kept = {name: vars(self)[name] for name in _COPIED}
+        return kept | {"_changing": set(), "_state": None}
 
     @property
     def state(self) -> InnerState:
@@ -59,18 +74,17 @@ class Sandbox:
         assert self._state is not None
         return self._state
 
-    def lend(self, work: Callable[[], Result], others: list[Any], code: tuple[Any, ...]) -> Result:
+    def lend(self, work: Callable[[], Result], code: tuple[Any, ...] = ()) -> Result:
         """Return the result of `work`, which may step `env`, and may be called again.
 
         Args:
             work: It must call `check` after each run.
-            others: More generators, which are treated as the world's are.
             code: Users' objects that `work` calls. They are put back too.
         """
         try:
             while True:
                 try:
-                    return self._lend_once(work, others, code)
+                    return self._lend_once(work, code)
                 except _ConstantTouchedError:
                     continue
         except NotExactError as refusal:
@@ -82,33 +96,37 @@ class Sandbox:
     def has_changed(self) -> bool:
         """Return whether a constant has been given another value since the latest loan."""
         if self._state is None:
-            return False
+            return True
         changed = self._state.differing_constant() is not None
         if changed or self._state.constants is not self._saved_constants:
             self._split()
         return changed
 
-    def _lend_once(
-        self, work: Callable[[], Result], others: list[Any], code: tuple[Any, ...]
-    ) -> Result:
-        if self._state is None or not self._state.constants_hold():
+    def _lend_once(self, work: Callable[[], Result], code: tuple[Any, ...]) -> Result:
+        if self._state is None or not self._constants_hold():
             self._split()
         state = self.state
-        self._start = state.save()
-        held = list(walk(code, scope_of_code(code), state.constants.numbers))
-        self._code = Snapshot()
-        self._code.add(held)
-        self._others = [*others, *(value for value, _ in held)]
-        self._generators = self._find_generators()
-        around = Snapshot([*self._generators, *map(vars, state.survey.owners)])
+        self._start, held = self.save()
+        self._others = [self.rng]
+        if code:
+            called = list(walk(code, scope_of_code(code), state.constants.numbers))
+            self._start.add(called)
+            self._others += [value for value, _ in called]
+        self._generators = generators_in([*held, *self._others])
+        self._own_generators = [vars(each).get("_np_random") for each in self._spaces]
+        self._real_numbers = SavedGenerators(self._generators)
+        around = Snapshot(map(vars, state.survey.owners))
         try:
+            self._real_numbers.take_spare_normal()
             self._isolate()
             self._refresh()
             with entropy_watched() as self._entropy:
                 result = work()
-            self.check()
         finally:
+            self._touched = False
             self._put_back(around)
+        if self._touched:
+            raise _ConstantTouchedError
         return result
 
     def _put_back(self, around: Snapshot) -> None:
@@ -122,17 +140,24 @@ class Sandbox:
             raise
 
     def _restore(self, around: Snapshot) -> None:
-        if not self.state.constants_hold():
+        if not self._constants_hold():
             known = len(self._survey.variables)
-            self._changing.update(self.state.changed_constants())
+            self._survey.extend()
+            self._changing.update(self._data.changed())
             self._changing.update(self._survey.variables[known:])
             self._constants.restore()
-            self._outdated = True
+            self._touched = True
         self._start.restore()
-        self._code.restore()
         around.restore()
-        if self._outdated:
+        self._real_numbers.restore()
+        for space, generator in zip(self._spaces, self._own_generators, strict=False):
+            vars(space)["_np_random"] = generator
+        self._own_generators = []
+        if self._touched:
             self._split()
+
+    def _constants_hold(self) -> bool:
+        return self._data.hold() and self._survey.is_complete()
 
     def _split(self) -> None:
         """Tell the state from the constants anew, as the world is now."""
@@ -140,20 +165,19 @@ class Sandbox:
             self._survey = Survey(self._world, {})
         self._survey.extend()
         state = InnerState(self._survey, self._changing, ())
-        self._constants = Snapshot([*state.constants.watched, *state.constants.variables])
+        data = [each for each in state.constants.variables if not _is_definition(each)]
+        self._data = Constants(data, self._survey)
+        self._constants = Snapshot([*self._data.watched, *data])
+        self._spaces = spaces_in(state.constants.spaces)
         self._saved_constants = state.constants
         self._state = state
-        self._outdated = False
-
-    def _find_generators(self) -> list[Any]:
-        state = self.state
-        held = [value for value, _ in walk(state.variables, STATE, state.constants.numbers)]
-        return generators_in([*held, *state.constants.spaces, *self._others])
 
     def _isolate(self) -> None:
         """Go round the recorders, and switch rendering off."""
         for wrapper, inner in pairwise(self._layers):
             vars(wrapper)["env"] = inner
+        for space in self._spaces:
+            vars(space)["_np_random"] = self.rng
         for owner in self._survey.owners:
             if vars(owner).get("render_mode") is not None:
                 vars(owner)["render_mode"] = None
@@ -166,16 +190,28 @@ class Sandbox:
 
     # What follows is for the work of a loan.
 
+    def save(self) -> tuple[Snapshot, list[Any]]:
+        """Return a snapshot of the variables that change, and the objects that they hold."""
+        state = self.state
+        snapshot = Snapshot(state.variables)
+        held = []
+        values = [each.read() for each in state.variables]
+        for value, kind in walk(values, STATE, state.constants.numbers):
+            if not kind.can_restore(type(value)):
+                state.save()  # This refuses the variable by name.
+            snapshot.save(value, kind)
+            held.append(value)
+        return snapshot, held
+
     def check(self) -> None:
         """Start the work again if it has touched what is not saved for each loan."""
-        if not self.state.constants_hold():
+        if not self._constants_hold():
             raise _ConstantTouchedError
 
     def rewind(self) -> None:
         """Go back to where the loan began, with fresh numbers."""
         self.check()
         self._start.restore()
-        self._code.restore()
         self._isolate()
         self._refresh()
 
@@ -184,7 +220,7 @@ class Sandbox:
         generators = self._generators
         if after_reset:
             self.check()
-            generators = self._find_generators()
+            generators = generators_in([*self.save()[1], *self._others])
         draws = DrawWatch(generators)
         self._entropy.clear()
         return lambda: draws.drew() or bool(self._entropy)
@@ -193,3 +229,11 @@ class Sandbox:
         """Return the value of each of the variables of `state`."""
         self.check()
         return list(self.state.read())
+
+
+def _is_definition(variable: Variable) -> bool:
+    """Return whether `def`, `class` or `import` made it. Most constants are such, and stay so."""
+    value = variable.read()
+    if isinstance(value, FunctionType | type):
+        return value.__name__ == variable.name
+    return isinstance(value, ModuleType | property)
