@@ -199,6 +199,8 @@ class Tracking(Layer):
         # Where observations recur and no user's function pays, a step's result can be kept.
         self._caches = tracker.layout.recurs and not spec.reward_functions
         self._known: dict[tuple[Any, ...], _Followed] = {}
+        # Elsewhere the memories' part of it still can, since that depends only on the letter.
+        self._moves: dict[tuple[Config, Labels], tuple[Move, dict[str, Any]]] = {}
 
         if tracker.layout.obs_type == "goal" and spec.penalty:
             world = [each.env for each in wrappers_of(self) if isinstance(each, Tracking)][-1]
@@ -359,20 +361,32 @@ class Tracking(Layer):
     def _follow(self) -> _Followed:
         """Work out what the world's latest step means."""
         tracker = self.memory_tracker
-        step = tracker.transition
-        move = tracker.spec.advance(tracker.config, step.labels)
+        obs, action, next_obs, paid, terminated, letter = tracker.world_step
+        move, entries = self._moves.get((tracker.config, letter)) or self._move_once(letter)
         # A user's function is called once for a step, by the innermost wrapper that pays by it.
         tracker.called = None
         if tracker.inner is not None:
             tracker.called = tracker.inner.called
-        if move.function is not None and tracker.called is None:
-            tracker.called = call_reward(move.function, step.obs, step.action, step.next_obs)
-        reward = tracker.spec.reward(move, step, tracker.called)
+        pay = move.pay
+        if move.function is not None:
+            if tracker.called is None:
+                tracker.called = call_reward(move.function, obs, action, next_obs)
+            pay += tracker.called
+        reward = tracker.spec.step_reward(pay, paid, move.violated)
+        shown = tracker.layout.encode(next_obs, move.config)
+        return move.config, reward, move.ended or terminated, entries, shown
+
+    def _move_once(self, letter: Labels) -> tuple[Move, dict[str, Any]]:
+        """Return the memories' move on `letter` and its entries for `info`, and keep them."""
+        tracker = self.memory_tracker
+        move = tracker.spec.advance(tracker.config, letter)
         entries = move_entries(tracker, self._reports, move)
         if self._steers:
-            entries["labels"] = without_signals(step.labels)
-        shown = tracker.layout.encode(step.next_obs, move.config)
-        return move.config, reward, move.ended or step.terminated, entries, shown
+            entries["labels"] = without_signals(letter)
+        if len(self._moves) >= _CACHED_STEPS:
+            self._moves.clear()
+        self._moves[tracker.config, letter] = move, entries
+        return move, entries
 
     def _follow_once(self, key: tuple[Any, ...]) -> _Followed:
         """Do as `_follow`, and keep the result under `key`."""

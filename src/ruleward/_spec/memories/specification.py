@@ -478,8 +478,13 @@ class Specification:
             if called is None:
                 called = call_reward(move.function, step.obs, step.action, step.next_obs)
             pay += called
-        world_reward = step.reward if self.world_reward else 0.0  # It may be infinite.
-        total: float = self.total(pay, world_reward, move.violated)
+        return self.step_reward(pay, step.reward, move.violated)
+
+    def step_reward(self, pay: float, world_reward: float, violated: bool) -> float:
+        """Return `total` for one real step, where a reward that does not count may be infinite."""
+        if not self.world_reward:
+            world_reward = 0.0
+        total: float = self.total(pay, world_reward, violated)
         return total
 
 
