@@ -29,7 +29,16 @@ from ruleward._extract.tracing.symbols import NUMBERS, Symbol, cast, choose, kin
 # These only move entries about, so they work on an array of objects, and give the same views.
 _REARRANGING = {
     *(np.reshape, np.ravel, np.squeeze, np.transpose, np.expand_dims, np.flip, np.roll, np.tile),
-    *(np.repeat, np.copy, np.atleast_1d, np.atleast_2d, np.broadcast_to, np.delete),
+    *(
+        np.repeat,
+        np.copy,
+        np.atleast_1d,
+        np.atleast_2d,
+        np.broadcast_to,
+        np.delete,
+        np.swapaxes,
+        np.moveaxis,
+    ),
 }
 _JOINING = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack}
 _MEASURING = {np.shape, np.ndim, np.size}
@@ -43,6 +52,8 @@ def call_function(function: Any, args: tuple[Any, ...], options: dict[str, Any])
         return function(entries(asarray(args[0])), *args[1:], **options)
     if function in _REARRANGING:
         values = asarray(args[0])
+        if values is not args[0] and isinstance(args[0], np.ndarray):
+            values.flags.writeable = False  # It is a copy, so a write to it would be lost.
         return from_entries(function(entries(values), *known(args[1:]), **options), values.kind)
     if function in _JOINING:
         return _joined(function, *args, **options)
@@ -156,7 +167,9 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
-    near = np.abs(np.subtract(a, b)) <= atol + rtol * abs(b if np.isscalar(b) else asarray(b))
+    if type(b) in (list, tuple):
+        b = array(b)
+    near = np.abs(np.subtract(a, b)) <= atol + rtol * abs(b)
     return (near & np.isfinite(b)) | np.equal(a, b)
 
 
@@ -176,6 +189,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.clip: _clip,
     np.where: _where,
     np.dot: dot,
+    np.diff: lambda a: np.subtract(asarray(a)[..., 1:], asarray(a)[..., :-1]),
     np.linalg.norm: _norm,
     np.sum: _reduction(total),
     np.mean: _reduction(lambda row: total(row) / len(row)),

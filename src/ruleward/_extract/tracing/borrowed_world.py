@@ -160,7 +160,7 @@ def random_action(space: spaces.Space[Any], generator: np.random.Generator) -> A
         high = np.where(np.isfinite(space.high), space.high, low + 2)
         numbers = generator.uniform(low, high)
     else:
-        numbers = [generator.choice(values) for values in choices_of(space)]
+        numbers = np.array([generator.choice(values) for values in choices_of(space)])
     return np.array(numbers, space.dtype).astype(np.float64).ravel()
 
 

@@ -34,7 +34,7 @@ class FormlessError(Exception):
 
 def form_of(value: Any, numbers: list[Any], depth: int = 0) -> Form:
     """Return the form of a value, and add its numbers to `numbers`."""
-    kind = type(value)
+    kind: type = type(value)
     if kind is np.ndarray and value.dtype.type in NUMBERS and value.size <= MOST_ENTRIES:
         numbers += value.ravel().tolist()
         return kind, value.dtype.type, value.shape

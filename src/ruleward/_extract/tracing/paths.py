@@ -8,10 +8,11 @@ impossible paths. One that is left does no harm: its condition never holds.
 import dis
 import math
 import sys
+import traceback
 from collections import Counter
 from contextvars import ContextVar
 from functools import lru_cache
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Any, NoReturn
 
 from ruleward._extract.tracing.expression_graph import Graph, Node, Range
@@ -45,6 +46,7 @@ class Run:
         drawn: How many numbers of each distribution have been drawn.
         refusal: Why the code cannot be traced, even if it has caught that.
         abandoned: Likewise for `Abandoned`.
+        made_text: The refusal of a symbol's text, which only an error's message may hold.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class Run:
         self.drawn: Counter[str] = Counter()
         self.refusal: Refusal | None = None
         self.abandoned = False
+        self.made_text: Refusal | None = None
         self._script = script
         self._known = {graph.true: True, graph.false: False}
         self._ranges: dict[Node, Range] = {}
@@ -85,10 +88,10 @@ class Run:
             self._narrow(truth)
         return answer
 
-    def abandon(self) -> NoReturn:
+    def abandon(self, reason: str) -> NoReturn:
         """Give this path up."""
         self.abandoned = True
-        raise Abandoned("a loop goes round more often than it was traced")
+        raise Abandoned(reason)
 
     def range_of(self, node: Node, depth: int = 0) -> Range:
         """Return bounds on a number. Rounding is monotone, so they need no margin."""
@@ -137,7 +140,7 @@ class Run:
         if looping:
             self._turns[tuple(place)] += 1
             if self._turns[tuple(place)] > MOST_TURNS:
-                self.abandon()
+                self.abandon("a loop goes round more often than it was traced")
 
 
 RUN: ContextVar[Run] = ContextVar("run")
@@ -151,6 +154,17 @@ def refuse(reason: str) -> NoReturn:
     if run:
         run.refusal = refusal
     raise refusal
+
+
+def as_text() -> str:
+    """Return the text of a symbol. That is refused, unless the path then ends in an error."""
+    run = RUN.get(None)
+    if run:
+        stack = None
+        for frame, line in traceback.walk_stack(sys._getframe()):  # noqa: SLF001
+            stack = TracebackType(stack, frame, frame.f_lasti, line)
+        run.made_text = Refusal("a number that varies is made into text").with_traceback(stack)
+    return "<a number>"
 
 
 def next_script(answers: list[tuple[Node, bool]]) -> list[tuple[Node, bool]] | None:

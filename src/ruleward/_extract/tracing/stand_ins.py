@@ -4,6 +4,7 @@ import builtins
 import math
 import operator
 import random
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from types import ModuleType
@@ -18,7 +19,7 @@ from ruleward._extract.tracing.paths import RUN, refuse
 from ruleward._extract.tracing.symbolic_draws import Draws, PythonDraws, Source
 from ruleward._extract.tracing.symbols import MATH, NUMBERS, Symbol, apply, cast, choose
 
-BUILT_INS = ("float", "int", "min", "max", "type", "print")
+BUILT_INS = ("float", "int", "min", "max", "sum", "type", "print")
 OUTSIDE = ("time", "datetime", "os", "secrets", "uuid")  # Their answers are in no state.
 
 
@@ -152,9 +153,15 @@ def _extreme(real: Any, beats: Any, *args: Any, **options: Any) -> Any:
     return reduce(lambda best, value: choose(beats(value, best), value, best), values)
 
 
+def _sum(values: Any, start: Any = 0) -> Any:
+    if sys.version_info >= (3, 12):  # From then on, Python makes up for the rounding of floats.
+        RUN.get().graph.exact = False
+    return sum(values, start)
+
+
 def _type(*args: Any) -> Any:
     """Return `type`, as the code finds it by name."""
-    kind = type(*args)
+    kind: Any = type(*args)
     if kind is Symbol:
         kind = args[0].__class__
     elif kind is arrays.SymbolicArray:
@@ -205,6 +212,7 @@ def _conversion(kind: type) -> type:
 _OURS: dict[Any, Callable[..., Any]] = {
     builtins.min: partial(_extreme, min, operator.lt),
     builtins.max: partial(_extreme, max, operator.gt),
+    builtins.sum: _sum,
     builtins.type: _type,
     builtins.print: lambda *args, **options: None,
     **{getattr(math, name): partial(_math, getattr(math, name)) for name in MATH},

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ruleward._extract.tracing.paths import RUN, refuse
+from ruleward._extract.tracing.paths import RUN, as_text, refuse
 from ruleward._extract.tracing.symbols import (
     NUMBERS,
     Symbol,
@@ -62,10 +62,15 @@ class SymbolicArray(np.ndarray[Any, Any]):
 
         return call_function(function, args, options)
 
+    def __repr__(self) -> str:
+        return as_text()
+
+    __str__ = __repr__
+
     def __deepcopy__(self, memo: Any) -> Any:
         return self.copy()
 
-    def __pow__(self, exponent: Any) -> Any:
+    def __pow__(self, exponent: Any) -> Any:  # type: ignore[override]
         if type(exponent) is int and exponent == 2:  # As NumPy does for an array of numbers.
             return np.square(self)
         return np.power(self, exponent)
@@ -152,7 +157,7 @@ def _flatten(values: Any, flat: list[Any]) -> tuple[int, ...]:
             if values.size > MOST_ENTRIES:
                 refuse(f"an array has more than {MOST_ENTRIES} entries")
             flat += entries(values).flat
-            return values.shape
+            return tuple(values.shape)
         if isinstance(values, list | tuple | range):
             shapes = {_flatten(part, flat) for part in values} or {()}
             if len(shapes) > 1:
@@ -190,7 +195,9 @@ def known(value: Any) -> Any:
     """Return a value with real arrays for its symbolic ones. Each symbol in those branches."""
     if type(value) is SymbolicArray:
         flat = [operator.index(each) if varies(each) else each for each in entries(value).flat]
-        return np.array(flat, value.kind).reshape(value.shape)
+        copy = np.array(flat, value.kind).reshape(value.shape)
+        copy.flags.writeable = False  # A write through a view of it would be lost.
+        return copy
     if type(value) in (list, tuple):
         return type(value)(map(known, value))
     return value
@@ -208,7 +215,9 @@ def _known_index(index: Any) -> Any:
 def lifted(value: Any) -> Any:
     """Return a small array of numbers as a symbolic one, and anything else as it is."""
     if type(value) is np.ndarray and value.dtype.type in NUMBERS and value.size <= MOST_ENTRIES:
-        return array(value)
+        result = array(value)
+        result.flags.writeable = value.flags.writeable
+        return result
     return value
 
 

@@ -203,7 +203,7 @@ def _entry(options: Any, place: Any) -> Any:
         return options[place].copy()
     entry = options[0]
     for at in range(1, len(options)):
-        entry = choose(place == at, options[at], entry)
+        entry = choose(np.equal(cast(place, int), at), options[at], entry)
     return entry
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ruleward._extract.tracing.expression_graph import Graph, Node, Range
-from ruleward._extract.tracing.paths import RUN, refuse
+from ruleward._extract.tracing.paths import RUN, as_text, refuse
 
 TRUTHS = frozenset({bool, np.bool_})
 INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
@@ -36,6 +36,7 @@ _LOGICAL = {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "bitwise_x
 _NEVER_RAISE = {"add", "subtract", "multiply", "negative", "positive", "absolute", "square"}
 _LARGEST_INTEGER = 2**53 - 1
 _MOST_VALUES = 64
+_GUESSED_VALUES = 16
 
 
 class Symbol:
@@ -99,12 +100,13 @@ class Symbol:
         if self.kinds[0] in TRUTHS:
             return int(bool(self))
         low, high = run.range_of(self.node)
-        if not high - low < _MOST_VALUES:
-            refuse("an integer that varies, within no narrow bounds, is used as an index or a key")
+        if not high - low < _MOST_VALUES:  # Such as a counter. Other values are left untraced.
+            low = max(low, 0)
+            high = min(high, low + _GUESSED_VALUES - 1)
         for value in range(math.ceil(low), math.floor(high) + 1):
             if run.decide(run.graph.make("equal", self.node, run.graph.constant(value))):
                 return value
-        return run.abandon()
+        return run.abandon("an index or a key takes more values than were traced")
 
     def __hash__(self) -> int:
         return hash(self.__index__())
@@ -113,12 +115,12 @@ class Symbol:
         refuse("a number that varies is given to code that needs its value")
 
     def __repr__(self) -> str:
-        if RUN.get(None) is None:
-            return "<symbol>"
-        return refuse("a number that varies is made into text")
+        return as_text()
 
     def __format__(self, spec: str) -> str:
-        return format(self.__class__(self.__index__()), spec)
+        if INTEGERS.issuperset(self.kinds):  # As in the label f"room{number}".
+            return format(self.__index__(), spec)
+        return as_text()
 
     def __round__(self, digits: int | None = None) -> Any:
         if digits is not None:
@@ -311,7 +313,7 @@ def _bound_choice(graph: Graph, node: Node) -> None:
     one, other = (_known_range(graph, each) for each in (yes, no))
     low = min(one.low, other.low)
     high = max(one.high, other.high)
-    # If `yes` is NaN the comparison fails, and `no` is chosen whatever its size.
+    # This is `min` or `max` with a constant. The other side is chosen only within it, or as NaN.
     if condition.op == "less" and yes.op == "constant" and not math.isnan(yes.value):
         if condition.args == (yes, no):
             high = min(one.high, other.high)

@@ -189,8 +189,10 @@ class Tracer:
             raise MoreVariablesError(watch.changed())
         if outcome is None or run.abandoned:
             return None
+        if run.made_text:
+            raise run.made_text
         try:
-            return self._results_of(*outcome, watch)
+            return self._results_of(outcome, watch)
         except Abandoned:
             return None
 
@@ -235,9 +237,8 @@ class Tracer:
                 return value
         return values[-1]
 
-    def _results_of(
-        self, obs: Any, reward: Any, terminated: Any, truncated: Any, info: Any, watch: Watch
-    ) -> dict[Any, Node]:
+    def _results_of(self, outcome: Any, watch: Watch) -> dict[Any, Node]:
+        obs, reward, terminated, truncated, info = outcome
         graph = self.graph
         numbers: list[Any] = []
         try:
