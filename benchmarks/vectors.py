@@ -1,6 +1,6 @@
-"""`make_vec` against `SyncVectorEnv` and gymnax, and what it saves PPO.
+"""`make_vec` against `SyncVectorEnv`, Gymnasium's vector CartPole and gymnax, and under PPO.
 
-Our side always has a task and a rule, and builds the whole `info` at each step.
+Our side always has a rule, in the rooms a task too, and builds the whole `info` at each step.
 """
 
 import argparse
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 from measuring import Row, faster, quotients, require, rounds, seconds, spread
@@ -34,6 +35,7 @@ ROOMS = """
 #############
 """
 OPTIONS = {"task": "F(k & F g)", "rules": "G !n", "max_steps": 500}
+CARTPOLE = {"rules": "G(abs(x) < 2.4 & abs(angle) < 0.2)", "variables": {"x": 0, "angle": 2}}
 TARGETS = {256: 150, 4_096: 600}
 BATCHES = 256, 1_024, 4_096, 16_384, 65_536
 WORK = 2**21  # The steps of one compiled measurement, over all copies.
@@ -49,7 +51,8 @@ def single(**options):
 
 def stepping(envs: VectorEnv, steps: int) -> Callable[[], float]:
     """Return a contender that steps `envs` with random actions, drawn beforehand."""
-    actions = np.random.default_rng(0).integers(4, size=(steps, envs.num_envs))
+    rng = np.random.default_rng(0)
+    actions = rng.integers(envs.single_action_space.n, size=(steps, envs.num_envs))
 
     def play() -> None:
         for batch in actions:
@@ -81,6 +84,25 @@ def against_sync(copies: int, repeats: int) -> Row:
     require(abs(shares[0] - shares[1]) < 2 / copies**0.5, alike)  # Four standard errors or more.
     contenders = {"Ruleward": compiled(copies), "SyncVectorEnv": stepping(plain, 12_288 // copies)}
     return faster(f"{copies:,} copies", rounds(contenders, repeats), TARGETS[copies], alike)
+
+
+def episode_length(envs: VectorEnv) -> float:
+    """Return the steps for each episode that ends, under random actions."""
+    actions = np.random.default_rng(1).integers(2, size=(500, envs.num_envs))
+    envs.reset(seed=1)
+    return actions.size / sum(envs.step(batch)[2].sum() for batch in actions)
+
+
+def against_cartpole(copies: int, repeats: int) -> Row:
+    ours = rw.make_vec("CartPole-v1", copies, **CARTPOLE)
+    require(ours.compiled, f"make_vec fell back to SyncVectorEnv: {ours.why_not_compiled}")
+    theirs = gymnasium.make_vec("CartPole-v1", copies, vectorization_mode="vector_entry_point")
+    lengths = episode_length(ours), episode_length(theirs)
+    alike = "an episode takes {:.1f} steps, and {:.1f} there".format(*lengths)
+    require(abs(lengths[0] - lengths[1]) < 1, alike)  # Four standard errors or more.
+    steps = WORK // copies // 2
+    contenders = {"Ruleward": stepping(ours, steps), "`CartPoleVectorEnv`": stepping(theirs, steps)}
+    return faster(f"CartPole, {copies:,} copies", rounds(contenders, repeats), 1, alike)
 
 
 def against_gymnax(python: str, repeats: int) -> Iterator[Row]:
@@ -128,12 +150,14 @@ def ppo(copies: int, settings: dict[str, int], steps: int, repeats: int) -> Row:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["sync", "gymnax", "ppo"])
+    parser.add_argument("part", choices=["sync", "cartpole", "gymnax", "ppo"])
     # gymnax excludes Gymnasium 1.4, so it gets an environment of its own.
     parser.add_argument("--python", default="python", help="a Python that has gymnax")
     arguments = parser.parse_args()
     if arguments.part == "sync":
         rows = (against_sync(copies, 7) for copies in TARGETS)
+    elif arguments.part == "cartpole":
+        rows = (against_cartpole(copies, 7) for copies in TARGETS)
     elif arguments.part == "gymnax":
         rows = against_gymnax(arguments.python, 7)
     else:

@@ -110,3 +110,21 @@ def test_what_it_cannot_do_is_refused():
             envs.step(np.array([0, 4]))
     with pytest.raises(AttributeError, match="have no 'slip'"):
         envs.set_attr("slip", 0.5)
+
+
+def test_a_traced_world_reports_as_a_dummy_vector_does():
+    options = {"rules": "G(abs(obs[2]) < 6)", "max_steps": 3}
+    ours = rw.sb3.make_vec("Pendulum-v1", 2, **options)
+    plain = rw.sb3.make_vec("Pendulum-v1", 2, world_args={"render_mode": "rgb_array"}, **options)
+    assert (ours.compiled, ours.why_not_compiled) == (True, None)
+    assert (plain.compiled, plain.why_not_compiled) == (False, "it has a render_mode")
+    steps = []
+    for envs in ours, plain:
+        envs.seed(0)
+        envs.reset()
+        obs, rewards, dones, infos = [envs.step(np.ones((2, 1))) for _ in range(3)][-1]
+        last = infos[0]["terminal_observation"]
+        assert not np.array_equal(last, obs[0])
+        ends = dones.tolist(), infos[0]["TimeLimit.truncated"], infos[0]["episode"]["l"]
+        steps.append((obs.dtype, last.shape, rewards.dtype, infos[0].keys(), ends))
+    assert steps[0] == steps[1]

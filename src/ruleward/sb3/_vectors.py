@@ -27,8 +27,9 @@ with needing_the_extra():
 def make_vec(world: str | World, num_envs: int, **arguments: Any) -> VecEnv:
     """Return many copies of an environment as a `VecEnv`, inside a `VecMonitor`.
 
-    Where the world has an exact model, one compiled call steps them all. Otherwise it is a
-    `DummyVecEnv`. Its `compiled` says which, and both give MaskablePPO its masks:
+    Where the world has an exact model, or its code can be traced, compiled code steps them all.
+    Otherwise it is a `DummyVecEnv`. Its `compiled` says which, and `why_not_compiled` why. Both
+    give MaskablePPO its masks:
     ``PPO("MlpPolicy", rw.sb3.make_vec("bridge", 64, task="F goal", obs_type="box"))``.
     Discrete spaces with another start are shown as starting at 0, which Stable-Baselines3 needs.
 
@@ -50,6 +51,11 @@ class _WithMasks(VecEnv):
     """Answers MaskablePPO from the batched masks, even where no copy has a method for them."""
 
     _vector: CompiledVectorEnv | making.PlainVectorEnv
+
+    @property
+    def why_not_compiled(self) -> str | None:
+        """Why the copies are stepped in turn; None if they are not."""
+        return self._vector.why_not_compiled
 
     def action_masks(self) -> Mask:
         """Return which actions each copy allows now, as (copies, actions)."""

@@ -197,7 +197,7 @@ def test_gymnasiums_tables_keep_their_own_keys(name):
 @pytest.mark.parametrize(
     "options",
     [
-        {"world": "CartPole-v1"},
+        {"world": "CartPole-v1", "world_args": {"render_mode": "rgb_array"}},
         {"world": doubled(world())},
         {"world": world(), "task": "F g", "counterfactual": True},
     ],

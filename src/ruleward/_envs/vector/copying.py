@@ -1,6 +1,7 @@
 """Copying an environment that is already built, so that the copies have nothing in common."""
 
 import copy
+import secrets
 from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
@@ -11,7 +12,7 @@ from gymnasium.utils import EzPickle
 
 from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import Env, wrappers_of
-from ruleward._extract.gym.compared import variable_functions
+from ruleward._extract.gym.compared import Compared, variable_functions
 from ruleward._extract.gym.costs import cost_of
 from ruleward._extract.gym.labelled import labeller_of
 from ruleward._extract.objects.variables import enclosed_by, globals_of, is_users
@@ -41,6 +42,10 @@ class Twin:
                 held += [value for value, _ in walk([vars(each)], scope_of_world(each))]
         self._generators = generators_among(held)
         self.seed(None)
+        for wrapper in wrappers_of(self.env):
+            imagination = vars(wrapper).get("imagination")
+            if imagination is not None:  # Copies that imagined the same runs would fail together.
+                imagination.seed(secrets.randbits(128))
 
     def seed(self, seed: int | None) -> None:
         """Give each generator its own stream, which `seed` fixes unless it is None."""
@@ -51,7 +56,7 @@ class Twin:
 
 
 def refuse_functions_of_original(env: Env) -> None:
-    """Refuse a label, cost or reward function that would read `env` itself, and not each copy."""
+    """Refuse a function of the user's that would read `env` itself, and not each copy."""
     waiting = list(_functions_of(env))
     seen = set()
     while waiting:
@@ -83,3 +88,8 @@ def _functions_of(env: Env) -> Iterator[Any]:
     for wrapper in wrappers_of(env):
         if tracker := getattr(wrapper, "memory_tracker", None):
             yield from tracker.spec.reward_functions
+        if isinstance(wrapper, Compared):
+            yield from wrapper.variables.values()
+        if "imagination" in vars(wrapper):
+            for backup in vars(wrapper)["backups"]:
+                yield getattr(backup, "policy", None)

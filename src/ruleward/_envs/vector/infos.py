@@ -12,7 +12,7 @@ from ruleward._product.transitions import TransitionTable
 from ruleward._spec.logic.labels import NO_LABELS
 from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.memory import Role
-from ruleward._spec.memories.specification import Config
+from ruleward._spec.memories.specification import Config, Specification
 
 Info = dict[str, Any]
 
@@ -22,37 +22,13 @@ def objects(items: Iterable[Any]) -> Array:
     return np.fromiter(items, object)
 
 
-class Infos:
-    """Tables of what a copy reports, by its latest event and by its configuration.
+class MemoryInfos:
+    """Tables of what the memories report, by their configuration."""
 
-    Args:
-        binding: The environment.
-        table: Its memories.
-        advice: (states, actions). The world's own ``info["action_mask"]``, if it has one.
-        with_prob: Whether the world reports ``info["prob"]``, as Gymnasium's tabular ones do.
-    """
-
-    def __init__(
-        self, binding: Binding, table: TransitionTable, advice: Array | None, *, with_prob: bool
-    ) -> None:
-        self._spec = binding.spec
-        self._shielded = binding.shield is not None
-        self._actions = binding.actions
-        self._accepts = bool(binding.spec.having(Role.ACCEPTS))
-        events = table.model.events
-        starts = table.model.starts
-        plain = objects(map(without_signals, events.label_sets))[events.label]
-        at_start = objects(starts.labels or [NO_LABELS] * len(starts.states))
-        # The entries for a reset come last, since its negative numbers count from the end.
-        self._labels = self._cost = self._prob = None
-        if binding.world.labelled:
-            self._labels = np.append(plain, at_start)
-        if self._spec.cost:
-            self._cost = np.append(table.cost[0], np.zeros(len(at_start)))
-        if with_prob:
-            self._prob = np.append(table.model.mdp.probability, 1.0)
-        self._names = objects(self._spec.task_names)
-        self.advice = advice
+    def __init__(self, spec: Specification) -> None:
+        self._spec = spec
+        self._accepts = bool(spec.having(Role.ACCEPTS))
+        self._names = objects(spec.task_names)
         self._rows: list[tuple[bool, list[int], tuple[str, ...]]] = []
 
     def extend(self, configs: Sequence[Config]) -> None:
@@ -72,20 +48,10 @@ class Infos:
         if len(spec.rules) == 1:
             self._rule_states = self._rule_states.ravel()
 
-    def of(self, copies: Indices, seen: Integers, flags: Mask, allowed: Mask | None) -> Info:
-        """Return the entries without their masks. `allowed` narrows the advice, under a shield."""
+    def add_memories(self, found: Info, copies: Indices, seen: Integers, flags: Mask) -> None:
+        """Put the memories' entries into `found`. The arrays are those of `batch_step.step`."""
         spec = self._spec
         config = seen[batch_step.CONFIG]
-        found: Info = {}
-        if self._prob is not None:
-            found["prob"] = self._prob.take(seen[batch_step.OUTCOME])
-        if self.advice is not None:
-            advice = self.advice.take(copies[batch_step.STATE], axis=0)
-            found["action_mask"] = advice if allowed is None else advice * allowed
-        if self._labels is not None:
-            found["labels"] = self._labels.take(seen[batch_step.REPORT])
-        if self._cost is not None:
-            found["cost"] = self._cost.take(seen[batch_step.REPORT])
         if spec.task:
             found["is_success"] = self._success.take(config)
         if len(self._names):
@@ -100,6 +66,51 @@ class Infos:
                 "step": {"cost": figures[0], "violation": figures[1]},
                 "episode": {"cum_unsafe": figures[2], "satisfied": figures[3]},
             }
+
+
+class ModelInfos(MemoryInfos):
+    """Adds what a world with a model reports, by its latest event, and what its shield does.
+
+    Args:
+        binding: The environment.
+        table: Its memories.
+        advice: (states, actions). The world's own ``info["action_mask"]``, if it has one.
+        with_prob: Whether the world reports ``info["prob"]``, as Gymnasium's tabular ones do.
+    """
+
+    def __init__(
+        self, binding: Binding, table: TransitionTable, advice: Array | None, *, with_prob: bool
+    ) -> None:
+        super().__init__(binding.spec)
+        self._shielded = binding.shield is not None
+        self._actions = binding.actions
+        events = table.model.events
+        starts = table.model.starts
+        plain = objects(map(without_signals, events.label_sets))[events.label]
+        at_start = objects(starts.labels or [NO_LABELS] * len(starts.states))
+        # The entries for a reset come last, since its negative numbers count from the end.
+        self._labels = self._cost = self._prob = None
+        if binding.world.labelled:
+            self._labels = np.append(plain, at_start)
+        if self._spec.cost:
+            self._cost = np.append(table.cost[0], np.zeros(len(at_start)))
+        if with_prob:
+            self._prob = np.append(table.model.mdp.probability, 1.0)
+        self.advice = advice
+
+    def of(self, copies: Indices, seen: Integers, flags: Mask, allowed: Mask | None) -> Info:
+        """Return the entries without their masks. `allowed` narrows the advice, under a shield."""
+        found: Info = {}
+        if self._prob is not None:
+            found["prob"] = self._prob.take(seen[batch_step.OUTCOME])
+        if self.advice is not None:
+            advice = self.advice.take(copies[batch_step.STATE], axis=0)
+            found["action_mask"] = advice if allowed is None else advice * allowed
+        if self._labels is not None:
+            found["labels"] = self._labels.take(seen[batch_step.REPORT])
+        if self._cost is not None:
+            found["cost"] = self._cost.take(seen[batch_step.REPORT])
+        self.add_memories(found, copies, seen, flags)
         if self._shielded:
             taken = self._actions.batch(seen[batch_step.ACTION])
             found["shield"] = {"replaced": flags[batch_step.REPLACED], "action": taken}

@@ -1,4 +1,4 @@
-"""Making a vector environment: a compiled one where the model says all, and else a plain one."""
+"""Making a vector environment: compiled where a model or a trace says all, and else a plain one."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,28 +9,25 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ruleward import _arguments
-from ruleward._arrays import Array, Mask
-from ruleward._envs.bind import bind
+from ruleward._arrays import Mask
+from ruleward._envs.bind import bind, looks_ahead
 from ruleward._envs.binding import Binding
-from ruleward._envs.layout import is_numeric
 from ruleward._envs.make_env import make_env
 from ruleward._envs.vector.compiled_vector import CompiledVectorEnv
 from ruleward._envs.vector.copying import Twin, refuse_functions_of_original
+from ruleward._envs.vector.vector_choice import NotCompiledError, from_model, from_trace
 from ruleward._extract.gym.actions import Actions
-from ruleward._extract.gym.adapting import Env, World, innermost, masks_of
+from ruleward._extract.gym.adapting import World, masks_of
 from ruleward._extract.gym.conventions import Conforming
-from ruleward._extract.objects.borrowing import restoring
 
 _MOST_COPIES = 10_000_000
-_TRIAL_STEPS = 1_000  # Several episodes of most worlds, in some hundredths of a second.
-_OUR_KEYS = {"labels", "cost", "is_success", "task", "accepting", "shield"}
-_RULE_KEYS = {"automaton_state", "violated_rules", "constraint"}
 
 
 class PlainVectorEnv(SyncVectorEnv[Any, Any]):
     """Steps each copy in turn."""
 
     compiled = False
+    why_not_compiled: str
     twins: Sequence[Twin] = ()
 
     def seed_twins(self, seeds: Sequence[int | None]) -> None:
@@ -76,9 +73,9 @@ def make_vec(
 ) -> VectorEnv[Any, Any, Any]:
     """Return many copies of an environment as a Gymnasium `VectorEnv`, with ``action_masks()``.
 
-    Where the world has an exact model, one compiled call steps them all. Otherwise it is a
-    `SyncVectorEnv`. Its `compiled` says which. Both give the same spaces, rewards, ends, masks and
-    keys of `info`, but not the same random draws.
+    Where the world has an exact model, or its code can be traced, compiled code steps them all.
+    Otherwise it is a `SyncVectorEnv`. Its `compiled` says which, and `why_not_compiled` why. Both
+    give the same spaces, rewards, ends, masks and keys of `info`, but not the same random draws.
 
     Args:
         world: As in `make_env`. One that is already built is copied.
@@ -101,14 +98,13 @@ def make_vec(
         name: list(each) for name, each in arguments.items() if isinstance(each, Iterator)
     }
     binding = bind(make_env(world, **arguments))
-    if (own := _own_info(binding)) is not None:
-        advice = _advice(binding) if "action_mask" in own else None
-        if advice is not None or "action_mask" not in own:
-            return CompiledVectorEnv(
-                binding, num_envs, autoreset_mode, advice, with_prob="prob" in own
-            )
+    try:
+        return _compiled(binding, num_envs, autoreset_mode, built=not isinstance(world, str))
+    except NotCompiledError as refusal:
+        reason = str(refusal)
     twins = []
-    if isinstance(world, str):
+    # Copies of one look-ahead shield share the search for its backup, and the proof of its bound.
+    if isinstance(world, str) and not looks_ahead(binding.env):
         envs = [make_env(world, **arguments) for _ in range(num_envs)]
     else:
         # A table's functions have been tested to depend on their arguments alone.
@@ -121,48 +117,19 @@ def make_vec(
     makers = [partial(envs.__getitem__, at) for at in range(num_envs)]
     vector = PlainVectorEnv(makers, autoreset_mode=autoreset_mode)
     vector.twins = twins
+    vector.why_not_compiled = reason
     return vector
 
 
-def _own_info(binding: Binding) -> set[str] | None:
-    """Return the world's own keys of `info`; None unless the model can stand in for its steps."""
-    env, cost, tracker = binding.env, binding.spec.cost, binding.tracker
-    if (
-        not binding.is_exact
-        or binding.needs_real_steps
-        or env.render_mode is not None
-        or binding.world.cut  # The model cannot tell such a truncation from an end.
-        or (cost and cost.from_info)
-        or (tracker and tracker.alternatives)
-        or not is_numeric(env.observation_space)
-        or not binding.fits_in_tables
-    ):
-        return None
-    if binding.source.draws_from_model:
-        return set()
-    keys = _keys_seen(env, binding.actions)
-    own = keys - _OUR_KEYS - _RULE_KEYS
-    stray = ("cost" in keys and not cost) or ("is_success" in keys and not binding.spec.task)
-    return own if own <= {"prob", "action_mask"} and not stray else None
-
-
-def _keys_seen(env: Env, actions: Actions) -> set[str]:
-    """Return the keys of `info` in some random episodes. Many worlds add one only at the end."""
-    rng = np.random.default_rng(0)
-    with restoring(env) as real:
-        keys, masks = set(real.reset(seed=0)[1]), masks_of(real)
-        for _ in range(_TRIAL_STEPS):
-            action = rng.choice(np.flatnonzero(masks()) if masks else actions.n)
-            _, _, terminated, truncated, info = real.step(actions.action(action))
-            keys.update(info, real.reset()[1] if terminated or truncated else ())
-    return keys
-
-
-def _advice(binding: Binding) -> Array | None:
-    """Return ``info["action_mask"]`` for each state, if a method gives it, as Taxi's does."""
-    world, inner = binding.world, innermost(binding.env)
-    if binding.spec.n_options > 1 or not callable(advise := getattr(inner, "action_mask", None)):
-        return None
-    return np.array(
-        [advise(binding.source.observe(state)) for state in range(world.model.n_states)]
-    )
+def _compiled(
+    binding: Binding, num_envs: int, mode: AutoresetMode, *, built: bool
+) -> CompiledVectorEnv:
+    """Return a compiled vector, or raise `NotCompiledError`. A `built` world is the user's own."""
+    if looks_ahead(binding.env):
+        raise NotCompiledError("the look-ahead shield decides for each copy in turn")
+    if binding.is_exact:
+        return from_model(binding, num_envs, mode)
+    if built:  # As with plain copies, what the user then does to the original changes nothing.
+        refuse_functions_of_original(binding.env)
+        binding = bind(Twin(binding.env).env, model=False)
+    return from_trace(binding, num_envs, mode)

@@ -17,16 +17,20 @@ from ruleward._spec.memories.specification import Config
 
 
 class Observations:
-    """Every layout keeps the world's part and the memories' apart, so each is encoded only once."""
+    """Every layout keeps the world's part and the memories' apart. This encodes the memories'.
 
-    def __init__(self, binding: Binding, first: Config) -> None:
+    Args:
+        binding: The environment.
+        some_obs: Any observation of the world.
+        first: Any configuration that can be shown.
+    """
+
+    def __init__(self, binding: Binding, some_obs: Any, first: Config) -> None:
         self._binding = binding
         self._space = binding.env.observation_space
-        world = binding.world
-        layout = binding.tracker.layout if binding.tracker else None
-        self._kind = layout.obs_type if layout else "world"
-        self._some_obs = binding.source.observe(int(world.model.starts.states[0]))
-        self._first = binding.encode(self._some_obs, first)
+        self._kind = binding.tracker.layout.obs_type if binding.tracker else "world"
+        self._some_obs = some_obs
+        self._first = binding.encode(some_obs, first)
         self._encoded: list[Any] = []
         self._by_config: Any = None
         self._unshowable: list[int] = []
@@ -34,24 +38,6 @@ class Observations:
         self._tail = len(sizes)  # How many columns the memories have.
         if self._kind == "box":
             self._tail = sum(size or 1 for size in sizes)
-        self._hot: Array | None = None
-        observed = map(binding.source.observe, range(world.model.n_states))
-        if layout and self._kind == "box" and isinstance(layout.world_space, spaces.Discrete):
-            # A table of one-hot rows would grow with the square of the world.
-            seen = list(observed)
-            space = layout.world_space
-            valid = range(space.start, space.start + space.n)
-            for obs in (each for each in seen if type(each) is not int or each not in valid):
-                binding.encode(obs, first)  # This refuses one that does not fit.
-            self._hot = np.array(seen, np.int64).ravel() - space.start
-            return
-        encoded = [binding.encode(obs, first) for obs in observed]
-        if layout is None and not binding.source.draws_from_model:
-            for obs in encoded:
-                numbers(self._space, obs)  # The batch is cast to the declared form.
-        self._by_state = self._batch(encoded)
-        if self._kind in ("flat", "box"):
-            self._by_state = np.ascontiguousarray(self._by_state[:, : -self._tail])
 
     def _batch(self, encoded: Sequence[Any]) -> Any:
         room: Any = create_empty_array(self._space, len(encoded))
@@ -71,11 +57,41 @@ class Observations:
         if self._kind in ("flat", "box"):
             self._by_config = np.ascontiguousarray(self._by_config[:, -self._tail :])
 
-    def of(self, states: Indices, configs: Integers, listed: Sequence[Config]) -> Any:
-        """Return the batch for `states`, each with the configuration of that number in `listed`."""
+    def _refuse_unshowable(self, configs: Integers, listed: Sequence[Config]) -> None:
         if self._unshowable:
             for number in np.intersect1d(configs, self._unshowable).tolist():
                 self._binding.encode(self._some_obs, listed[number])  # This raises.
+
+
+class ModelObservations(Observations):
+    """Encodes each state of a model once, too."""
+
+    def __init__(self, binding: Binding, first: Config) -> None:
+        world = binding.world
+        super().__init__(binding, binding.source.observe(int(world.model.starts.states[0])), first)
+        layout = binding.tracker.layout if binding.tracker else None
+        self._hot: Array | None = None
+        observed = map(binding.source.observe, range(world.model.n_states))
+        if layout and self._kind == "box" and isinstance(layout.world_space, spaces.Discrete):
+            # A table of one-hot rows would grow with the square of the world.
+            seen = list(observed)
+            space = layout.world_space
+            valid = range(space.start, space.start + space.n)
+            for obs in (each for each in seen if type(each) is not int or each not in valid):
+                binding.encode(obs, first)  # This refuses one that does not fit.
+            self._hot = np.array(seen, np.int64).ravel() - space.start
+            return
+        encoded = [binding.encode(obs, first) for obs in observed]
+        if layout is None and not binding.source.draws_from_model:
+            for obs in encoded:
+                numbers(self._space, obs)  # The batch is cast to the declared form.
+        self._by_state = self._batch(encoded)
+        if self._kind in ("flat", "box"):
+            self._by_state = np.ascontiguousarray(self._by_state[:, : -self._tail])
+
+    def of(self, states: Indices, configs: Integers, listed: Sequence[Config]) -> Any:
+        """Return the batch for `states`, each with the configuration of that number in `listed`."""
+        self._refuse_unshowable(configs, listed)
         if self._hot is not None:
             batch = np.zeros((len(states), len(self._first)), np.float32)
             batch[np.arange(len(states)), self._hot[states]] = 1.0
