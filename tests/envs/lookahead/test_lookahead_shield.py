@@ -323,3 +323,29 @@ def test_no_table_goes_round_the_shield():
     envs.reset(seed=0)
     envs.step([1, 1])
     assert envs.step([1, 1])[4]["shield"]["replaced"].all()
+
+
+def test_a_comparison_need_not_be_met_while_building():
+    env = shielded(Line(), "G !(obs > 57)", max_steps=3, backup=stay)
+    assert masks_at(env, 57) == [True, True, False]
+
+
+def test_a_backup_with_a_memory_is_refused():
+    calls = []
+
+    def tiring(obs, rng):
+        calls.append(obs)
+        return 0 if len(calls) < 5 else 1
+
+    with pytest.raises(rw.RulewardError, match="has a memory"):
+        shielded(Line(), max_steps=4, backup=tiring)
+
+
+def test_what_cannot_go_with_it_is_refused_by_name():
+    forever = rw.Buchi.from_formula("G F pit")
+    with pytest.raises(rw.RulewardError, match="never-ending"):
+        shielded(Line(), task=forever)
+    with pytest.raises(rw.RulewardError, match="explore"):
+        shielded(Line(), explore=True)
+    with pytest.raises(rw.RulewardError, match="backup would have no effect"):
+        rw.make_env(Line(), rules="G !pit", backup=stay)

@@ -1,6 +1,7 @@
 """Giving a world's generators fresh numbers, and seeing whether any is drawn from."""
 
 import ctypes
+import operator
 import random
 import sys
 from collections.abc import Iterable
@@ -66,7 +67,8 @@ class SavedGenerators:
         self._global = GLOBALS[np.random.RandomState]
         self._bits = np.random.get_bit_generator()
         self._words = None
-        self._spare: float | None = None
+        self._drawn: list[float] = []
+        self._spare: list[float] | None = None
         if type(self._bits) is np.random.MT19937:
             self._words = generator_state(self._global)
             generators = [each for each in generators if each is not self._global]
@@ -75,19 +77,25 @@ class SavedGenerators:
     def take_spare_normal(self) -> None:
         """Note the normal number that the global generator keeps from its latest pair, if any."""
         if self._words is not None:
-            normal = self._global.standard_normal()
-            if generator_state(self._global) == self._words:
-                self._spare = normal
+            # Drawing and noting are one call into C, so that Ctrl-C cannot come between them.
+            self._drawn.extend(map(operator.call, [self._global.standard_normal]))
+            self._note_spare()
+
+    def _note_spare(self) -> None:
+        if self._spare is None:
+            moved = generator_state(self._global) != self._words
+            self._spare = [] if moved else self._drawn
 
     def restore(self) -> None:
         """Put them all back."""
         self._others.restore()
         if self._words is None:
             return
+        self._note_spare()
         self._global.seed(0)  # This drops any spare normal number.
         ctypes.memmove(self._bits.ctypes.state_address, self._words, _TWISTER_BYTES)
-        if self._spare is not None:
-            self._global.set_state((*self._global.get_state()[:3], 1, self._spare))
+        if self._spare:
+            self._global.set_state((*self._global.get_state()[:3], 1, self._spare[0]))
 
 
 class DrawWatch:

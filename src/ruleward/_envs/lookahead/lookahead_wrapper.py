@@ -38,6 +38,7 @@ from ruleward._extract.gym.specs import Layer
 from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
 from ruleward._product.shields.afterwards import restarting
 from ruleward._solvers.bounds import Bounds
+from ruleward._spec.logic.comparisons import comparisons_among
 from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._spec.machines.signals import without_signals
 
@@ -392,6 +393,7 @@ def _broken_promise(fault: str) -> NotExactError:
 def _undeclared_names(scene: Scene) -> Labels:
     """Return the names in the rules that the world is not known to have."""
     names = without_signals(NO_LABELS.union(*(rule.propositions for rule in scene.spec.rules)))
+    names -= set(comparisons_among(names))  # Their variables are checked.
     with under_shield():
         return names - (known_propositions(scene.world, names) or NO_LABELS)
 

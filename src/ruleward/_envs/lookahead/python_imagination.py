@@ -15,12 +15,14 @@ from ruleward._envs.lookahead.imagination import (
 from ruleward._envs.lookahead.runner import Runner, kept_obs, same_obs
 from ruleward._envs.lookahead.scene import Scene, Situation
 from ruleward._envs.lookahead.scripts import safe_script
+from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import copied
 from ruleward._extract.gym.reported import reported_in
 from ruleward._spec.logic.labels import Labels
 
 _LEAST_REHEARSED = 300
 _MOST_REHEARSED = 30_000
+_PROBED_STEPS = 50
 
 
 class PythonImagination(Imagination):
@@ -81,6 +83,8 @@ class PythonImagination(Imagination):
         box = runner.box
 
         def work() -> Sample:
+            if backup.code:
+                self._refuse_memory(backup, task)
             runs: list[tuple[bool, int]] = []
             any_drew = False
             while len(runs) < n_runs and not any_drew:
@@ -102,6 +106,33 @@ class PythonImagination(Imagination):
             return Sample(failures, sum(steps for _, steps in runs), any_drew)
 
         return box.lend(work, backup.code)
+
+    def _refuse_memory(self, backup: Backup, task: int) -> None:
+        """Refuse a backup that acts otherwise in an episode for having been through it before.
+
+        It would not do in real episodes what it does in imagined ones.
+        """
+        runner = self._for_episodes
+        numbers = self._source.getstate()
+        plays = []
+        for _ in range(2):
+            self._source.setstate(numbers)
+            runner.box.refresh()
+            step = runner.reset(task)
+            play: list[tuple[Any, Any]] = []
+            while not step.ended and len(play) < _PROBED_STEPS:
+                action = backup.act(step.after, runner.box.rng)
+                play.append((kept_obs(step.after.obs), copied(action)))
+                step = runner.step(step.after, runner.offered(action))
+            plays.append(play)
+        for (obs, action), (obs_again, action_again) in zip(*plays, strict=False):
+            if not same_obs(obs, obs_again):
+                return
+            if not same_obs(action, action_again):
+                raise InputError(
+                    f"The backup gave two different actions for the observation {obs!s:.80}, so "
+                    "it has a memory. Let it depend on the observation alone, and draw from rng."
+                )
 
     def rehearse(self, wanted: Labels) -> Rehearsal:
         """Imagine a random policy for a while, and for longer until it has met all `wanted`."""

@@ -119,25 +119,21 @@ class Sandbox:
         try:
             self._real_numbers.take_spare_normal()
             self._isolate()
-            self._refresh()
+            self.refresh()
             with entropy_watched() as self._entropy:
                 result = work()
         finally:
             self._touched = False
-            self._put_back(around)
+            try:
+                self._restore(around)
+            except KeyboardInterrupt:  # Holding Ctrl-C back is slow, so wait until one has come.
+                with uninterrupted():
+                    self._constants.restore()
+                    self._restore(around)
+                raise
         if self._touched:
             raise _ConstantTouchedError
         return result
-
-    def _put_back(self, around: Snapshot) -> None:
-        """Undo a loan. Holding Ctrl-C back is slow, so that is done only once one has come."""
-        try:
-            self._restore(around)
-        except KeyboardInterrupt:
-            with uninterrupted():
-                self._constants.restore()
-                self._restore(around)
-            raise
 
     def _restore(self, around: Snapshot) -> None:
         if not self._constants_hold():
@@ -184,7 +180,8 @@ class Sandbox:
             if isinstance(owner, ModelEnv):
                 vars(owner)["_is_imagined"] = True
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
+        """Give every generator fresh numbers."""
         for generator in self._generators:
             refresh(generator, self._source)
 
@@ -213,7 +210,7 @@ class Sandbox:
         self.check()
         self._start.restore()
         self._isolate()
-        self._refresh()
+        self.refresh()
 
     def watch(self, *, after_reset: bool = False) -> Callable[[], bool]:
         """Return what tells whether anything is drawn from now on. A reset may make generators."""
