@@ -14,6 +14,7 @@ from ruleward._envs.vector.compiled_vector import CompiledVectorEnv
 from ruleward._envs.vector.infos import Info, by_copy
 from ruleward._envs.vector.observations import of_copies
 from ruleward._errors import InputError
+from ruleward._extract.gym import reported
 from ruleward._extract.gym.adapting import World
 from ruleward.sb3._extra import needing_the_extra
 from ruleward.sb3._from_zero import numbered_from_zero
@@ -139,6 +140,9 @@ class CompiledVecEnv(_WithMasks):
         self._vector.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name == reported.ATTRIBUTE:  # The names met in training, which all copies share.
+            record = reported.reported_in(self._vector.binding.env)
+            return [record for _ in self._get_indices(indices)]
         if attr_name != "render_mode":
             raise AttributeError(_no_copies(attr_name))
         return [None for _ in self._get_indices(indices)]
