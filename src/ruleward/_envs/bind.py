@@ -188,6 +188,11 @@ def with_unseen(binding: Binding, memories: Sequence[Memory]) -> Binding:
         comparer = Comparer(new, scope_of(labelled, variables_of(labelled)))
         if comparer.from_info and binding.source.draws_from_model:
             raise comparer.scope.nowhere(comparer.from_info[0], {})
+        if comparer.from_info:
+            raise NotExactError(
+                f"A rule names {comparer.from_info[0]!r}, which could only be in the info of real "
+                "steps. Give that rule to make_env, with explore=True."
+            )
         source = replace(binding.source, world=problem.world)
         problem = replace(problem, world=with_unseen_truths(labelled, source, comparer))
     return binding.posing(problem)

@@ -118,6 +118,13 @@ def test_on_real_numbers_automata_agree_with_those_of_independent_labels():
             assert compared.accepts(trace) == quoted.accepts(trace), text
 
 
+def test_the_guards_of_a_translated_formula_are_short_comparisons(tmp_path):
+    assert '0 -> 0 [label="x < 3"]' in rw.DFA.violations_of("G(x < 5 & x < 3)").to_dot()
+    rw.RewardMachine.from_formula("x < 5 U (x > 1 & x < 2)").save(tmp_path / "task.toml")
+    loaded = rw.RewardMachine.load(tmp_path / "task.toml")
+    assert comparisons_among(loaded.automaton.propositions) == ["x < 2", "x < 5", "x > 1"]
+
+
 def test_saved_machines_keep_their_comparisons_and_their_labels(tmp_path):
     machine = rw.RewardMachine(
         {0: {"x / 2 > 1 / (Z)": rw.To(0, add=(1,)), '!(x < 0) & "y < 1" / (NZ)': rw.DONE}},

@@ -269,6 +269,7 @@ def _variables(valuations: Any) -> dict[str, Array]:
     return {
         variable.name: np.array(valuations.get_values_states(variable), np.float64)
         for variable in variables
+        if variable.name != "_OutOfBoundsBit"  # It is Storm's own.
     }
 
 

@@ -17,13 +17,18 @@ class _TooLongError(Exception):
     """A cover has more cubes than anyone could read."""
 
 
-def short_formula(space: Space, function: Function) -> Formula:
-    """Return the shorter of a factored sum of products and a factored product of sums."""
+def short_formula(space: Space, function: Function, cared: Function | None = None) -> Formula:
+    """Return the shorter of a factored sum of products and a factored product of sums.
+
+    It need agree with `function` only where `cared` holds, if that is given.
+    """
+    if cared is None:
+        cared = space.true
     found = []
     for negated in (False, True):
         with suppress(_TooLongError):
             wanted = ~function if negated else function
-            cubes = _Cover(space).between(wanted, wanted)[0]
+            cubes = _Cover(space).between(wanted & cared, wanted | ~cared)[0]
             found.append(_factored(cubes, negated))
             if len(cubes) <= 1:
                 break
@@ -52,7 +57,8 @@ class _Cover:
     def _split(self, lower: Function, upper: Function) -> tuple[list[Cube], Function]:
         tested = lower.node_var(), upper.node_var()
         top = min(number for number in tested if number is not None)
-        name = str(self._space.keys[top])
+        name = self._space.keys[top]
+        assert isinstance(name, str)
         (lower1, lower0), (upper1, upper0) = (
             (each.node_var() == top and each.cofactors()) or (each, each) for each in (lower, upper)
         )

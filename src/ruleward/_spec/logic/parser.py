@@ -231,7 +231,7 @@ def _parse(grammar: str, text: object, kind: str, hint: str) -> Any:
     masked = _masked(text, chains)
     try:
         _refuse_powers(masked, chains)
-        parsed = _parser(grammar).parse(masked)
+        parsed: Any = _parser(grammar).parse(masked)
         if _CHAIN_START not in masked:
             return parsed
         by_start = {str(chain.start): chain for chain in chains}

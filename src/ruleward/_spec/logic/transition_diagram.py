@@ -55,9 +55,12 @@ class Diagram:
             at = high if self.names[proposition] in labels else low
         return ~at
 
-    def guards(self, state: int) -> list[tuple[int, Formula]]:
-        """Return each state that can follow, with a short guard. The guards do not overlap."""
-        return with_space(lambda space: self._guards(space, state))
+    def guards(self, state: int, *, only_possible: bool = False) -> list[tuple[int, Formula]]:
+        """Return each state that can follow, with a short guard. The guards do not overlap.
+
+        With `only_possible`, they may say anything where comparisons contradict one another.
+        """
+        return with_space(lambda space: self._guards(space, state, only_possible))
 
     def below(self, state: int) -> set[int]:
         """Return the nodes and the next states that can be reached from a state's root."""
@@ -72,7 +75,7 @@ class Diagram:
             stack += fresh
         return below
 
-    def _guards(self, space: Space, state: int) -> list[tuple[int, Formula]]:
+    def _guards(self, space: Space, state: int, only_possible: bool) -> list[tuple[int, Formula]]:
         variables = [space.variable(name) for name in self.names]
         root = self.roots[state]
         below = self.below(state)
@@ -84,7 +87,10 @@ class Diagram:
             reaching[low] |= reaching[at] & ~variables[proposition]
             reaching[high] |= reaching[at] & variables[proposition]
         targets = sorted(~at for at in below if at < 0)
-        return [(target, short_formula(space, reaching[~target])) for target in targets]
+        cared = space.true
+        if only_possible:
+            cared = space.possible(cared)
+        return [(target, short_formula(space, reaching[~target], cared)) for target in targets]
 
     def renumbered(self, numbers: Sequence[int]) -> "Diagram":
         """Return the diagram in which each next state s is called ``numbers[s]``."""

@@ -102,7 +102,7 @@ class DiagramEdges:
         if state not in self._written:
             self._written[state] = tuple(
                 Edge(formula, (), self._effect(target))
-                for target, formula in self.diagram.guards(state)
+                for target, formula in self.diagram.guards(state, only_possible=True)
                 if not (self.task and target == state)
             )
         return self._written[state]
