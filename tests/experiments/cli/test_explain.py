@@ -80,7 +80,9 @@ def test_a_mistake_exits_with_2(arguments, message):
 @pytest.mark.parametrize(("goals", "summary", "written"), [(8, "first 20", 1), (9, "too many", 0)])
 def test_a_large_automaton_is_summarised_without_its_guards(monkeypatch, goals, summary, written):
     asked, guards = [], Diagram.guards
-    monkeypatch.setattr(Diagram, "guards", lambda *given: asked.append(1) or guards(*given))
+    monkeypatch.setattr(
+        Diagram, "guards", lambda *given, **options: asked.append(1) or guards(*given, **options)
+    )
     names = [f"p{i}" for i in range(goals)]
     output = explain(" & ".join(f"F {name}" for name in names), "--trace", " ".join(names)).stdout
     assert f"{2**goals - 1} states" in output
