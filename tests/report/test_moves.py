@@ -6,8 +6,8 @@ import pytest
 import ruleward as rw
 from ruleward._envs.bind import bind
 from ruleward._report.episode import played
+from ruleward._report.grid_scene import scene_of
 from ruleward._report.moves import move_of
-from ruleward._report.scene import scene_of
 
 UP, RIGHT, DOWN = 0, 1, 2
 

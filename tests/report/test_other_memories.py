@@ -7,9 +7,9 @@ from ruleward._envs.attached import Attached
 from ruleward._envs.bind import bind
 from ruleward._experiments.cli.playing import Game
 from ruleward._report.episode import played
+from ruleward._report.grid_scene import scene_of
 from ruleward._report.player import player_of
 from ruleward._report.policy import panels_of
-from ruleward._report.scene import scene_of
 from ruleward._report.shading import value_shading
 from ruleward._spec.memories.memory import Field, Memory, Role, Update
 from ruleward._verify.policies import PolicyTable

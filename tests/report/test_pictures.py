@@ -12,8 +12,8 @@ from ruleward._envs.bind import bind
 from ruleward._report.boards import legend_of
 from ruleward._report.curves import Curve, median_band
 from ruleward._report.episode import played
+from ruleward._report.grid_scene import scene_of
 from ruleward._report.policy import panels_of
-from ruleward._report.scene import scene_of
 from ruleward._report.shading import risk_shading, value_shading
 from ruleward._verify.policies import PolicyTable
 from ruleward.worlds._board import HAZARD

@@ -16,8 +16,8 @@ from ruleward._report.boards import Sheet, extent_of, legend_of, paint
 from ruleward._report.canvas import AMBER, checked_path, styled, width_of
 from ruleward._report.diagram import diagram_or_excuse
 from ruleward._report.episode import Frame, played
+from ruleward._report.grid_scene import Scene, required_scene
 from ruleward._report.machines import machines_of
-from ruleward._report.scene import Scene, required_scene
 from ruleward._report.tiles import centres
 from ruleward._spec.memories.specification import Config, Specification
 from ruleward._text import counters_text, printable

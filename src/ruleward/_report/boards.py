@@ -13,8 +13,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ruleward._report.canvas import MUTED, Picture, blank, finished, styled, surface, width_of
+from ruleward._report.grid_scene import Scene
 from ruleward._report.policy import Panel, Panels
-from ruleward._report.scene import Scene
 from ruleward._report.tiles import CROSS, DETAILED, HATCHED, Tiles, cell_size
 from ruleward._solvers.bounds import without_noise
 from ruleward._text import printable

@@ -16,8 +16,8 @@ from ruleward._report.boards import policy_picture, world_picture
 from ruleward._report.canvas import check_axes, checked_path, saved
 from ruleward._report.diagram import Diagram
 from ruleward._report.frontiers import frontier_picture, points_of
+from ruleward._report.grid_scene import required_scene
 from ruleward._report.policy import panels_of
-from ruleward._report.scene import required_scene
 from ruleward._report.shading import risk_shading, value_shading
 from ruleward._spec.machines.buchi import Buchi
 from ruleward._spec.machines.description import outline

@@ -7,9 +7,9 @@ from ruleward import _arguments
 from ruleward._envs.bind import looks_ahead
 from ruleward._envs.binding import Binding
 from ruleward._report.gauges import gauges_of
+from ruleward._report.grid_scene import Scene
 from ruleward._report.machines import undrawn_states
 from ruleward._report.moves import Move, brief, move_of
-from ruleward._report.scene import Scene
 from ruleward._solvers.bounds import without_noise
 from ruleward._spec.memories.specification import Config
 from ruleward._text import printable

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ruleward._report.scene import Scene
+from ruleward._report.grid_scene import Scene
 from ruleward._text import printable
 from ruleward.worlds._board import Board
 from ruleward.worlds._map import MOVES, Map

@@ -24,10 +24,10 @@ from ruleward._report.curves import (
 )
 from ruleward._report.episode import Frame, played, retraced
 from ruleward._report.frontiers import frontier_data, frontier_picture, measured
+from ruleward._report.grid_scene import Scene, scene_of
 from ruleward._report.html import embedded, filled, saveable
 from ruleward._report.player import LONGEST_EPISODE, player_of
 from ruleward._report.policy import Panels, panels_of
-from ruleward._report.scene import Scene, scene_of
 from ruleward._report.shading import risk_shading, value_shading
 from ruleward._report.tiles import DETAILED
 from ruleward._verify.certificate import Certificate

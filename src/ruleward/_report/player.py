@@ -9,9 +9,9 @@ from ruleward._product.targets import target_of
 from ruleward._report.boards import bare_picture, legend_of
 from ruleward._report.diagram import diagram_or_excuse
 from ruleward._report.episode import Frame
+from ruleward._report.grid_scene import Scene
 from ruleward._report.html import embedded
 from ruleward._report.machines import machines_of
-from ruleward._report.scene import Scene
 from ruleward._spec.machines.description import Outline
 from ruleward._spec.memories.specification import Specification
 from ruleward._text import printable

@@ -11,8 +11,8 @@ from ruleward._errors import InputError
 from ruleward._product.problem import Weights
 from ruleward._product.product import Product
 from ruleward._product.transitions import TransitionTable
+from ruleward._report.grid_scene import Scene
 from ruleward._report.machines import n_options_at, state_name, undrawn_states
-from ruleward._report.scene import Scene
 from ruleward._report.shading import Shading, visits
 from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.specification import Config, Specification

@@ -232,7 +232,7 @@ def test_a_tabular_world_with_single_outcomes_has_no_chance():
 
 class Windy(Line):
     def move(self, action):
-        self.gust = self.np_random.random() + random.random() + np.random.normal()
+        self.gust = self.np_random.random(), random.random(), np.random.normal()
         return super().move(action)
 
 
@@ -247,14 +247,16 @@ def test_imagined_runs_neither_read_nor_move_the_real_generators():
     imagined.gusts = []
 
     def backup(obs, rng):
-        imagined.gusts.append(getattr(world, "gust", None))
+        imagined.gusts.extend(getattr(world, "gust", ()))
         return 0
 
     world = Windy()
     env = shielded(world, max_risk=0.5, max_steps=4, backup=backup)
     real = gusts(env)
     assert real == gusts(Windy())
-    assert [imagined.gusts.count(gust) for gust in real] == [1, 1, 1, 0]  # Asked in real states.
+    # The backup is also asked once in each real state but the last.
+    counts = [[imagined.gusts.count(number) for number in gust] for gust in real]
+    assert counts == [[1, 1, 1]] * 3 + [[0, 0, 0]]
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])

@@ -12,7 +12,7 @@ import ruleward as rw
 from ruleward._envs.bind import bind
 from ruleward._experiments.cli.playing import Game
 from ruleward._report.episode import retraced
-from ruleward._report.scene import scene_of
+from ruleward._report.grid_scene import scene_of
 
 LEFT, RIGHT, WAIT = range(3)
 

@@ -10,7 +10,7 @@ import ruleward as rw
 from ruleward._envs.bind import bind
 from ruleward._experiments.cli.playing import Game
 from ruleward._report.episode import played
-from ruleward._report.scene import scene_of
+from ruleward._report.grid_scene import scene_of
 
 STARTS = [(-2, -1), (10, 5)]  # Of the observations, and of the actions.
 each_start = pytest.mark.parametrize("starts", STARTS)

@@ -16,8 +16,8 @@ from ruleward._envs.bind import bind
 from ruleward._experiments.cli.commands import app
 from ruleward._experiments.cli.playing import Game
 from ruleward._report.boards import scale_of
+from ruleward._report.grid_scene import scene_of
 from ruleward._report.policy import panels_of
-from ruleward._report.scene import scene_of
 from ruleward._report.shading import risk_shading, value_shading
 from ruleward._verify.policies import PolicyTable
 

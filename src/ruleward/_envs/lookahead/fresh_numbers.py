@@ -18,6 +18,7 @@ from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.walking import generators_among, reseed
 
 _TWISTER_BYTES = 4 * 625  # 624 words, and the place of the next.
+_global_bits = np.random.get_bit_generator  # type: ignore[attr-defined]
 
 
 def spaces_in(objects: Iterable[Any]) -> list[Any]:
@@ -41,10 +42,9 @@ def refresh(generator: Any, source: random.Random) -> None:
     if isinstance(generator, np.random.Generator):
         generator = generator.bit_generator
     if type(generator) is np.random.PCG64:  # The usual one, for which this is ten times quicker.
-        numbers = {"state": source.getrandbits(128), "inc": source.getrandbits(128) | 1}
         generator.state = {
             "bit_generator": "PCG64",
-            "state": numbers,
+            "state": {"state": source.getrandbits(128), "inc": source.getrandbits(128) | 1},
             "has_uint32": 0,
             "uinteger": 0,
         }
@@ -65,7 +65,7 @@ class SavedGenerators:
 
     def __init__(self, generators: list[Any]) -> None:
         self._global = GLOBALS[np.random.RandomState]
-        self._bits = np.random.get_bit_generator()
+        self._bits = _global_bits()
         self._words = None
         self._drawn: list[float] = []
         self._spare: list[float] | None = None
@@ -124,7 +124,7 @@ def _children(generators: list[Any]) -> int:
 def generator_state(generator: Any) -> Any:
     """Return a value that generators share if they are in the same state."""
     if generator is GLOBALS[np.random.RandomState]:
-        bits = np.random.get_bit_generator()
+        bits = _global_bits()
         if type(bits) is np.random.MT19937:  # Asking for its state takes as long as many a step.
             return ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES)
     if type(generator) is np.random.Generator and type(generator.bit_generator) is np.random.PCG64:
