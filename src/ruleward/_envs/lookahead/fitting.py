@@ -20,6 +20,7 @@ from ruleward._envs.lookahead.backups import Backup
 from ruleward._envs.lookahead.imagination import Imagination
 from ruleward._envs.lookahead.linear import Handover, Linear, Outputs, features_of, outputs_of
 from ruleward._envs.lookahead.scene import Situation
+from ruleward._extract.gym.adapting import copied
 from ruleward._extract.gym.parts import leaves
 
 _MOST_WEIGHTS = 400
@@ -30,6 +31,8 @@ _GAIN = 2.0  # An output of 1 asks for twice the largest action.
 _CREDIT = 0.5  # The most that a trial scores for putting off a violation.
 _EARLIEST_RESCUE = 64  # In steps before the violation.
 _TRIES_PER_RESCUE = 4
+_OVERRUN = 3  # At this multiple of its steps, a search stops even within a round.
+_CALLS = 30_000  # So many episodes use up a search's steps, however short they are.
 _SURVEYED_EPISODES = 8
 _SURVEYED_STEPS = 200
 _HOLD = 0.8  # The probability that a wandering policy repeats its action.
@@ -43,6 +46,7 @@ class Effort(NamedTuple):
         population: The controllers in each.
         starts: The trials from a reset in each.
         rescues: The other trials.
+        finals: The rounds in which the best meet at last.
         steps: No round begins after so many imagined steps.
     """
 
@@ -50,11 +54,12 @@ class Effort(NamedTuple):
     population: int
     starts: int
     rescues: int
+    finals: int
     steps: int
 
 
-_COMPILED = Effort(generations=24, population=40, starts=6, rescues=24, steps=12_000_000)
-_IN_PYTHON = Effort(generations=16, population=20, starts=2, rescues=4, steps=150_000)
+_COMPILED = Effort(generations=24, population=40, starts=6, rescues=24, finals=3, steps=12_000_000)
+_IN_PYTHON = Effort(generations=16, population=20, starts=2, rescues=6, finals=1, steps=150_000)
 
 
 class Trial(NamedTuple):
@@ -78,18 +83,18 @@ def fitted(imagination: Imagination, constants: Sequence[Backup]) -> list[Backup
 
 
 class _Wandering(Backup):
-    """Holds each of some `constants` for a while, and notes the features that it has `seen`."""
+    """Holds each of some `constants` for a while, and notes the observations that it has `seen`."""
 
     reads_clock = True
 
     def __init__(self, constants: Sequence[Backup], rng: np.random.Generator) -> None:
-        self.seen: list[Floats] = []
+        self.seen: list[Any] = []
         self._constants = constants
         self._rng = rng
         self._held = constants[0]
 
     def act(self, now: Situation, rng: np.random.Generator) -> Any:
-        self.seen.append(features_of(now.obs))
+        self.seen.append(copied(now.obs))
         if self._rng.random() > _HOLD:
             self._held = self._constants[self._rng.integers(len(self._constants))]
         return self._held.act(now, rng)
@@ -105,6 +110,7 @@ class _Fit:
         self._outputs = outputs
         self._constants = constants
         self._space = imagination.scene.world.action_space
+        self._seen_space = imagination.scene.world.observation_space
         self._effort = _COMPILED if imagination.compiled else _IN_PYTHON
         self._rng = np.random.default_rng(0)
         self._steps = 0
@@ -136,7 +142,7 @@ class _Fit:
         # The winner of one round has been lucky too, so the best meet on new trials.
         finalists = [*self._constants, *map(self._controller, [mean, *elite])]
         totals = np.zeros(len(finalists))
-        for _ in range(3):
+        for _ in range(effort.finals):
             totals += self._scores(finalists, self._rescues(effort.rescues, mean))[0]
         self._imagination.seed(self._new_seed())  # What is sampled next owes nothing to the fit.
         winner = int(totals.argmax())
@@ -149,8 +155,8 @@ class _Fit:
         wandering = _Wandering(self._constants, self._rng)
         backup = Handover(wandering, _SURVEYED_STEPS, self._constants[0])
         self._imagination.sample(backup, _SURVEYED_EPISODES)
-        n_features = spaces.flatdim(self._imagination.scene.world.observation_space)
-        seen = np.array(wandering.seen or [np.zeros(n_features)])
+        features = [features_of(obs, self._seen_space) for obs in wandering.seen]
+        seen = np.array(features or [np.zeros(spaces.flatdim(self._seen_space))])
         seen[~np.isfinite(seen)] = 0.0
         scale = seen.std(axis=0)
         scale[scale < 1e-9] = 1.0
@@ -168,7 +174,7 @@ class _Fit:
             high = np.where(bounded, outputs.high, 1.0)
             weights *= _GAIN * (high - low)[:, None] / 2
             weights[:, 0] += (low + high) / 2
-        return Linear(weights, outputs, self._space)
+        return Linear(weights, outputs, self._seen_space, self._space)
 
     def _rescues(self, count: int, mean: Floats) -> list[Trial]:
         """Return up to `count` rescues. There are fewer where violations are hard to come by."""
@@ -220,13 +226,15 @@ class _Fit:
 
     def _play(self, backup: Backup, trial: Trial) -> tuple[bool, int]:
         """Return whether the episode fails, and its number of steps."""
+        if self._steps > _OVERRUN * self._effort.steps:  # Episodes are too long to go on with.
+            return True, 0
         if trial.leader is not None:
             backup = Handover(trial.leader, trial.steps, backup)
         self._imagination.seed(trial.seed)
         n_tasks = len(self._imagination.scene.spec.drawn_tasks)
         task = self._imagination.scene.spec.drawn_tasks[trial.seed % n_tasks]
         sample = self._imagination.sample(backup, 1, task)
-        self._steps += sample.steps + self._effort.steps // 30_000  # Each call has its own cost.
+        self._steps += sample.steps + self._effort.steps // _CALLS
         return sample.failures > 0, sample.steps
 
     def _new_seed(self) -> int:

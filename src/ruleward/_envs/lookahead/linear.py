@@ -9,6 +9,7 @@ from gymnasium import spaces
 from ruleward._arrays import Floats
 from ruleward._envs.lookahead.backups import Backup
 from ruleward._envs.lookahead.scene import Situation
+from ruleward._extract.tracing.borrowed_world import flattened
 from ruleward._jit import leaf
 
 
@@ -76,30 +77,30 @@ def feedback(
         action[0] = low[0] + chosen
 
 
-def features_of(obs: Any) -> Floats:
-    """Return the numbers in an observation of a Box, or of a Dict or Tuple of them."""
-    if isinstance(obs, dict):
-        return np.concatenate([features_of(obs[key]) for key in sorted(obs)])
-    if isinstance(obs, tuple):
-        return np.concatenate([features_of(part) for part in obs])
-    return np.array(obs, np.float64).ravel()
+def features_of(obs: Any, space: spaces.Space[Any]) -> Floats:
+    """Return the numbers in an observation, in the order in which a trace gives them."""
+    if type(obs) is np.ndarray:
+        return obs.astype(np.float64).ravel()
+    return np.array(flattened(obs, space), np.float64)
 
 
 @dataclass(frozen=True, eq=False)
 class Linear(Backup):
-    """Acts by `feedback` with these `weights`, in the `space` that has these `outputs`."""
+    """Acts by `feedback` with these `weights`, on a world with these spaces."""
 
     weights: Floats
     outputs: Outputs
-    space: spaces.Space[Any]
+    observation_space: spaces.Space[Any]
+    action_space: spaces.Space[Any]
 
     def act(self, now: Situation, rng: np.random.Generator) -> Any:
         """Return the controller's action."""
         numbers = np.empty(len(self.outputs.low))
-        feedback(self.weights, features_of(now.obs), *self.outputs, numbers)
+        features = features_of(now.obs, self.observation_space)
+        feedback(self.weights, features, *self.outputs, numbers)
         if self.outputs.discrete:
             return int(numbers[0])
-        return numbers.astype(self.space.dtype).reshape(self.space.shape or ())
+        return numbers.astype(self.action_space.dtype).reshape(self.action_space.shape or ())
 
 
 @dataclass(frozen=True, eq=False)
