@@ -148,3 +148,44 @@ def test_it_guards_on_after_a_violation():
     env.unwrapped.odds = 0
     env.step(0)
     assert env.action_masks().tolist() == [True, True]
+
+
+def worst_risk_on_lake(table, holes, backup, n_steps, n_runs):
+    """Backward induction in which the policy sees which actions have passed, and then picks."""
+    alone = np.zeros(len(table))
+    worst = np.zeros(len(table))
+
+    def risk(state, action, later):
+        return sum(p * (1 if to in holes else later[to]) for p, to, _, _ in table[state][action])
+
+    for _ in range(n_steps):
+        next_alone = np.zeros(len(table))
+        next_worst = np.zeros(len(table))
+        for state in set(table) - holes:
+            next_alone[state] = risk(state, backup, alone)
+            none_yet = 1.0
+            for action in sorted(table[state], key=lambda a: -risk(state, a, worst)):
+                passes = 1.0 if action == backup else (1 - risk(state, action, alone)) ** n_runs
+                next_worst[state] += none_yet * passes * risk(state, action, worst)
+                none_yet *= 1 - passes
+        alone = next_alone
+        worst = next_worst
+    return worst[0]
+
+
+@pytest.mark.parametrize("slip", [0.02, 0.05, 0.1])
+def test_the_worst_policy_on_a_slippery_lake_is_within_the_bound(slip):
+    world = gym.make("FrozenLake-v1", desc=["SFFF", "FFFF", "HHHH"], success_rate=1 - slip)
+    holes = {8, 9, 10, 11}
+    env = rw.make_env(
+        world,
+        label_fn=lambda obs: {"hole"} if obs in holes else set(),
+        rules="G !hole",
+        max_steps=8,
+        max_risk=0.3,
+        shield="lookahead",
+        backup=lambda obs, rng: 3,
+    )
+    table = world.unwrapped.P
+    assert 0 < worst_risk_on_lake(table, holes, 3, 8, env.promise.n_runs) <= env.risk.high
+    assert worst_risk_on_lake(table, holes, 3, 8, 0) > 0.99

@@ -1,5 +1,6 @@
 """Stepping the real world's own objects, and then putting them back as they were."""
 
+import builtins
 import random
 from collections.abc import Callable, Hashable
 from itertools import pairwise
@@ -22,7 +23,7 @@ from ruleward._extract.objects.randomness import entropy_watched
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.state import InnerState
 from ruleward._extract.objects.survey import Survey, bypassed
-from ruleward._extract.objects.variables import Variable
+from ruleward._extract.objects.variables import ABSENT, Variable
 from ruleward._extract.objects.walking import STATE, scope_of_code, walk
 from ruleward._interrupts import uninterrupted
 from ruleward._mdp.model_env import ModelEnv
@@ -229,8 +230,10 @@ class Sandbox:
 
 
 def _is_definition(variable: Variable) -> bool:
-    """Return whether `def`, `class` or `import` made it. Most constants are such, and stay so."""
+    """Return whether it is built in, or made by `def`, `class` or `import`. Such, as most are."""
     value = variable.read()
+    if value is ABSENT:  # Code names `len`, say, and its module has no such global.
+        return variable.name in vars(builtins)
     if isinstance(value, FunctionType | type):
         return value.__name__ == variable.name
     return isinstance(value, ModuleType | property)
