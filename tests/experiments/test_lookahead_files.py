@@ -31,7 +31,7 @@ shield = "lookahead"
 def saved(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "backups.py").write_text(
-        "def up(obs, rng): return 0\ndef down(obs, rng): return 2\n"
+        "def up(obs, rng): return 0\ndef left(obs, rng): return 3\n"
     )
 
     def saved(text):
@@ -64,9 +64,11 @@ def test_a_run_records_its_shield_and_says_what_it_promises(saved, tmp_path):
     assert run(load(tmp_path / "out/experiment.toml")).result.episodes == result["episodes"]
 
 
-def test_the_backup_is_the_one_named(saved):
-    with pytest.raises(rw.RulewardError, match="no safe way on"):
-        build_env(load(saved(LEDGE + 'backup = "backups:down"'))).reset(seed=0)
+@pytest.mark.parametrize(("name", "action"), [("up", 0), ("left", 3)])
+def test_the_backup_is_the_one_named(saved, name, action):
+    env = build_env(load(saved(f'{LEDGE}backup = "backups:{name}"')))
+    env.reset(seed=0)
+    assert env.step(2)[4]["shield"] == {"replaced": True, "action": action}
 
 
 @pytest.mark.parametrize(

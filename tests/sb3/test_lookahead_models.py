@@ -29,7 +29,7 @@ def test_sac_keeps_a_speed_limit_that_it_would_break(counterfactual):
     env = rw.make_env(
         "point_robot",
         world_args={"noise": 0},
-        task="F green",
+        task="F(green & F blue)",
         rules="G(abs(obs[2]) < 0.08)",
         max_steps=6,
         obs_type="box",
@@ -42,4 +42,6 @@ def test_sac_keeps_a_speed_limit_that_it_would_break(counterfactual):
     safety = rw.sb3.SafetyCallback()
     model.learn(105, callback=safety)
     assert safety.violations == 0
-    assert safety.replaced > 0
+    assert 0 < safety.replaced < 105
+    # A step that was not replaced is stored for both states of the task.
+    assert model.replay_buffer.size() == 105 + counterfactual * (105 - safety.replaced)

@@ -206,7 +206,8 @@ class Lookahead(Layer, RecordConstructorArgs):
             self._sure = permit.expected is not None
             self._arrive(Situation(world_obs, config, left))
         info["shield"] = {"replaced": replaced, "action": permit.action}
-        if "counterfactual" in info:  # From another task state it might decide otherwise.
+        # A step that was taken as asked is one of the world's own, in every state of the task.
+        if replaced and "counterfactual" in info:  # Elsewhere it might be replaced otherwise.
             info["counterfactual"] = Rows(info["counterfactual"].rows[:1], action)
         return obs, reward, terminated, truncated, info
 
