@@ -210,7 +210,7 @@ def throw(generator, legacy, plain):
         generator.random(dtype=np.float32),
         generator.integers(2, 5, endpoint=True),
         generator.choice([1.0, 4.0, 9.0], p=[0.2, 0.5, 0.3]),
-        generator.exponential(2),
+        generator.exponential(2) + generator.binomial(3, 0.3),
         legacy.randint(3),
         plain.choice([1, 5]),
         plain.gauss(1, 3),
@@ -404,3 +404,76 @@ def test_a_change_to_the_world_is_noticed(monkeypatch):
         change()
         with pytest.raises(StaleTraceError, match=name):
             trace.check_unchanged()
+
+
+CENTRES = [(at, 0.3 + at % 3) for at in range(16)]
+
+
+def counted(env, action):
+    hits = 0
+    for centre, radius in CENTRES:
+        if abs(env.x - centre) < radius:
+            hits += 1
+    return hits
+
+
+def flagged_twice(env, action):
+    seen = set()
+    for centre, radius in CENTRES:
+        if abs(env.x - centre) < radius:
+            seen.add("near")
+    total = np.zeros(2)
+    view = total[1:]
+    for centre, radius in CENTRES[:8]:  # What the first loop found must not settle these.
+        if abs(env.x - centre) < radius:
+            view[0] = centre
+    return total[1] + 100 * len(seen)
+
+
+def skipping(env, action):
+    skip = False
+    total = 0
+    for step in [1] * 12:  # Only the number of turns tells these apart.
+        if skip:
+            skip = False
+        elif env.x > total * 3 or env.x < -total:
+            total += step
+            skip = env.x > 12 + total
+    return total
+
+
+def collected(env, action):
+    near = [centre for centre, radius in CENTRES[:7] if abs(env.x - centre) < radius]
+    return sum(near)
+
+
+def generated(env, action):
+    def running_totals():
+        total = 0
+        for centre, radius in CENTRES[:7]:
+            if abs(env.x - centre) < radius:
+                total += centre
+            yield total * (centre == 6)
+
+    for total in running_totals():  # noqa: B007
+        pass
+    return total
+
+
+def nested(env, action):
+    env.last = 0
+    for row in range(4):
+        for column in range(5):
+            if abs(env.x - 5 * row - column) < 1.2:
+                env.last = row
+    return env.last + action
+
+
+@pytest.mark.parametrize("move", [counted, flagged_twice, skipping, collected, generated, nested])
+def test_loops_over_many_obstacles(move):
+    env = Line(move)
+    env.last = 0
+    trace = trace_of(env)
+    for x in np.arange(-4, 22, 0.1).tolist():
+        env.x = x
+        assert stepped(trace, trace.read(), 1)[0] == env.step(1)[0]

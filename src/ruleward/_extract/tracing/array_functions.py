@@ -89,12 +89,20 @@ def _append(arr: Any, values: Any, axis: int | None = None) -> Any:
     return _joined(np.concatenate, (arr, values), axis)
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None) -> Any:
+def _clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
     result = asarray(a)  # This makes a Python float a float64, as `np.clip` does.
-    if a_min is not None:
-        result = np.maximum(result, a_min)
-    if a_max is not None:
-        result = np.minimum(result, a_max)
+    bounds = (np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)
+    for limit, bound in bounds:
+        if bound is not None:
+            result = limit(result, bound)
     if out is None:
         return result
     if type(out) is not SymbolicArray:

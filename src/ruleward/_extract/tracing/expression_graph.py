@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 _DEEPEST_JOIN = 250  # Well within Python's limit on recursion.
+_MOST_JOINS = 500_000
 
 
 class Node:
@@ -95,7 +96,8 @@ class Graph:
             return yes
         key = condition, yes, no
         if key not in self._joins:
-            if yes.args and yes.op == no.op and depth < _DEEPEST_JOIN:
+            affordable = depth < _DEEPEST_JOIN and len(self._joins) < _MOST_JOINS
+            if yes.args and yes.op == no.op and affordable:
                 args = []
                 for one, other in zip(yes.args, no.args, strict=True):
                     args.append(self.join(condition, one, other, depth + 1))

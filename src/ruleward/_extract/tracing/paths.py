@@ -23,6 +23,10 @@ _MOST_QUESTIONS = 200
 _DEEPEST_RANGE = 8
 
 
+Answers = tuple[tuple[Node, bool], ...]
+"""The questions of a path, or of its beginning, with their answers."""
+
+
 class Refusal(BaseException):
     """The code cannot be traced. It is no `Exception`, which the user's code might catch."""
 
@@ -46,6 +50,8 @@ class Run:
         drawn: How many numbers of each distribution have been drawn.
         refusal: Why the code cannot be traced, even if it has caught that.
         abandoned: Likewise for `Abandoned`.
+        joins: The beginning of the path that this one goes on as, if it has met one.
+        asked_in_loop: The questions that have been asked within a `for` loop.
         made_text: The refusal of a symbol's text, which only an error's message may hold.
     """
 
@@ -60,6 +66,8 @@ class Run:
         self.drawn: Counter[str] = Counter()
         self.refusal: Refusal | None = None
         self.abandoned = False
+        self.joins: Answers | None = None
+        self.asked_in_loop: set[Node] = set()
         self.made_text: Refusal | None = None
         self._script = script
         self._known = {graph.true: True, graph.false: False}
@@ -73,7 +81,7 @@ class Run:
             return self._known[truth]
         if self._is_impossible(truth):
             return False
-        self._count_turn()
+        self._note_place(truth)
         asked = len(self.answers)
         if asked >= _MOST_QUESTIONS:
             refuse(f"one path has more than {_MOST_QUESTIONS} branches")
@@ -87,6 +95,14 @@ class Run:
         if answer:
             self._narrow(truth)
         return answer
+
+    def knowledge(self) -> Any:
+        """Return what the answers so far settle."""
+        return dict(self._known), dict(self._ranges)
+
+    def forget_all_but(self, knowledge: Any) -> None:
+        """Go back to an earlier `knowledge`. That can only add impossible paths."""
+        self._known, self._ranges = map(dict, knowledge)
 
     def abandon(self, reason: str) -> NoReturn:
         """Give this path up."""
@@ -128,14 +144,17 @@ class Run:
         self._ranges[smaller] = Range(below.low, min(below.high, above.high))
         self._ranges[larger] = Range(max(below.low, above.low), above.high)
 
-    def _count_turn(self) -> None:
-        """Abandon a path that keeps coming to the same test within a `while` loop."""
+    def _note_place(self, truth: Node) -> None:
+        """Note where a question is asked. Abandon a path that keeps coming there in a `while`."""
         place = []
         looping = False
         frame: FrameType | None = sys._getframe(2)  # noqa: SLF001
         while frame and frame is not self._base:
             place.append(frame.f_lasti)
-            looping = looping or frame.f_lasti in _within_while(frame.f_code)
+            in_while, in_for = _within_loops(frame.f_code)
+            looping = looping or frame.f_lasti in in_while
+            if frame.f_lasti in in_for:
+                self.asked_in_loop.add(truth)
             frame = frame.f_back
         if looping:
             self._turns[tuple(place)] += 1
@@ -177,13 +196,14 @@ def next_script(answers: list[tuple[Node, bool]]) -> list[tuple[Node, bool]] | N
 
 
 @lru_cache(1024)
-def _within_while(code: CodeType) -> frozenset[int]:
-    """Return the offsets that a jump back encloses, unless it goes to the head of a `for`."""
+def _within_loops(code: CodeType) -> tuple[set[int], set[int]]:
+    """Return the offsets of the instructions in `while` loops, and of those in `for` loops."""
     instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    offsets: set[int] = set()
+    in_while: set[int] = set()
+    in_for: set[int] = set()
     for jump in instructions:
         if "JUMP_BACKWARD" in jump.opname:
             target = next(each for each in instructions if each.offset >= jump.argval)
-            if target.opname != "FOR_ITER":
-                offsets.update(range(jump.argval, jump.offset + 1))
-    return frozenset(offsets)
+            offsets = in_for if target.opname == "FOR_ITER" else in_while
+            offsets.update(range(jump.argval, jump.offset + 1))
+    return in_while, in_for

@@ -87,6 +87,11 @@ class Reach:
         while self._waiting:
             self._open(*self._waiting.popleft())
 
+    def constant_ids(self) -> set[int]:
+        """Return the ids of the objects reached, and of what the constants hold now."""
+        reached = {key for key in self._seen if type(key) is int}
+        return reached | {id(each.read()) for each in (*self.constants, *self.generators)}
+
     def _is_traced(self, code: Any) -> bool:
         return is_users(code, self._own) or str(code.__module__).startswith(_TRACED_MODULES)
 

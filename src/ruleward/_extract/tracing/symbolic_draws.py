@@ -14,6 +14,7 @@ from ruleward._extract.tracing.symbols import Symbol, cast, choose, symbol
 Source = Callable[[str], Any]
 """Returns the next "uniform" or "normal" number, as a Python float or its symbol."""
 
+_MOST_TRIALS = 16
 _WIDEST = 2**32  # Scaling a uniform number makes some integers likelier, by this over 2**53.
 
 
@@ -83,6 +84,15 @@ class Draws:
             return cast(-np.log1p(-self._source("uniform")) * scale, float)
 
         return self._many(draw, size, np.float64, scale)
+
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        """As in NumPy, for a few trials."""
+
+        def draw(n: Any, p: Any) -> Any:
+            _require((p >= 0) & (p <= 1) & (n >= 0) & (n <= _MOST_TRIALS))
+            return sum(cast(self._source("uniform") < p, int) for _ in range(n))
+
+        return self._many(draw, size, np.int64, n, p)
 
     def integers(
         self,

@@ -302,7 +302,17 @@ def choose(condition: Any, yes: Any, no: Any) -> Any:
         return yes if condition else no
     if len(kinds) == 1:
         return symbol(node, kinds[0])
-    return Symbol(node, kinds, lambda: settled(yes if condition else no))
+    results = RUN.get().results
+    key = choose, id(condition), _identity(yes), _identity(no)
+    if key not in results:
+        results[key] = Symbol(node, kinds, lambda: settled(yes if condition else no))
+    return results[key]
+
+
+def _identity(value: Any) -> Any:
+    if type(value) is Symbol:
+        return id(value)
+    return type(value), repr(value)
 
 
 def _bound_choice(graph: Graph, node: Node) -> None:

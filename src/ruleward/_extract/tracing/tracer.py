@@ -5,6 +5,7 @@ import math
 import pickle
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import reduce
 from itertools import count
 from typing import Any, NamedTuple
@@ -29,7 +30,16 @@ from ruleward._extract.tracing.borrowed_world import (
 from ruleward._extract.tracing.expression_graph import Graph, Node
 from ruleward._extract.tracing.forms import FormlessError, StateLayout
 from ruleward._extract.tracing.kernel_source import Program
-from ruleward._extract.tracing.paths import RUN, Abandoned, Refusal, Run, next_script, refuse
+from ruleward._extract.tracing.loop_heads import Joined, LoopHeads
+from ruleward._extract.tracing.paths import (
+    RUN,
+    Abandoned,
+    Answers,
+    Refusal,
+    Run,
+    next_script,
+    refuse,
+)
 from ruleward._extract.tracing.reach import Reach, Watch
 from ruleward._extract.tracing.sharing import Sharing
 from ruleward._extract.tracing.stand_ins import StandIns
@@ -41,7 +51,8 @@ from ruleward._spec.logic.labels import as_labels
 
 MOST_LABELS = 52
 MOST_FORMS = 64
-_MOST_PATHS = 10_000
+_MOST_PATHS = 5000
+_FEW_PATHS = 32  # From one form. Past this, it pays to look for paths that meet.
 _MOST_OPERATIONS = 5000  # Numba takes a few seconds for these.
 
 
@@ -63,10 +74,11 @@ class MoreVariablesError(Exception):
 
 
 class _Path(NamedTuple):
-    """The answers that lead down a path, and its results by their places. None if it has none."""
+    """The answers that lead down a path, and its results by their places, or the path it joins."""
 
     answers: list[tuple[Node, bool]]
     results: dict[Any, Node] | None
+    joins: Answers | None
 
 
 class Paths(NamedTuple):
@@ -111,6 +123,7 @@ class Tracer:
         self._results: dict[Any, Any] = {}
         self._truths: dict[str, Any] = {}
         self._n_paths = 0
+        self._crossing: set[Node] = set()  # The questions whose paths may meet again.
         self._n_obs: int | None = None
         self._failure: UntraceableError | None = None
         self._too_long = False
@@ -147,6 +160,7 @@ class Tracer:
     def _paths(self, call: Callable[[], Any], form: int, watch: Watch) -> list[_Path]:
         paths = []
         script: list[tuple[Node, bool]] | None = []
+        heads = None
         while script is not None:
             self._n_paths += 1
             if self._n_paths > _MOST_PATHS:
@@ -154,16 +168,24 @@ class Tracer:
             run = Run(self.graph, self._results, script, self._reach.asks_identity)
             token = RUN.set(run)
             try:
-                results = self._follow(call, form, watch)
+                results = self._follow(call, form, watch, heads)
             except Refusal as refusal:
                 raise untraceable(refusal) from None
             finally:
                 RUN.reset(token)
-            paths.append(_Path(run.answers, results))
+            paths.append(_Path(run.answers, results, run.joins))
             script = next_script(run.answers)
+            if heads:
+                self._crossing |= run.asked_in_loop
+            elif len(paths) > _FEW_PATHS and run.asked_in_loop:
+                heads = LoopHeads(self._layout.variables, self._reach.constant_ids())
+                paths = []
+                script = []
         return paths
 
-    def _follow(self, call: Callable[[], Any], form: int, watch: Watch) -> dict[Any, Node] | None:
+    def _follow(
+        self, call: Callable[[], Any], form: int, watch: Watch, heads: LoopHeads | None
+    ) -> dict[Any, Node] | None:
         """Run the code along the present run's path, and return the results, if it has any."""
         run = RUN.get()
         slots = count(1)
@@ -175,7 +197,10 @@ class Tracer:
         try:
             self._layout.fill(form, lambda kind: self._input("state", next(slots), kind))
             self._sharing.note_start()
-            outcome = call()
+            with heads.watching(run) if heads else nullcontext():
+                outcome = call()
+        except Joined:
+            outcome = None
         except Abandoned as error:
             self._too_long = True
             self._failure = self._failure or untraceable(error)
@@ -187,7 +212,10 @@ class Tracer:
             raise run.refusal
         if not watch.holds():
             raise MoreVariablesError(watch.changed())
-        if outcome is None or run.abandoned:
+        self._sharing.note_writes()
+        if run.abandoned:
+            run.joins = None
+        if outcome is None or run.abandoned or run.joins:
             return None
         if run.made_text:
             raise run.made_text
@@ -201,13 +229,11 @@ class Tracer:
 
     def _step(self) -> Any:
         outcome = self._layers[0].step(self._action())
-        self._sharing.note_writes()
         self.info_keys.update(set(outcome[4]) - {"labels", "cost"})
         return outcome
 
     def _reset(self) -> Any:
         obs, info = self._layers[0].reset()
-        self._sharing.note_writes()
         return obs, 0.0, False, False, info or {}
 
     def _action(self) -> Any:
@@ -287,7 +313,7 @@ class Tracer:
         results = None
         for form, listed in paths.by_form.items():
             is_form = graph.make("equal", graph.leaf("state", 0), graph.constant(form))
-            results = self._joined(is_form, self._tree(listed, 0, blank), results)
+            results = self._joined(is_form, self._tree(listed, 0, blank, {}), results)
         if results is None:
             raise paths.failure or UntraceableError("no path through it has an end")
         bits = [
@@ -311,16 +337,23 @@ class Tracer:
         return program
 
     def _tree(
-        self, paths: list[_Path], depth: int, blank: dict[Any, Node]
+        self, paths: list[_Path], depth: int, blank: dict[Any, Node], done: dict[Answers, Any]
     ) -> dict[Any, Node] | None:
-        """Return the joined results of paths whose first `depth` answers agree."""
+        """Return the results of paths whose first `depth` answers agree. `done` gets them too."""
         first = paths[0]
-        if depth == len(first.answers):
-            return first.results and blank | first.results
-        truth = first.answers[depth][0]
-        yes = self._tree([path for path in paths if path.answers[depth][1]], depth + 1, blank)
-        no = self._tree([path for path in paths if not path.answers[depth][1]], depth + 1, blank)
-        return self._joined(truth, yes, no)
+        results: dict[Any, Node] | None = None
+        if depth < len(first.answers):
+            # In the order in which they were run, so that a path is done before one that joins it.
+            said_no = [path for path in paths if not path.answers[depth][1]]
+            no = self._tree(said_no, depth + 1, blank, done)
+            yes = self._tree(paths[len(said_no) :], depth + 1, blank, done)
+            results = self._joined(first.answers[depth][0], yes, no)
+        elif first.joins:
+            results = done[first.joins]
+        elif first.results:
+            results = blank | first.results
+        done[tuple(first.answers[:depth])] = results
+        return results
 
     def _joined(
         self, truth: Node, yes: dict[Any, Node] | None, no: dict[Any, Node] | None
@@ -330,6 +363,8 @@ class Tracer:
             return no and no | {"untraced": graph.select(truth, graph.true, no["untraced"])}
         if no is None:
             return yes | {"untraced": graph.select(truth, yes["untraced"], graph.true)}
+        if truth in self._crossing:  # Both sides share what follows, which `join` would take apart.
+            return {place: graph.select(truth, yes[place], no[place]) for place in yes}
         return {place: graph.join(truth, yes[place], no[place]) for place in yes}
 
 
