@@ -96,7 +96,7 @@ class Following(gymnasium.Wrapper):
         self.unwrapped.reset = self.start
 
     def start(self, *, seed=None, options=None):
-        self.unwrapped.x = self.ours._obs[self.copy, 0]
+        self.unwrapped.x = self.ours._world.obs[0, self.copy]
         return self.unwrapped.seen(), {}
 
     def reset(self, *, seed=None, options=None):
@@ -341,3 +341,28 @@ def test_each_copy_keeps_a_look_ahead_shield_with_draws_of_its_own(monkeypatch):
         assert not info["constraint"]["step"]["violation"].any()
         replaced += info["shield"]["replaced"]
     assert replaced.all()
+
+
+class Wave(Walk):
+    observation_space = spaces.Box(-1, 1, (2,), np.float64)
+    action_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def seen(self):
+        return np.array([np.sin(self.x), np.cos(self.x)])
+
+    def step(self, action):
+        self.x = float(action[0])
+        return self.seen(), 0.0, False, False, {}
+
+
+def test_sines_and_cosines_are_numpys_at_every_size():
+    rng = np.random.default_rng(0)
+    sizes = 10 ** rng.uniform(-12, 8, 20_000)
+    near_zeros = np.pi / 2 * rng.integers(1000, size=1000)
+    angles = np.concatenate([sizes, -sizes, near_zeros, [0, 3e9, -1e17, 1e300]])
+    envs = rw.make_vec(Wave(), len(angles))
+    assert envs.compiled, envs.why_not_compiled
+    envs.reset(seed=0)
+    obs = envs.step(angles[:, None])[0]
+    expected = np.column_stack([np.sin(angles), np.cos(angles)])
+    np.testing.assert_allclose(obs, expected, rtol=1e-15, atol=1e-24)

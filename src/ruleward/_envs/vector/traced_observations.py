@@ -49,19 +49,19 @@ class TracedObservations(Observations):
         for _, leaf in leaves(world_space):
             whole += [np.dtype(leaf.dtype).kind != "f"] * _size(leaf)
         self._whole_columns = np.flatnonzero(whole)
-        self.n_numbers = len(whole)
         super().__init__(binding, _unflattened(world_space, np.zeros(len(whole))), first)
 
     def of(self, numbers: Floats, configs: Integers, listed: Sequence[Config]) -> Any:
-        """Return the batch for the rows of `numbers`, with the `configs` in `listed`."""
+        """Return the batch for the first columns of `numbers`, with the `configs` in `listed`."""
+        by_copy = numbers[:, : len(configs)].T
         self._refuse_unshowable(configs, listed)
         if len(self._whole_columns):
-            self._refuse_fractions(numbers)
+            self._refuse_fractions(by_copy)
         if self._kind in ("flat", "box"):
-            batch = np.empty((len(numbers), self.n_numbers + self._tail), self._by_config.dtype)
+            batch = np.empty((len(configs), len(numbers) + self._tail), self._by_config.dtype)
             join_numbers(numbers, self._by_config, configs, batch)
             return batch
-        world = _unflattened(self._world_space, numbers)
+        world = _unflattened(self._world_space, by_copy)
         if self._kind == "world":
             return world
         own = {field.key for field in self._binding.spec.fields}
@@ -96,7 +96,7 @@ def _unflattened(space: Space, numbers: Floats) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(_parts(space.spaces, numbers))
     shape = numbers.shape[:-1] + (space.shape or ())
-    return numbers.astype(space.dtype).reshape(shape)
+    return numbers.astype(space.dtype, order="C").reshape(shape)
 
 
 def _parts(parts: Sequence[Space], numbers: Floats) -> list[Any]:

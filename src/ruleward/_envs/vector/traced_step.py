@@ -1,8 +1,4 @@
-"""The kernels of a vector whose world is traced. The world moves first, and then the memories.
-
-In both, the copies marked in `starting` begin an episode. The others take a step if `stepping` is
-true, and otherwise stay as they are.
-"""
+"""The kernels of a vector whose world is traced. The world moves first, and then the memories."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -28,35 +24,23 @@ from ruleward._jit import kernel, leaf, signed
 
 
 @lru_cache(64)
-def world_kernel(step: Any, reset: Any, draws: bool) -> Callable[..., None]:
-    """Return the loop over the copies, for a trace's `step` and `reset`. Equal worlds share one.
+def reset_loop(reset: Any) -> Callable[..., None]:
+    """Return the loop that calls a trace's `reset` for each copy that is `starting`.
 
-    Its `states`, `actions`, `obs` and `out` have a row for each copy, as the trace takes them.
-    `earlier`, (copies, 4), gets `rng` as each copy found it, if the copy may draw.
+    Its other arrays are those of a `Batch`. Equal worlds share one loop.
     """
 
-    def move_world(
-        starting: Mask,
-        stepping: bool,
-        states: Floats,
-        actions: Floats,
-        rng: Array,
-        earlier: Array,
-        obs: Floats,
-        out: Floats,
+    def reset_worlds(
+        starting: Mask, states: Floats, rng: Array, earlier: Array, obs: Floats, out: Floats
     ) -> None:
         for copy in range(len(starting)):
-            if draws or starting[copy]:
+            if starting[copy]:
                 for word in range(4):
                     earlier[copy, word] = rng[word]
-            if starting[copy]:
-                reset(states[copy], rng, obs[copy], out[copy])
-            elif stepping:
-                step(states[copy], actions[copy], rng, obs[copy], out[copy])
+                reset(states[:, copy], rng, obs[:, copy], out[:, copy])
 
-    # Generated code has no file to be cached by. Counting references to the rows would take
-    # longer than many a step.
-    compiled: Callable[..., None] = numba.njit(error_model="numpy", _nrt=False)(move_world)
+    # Generated code has no file to be cached by. It makes no array, so it counts no references.
+    compiled: Callable[..., None] = numba.njit(error_model="numpy", _nrt=False)(reset_worlds)
     return compiled
 
 
@@ -85,10 +69,10 @@ def move_memories(
         settings: The weight of the world's reward; the time limit, or -1; and whether there is
             a clock.
         first: Where to begin.
-        starting: (copies,).
-        stepping: Whether the others have taken a step.
+        starting: (copies,). Which begin an episode.
+        stepping: Whether the others have taken a step, or stay as they are.
         indices: (copies,). The index of each action, or 0 where actions have none.
-        out: (copies, 5). What the trace has reported.
+        out: (5, at least copies). What the trace has reported.
         copies: As in `batch_step.step`, and so are the rest. `TASK` is drawn already.
         seen: `CONFIG` is the row of the table, and `REPORT` gets the entry.
         rewards: (copies,).
@@ -100,7 +84,7 @@ def move_memories(
     known_row = known_bits = known_action = known_entry = MISSING
     for at in range(first, len(starting)):
         copy = index(at)
-        bits = signed(out[copy, traces.LABELS])
+        bits = signed(out[traces.LABELS, copy])
         if starting[copy]:
             entry = start_entry_of(letters, signed(copies[TASK, copy]), bits)
             if entry == MISSING:
@@ -110,7 +94,7 @@ def move_memories(
             copies[OVER, copy] = 0
         elif stepping:
             row = seen[CONFIG, copy]
-            terminated = out[copy, traces.TERMINATED] != 0
+            terminated = out[traces.TERMINATED, copy] != 0
             action = 0
             if letters.action_weight:
                 action = indices[copy]
@@ -128,10 +112,10 @@ def move_memories(
             copies[LENGTH, copy] = length
             reward = letters.reward[index(entry)]
             if world_weight != 0:  # The world's reward may be infinite.
-                reward += world_weight * out[copy, traces.REWARD]
+                reward += world_weight * out[traces.REWARD, copy]
             rewards[copy] = reward
             terminated |= letters.ended[index(entry)]
-            truncated = (length == max_steps) | (out[copy, traces.TRUNCATED] != 0)
+            truncated = (length == max_steps) | (out[traces.TRUNCATED, copy] != 0)
             if terminated | truncated:
                 copies[OVER, copy] = 1
                 flags[TERMINATED, copy] = terminated
@@ -147,11 +131,11 @@ def move_memories(
 
 @kernel
 def join_numbers(numbers: Floats, by_config: Array, configs: Integers, batch: Array) -> None:
-    """Fill each row of `batch` with that of `numbers`, and then its row of `by_config`."""
-    width = numbers.shape[1]
+    """Fill each row of `batch` with its column of `numbers`, and then its row of `by_config`."""
+    width = len(numbers)
     for column in range(width):
         for copy in range(len(configs)):
-            batch[copy, column] = numbers[copy, column]
+            batch[copy, column] = numbers[column, copy]
     for column in range(by_config.shape[1]):
         for copy in range(len(configs)):
             batch[copy, index(width + column)] = by_config[index(configs[copy]), column]

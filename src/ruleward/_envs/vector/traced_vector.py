@@ -1,5 +1,6 @@
 """The compiled vector environment of a world whose code is traced."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,14 @@ from ruleward._errors import InputError
 from ruleward._extract.gym.labelled import labeller_of
 from ruleward._extract.gym.reported import reported_in
 from ruleward._extract.tracing import trace as traces
+from ruleward._extract.tracing.batch_source import Batch
 from ruleward._extract.tracing.python_step import PythonStep
 from ruleward._extract.tracing.trace import Trace
 from ruleward._extract.tracing.tracer import MOST_LABELS
 
 
 class TracedVectorEnv(CompiledVectorEnv):
-    """Runs the world's own `step` and `reset`, compiled, on a row of numbers for each copy.
+    """Runs the world's own `step` and `reset`, compiled, on a column of numbers for each copy.
 
     Args:
         binding: One copy.
@@ -55,14 +57,13 @@ class TracedVectorEnv(CompiledVectorEnv):
             world_space = binding.tracker.layout.world_space
         self._observations = TracedObservations(binding, world_space, spec.start(None))
 
-        self._move_world = traced_step.world_kernel(trace.step, trace.reset, trace.draws)
-        self._states = np.tile(trace.read(), (num_envs, 1))
-        self._actions = np.zeros((num_envs, int(np.prod(self.single_action_space.shape or ()))))
+        n_action = math.prod(self.single_action_space.shape or ())
+        self._world = Batch(trace.step_program, n_action, num_envs)
+        self._world.states[:] = trace.read()[:, None]
+        self._reset_worlds = traced_step.reset_loop(trace.reset)
+        self._actions = self._world.actions[:, :num_envs]
         self._indices = np.zeros(num_envs, np.int64)
-        self._obs = np.zeros((num_envs, self._observations.n_numbers))
-        self._out = np.zeros((num_envs, 5))
         self._rng = traces.new_rng(self.np_random)
-        self._earlier_rng = np.zeros((num_envs, 4), np.uint64)
 
     def _restart(self, which: Mask, task: int) -> None:
         # Drawn anew from the vector's own generator, it follows any seed that has been given.
@@ -81,7 +82,7 @@ class TracedVectorEnv(CompiledVectorEnv):
         space = self.single_action_space
         if isinstance(space, spaces.Discrete):
             self._indices = self.binding.actions.checked_indices(actions, self.num_envs)
-            self._actions[:, 0] = self._indices
+            self._actions[0] = self._indices
             if space.start:
                 self._actions += space.start
             return
@@ -99,7 +100,7 @@ class TracedVectorEnv(CompiledVectorEnv):
         whole = cast.dtype.kind != "f"
         if whole and not (np.array_equal(cast, given) and self.action_space.contains(cast)):
             raise InputError(f"Each action must be in {space}, and these are {given!r:.80}.")
-        self._actions[:] = cast.reshape(self._actions.shape)
+        self._actions[:] = cast.reshape(self.num_envs, -1).T
 
     def _draw_tasks(self, which: Mask, task: int) -> None:
         n_tasks = len(self.binding.spec.task_names)
@@ -109,11 +110,16 @@ class TracedVectorEnv(CompiledVectorEnv):
             self._copies[TASK, which] = self.np_random.integers(n_tasks, size=which.sum())
 
     def _run(self, starting: Mask, rewards: Floats, flags: Mask, *, stepping: bool) -> None:
-        """Move the world and then the memories. The arguments are those of `traced_step`."""
+        """Move the world and then the memories. The arguments are those of `move_memories`."""
         self._trace.check_unchanged()
-        given = self._states, self._actions, self._rng, self._earlier_rng
+        world = self._world
         try:
-            self._move_world(starting, stepping, *given, self._obs, self._out)
+            if stepping:
+                world.idle[: self.num_envs] = starting
+                world.step(self._rng)
+            self._reset_worlds(
+                starting, world.states, self._rng, world.earlier, world.obs, world.out
+            )
             self._move_memories(starting, rewards, flags, stepping=stepping)
         except BaseException:
             self._abandon()
@@ -122,14 +128,14 @@ class TracedVectorEnv(CompiledVectorEnv):
     def _move_memories(
         self, starting: Mask, rewards: Floats, flags: Mask, *, stepping: bool
     ) -> None:
-        steps = starting, stepping, self._indices, self._out
+        steps = starting, stepping, self._indices, self._world.out
         results = self._copies, self._seen, rewards, flags
         copy = 0
         while True:
             copy = traced_step.move_memories(self._letters, self._settings, copy, *steps, *results)
             if copy == self.num_envs:
                 break
-            if self._out[copy, traces.LABELS] == traces.UNTRACED:
+            if self._world.out[traces.LABELS, copy] == traces.UNTRACED:
                 self._move_in_python(copy, starting=bool(starting[copy]))
             else:
                 self._fill(copy, starting=bool(starting[copy]))
@@ -139,14 +145,15 @@ class TracedVectorEnv(CompiledVectorEnv):
     def _move_in_python(self, copy: int, *, starting: bool) -> None:
         """Do by the world's own code what its trace has left out. That may raise, as it should."""
         way: PythonStep | None = self._trace.step_in_python
-        action: Floats | None = self._actions[copy]
+        action: Floats | None = self._actions[:, copy]
         if starting:
             way = self._trace.reset_in_python
             action = None
         assert way is not None
-        out = self._out[copy]
-        given = self._states[copy], action, self._earlier_rng[copy]
-        labels = way.take(*given, self._obs[copy], out, self.np_random)
+        world = self._world
+        out = world.out[:, copy]
+        given = world.states[:, copy], action, world.earlier[copy]
+        labels = way.take(*given, world.obs[:, copy], out, self.np_random)
         table = self._table
         table.names += tuple(sorted(labels.difference(table.names)))
         if len(table.names) > MOST_LABELS:
@@ -156,11 +163,11 @@ class TracedVectorEnv(CompiledVectorEnv):
     def _fill(self, copy: int, *, starting: bool) -> None:
         """Fill the table's entry for what one copy's world has just reported."""
         table = self._table
-        bits = int(self._out[copy, traces.LABELS])
+        bits = int(self._world.out[traces.LABELS, copy])
         if starting:
             entry = table.fill_start(self._copies[TASK, copy], bits, reads=self._reads_start)
         else:
-            ended = bool(self._out[copy, traces.TERMINATED])
+            ended = bool(self._world.out[traces.TERMINATED, copy])
             entry = table.fill(self._seen[CONFIG, copy], bits, self._indices[copy], ended=ended)
         self._labels = with_room(self._labels, entry + 1)
         self._labels[entry] = table.labels(bits)
@@ -169,14 +176,14 @@ class TracedVectorEnv(CompiledVectorEnv):
         self._letters = tuple(table.letters)
 
     def _observe(self) -> Any:
-        return self._observations.of(self._obs, self._seen[CONFIG], self._table.configs)
+        return self._observations.of(self._world.obs, self._seen[CONFIG], self._table.configs)
 
     def _entries(self, flags: Mask) -> Info:
         found: Info = {}
         if self._labelled:
             found["labels"] = self._labels.take(self._seen[REPORT])
         if self.binding.spec.cost:
-            found["cost"] = self._out[:, traces.COST].copy()
+            found["cost"] = self._world.out[traces.COST, : self.num_envs].copy()
         self._infos.add_memories(found, self._copies, self._seen, flags)
         return found
 

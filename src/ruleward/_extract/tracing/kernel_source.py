@@ -42,6 +42,10 @@ _TEMPLATES = {
 }
 
 
+Writer = Callable[[Node, list[str]], str | None]
+"""Given a node and its arguments' names, returns its expression, or None for the usual one."""
+
+
 class Program(NamedTuple):
     """What a kernel computes: the new state, the observation, `out`, and when it cannot."""
 
@@ -66,28 +70,20 @@ class Kernel(NamedTuple):
     n_obs: int
     n_uniform: int
     n_normal: int
+    program: Program
 
 
 def kernel_of(program: Program, parameters: str) -> Kernel:
     """Return the kernel of a program. Numba compiles it when it is first called."""
-    function = _compiled(source_of(program, parameters))
-    return Kernel(function, len(program.obs), program.count("uniform"), program.count("normal"))
+    function = function_of(source_of(program, parameters))
+    return Kernel(
+        function, len(program.obs), program.count("uniform"), program.count("normal"), program
+    )
 
 
 def source_of(program: Program, parameters: str) -> str:
     """Return the source of a function `kernel`. It draws all its uniform numbers first."""
-    lines = [f"uniform{at} = uniform(rng)" for at in range(program.count("uniform"))]
-    for at in range(0, program.count("normal"), 2):
-        lines.append(f"normal{at}, normal{at + 1} = normals(rng)")
-    names: dict[Node, str] = {}
-    for node in program.nodes():
-        if node.op in ("constant", "truth"):
-            names[node] = f"({node.value!r})"
-        elif node.op in ("uniform", "normal"):
-            names[node] = f"{node.op}{node.value}"
-        else:
-            names[node] = f"v{len(lines)}"
-            lines.append(f"{names[node]} = {_expression(node, names)}")
+    lines, names = assignments(program)
     lines += [
         f"if {names[program.untraced]}:",
         f"    out[{REWARD}] = out[{COST}] = nan",
@@ -101,10 +97,30 @@ def source_of(program: Program, parameters: str) -> str:
     return "\n    ".join([f"def kernel({parameters}):", *lines])
 
 
-def _expression(node: Node, names: dict[Node, str]) -> str:
+def assignments(program: Program, own: Writer | None = None) -> tuple[list[str], dict[Node, str]]:
+    """Return the lines that compute all of a program's nodes, and the name that each has there."""
+    lines = [f"uniform{at} = uniform(rng)" for at in range(program.count("uniform"))]
+    for at in range(0, program.count("normal"), 2):
+        lines.append(f"normal{at}, normal{at + 1} = normals(rng)")
+    names: dict[Node, str] = {}
+    for node in program.nodes():
+        if node.op in ("constant", "truth"):
+            names[node] = f"({node.value!r})"
+        elif node.op in ("uniform", "normal"):
+            names[node] = f"{node.op}{node.value}"
+        else:
+            names[node] = f"v{len(lines)}"
+            lines.append(f"{names[node]} = {_expression(node, names, own)}")
+    return lines, names
+
+
+def _expression(node: Node, names: dict[Node, str], own: Writer | None) -> str:
+    args = [names[arg] for arg in node.args]
+    text = own(node, args) if own else None
+    if text is not None:
+        return text
     if node.op in ("state", "action"):
         return f"{node.op}[{node.value}]"
-    args = [names[arg] for arg in node.args]
     if node.op in _TEMPLATES:
         return _TEMPLATES[node.op].format(*args)
     return f"np.{node.op}({', '.join(args)})"
@@ -133,8 +149,8 @@ def _single(context: Any, value: Any) -> Any:
 
 
 @lru_cache(64)
-def _compiled(source: str) -> Callable[..., None]:
-    """Return the Numba function of a source. Equal worlds share one."""
+def function_of(source: str, **helpers: Any) -> Callable[..., None]:
+    """Return the Numba function of a source, which may call `helpers`. Equal worlds share one."""
     names: dict[str, Any] = {
         "__name__": __name__,
         "np": np,
@@ -145,6 +161,7 @@ def _compiled(source: str) -> Callable[..., None]:
         "uniform": xoshiro.uniform,
         "normals": xoshiro.normals,
     }
+    names |= helpers
     exec(source, names)
     # It makes no array, so it need count no references.
     kernel: Callable[..., None] = numba.njit(error_model="numpy", _nrt=False, nogil=True)(

@@ -88,6 +88,7 @@ class Trace:
         reset: ``reset(state, rng, obs, out)``, with no seed or options. It may read `state`, which
             is from `read` or an earlier call. None if it cannot be traced.
         why_no_reset: In that case, the reason.
+        step_program: What `step` computes, for a `Batch`.
         step_in_python: Takes a step that was `UNTRACED`, in the real world.
         reset_in_python: Likewise a reset.
         read: Returns the real world's state, in a new array.
@@ -107,6 +108,7 @@ class Trace:
 
     def __init__(self, env: Env, traced: _Traced, watch: Watch) -> None:
         self.step = traced.step.function
+        self.step_program = traced.step.program
         self.reset = traced.reset.function if traced.reset else None
         self.why_no_reset = traced.why_no_reset
         world = traced.layers, traced.reach, traced.layout
