@@ -447,15 +447,16 @@ def collected(env, action):
     return sum(near)
 
 
-def generated(env, action):
-    def running_totals():
-        total = 0
-        for centre, radius in CENTRES[:7]:
-            if abs(env.x - centre) < radius:
-                total += centre
-            yield total * (centre == 6)
+def running_totals(x):
+    total = 0
+    for centre, radius in CENTRES[:7]:
+        if abs(x - centre) < radius:
+            total += centre
+        yield total * (centre == 6)
 
-    for total in running_totals():  # noqa: B007
+
+def generated(env, action):
+    for total in running_totals(env.x):  # noqa: B007
         pass
     return total
 

@@ -36,7 +36,7 @@ class SymbolicArray(np.ndarray[Any, Any]):
         self.kind = getattr(source, "kind", np.float64)
 
     @property
-    def dtype(self) -> Any:  # type: ignore[override]
+    def dtype(self) -> Any:
         """The type that it passes for."""
         return np.dtype(self.kind)
 
@@ -195,7 +195,7 @@ def known(value: Any) -> Any:
     """Return a value with real arrays for its symbolic ones. Each symbol in those branches."""
     if type(value) is SymbolicArray:
         flat = [operator.index(each) if varies(each) else each for each in entries(value).flat]
-        copy = np.array(flat, value.kind).reshape(value.shape)
+        copy: Any = np.array(flat, value.kind).reshape(value.shape)
         copy.flags.writeable = False  # A write through a view of it would be lost.
         return copy
     if type(value) in (list, tuple):
