@@ -18,7 +18,7 @@ from measuring import quotients, rounds, spread, timed
 import ruleward as rw
 from ruleward.worlds import point_robot
 
-EPISODES, NOISY_EPISODES, UNSHIELDED_EPISODES = 1000, 100, 100
+EPISODES, NOISY_EPISODES, UNSHIELDED_EPISODES = 1000, 30, 100
 UPRIGHT = {"rules": "G(abs(x) < 2.4 & abs(angle) < 0.2)", "variables": {"x": 0, "angle": 2}}
 
 

@@ -100,7 +100,9 @@ def test_verdicts_are_those_of_python(make, settings):
         ours = compiled.test(*question)
         theirs = python.test(*question)
         assert ours[:3] == theirs[:3]
-        assert python.difference(theirs.expected, *ours.expected) is None
+        assert compiled.difference(ours.expected, *theirs.expected) is None
+        obs, labels, terminated = theirs.expected
+        assert compiled.difference(ours.expected, obs + 0.01, labels, terminated)
         verdicts.append(ours.safe)
     assert 10 < sum(verdicts) < 145
 
@@ -147,18 +149,28 @@ def test_a_run_that_needs_a_new_entry_is_played_again_with_the_same_draws():
     assert any(sample.failures for sample in samples[0])
 
 
-def test_no_real_step_rests_on_the_trace(monkeypatch):
+class WavyLine(Line):
+    """It uses a cosine, so its trace is not known to be exact."""
+
+    def step(self, action):
+        self.x += self.stride * action * np.cos(0.0 * self.x)
+        return self.x.copy(), 0.0, False, False, {}
+
+
+def test_a_close_call_is_decided_by_python(monkeypatch):
     # This trace is out by a last bit, so for it the first step ends just short of the edge.
     traced = compiled_imagination.trace_of
 
     def slightly_wrong(world):
         trace = traced(world)
-        short = rw.make_env(Line(np.nextafter(1.0, 0)), rules="G(obs[0] < 1)")
-        trace.step = traced(scene_of(short).world).step
+        env = rw.make_env(WavyLine(1 - 2.0**-53), rules="G(obs[0] < 1)")
+        short = traced(scene_of(env).world)
+        trace.step = short.step
+        trace.step_program = short.step_program
         return trace
 
     monkeypatch.setattr(compiled_imagination, "trace_of", slightly_wrong)
-    env = rw.make_env(Line(), rules="G(obs[0] < 1)", max_steps=5)
+    env = rw.make_env(WavyLine(), rules="G(obs[0] < 1)", max_steps=5)
     scene, compiled = imagined(env)
     env.reset(seed=0)
     position = env.unwrapped.x

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from ruleward._envs.lookahead.backups import Backup, Constant, Scripted
 from ruleward._envs.lookahead.fitting import fitted
 from ruleward._envs.lookahead.imagination import Imagination, Sample
+from ruleward._envs.lookahead.linear import Linear
 
 PILOT_RUNS = 12
 _MOST_CONSTANTS = 27
@@ -106,7 +107,11 @@ def found_backups(imagination: Imagination) -> list[Tried]:
     for finder in FINDERS:
         # A finder proposes only what improves on those before it, so it wins a tie.
         tried = ranked(imagination, finder(imagination, tried)) + tried
-    return sorted(tried, key=_rank)[:_MOST_KEPT]
+    tried = sorted(tried, key=_rank)[:_MOST_KEPT]
+    if isinstance(tried[0].backup, Linear) and tried[0].pilot.failures == 0:
+        # Where it takes feedback to survive, the hopeless would only make each refusal slower.
+        return [each for each in tried if each.pilot.failures < PILOT_RUNS]
+    return tried
 
 
 def _rank(tried: Tried) -> tuple[int, int]:

@@ -1,8 +1,8 @@
 """Imagining with the world's trace, wherever that means what Python would.
 
 A trace may differ from Python in a last bit, which at the very edge of a rule decides. So where
-steps draw nothing, a test takes its first step in Python, and only the backup's run from that exact
-state is compiled. The real step is then the one that was shown safe, whatever the trace does.
+steps draw nothing, and a test's first step is a close call, that step is taken in Python. The real
+step therefore has the labels that were shown safe, and the next one is tested from the real state.
 
 A run may be given up: the trace may not cover a step, or Python may see a repeat that it cannot. A
 test without chance then asks Python. Any other such run has failed, since with chance a second try
@@ -11,7 +11,7 @@ would be a test that the bound does not count.
 
 import random
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -20,7 +20,7 @@ from ruleward._arrays import Floats
 from ruleward._envs.letter_table import MISSING, LetterTable
 from ruleward._envs.lookahead import compiled_runs as runs
 from ruleward._envs.lookahead.backups import Backup
-from ruleward._envs.lookahead.exact_step import ExactStep, Outcome
+from ruleward._envs.lookahead.exact_step import ExactStep
 from ruleward._envs.lookahead.imagination import (
     LONGEST_RUN,
     Imagination,
@@ -34,13 +34,22 @@ from ruleward._envs.lookahead.python_imagination import PythonImagination
 from ruleward._envs.lookahead.runner import Runner
 from ruleward._envs.lookahead.scene import Scene, Situation
 from ruleward._extract.gym.actions import Actions
-from ruleward._extract.tracing.kernel_source import LABELS, UNTRACED
+from ruleward._extract.tracing.close_calls import wary_step
+from ruleward._extract.tracing.kernel_source import LABELS, TERMINATED, TRUNCATED, UNTRACED
+from ruleward._extract.tracing.real_steps import TOLERANCE
 from ruleward._extract.tracing.trace import StaleTraceError, UntraceableError, trace_of
 from ruleward._spec.logic.labels import Labels
 
 _MOST_TRACES = 10  # Each takes seconds to compile.
 _KEPT_PHASES = 64
+_KEPT_LABELS = 1024
 _STEPS_PER_CALL = 2_000_000  # So that Ctrl-C is heard.
+
+
+class _Roughly(NamedTuple):
+    """The `numbers` of an observation as the trace gives them, which is to within `TOLERANCE`."""
+
+    numbers: Floats
 
 
 class CompiledImagination(Imagination):
@@ -48,19 +57,26 @@ class CompiledImagination(Imagination):
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
+        self._space = scene.world.observation_space
         self._python = PythonImagination(scene)
         self._source = random.Random(0)
         self._rngs = np.zeros((2, 4), np.uint64)
         self._resetter = Runner(scene, self._source)
         self._n_traces = 0
         self._sampled_trace = 0
+        self._checked_for: Situation | None = None
         self._player: _Player | None = None
         self.seed(0)
         self._trace()
 
     def __getstate__(self) -> dict[str, Any]:
         """Let a copy trace its own world. Our trace would go on reading the original."""
-        return vars(self) | {"_player": None, "_n_traces": 0, "_sampled_trace": 0}
+        return vars(self) | {
+            "_player": None,
+            "_checked_for": None,
+            "_n_traces": 0,
+            "_sampled_trace": 0,
+        }
 
     def seed(self, seed: int) -> None:
         """Restart the streams from which imagined runs draw."""
@@ -72,7 +88,10 @@ class CompiledImagination(Imagination):
 
     def test(self, now: Situation, action: Any, backup: Backup, n_runs: int) -> Verdict:
         """Imagine `action` and then `backup`. See `Imagination.test`."""
-        player = self._current_player()
+        if now is not self._checked_for:  # Once a step is enough, and it takes microseconds.
+            self._current_player()
+            self._checked_for = now
+        player = self._player
         verdict = None
         if player is not None:
             verdict = player.test(now, action, backup, n_runs)
@@ -101,7 +120,14 @@ class CompiledImagination(Imagination):
         return rehearsal
 
     def difference(self, expected: Any, obs: Any, labels: Labels, terminated: bool) -> str | None:
-        """Say how the world's real step differs from the one imagined in Python, if it does."""
+        """Say how the world's real step differs from the imagined one, if it does."""
+        imagined, imagined_labels, imagined_end = expected
+        if type(imagined) is _Roughly:
+            imagined = imagined.numbers
+            obs = features_of(obs, self._space)
+            if _agree(imagined, obs):
+                imagined = obs
+        expected = imagined, imagined_labels, imagined_end
         return self._python.difference(expected, obs, labels, terminated)
 
     def has_changed(self) -> bool:
@@ -151,7 +177,13 @@ class _Player:
         self._scene = scene
         self._rngs = rngs
         self._exact = ExactStep(scene.world, trace)
+        self._wary_step = trace.step
+        if not (trace.exact or trace.draws):
+            self._wary_step = wary_step(trace.step_program)
+        self._read_for: Situation | None = None
+        self._real_state = trace.read()
         self._table = LetterTable(scene.spec, trace.names)
+        self._labels_of = lru_cache(_KEPT_LABELS)(self._table.labels)
         self._letters = tuple(self._table.letters)
         self._kernel = runs.runs_kernel(trace.step, trace.reset, trace.draws)
         self._actions = Actions.of(scene.world.action_space)
@@ -168,6 +200,7 @@ class _Player:
         self._room = np.zeros(len(self._start) + 5 + n_seen)
         self._tally = np.zeros(runs.TALLY_SIZE, np.int64)
         self._out = np.zeros(5)
+        self._unused_rng = np.ones(4, np.uint64)
         self._state, self._obs, self._action = np.split(self._start, [trace.n_state, n_seen])
 
     def test(self, now: Situation, action: Any, backup: Backup, n_runs: int) -> Verdict | None:
@@ -176,38 +209,58 @@ class _Player:
         phases = self._phases_of(backup)
         if phases is None:
             return None
-        state = trace.read()
-        self._state[:] = state
-        self._action[:] = action if self._actions.n else np.ravel(action)
+        if now is not self._read_for:  # The tests of one step all start from the same state.
+            self._real_state = trace.read()
+            self._read_for = now
+        self._state[:] = self._real_state
+        if self._actions.n:
+            self._action[0] = action
+        else:
+            self._action[:] = np.ravel(action)
         if trace.draws:
             if n_runs == 0:
                 return Verdict(False, True)
-            return Verdict(self._play(phases, runs.WITH_ACTION, now, n_runs) == runs.SAFE, True)
+            row = self._table.number(now.config)
+            result = self._run(phases, runs.WITH_ACTION, row, now.steps_left, n_runs)
+            return Verdict(result == runs.SAFE, True)
 
-        trace.step(self._state, self._action, self._rngs[1], self._obs, self._out)
-        if self._out[LABELS] == UNTRACED:  # Python might change what `ExactStep` does not save.
+        first = self._first_step(action)
+        if first is None:
             return None
-        first = self._exact.take(state, action)
-        return self._verdict_after(now, action, first, phases)
-
-    def _verdict_after(
-        self, now: Situation, action: Any, first: Outcome, phases: Phases
-    ) -> Verdict | None:
-        """Return the verdict on a `first` step that draws nothing, and the backup after it."""
+        obs, labels, terminated, truncated = first
         spec = self._scene.spec
         index = self._actions.index(action) if spec.reads_action else 0
-        letter = spec.letter(first.labels, index, ended=first.terminated)
-        expected = first.obs, letter, first.terminated
+        letter = spec.letter(labels, index, ended=terminated)
+        expected = obs, letter, terminated
         move = spec.advance(now.config, letter)
         left = now.steps_left
         if left is not None:
             left -= 1
-        if move.violated or move.ended or first.terminated or first.truncated or left == 0:
+        if move.violated or move.ended or terminated or truncated or left == 0:
             return Verdict(not move.violated, False, move.violated, expected)
-        result = self._follow(phases, first.state, Situation(first.obs, move.config, left))
+        result = self._run(phases, runs.WITH_BACKUP, self._table.number(move.config), left, 1)
         if result == runs.GIVEN_UP:
             return None
         return Verdict(result == runs.SAFE, False, False, expected)
+
+    def _first_step(self, action: Any) -> tuple[Any, Labels, bool, bool] | None:
+        """Move the start of runs on by a step that draws nothing, and that is surely the real one.
+
+        Returns:
+            Its observation, its labels, and whether it terminates and truncates.
+        """
+        arrays = self._state, self._action, self._unused_rng, self._obs, self._out
+        self._wary_step(*arrays)
+        out = self._out.tolist()
+        if out[LABELS] != UNTRACED:
+            labels = self._labels_of(int(out[LABELS]))
+            return _Roughly(self._obs.copy()), labels, out[TERMINATED] != 0, out[TRUNCATED] != 0
+        self.trace.step(*arrays)
+        if self._out[LABELS] == UNTRACED:  # Python might change what `ExactStep` does not save.
+            return None
+        step = self._exact.take(self._real_state, action)
+        self._start_from(step.state, step.obs)
+        return step.obs, step.labels, step.terminated, step.truncated
 
     def sample(self, backup: Backup, n_runs: int, task: int, resetter: Runner) -> Sample | None:
         """Do as `Imagination.sample`. The `resetter` serves a trace that has no reset."""
@@ -231,7 +284,9 @@ class _Player:
             resetter.box.check()
             result = runs.FAILED
             if not start.violated and self._is_current():
-                result = self._follow(phases, self.trace.read(), start.after)
+                obs, config, left = start.after
+                self._start_from(self.trace.read(), obs)
+                result = self._run(phases, runs.WITH_BACKUP, self._table.number(config), left, 1)
                 steps += int(self._tally[runs.STEPS])
             failures += result != runs.SAFE
         return Sample(failures, steps, self.trace.draws)
@@ -244,14 +299,9 @@ class _Player:
             return False
         return True
 
-    def _follow(self, phases: Phases, state: Floats, now: Situation) -> int:
-        """Play one run of the backup from `state`, and return how it ends."""
+    def _start_from(self, state: Floats, obs: Any) -> None:
         self._state[:] = state
-        self._obs[:] = features_of(now.obs, self._scene.world.observation_space)
-        return self._play(phases, runs.WITH_BACKUP, now, 1)
-
-    def _play(self, phases: Phases, begin: int, now: Situation, n_runs: int) -> int:
-        return self._run(phases, begin, self._table.number(now.config), now.steps_left, n_runs)
+        self._obs[:] = features_of(obs, self._scene.world.observation_space)
 
     def _run(self, phases: Phases, begin: int, row: int, left: int | None, n_runs: int) -> int:
         """Call the kernel until it is done, and return how its last run ended."""
@@ -278,6 +328,14 @@ class _Player:
         else:
             self._table.fill(row, bits, action, ended=bool(ended))
         self._letters = tuple(self._table.letters)
+
+
+def _agree(ours: Floats, theirs: Floats) -> bool:
+    if ours.tobytes() == theirs.tobytes():
+        return True
+    if ours.shape != theirs.shape:
+        return False
+    return np.allclose(ours, theirs, TOLERANCE, TOLERANCE, equal_nan=True)
 
 
 def _unbounded(space: spaces.Space[Any]) -> Outputs:

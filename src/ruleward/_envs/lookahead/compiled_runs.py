@@ -13,7 +13,7 @@ from ruleward._envs.lookahead.imagination import LONGEST_RUN
 from ruleward._envs.lookahead.linear import feedback
 from ruleward._envs.lookahead.phases import Phases
 from ruleward._extract.tracing.kernel_source import LABELS, TERMINATED, TRUNCATED, UNTRACED
-from ruleward._jit import leaf
+from ruleward._jit import leaf, signed
 
 NO_LIMIT = -1
 """In place of the steps left."""
@@ -129,14 +129,14 @@ def runs_kernel(step: Any, reset: Any, draws: bool) -> Callable[..., int]:
                     break
 
                 # 2. The memories move.
-                bits = np.int64(out[LABELS])
+                bits = signed(out[LABELS])
                 terminated = out[TERMINATED] != 0
                 index = 0
                 if resetting:
                     entry = start_entry_of(letters, row, bits)
                 else:
                     if discrete:
-                        index = np.int64(action[0] - low[0])
+                        index = signed(action[0] - low[0])
                     entry = entry_of(letters, row, bits, index, terminated)
                 if entry == MISSING:
                     _copy(rngs[1], rng)

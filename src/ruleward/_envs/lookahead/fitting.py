@@ -96,7 +96,7 @@ class _Wandering(Backup):
     def act(self, now: Situation, rng: np.random.Generator) -> Any:
         self.seen.append(copied(now.obs))
         if self._rng.random() > _HOLD:
-            self._held = self._constants[self._rng.integers(len(self._constants))]
+            self._held = self._constants[int(self._rng.integers(len(self._constants)))]
         return self._held.act(now, rng)
 
 
@@ -198,7 +198,7 @@ class _Fit:
         controller = self._controller(point)
         if rng.random() < 0.5:
             return controller
-        constant = self._constants[rng.integers(len(self._constants))]
+        constant = self._constants[int(rng.integers(len(self._constants)))]
         return Handover(controller, round(_SURVEYED_STEPS ** rng.random()), constant)
 
     def _scores(self, backups: list[Backup], rescues: list[Trial]) -> tuple[Floats, list[Trial]]:
