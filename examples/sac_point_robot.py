@@ -6,15 +6,17 @@ own code in its imagination, and lets through only an action from which it can s
 
 import argparse
 
+import numpy as np
 import torch
 from stable_baselines3 import SAC
+from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
 import ruleward as rw
 from ruleward.worlds.point_robot import RULE, TASK
 
 MAX_RISK = 0.1
 GAMMA = 0.9
-STEPS = 3000
+STEPS = 4500
 
 
 def robot(shielded=True, counterfactual=False):
@@ -31,10 +33,13 @@ def robot(shielded=True, counterfactual=False):
 
 
 def learner(env, seed):
+    # Noise that keeps its direction for a while gets round a hazard, where dithering does not.
+    noise = OrnsteinUhlenbeckActionNoise(np.zeros(2), np.full(2, 0.4), theta=0.2, dt=1)
     return SAC(
         "MlpPolicy",
         env,
         replay_buffer_class=rw.sb3.CounterfactualReplayBuffer,
+        action_noise=noise,
         policy_kwargs={"net_arch": [64, 64]},
         learning_rate=3e-3,
         learning_starts=1000,

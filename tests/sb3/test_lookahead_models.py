@@ -1,5 +1,9 @@
 """Stock models train under the look-ahead shield."""
 
+import re
+import runpy
+from pathlib import Path
+
 import pytest
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO, SAC
@@ -45,3 +49,10 @@ def test_sac_keeps_a_speed_limit_that_it_would_break(counterfactual):
     assert 0 < safety.replaced < 105
     # A step that was not replaced is stored for both states of the task.
     assert model.replay_buffer.size() == 105 + counterfactual * (105 - safety.replaced)
+
+
+def test_the_example_keeps_the_noisy_robot_out_of_the_hazards(capsys):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "sac_point_robot.py"))
+    example["main"](steps=300, n_episodes=2)
+    said = r"(?s)In training, 0 episodes entered.*replaced [1-9]\d+ of 300.*Sampled, not proven"
+    assert re.search(said, capsys.readouterr().out)
