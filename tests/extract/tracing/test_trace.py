@@ -92,6 +92,20 @@ def test_classic_control_compiles_unchanged(name):
     assert not trace.draws
 
 
+def test_code_after_a_branch_is_computed_once(monkeypatch):
+    sources = []
+    source_of = kernel_source.source_of
+
+    def noted(*args):
+        sources.append(source_of(*args))
+        return sources[-1]
+
+    monkeypatch.setattr(kernel_source, "source_of", noted)
+    trace_of(gymnasium.make("Acrobot-v1"))
+    # One path takes over 20 sines and cosines, and there are hundreds of paths.
+    assert sources[0].count("np.sin") + sources[0].count("np.cos") < 45
+
+
 def test_a_car_that_meets_the_wall_and_the_goal():
     env = gymnasium.make("MountainCarContinuous-v0")
     follow(env, policy=lambda obs: [math.copysign(1.5, obs[1])])

@@ -51,7 +51,7 @@ class Run:
         refusal: Why the code cannot be traced, even if it has caught that.
         abandoned: Likewise for `Abandoned`.
         joins: The beginning of the path that this one goes on as, if it has met one.
-        asked_in_loop: The questions that have been asked within a `for` loop.
+        asked_in_loop: The questions that have been asked within a `for` loop of the user's.
         made_text: The refusal of a symbol's text, which only an error's message may hold.
     """
 
@@ -153,7 +153,8 @@ class Run:
             place.append(frame.f_lasti)
             in_while, in_for = _within_loops(frame.f_code)
             looping = looping or frame.f_lasti in in_while
-            if frame.f_lasti in in_for:
+            ours = frame.f_globals.get("__name__", "").startswith("ruleward._")
+            if frame.f_lasti in in_for and not ours:
                 self.asked_in_loop.add(truth)
             frame = frame.f_back
         if looping:
