@@ -13,6 +13,7 @@ from ruleward._arrays import Mask
 from ruleward._envs.lookahead import choices
 from ruleward._envs.lookahead.backups import Backup, given_backups
 from ruleward._envs.lookahead.candidates import constant_actions, found_backups, ranked
+from ruleward._envs.lookahead.changes import PauseWatch, StartWatch
 from ruleward._envs.lookahead.imagination import Verdict
 from ruleward._envs.lookahead.imaginations import imagination_for
 from ruleward._envs.lookahead.promise import (
@@ -89,6 +90,8 @@ class Lookahead(Layer, RecordConstructorArgs):
             self.action_masks = self._allowed_actions
         self._given = [] if backup is None else given_backups(backup, scene)
         self.imagination = imagination_for(scene, self._given)
+        self._starts = StartWatch(scene)
+        self._pauses = PauseWatch(scene.world)
         self._prepare()
         self._seed(secrets.randbits(128))
 
@@ -98,6 +101,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         self._sure = False  # Whether a run with no chance has shown `_backup` to be safe.
         self._permits: dict[int, Permit | None] = {}
         self._fallback: Permit | None = None
+        self._tests_made = 0
 
     @property
     def risk(self) -> Bounds:
@@ -135,6 +139,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         if self._has_chance:
             if not self._given:  # Each further backup would make every test longer.
                 del self.backups[1:]
+            self._starts.has_changed()
             self._promise_anew()
 
     def _promise_anew(self) -> None:
@@ -159,8 +164,11 @@ class Lookahead(Layer, RecordConstructorArgs):
         """Start an episode, passing `seed` and `options` on. A hopeless start is refused."""
         self._now = None
         seed = plain_seed(seed)
-        if self._has_chance and (self._outdated or self.imagination.has_changed()):
-            self._promise_anew()  # The backup's risk was that of another world.
+        self._tests_made = 0
+        if self._has_chance:
+            self._outdated |= self._starts.has_changed()
+            if self._outdated or self.imagination.has_changed():
+                self._promise_anew()  # The backup's risk was that of another world.
         if seed is not None:
             self._seed(seed)
         obs, info = self.env.reset(seed=seed, options=options)
@@ -186,7 +194,11 @@ class Lookahead(Layer, RecordConstructorArgs):
         now = self._now
         if now is None:
             raise ResetNeeded(EPISODE_OVER)
+        self._notice_changes(now)
+        tested_earlier = bool(self._permits) or self._fallback is not None
         permit, replaced = self._decide(now, action)
+        if tested_earlier and not self.promise.n_runs:
+            permit = self._confirmed(now, permit)
         self._now = None  # If the real step fails, nothing is known to be safe.
         obs, reward, terminated, truncated, info = self.env.step(copied(permit.action))
         _, _, world_obs, _, world_ended, labels = self._tracker.world_step
@@ -211,10 +223,38 @@ class Lookahead(Layer, RecordConstructorArgs):
             info["counterfactual"] = Rows(info["counterfactual"].rows[:1], action)
         return obs, reward, terminated, truncated, info
 
+    def render(self) -> Any:
+        """Render the world. What that changes in it, such as its window, bears on no step."""
+        unchanged = self.promise.n_runs > 0 and not self._pauses.has_changed()
+        frame = self.env.render()
+        if unchanged:
+            self._pauses.mark()
+        return frame
+
     def _arrive(self, now: Situation) -> None:
         self._now = now
         self._permits = {}
         self._fallback = None
+        if self.promise.n_runs:
+            self._pauses.mark()
+
+    def _notice_changes(self, now: Situation) -> None:
+        """Test the backup anew if the world has been changed, since no earlier test holds then."""
+        if not self.promise.n_runs or not self._pauses.has_changed():
+            return
+        self._arrive(now)
+        self._now = None
+        if self._tests_made < self.promise.n_tests:
+            action = self._action_of(self._backup, now)
+            verdict = self._test(now, action, self._backup.after_step())
+            if verdict.safe:
+                self._fallback = Permit(action, self._backup.after_step(), verdict.expected)
+                self._now = now
+                return
+        raise NotExactError(
+            "The world was changed in mid-episode, and the look-ahead shield cannot show that its "
+            "backup is still safe. Change it between episodes, or call reset after the change."
+        )
 
     def _no_action(self) -> Any:
         if self._actions.n:
@@ -228,6 +268,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         now = self._now
         if now is None:
             raise ResetNeeded(EPISODE_OVER)
+        self._notice_changes(now)
         return np.array([self._permit_of(now, at) is not None for at in range(self._actions.n)])
 
     # Decisions.
@@ -250,6 +291,13 @@ class Lookahead(Layer, RecordConstructorArgs):
         if self._continuous:
             permit = self._moved_towards(now, action, permit)
         return permit, not np.array_equal(permit.action, action)
+
+    def _confirmed(self, now: Situation, permit: Permit) -> Permit:
+        """Test a permit without chance again, since the world may have been changed meanwhile."""
+        verdict = self.imagination.test(now, permit.action, permit.backup, 0)
+        if not verdict.safe:
+            raise _broken_promise("an action that was shown to be safe is not safe now")
+        return permit._replace(expected=verdict.expected)
 
     def _permit_of(self, now: Situation, index: int) -> Permit | None:
         """Return the permit of a Discrete action. Asking again is no further test."""
@@ -290,6 +338,8 @@ class Lookahead(Layer, RecordConstructorArgs):
     def _tested(self, now: Situation, action: Any) -> Permit | None:
         """Return a permit if `action` passes its test with some backup."""
         for backup in self.backups:
+            if not self._can_spare_a_test(now):
+                return None
             verdict = self._test(now, action, backup)
             if verdict.safe:
                 return Permit(action, backup, verdict.expected)
@@ -298,6 +348,12 @@ class Lookahead(Layer, RecordConstructorArgs):
         if self._searches:
             return self._searched(now, [action], _SEARCHED_STEPS)
         return None
+
+    def _can_spare_a_test(self, now: Situation) -> bool:
+        """Return whether K would leave one for each later step. Only changes can use them up."""
+        if not self.promise.n_runs or now.steps_left is None:
+            return True
+        return self._tests_made + now.steps_left <= self.promise.n_tests
 
     def _searched(self, now: Situation, firsts: list[Any], most_steps: int) -> Permit | None:
         """Return the permit of a script that begins with one of `firsts`, if one is found."""
@@ -312,6 +368,8 @@ class Lookahead(Layer, RecordConstructorArgs):
         if verdict.drew and not self._met_chance:
             self._allow_for_chance()
             verdict = self.imagination.test(now, action, backup, self.promise.n_runs)
+        if self.promise.n_runs:
+            self._tests_made += 1
         return verdict
 
     def _allow_for_chance(self) -> None:

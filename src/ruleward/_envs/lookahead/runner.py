@@ -17,6 +17,7 @@ from ruleward._errors import InputError
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import copied, innermost, masks_of, offered_actions
 from ruleward._extract.gym.conventions import reset_env, step_env
+from ruleward._extract.objects.freezing import differ
 from ruleward._extract.objects.variables import Variable
 from ruleward._extract.objects.walking import generators_among
 from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
@@ -167,7 +168,7 @@ class Runner:
         frozen = self._frozen()
         if len(frozen) != len(mark.frozen):
             return None
-        places = [at for at, value in enumerate(frozen) if value != mark.frozen[at]]
+        places = [at for at, value in enumerate(frozen) if differ(value, mark.frozen[at])]
         if any(type(frozen[at]) is not int for at in places):
             return None
         return _Lap(taken - mark.taken, [self.box.state.variables[at] for at in places])
@@ -214,7 +215,9 @@ class Runner:
                 return unlike
             strides.append(after.value - count.value)
             counter.write(count.value)
-        if not _looks_like(start, now, backup) or self._frozen() != start.frozen:
+        if not _looks_like(start, now, backup):
+            return unlike
+        if differ(tuple(self._frozen()), tuple(start.frozen)):
             return unlike
         pairs = zip(counts, strides, strict=True)
         return min(count.uses.like_laps(stride) for count, stride in pairs), strides

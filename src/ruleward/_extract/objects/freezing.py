@@ -14,6 +14,17 @@ from ruleward._extract.objects.object_kinds import PLAIN, Kind, UnfreezableError
 from ruleward._extract.objects.variables import Variable
 
 
+def differ(one: Any, other: Any) -> bool:
+    """Return whether two frozen values differ. With `!=`, NumPy takes a tuple for an array."""
+    if one is other:
+        return False
+    if type(one) is not tuple and type(other) is not tuple:
+        return bool(one != other)
+    if type(one) is not type(other) or len(one) != len(other):
+        return True
+    return any(map(differ, one, other))
+
+
 def same_types(one: Any, other: Any) -> bool:
     """Return whether two equal frozen values hold the same types, as 1 and True do not."""
     if one is other:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ruleward._extract.objects.chance import GENERATORS, GLOBALS, real_sources
 from ruleward._extract.objects.constants import Constants, numbered
-from ruleward._extract.objects.freezing import Freezer, Thawer, same_types, unsaved
+from ruleward._extract.objects.freezing import Freezer, Thawer, differ, same_types, unsaved
 from ruleward._extract.objects.object_kinds import FROZEN_STAND_INS, PLAIN, View
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
@@ -88,7 +88,7 @@ class InnerState:
         self.survey.extend()
         self.constants = Constants(variables, self.survey)
         values = zip(variables, self.constants.frozen, self._first_constants, strict=True)
-        differing = [variable for variable, now, first in values if now != first]
+        differing = [variable for variable, now, first in values if differ(now, first)]
         differing += self.survey.variables[count:]
         self._constants_differ = bool(differing)
         return next(iter(differing), None)

@@ -1,0 +1,117 @@
+"""The look-ahead shield's bound holds, or is refused, when a world with chance is changed."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import ruleward as rw
+from ruleward._errors import InputError, NotExactError
+
+
+class Room(gym.Env):
+    observation_space = gym.spaces.Box(-100, 100, (1,), np.float64)
+    action_space = gym.spaces.Discrete(3)
+
+    def __init__(self, noise=0.01):
+        self.noise = noise
+        self.drift = 0.0
+        self.frames = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.heat = 20 + self.np_random.uniform(-1, 1)
+        return np.array([self.heat]), {}
+
+    def step(self, action):
+        self.heat += action - 1 + self.drift
+        if self.noise:
+            self.heat += self.np_random.normal(0, self.noise)
+        return np.array([self.heat]), 0.0, False, False, {}
+
+    def render(self):
+        self.frames += 1
+
+
+class NoisierEachEpisode(Room):
+    episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes += 1
+        self.noise = 0.01 * 20**self.episodes
+        return super().reset(seed=seed)
+
+
+def shielded(world, max_risk=0.3):
+    return rw.make_env(
+        world,
+        rules="G(obs[0] < 25)",
+        max_steps=4,
+        max_risk=max_risk,
+        shield="lookahead",
+        backup=lambda obs, rng: 1,
+    )
+
+
+def test_a_curriculum_in_the_worlds_own_reset_is_sampled_again():
+    env = shielded(NoisierEachEpisode())
+    env.reset(seed=0)
+    with pytest.raises(InputError, match="cannot promise"):
+        env.reset()
+
+
+@pytest.mark.parametrize(("name", "value"), [("drift", 3.0), ("heat", 26.0)])
+def test_a_dangerous_change_in_mid_episode_is_refused_before_the_step(name, value):
+    world = Room()
+    env = shielded(world)
+    env.reset(seed=0)
+    env.step(1)
+    setattr(world, name, value)
+    heat = world.heat
+    with pytest.raises(NotExactError, match="mid-episode"):
+        env.step(1)
+    assert world.heat == heat
+
+
+def test_harmless_changes_are_tested_within_the_bounds_count(monkeypatch):
+    world = Room()
+    env = shielded(world)
+    tests = []
+    test = env.imagination.test
+    monkeypatch.setattr(env.imagination, "test", lambda *args: tests.append(1) or test(*args))
+    env.reset(seed=0)
+    for _ in range(4):
+        world.drift -= 0.01
+        assert env.action_masks()[1]
+        env.step(1)
+    assert len(tests) == env.promise.n_tests
+
+
+def test_an_unchanged_world_is_neither_tested_nor_sampled_again(monkeypatch):
+    env = shielded(Room())
+    env.reset(seed=0)
+    env.step(1)
+    env.reset()
+    monkeypatch.setattr(env.imagination, "test", None)
+    monkeypatch.setattr(env.imagination, "sample", None)
+    env.step(1)
+    env.reset()
+    for _ in range(4):
+        env.render()
+        assert not env.step(1)[4]["shield"]["replaced"]
+
+
+def test_a_variable_may_turn_from_an_array_into_a_scalar():
+    env = shielded(gym.wrappers.NormalizeReward(Room(noise=0)), max_risk=0)
+    env.reset(seed=0)
+    assert not env.step(2)[4]["shield"]["replaced"]
+
+
+def test_without_chance_a_mask_from_before_a_change_allows_nothing():
+    world = Room(noise=0)
+    env = shielded(world, max_risk=0)
+    env.reset(seed=0)
+    assert env.action_masks()[2]
+    world.heat = 24.5
+    with pytest.raises(NotExactError, match="no longer"):
+        env.step(2)
+    assert world.heat == 24.5
