@@ -139,9 +139,10 @@ def test_a_changed_world_has_its_backup_sampled_again():
 
 
 def test_it_guards_on_after_a_violation():
-    env = shielded(Bets(2, odds=0.999), 0.3, 4)
+    env = shielded(Bets(2, odds=0.999, doomed=0.1), 0.3, 4)
     env.reset(seed=0)
-    env.unwrapped.lost = True
+    while not env.unwrapped.lost:
+        env.reset()
     assert env.step(0)[4]["violated_rules"]
     env.unwrapped.lost = False
     assert env.action_masks().tolist() == [True, False]
