@@ -17,7 +17,7 @@ import math
 import time
 from typing import NamedTuple
 
-from scipy.special import betaincinv
+import scipy  # It imports its subpackages on first use.
 
 from ruleward._envs.lookahead.backups import Backup
 from ruleward._envs.lookahead.imagination import Imagination
@@ -60,7 +60,7 @@ def upper_limit(failures: int, n_runs: int, doubt: float) -> float:
     """Return the Clopper-Pearson limit, which is below the truth with probability `doubt`."""
     if failures == n_runs:
         return 1.0
-    return float(betaincinv(failures + 1, n_runs - failures, 1 - doubt))
+    return float(scipy.special.betaincinv(failures + 1, n_runs - failures, 1 - doubt))
 
 
 def runs_needed(n_tests: int, spare: float) -> int:

@@ -775,7 +775,7 @@ class MujocoModel(_OnlyPickled):
     def put_back(value: Any, saved: Any) -> None:
         if value.__getstate__() == saved:
             return
-        earlier = type(value).__new__(type(value))
+        earlier = value.__new__(type(value))
         earlier.__setstate__(saved)
         _copy_fields(value, earlier)
 
