@@ -31,6 +31,7 @@ class Actor(ABC):
     Attributes:
         ours: Whether it is our own code or plain data, so that its table is beyond doubt.
         stateless: Whether it is known to have no memory, so that extra calls cannot change it.
+        acts_on_batches: Whether it has `act_on_batch`.
         replay_steps: How many real steps Replay takes with it, at least.
         longest_replay: Where Replay cuts an episode whose time limit is later still.
         assumption: What a certificate assumes of it, unless it is ours.
@@ -38,7 +39,7 @@ class Actor(ABC):
         plan: The policy, if it came from `solve`. That must only be asked where it can get to.
     """
 
-    ours = stateless = False
+    ours = stateless = acts_on_batches = False
     replay_steps = 5000
     longest_replay = LONGEST_EPISODE
     assumption = "The policy depends on the observation alone"
@@ -51,6 +52,10 @@ class Actor(ABC):
     @abstractmethod
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
         """Return an action for the real environment as it stands."""
+
+    def act_on_batch(self, obs: Any) -> Any:
+        """Return an action for each of many copies, given their batch of observations."""
+        raise NotImplementedError
 
     def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
         """Return what it does at an observation, at which ``action_masks()`` gives `allowed`."""

@@ -128,6 +128,7 @@ class NetworkActor(Actor):
         self.stateless = all(
             getattr(each, "__module__", "").startswith(_LIBRARIES) for each in methods
         )
+        self.acts_on_batches = self.stateless and self._masks is None
         # A call takes a fifth of a millisecond. A stock network cannot watch a clock, so it is
         # replayed less.
         self.replay_steps = 2000
@@ -143,6 +144,10 @@ class NetworkActor(Actor):
             self._predict(obs, self._masks and self._masks()), self._taken_in
         )
         return int(action) if self._discrete else action
+
+    def act_on_batch(self, obs: Any) -> Any:
+        """Return the model's deterministic action for each observation."""
+        return counted_from_start(self._predict(obs, None), self._taken_in)
 
     def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
         """Ask for one observation at a time, as in use: a batch may round a tie another way."""

@@ -26,7 +26,7 @@ from ruleward._verify.policies import PolicyTable
 
 _PLAYED, _CUT = range(2)  # Indices of the counts that `_play` keeps.
 _STEPS_PER_CALL = 2_000_000
-_CANCELLED = 2.0**-48  # A return under this share of its terms' sizes is rounding error alone.
+CANCELLED = 2.0**-48  # A return under this share of its terms' sizes is rounding error alone.
 COMPILED_FACTOR = 100
 """Compiled steps are cheap, so an episode may be this many times longer before it is endless."""
 _WAITED_FOR = 100  # A time limit up to this many times an endless episode's length takes minutes.
@@ -158,7 +158,7 @@ def _play_for_real(
                 found.violated[episode] |= [tracker.has_broken(rule) for rule in rules]
             if moment.truncated and time != steps:
                 found.cuts[episode] = time
-        total = 0.0 if abs(total) < _CANCELLED * gross else total
+        total = 0.0 if abs(total) < CANCELLED * gross else total
         found.returns[episode] = total
         found.costs[episode] = costs.episode_cost if costs else 0.0
         found.success[episode] = tracker is not None and tracker.succeeded
@@ -307,7 +307,7 @@ def _play(
         if at.state < -1:
             return False
 
-        found.returns[episode] = 0.0 if abs(total) < _CANCELLED * gross else total
+        found.returns[episode] = 0.0 if abs(total) < CANCELLED * gross else total
         found.success[episode] = won
         found.costs[episode] = spent
         done[_PLAYED] += 1

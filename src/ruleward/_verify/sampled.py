@@ -20,6 +20,7 @@ from ruleward._verify.percentages import percent
 from ruleward._verify.policies import actor_for
 from ruleward._verify.rollouts import checked_episodes, sample
 from ruleward._verify.spelling import check_reported
+from ruleward._verify.traced_rollouts import sample_side_by_side, traced_copies
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ def sampled_check(
 ) -> SampledCheck:
     """Estimate a policy's return, success, risk and cost by playing it.
 
-    It calls the real ``env.step`` and the real policy, unless both are wholly ours.
+    It calls the real ``env.step`` and the real policy, unless both are wholly ours. A large
+    check of a network in a world with no model uses the world's trace, if it has one, and says so.
     The intervals for probabilities are Clopper and Pearson's (1934), which hold at any count, zero
     included. Those for the return and the cost are Student's, which are approximate: they know
     nothing of outcomes too rare to have been met.
@@ -119,7 +121,13 @@ def sampled_check(
     # This is the second opinion on a certificate, so it rests on no table made from users' code.
     wholly_ours = actor.ours and is_wholly_ours(binding)
     binding = with_model(binding) if wholly_ours else without_model(binding)
-    found = sample(binding, actor, gamma, episodes, steps, seed)
+    copies = traced_copies(binding, actor, episodes, steps)
+    traced: tuple[str, ...] = ()
+    if copies is None:
+        found = sample(binding, actor, gamma, episodes, steps, seed)
+    else:
+        found = sample_side_by_side(copies, actor, gamma, episodes, steps, seed)
+        traced = tuple(f"Played in compiled code, assuming that {a}." for a in copies.trace.assumes)
     check_reported(binding, actor, binding.spec.propositions)
     cuts = found.cuts[found.cuts > 0].tolist()
     tail = (1 - confidence) / 2
@@ -148,7 +156,7 @@ def sampled_check(
         episodes=episodes,
         confidence=confidence,
         cut_short=len(cuts),
-        conditions=conditions_of(binding, actor, cuts),
+        conditions=conditions_of(binding, actor, cuts) + traced,
     )
 
 

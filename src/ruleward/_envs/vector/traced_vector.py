@@ -34,6 +34,9 @@ class TracedVectorEnv(CompiledVectorEnv):
         mode: When a copy whose episode is over is reset.
         trace: That of the copy's labelled world. It has a `reset`.
         labelled: Whether the world reports ``info["labels"]``.
+
+    Attributes:
+        trace: The one given.
     """
 
     def __init__(
@@ -41,7 +44,7 @@ class TracedVectorEnv(CompiledVectorEnv):
     ) -> None:
         super().__init__(binding, num_envs, mode)
         spec = binding.spec
-        self._trace = trace
+        self.trace = trace
         self._labelled = labelled
         labeller = labeller_of(binding.env)
         self._reads_start = labelled and (labeller is None or labeller.of_states)
@@ -111,7 +114,7 @@ class TracedVectorEnv(CompiledVectorEnv):
 
     def _run(self, starting: Mask, rewards: Floats, flags: Mask, *, stepping: bool) -> None:
         """Move the world and then the memories. The arguments are those of `move_memories`."""
-        self._trace.check_unchanged()
+        self.trace.check_unchanged()
         world = self._world
         try:
             if stepping:
@@ -144,10 +147,10 @@ class TracedVectorEnv(CompiledVectorEnv):
 
     def _move_in_python(self, copy: int, *, starting: bool) -> None:
         """Do by the world's own code what its trace has left out. That may raise, as it should."""
-        way: PythonStep | None = self._trace.step_in_python
+        way: PythonStep | None = self.trace.step_in_python
         action: Floats | None = self._actions[:, copy]
         if starting:
-            way = self._trace.reset_in_python
+            way = self.trace.reset_in_python
             action = None
         assert way is not None
         world = self._world

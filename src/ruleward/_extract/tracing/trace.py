@@ -16,6 +16,7 @@ from ruleward._extract.tracing.borrowed_world import (
     real_action,
     untraceable,
 )
+from ruleward._extract.tracing.expression_graph import needed_for
 from ruleward._extract.tracing.forms import FormlessError, StateLayout, mutables_in
 from ruleward._extract.tracing.kernel_source import (
     COST,
@@ -88,6 +89,7 @@ class Trace:
         reset: ``reset(state, rng, obs, out)``, with no seed or options. It may read `state`, which
             is from `read` or an earlier call. None if it cannot be traced.
         why_no_reset: In that case, the reason.
+        reset_forgets: Whether nothing of an episode outlasts the next reset.
         step_program: What `step` computes, for a `Batch`.
         step_in_python: Takes a step that was `UNTRACED`, in the real world.
         reset_in_python: Likewise a reset.
@@ -111,6 +113,7 @@ class Trace:
         self.step_program = traced.step.program
         self.reset = traced.reset.function if traced.reset else None
         self.why_no_reset = traced.why_no_reset
+        self.reset_forgets = traced.reset is not None and not _reads_state(traced.reset)
         world = traced.layers, traced.reach, traced.layout
         self.step_in_python = PythonStep(*world, traced.step)
         self.reset_in_python = PythonStep(*world, traced.reset) if traced.reset else None
@@ -145,6 +148,13 @@ class Trace:
                     f"The world's variable {variable.name!r} has changed since it was traced."
                 )
         self._watch.ignore(touched)
+
+
+def _reads_state(kernel: Kernel) -> bool:
+    """Return whether its results depend on the state before, or leave some of it as it was."""
+    program = kernel.program
+    needed = needed_for([*program.state, *program.obs, *program.out])
+    return any(node.op == "state" for node in needed)
 
 
 def trace_of(env: Env) -> Trace:
