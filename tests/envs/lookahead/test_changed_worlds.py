@@ -115,3 +115,17 @@ def test_without_chance_a_mask_from_before_a_change_allows_nothing():
     with pytest.raises(NotExactError, match="no longer"):
         env.step(2)
     assert world.heat == 24.5
+
+
+def test_a_world_with_chance_is_copied_into_a_vector():
+    vector = rw.make_vec(
+        Room(),
+        2,
+        rules="G(obs[0] < 23)",
+        max_steps=4,
+        max_risk=0.3,
+        shield="lookahead",
+        backup=lambda obs, rng: 1,
+    )
+    vector.reset(seed=0)
+    assert all(vector.step(np.array([2, 2]))[0][:, 0].max() < 23 for _ in range(10))

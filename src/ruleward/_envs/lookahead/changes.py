@@ -24,6 +24,10 @@ class StartWatch:
         self._task = scene.spec.drawn_tasks[0]
         self._start: tuple[Any, ...] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the start, which names objects of the original. A copy counts as changed."""
+        return vars(self) | {"_start": None}
+
     def has_changed(self) -> bool:
         """Return whether a reset now would differ from one at the latest call."""
         before = self._start
