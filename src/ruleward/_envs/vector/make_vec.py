@@ -1,6 +1,7 @@
 """Making a vector environment: compiled where a model or a trace says all, and else a plain one."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from ruleward._envs.make_env import make_env
 from ruleward._envs.vector.compiled_vector import CompiledVectorEnv
 from ruleward._envs.vector.copying import Twin, refuse_functions_of_original
 from ruleward._envs.vector.vector_choice import NotCompiledError, from_model, from_trace
+from ruleward._errors import InputError
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import World, masks_of
 from ruleward._extract.gym.conventions import Conforming
@@ -103,15 +105,19 @@ def make_vec(
     except NotCompiledError as refusal:
         reason = str(refusal)
     twins = []
-    # Copies of one look-ahead shield share the search for its backup, and the proof of its bound.
-    if isinstance(world, str) and not looks_ahead(binding.env):
-        envs = [make_env(world, **arguments) for _ in range(num_envs)]
-    else:
+    if not isinstance(world, str):
         # A table's functions have been tested to depend on their arguments alone.
         if not binding.is_exact or not binding.source.shows_state:
             refuse_functions_of_original(binding.env)
         twins = [Twin(binding.env) for _ in range(num_envs)]
-        envs = [twin.env for twin in twins]
+    elif looks_ahead(binding.env):
+        # Copies of one shield share the search for its backup. A world that cannot be copied is
+        # made again instead.
+        with suppress(InputError):
+            twins = [Twin(binding.env) for _ in range(num_envs)]
+    envs = [twin.env for twin in twins]
+    if not twins:
+        envs = [make_env(world, **arguments) for _ in range(num_envs)]
     if binding.tracker is None:
         envs = [Conforming(env) for env in envs]
     makers = [partial(envs.__getitem__, at) for at in range(num_envs)]
