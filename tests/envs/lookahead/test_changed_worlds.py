@@ -1,5 +1,9 @@
 """The look-ahead shield's bound holds, or is refused, when a world with chance is changed."""
 
+import datetime
+import time
+from time import monotonic
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -129,3 +133,28 @@ def test_a_world_with_chance_is_copied_into_a_vector():
     )
     vector.reset(seed=0)
     assert all(vector.step(np.array([2, 2]))[0][:, 0].max() < 23 for _ in range(10))
+
+
+def shielded_room(reading):
+    class Timed(Room):
+        def step(self, action):
+            if self.heat > 23.5:  # No backup gets here while the shield is built.
+                self.heat += 3 * (reading() % 7 < 1)
+            return super().step(action)
+
+    return rw.make_env(
+        Timed(0), rules="G(obs[0] < 25)", max_steps=9, max_risk=0, shield="lookahead"
+    )
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [lambda: time.time(), lambda: monotonic(), lambda: datetime.datetime.now().microsecond],
+)
+def test_a_world_that_reads_the_clock_in_a_rare_branch_is_refused(reading):
+    with pytest.raises(NotExactError, match="reads the clock"):
+        shielded_room(reading)
+
+
+def test_a_world_that_only_sleeps_is_not():
+    assert shielded_room(lambda: time.sleep(0) or 1).risk.high == 0

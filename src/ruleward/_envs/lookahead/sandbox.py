@@ -16,6 +16,7 @@ from ruleward._envs.lookahead.fresh_numbers import (
     refresh,
     spaces_in,
 )
+from ruleward._envs.lookahead.wall_clock import refuse_wall_clocks
 from ruleward._errors import NotExactError
 from ruleward._extract.gym.adapting import Env, innermost, is_recorder, wrappers_of
 from ruleward._extract.objects.constants import Constants
@@ -160,6 +161,7 @@ class Sandbox:
         """Tell the state from the constants anew, as the world is now."""
         if self._state is None:
             self._survey = Survey(self._world, {})
+            refuse_wall_clocks(self._survey.functions)
         self._survey.extend()
         state = InnerState(self._survey, self._changing, ())
         data = [each for each in state.constants.variables if not _is_definition(each)]

@@ -65,6 +65,7 @@ class Survey:
         variables: The variables.
         owners: The environments whose attributes are among them: these layers, and any that they
             hold. They are never copied.
+        functions: The users' functions that were met.
         built_ins: The globals by which that code would find one of those `replaced`. None is set.
     """
 
@@ -76,6 +77,7 @@ class Survey:
         self._own = {package_of(type(each)) for each in layers} - {"gymnasium"}
         self.variables: list[Variable] = []
         self.owners: list[Any] = []
+        self.functions: list[FunctionType] = []
         self.built_ins: list[Variable] = []
         self._seen: set[object] = set()
         self._names: list[tuple[dict[str, Any], set[str]]] = []
@@ -176,6 +178,8 @@ class Survey:
             for base in code.__bases__:
                 self._add_code(base)
         elif kind is Function:
+            if is_users(code, self._own):
+                self.functions.append(code)
             for each in kind.contents(code, self._own):
                 if not isinstance(each, Variable):
                     continue
