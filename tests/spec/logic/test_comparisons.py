@@ -139,3 +139,8 @@ def test_saved_machines_keep_their_comparisons_and_their_labels(tmp_path):
     names = rw.Buchi.load(tmp_path / "task.hoa").automaton.propositions
     assert comparisons_among(names) == ["x < 1", "x > 2"]
     assert "y < 1" in names
+
+
+def test_a_power_is_refused_as_such():
+    with pytest.raises(rw.RulewardError, match="no powers"):
+        rw.make_env("CartPole-v1", rules="G(obs[0]**2 < 441)")

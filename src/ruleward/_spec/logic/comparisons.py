@@ -132,6 +132,8 @@ def chains_in(text: str) -> Iterator[Chain]:
         if token[0].isspace():
             at = token.end()
             continue
+        if text.startswith("**", at):
+            raise InputError(f"Cannot read {text!r:.80}: there are no powers. {SYNTAX}")
         # These words are operators after an operand, and names elsewhere.
         is_infix = after_operand and _INFIX_WORD.fullmatch(token[0])
         found = None
