@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
-import numba
 import numpy as np
+
+from ruleward._jit import leaf
 
 
 def new_rng(generator: np.random.Generator, *shape: int) -> Any:
@@ -12,7 +13,7 @@ def new_rng(generator: np.random.Generator, *shape: int) -> Any:
     return generator.integers(1, 2**64, size=(*shape, 4), dtype=np.uint64)
 
 
-@numba.njit(cache=True, _nrt=False)  # type: ignore[untyped-decorator]
+@leaf
 def uniform(rng: Any) -> float:
     """Return a number in [0, 1), and advance `rng`."""
     word = rng[0] + rng[3]
@@ -26,7 +27,7 @@ def uniform(rng: Any) -> float:
     return float(np.int64(word >> np.uint64(11))) * 2.0**-53  # The low bits are the weak ones.
 
 
-@numba.njit(cache=True, _nrt=False, error_model="numpy")  # type: ignore[untyped-decorator]
+@leaf
 def normals(rng: Any) -> tuple[float, float]:
     """Return two independent standard normal numbers, by Marsaglia's polar method."""
     while True:
