@@ -7,7 +7,6 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Mask
 from ruleward._envs.binding import Binding
-from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
 from ruleward._envs.shielding import Shielding
 from ruleward._envs.tracking import Tracking
 from ruleward._errors import InputError
@@ -38,10 +37,10 @@ class SteppingLoop(Loop):
         self._n_masked = agent.spaces.n_actions  # The length of what `_masks` returns.
         # What the shield and the memories allow depends on the configuration. Their tables also
         # serve those that are only replayed, so only the world's own masks are read.
-        owner = getattr(self._masks, "__self__", None)
+        owner: Any = getattr(self._masks, "__self__", None)
         if isinstance(owner, Shielding):
             self._masks = None
-        elif isinstance(owner, Lookahead):
+        elif getattr(owner, "ruleward_layer", None) == "shield":  # One that has no table.
             # What it allows depends on more than a table's row: the time left, and chance. So the
             # table learns what asking for each action is worth, whatever the shield makes of it.
             self._masks = masks_of(owner.env)
