@@ -120,7 +120,10 @@ def test_a_wrong_array_is_refused(claimed):
         rw.verify(env, always(WALK), GAMMA)
     with pytest.raises(rw.NotExactError, match="its array of transitions disagrees"):
         rw.Shield(env, 0.1)
-    assert not rw.make_vec(env, 2).compiled
+    vector = rw.make_vec(env, 5000)  # It goes by the code, and not by the array.
+    vector.reset(seed=0)
+    cells = vector.step(np.full(5000, JUMP))[0][:, 0]
+    assert np.mean(cells == RIVER) == pytest.approx(0.2, abs=0.03)
 
 
 def test_an_array_that_does_not_fit_the_spaces_is_refused():
