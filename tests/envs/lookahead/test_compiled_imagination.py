@@ -1,5 +1,6 @@
 import copy
 import math
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -99,12 +100,68 @@ def test_verdicts_are_those_of_python(make, settings):
         question = now, env.action_space.sample(), random_backup(scene.world, rng), 0
         ours = compiled.test(*question)
         theirs = python.test(*question)
-        assert ours[:3] == theirs[:3]
+        assert replace(ours, expected=None) == replace(theirs, expected=None)
         assert compiled.difference(ours.expected, *theirs.expected) is None
         obs, labels, terminated = theirs.expected
         assert compiled.difference(ours.expected, obs + 0.01, labels, terminated)
         verdicts.append(ours.safe)
     assert 10 < sum(verdicts) < 145
+
+
+def test_the_rest_of_a_safe_run_is_not_imagined_again():
+    env = rw.make_env(Line(), rules="G(obs[0] < 50)", max_steps=45)
+    scene, compiled = imagined(env)
+    env.reset(seed=0)
+    right = Constant(1)
+    assert compiled.test(situation(scene, 45), 1, right, 0).safe
+    compiled._player._kernel = None
+    for left in range(44, 34, -1):
+        env.step(1)
+        assert compiled.test(situation(scene, left), 1, right, 0).safe
+
+
+def test_a_point_that_a_run_met_in_another_phase_is_not_safe_for_that():
+    env = rw.make_env(Line(), rules="G(obs[0] < 2)", max_steps=9)
+    scene, compiled = imagined(env)
+    env.reset(seed=0)
+    there_and_back = Looping((1, -1), 0)
+    assert compiled.test(situation(scene, 9), 0, there_and_back, 0).safe
+    assert not compiled.test(situation(scene, 8), 1, there_and_back, 0).safe
+
+
+def test_a_remembered_run_changes_no_verdict():
+    # Questions differ from the one before in the state, the memory, the time or the backup alone.
+    rules = "G(abs(obs[0]) < 5) & G(obs[0] > 1 -> X X X obs[0] < 2)"
+    env = rw.make_env(Line(), rules=rules, max_steps=99)
+    scene, compiled = imagined(env)
+    python = PythonImagination(scene)
+    backups = [Constant(-1), Constant(0), Constant(1), Looping((1, -1, -1, 1), 0)]
+    rng = np.random.default_rng(0)
+    configs = set()
+    for seed in range(30):
+        env.reset(seed=seed)
+        for action in rng.integers(-1, 2, size=5).tolist():
+            if env.step(action)[4]["violated_rules"]:
+                break
+            configs.add(scene.tracker.config)
+    configs = sorted(configs)
+    env.reset(seed=0)
+    choices = [range(-3, 4), configs, range(2, 8), range(-1, 2), backups]
+    question = [each[0] for each in choices]
+    for _ in range(1500):
+        at = rng.integers(5)
+        question[at] = choices[at][rng.integers(len(choices[at]))]
+        x, config, left, action, backup = question
+        for shorter in 0, 1:
+            env.unwrapped.x = np.array([float(x)])
+            now = Situation(env.unwrapped.x.copy(), config, left - shorter)
+            theirs = python.test(now, action, backup, 0)
+            assert compiled.test(now, action, backup, 0).safe == theirs.safe
+            x += int(rng.integers(-1, 2))
+            if rng.random() < 0.3:
+                config = configs[rng.integers(len(configs))]
+            if rng.random() < 0.3:
+                backup = backups[rng.integers(4)]
 
 
 def test_only_a_run_that_repeats_is_safe_with_no_time_limit():

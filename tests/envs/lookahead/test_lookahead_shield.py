@@ -3,7 +3,7 @@
 import copy
 import random
 import threading
-import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -173,17 +173,22 @@ def test_hopeless_starts_and_misspelt_names_are_refused():
         shielded(Line(), "G !pitt")
 
 
-def test_a_real_step_that_differs_from_the_imagined_one_raises():
-    class Timed(Line):
+def test_a_real_step_that_differs_from_the_imagined_one_raises(tmp_path):
+    log = str(tmp_path / "log")
+
+    class Logged(Line):
         def step(self, action):
-            return time.perf_counter_ns() // 100 % 60, *super().step(action)[1:]
+            with Path(log).open("a") as file:
+                file.write(".")
+                size = file.tell()
+            return size % 60, *super().step(action)[1:]
 
     def play():
         env.reset()
         for _ in range(5):
             env.step(0)
 
-    env = shielded(Timed(), max_steps=5, backup=stay)
+    env = shielded(Logged(), max_steps=5, backup=stay)
     with pytest.raises(rw.NotExactError, match="differed from the one imagined"):
         play()
 

@@ -403,12 +403,16 @@ def test_a_change_to_the_world_is_noticed(monkeypatch):
     gains = np.ones(2)
     env = Line(lambda env, action: env.x * env.drag + gains[action] + OBSTACLES[0][1])
     monkeypatch.setattr(Line, "drag", 0.5, raising=False)
+    env.gust = 1
+    env.rain = 1
     changes = {
         "gains": lambda: gains.fill(2),
         "drag": lambda: monkeypatch.setattr(Line, "drag", 0.4),
         "move": lambda: setattr(env, "move", lambda env, action: OBSTACLES[0][1]),
         "OBSTACLES": lambda: monkeypatch.setitem(globals(), "OBSTACLES", [(0, 1)]),
         "wind": lambda: setattr(env, "wind", 1),
+        "gust": lambda: setattr(env, "gust", 2),
+        "rain": lambda: delattr(env, "rain"),
     }
     for name, change in changes.items():
         trace = trace_of(env)

@@ -10,8 +10,10 @@ would be a test that the bound does not count.
 """
 
 import random
-from functools import lru_cache
-from typing import Any, NamedTuple
+import struct
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -33,23 +35,27 @@ from ruleward._envs.lookahead.phases import Phases, phases_of
 from ruleward._envs.lookahead.python_imagination import PythonImagination
 from ruleward._envs.lookahead.runner import Runner
 from ruleward._envs.lookahead.scene import Scene, Situation
+from ruleward._envs.lookahead.trail import Trail
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.tracing.close_calls import wary_step
 from ruleward._extract.tracing.kernel_source import LABELS, TERMINATED, TRUNCATED, UNTRACED
 from ruleward._extract.tracing.real_steps import TOLERANCE
 from ruleward._extract.tracing.trace import StaleTraceError, UntraceableError, trace_of
 from ruleward._spec.logic.labels import Labels
+from ruleward._spec.memories.specification import Config
 
 _MOST_TRACES = 10  # Each takes seconds to compile.
 _KEPT_PHASES = 64
 _KEPT_LABELS = 1024
+_KEPT_MOVES = 1024
 _STEPS_PER_CALL = 2_000_000  # So that Ctrl-C is heard.
 
 
-class _Roughly(NamedTuple):
+@dataclass(slots=True)
+class _Roughly:
     """The `numbers` of an observation as the trace gives them, which is to within `TOLERANCE`."""
 
-    numbers: Floats
+    numbers: list[float]
 
 
 class CompiledImagination(Imagination):
@@ -123,7 +129,10 @@ class CompiledImagination(Imagination):
         """Say how the world's real step differs from the imagined one, if it does."""
         imagined, imagined_labels, imagined_end = expected
         if type(imagined) is _Roughly:
-            imagined = imagined.numbers
+            same = type(obs) is np.ndarray and obs.tolist() == imagined.numbers
+            if same and labels == imagined_labels and terminated == imagined_end:
+                return None  # As it nearly always is.
+            imagined = np.array(imagined.numbers)
             obs = features_of(obs, self._space)
             if _agree(imagined, obs):
                 imagined = obs
@@ -181,9 +190,11 @@ class _Player:
         if not (trace.exact or trace.draws):
             self._wary_step = wary_step(trace.step_program)
         self._read_for: Situation | None = None
-        self._real_state = trace.read()
+        self._real_state = trace.numbers()
         self._table = LetterTable(scene.spec, trace.names)
-        self._labels_of = lru_cache(_KEPT_LABELS)(self._table.labels)
+        self._labels_of = lru_cache(_KEPT_LABELS)(lambda bits: self._table.labels(int(bits)))
+        self._move_of = lru_cache(_KEPT_MOVES)(self._move)
+        self._reads_action = scene.spec.reads_action
         self._letters = tuple(self._table.letters)
         self._kernel = runs.runs_kernel(trace.step, trace.reset, trace.draws)
         self._actions = Actions.of(scene.world.action_space)
@@ -193,7 +204,7 @@ class _Player:
             lambda backup: phases_of(backup, outputs, trace.n_obs)
         )
 
-        # The kernel's arrays. The last three are parts of `_start`.
+        # The kernel's arrays. What is seen, and the three after it, are parts of `_start`.
         n_seen = trace.n_state + trace.n_obs
         self._sizes = trace.n_state, trace.n_obs
         self._start = np.zeros(n_seen + len(outputs.low))
@@ -201,7 +212,15 @@ class _Player:
         self._tally = np.zeros(runs.TALLY_SIZE, np.int64)
         self._out = np.zeros(5)
         self._unused_rng = np.ones(4, np.uint64)
+        self._trail = Trail(n_seen)
+        self._seen = self._start[:n_seen]
         self._state, self._obs, self._action = np.split(self._start, [trace.n_state, n_seen])
+        # These copy a few numbers far sooner than NumPy does.
+        self._write_state = partial(
+            struct.Struct(f"{trace.n_state}d").pack_into, self._state.data, 0
+        )
+        self._write_action = partial(struct.Struct("d").pack_into, self._action.data, 0)
+        self._step_arrays = self._state, self._action, self._unused_rng, self._obs, self._out
 
     def test(self, now: Situation, action: Any, backup: Backup, n_runs: int) -> Verdict | None:
         """Do as `Imagination.test`."""
@@ -210,11 +229,11 @@ class _Player:
         if phases is None:
             return None
         if now is not self._read_for:  # The tests of one step all start from the same state.
-            self._real_state = trace.read()
+            self._real_state = trace.numbers()
             self._read_for = now
-        self._state[:] = self._real_state
+        self._write_state(*self._real_state)
         if self._actions.n:
-            self._action[0] = action
+            self._write_action(action)
         else:
             self._action[:] = np.ravel(action)
         if trace.draws:
@@ -228,20 +247,31 @@ class _Player:
         if first is None:
             return None
         obs, labels, terminated, truncated = first
-        spec = self._scene.spec
-        index = self._actions.index(action) if spec.reads_action else 0
-        letter = spec.letter(labels, index, ended=terminated)
+        index = self._actions.index(action) if self._reads_action else 0
+        letter, violated, ended, row = self._move_of(now.config, labels, index, terminated)
         expected = obs, letter, terminated
-        move = spec.advance(now.config, letter)
         left = now.steps_left
         if left is not None:
             left -= 1
-        if move.violated or move.ended or terminated or truncated or left == 0:
-            return Verdict(not move.violated, False, move.violated, expected)
-        result = self._run(phases, runs.WITH_BACKUP, self._table.number(move.config), left, 1)
+        if violated or ended or terminated or truncated or left == 0:
+            return Verdict(not violated, False, violated, expected)
+        if self._trail.passes_through(phases, self._seen, row, left):
+            return Verdict(True, False, False, expected)
+        result = self._run(phases, runs.WITH_BACKUP, row, left, 1)
+        if result == runs.SAFE:
+            self._trail.keep(phases, left, self._tally.item(runs.STEPS))
         if result == runs.GIVEN_UP:
             return None
         return Verdict(result == runs.SAFE, False, False, expected)
+
+    def _move(
+        self, config: Config, labels: Labels, index: int, terminated: bool
+    ) -> tuple[Labels, bool, bool, int]:
+        """Return a step's letter, whether it violates, whether a memory ends it, and the row."""
+        spec = self._scene.spec
+        letter = spec.letter(labels, index, ended=terminated)
+        move = spec.advance(config, letter)
+        return letter, move.violated, move.ended, self._table.number(move.config)
 
     def _first_step(self, action: Any) -> tuple[Any, Labels, bool, bool] | None:
         """Move the start of runs on by a step that draws nothing, and that is surely the real one.
@@ -249,16 +279,15 @@ class _Player:
         Returns:
             Its observation, its labels, and whether it terminates and truncates.
         """
-        arrays = self._state, self._action, self._unused_rng, self._obs, self._out
-        self._wary_step(*arrays)
+        self._wary_step(*self._step_arrays)
         out = self._out.tolist()
         if out[LABELS] != UNTRACED:
-            labels = self._labels_of(int(out[LABELS]))
-            return _Roughly(self._obs.copy()), labels, out[TERMINATED] != 0, out[TRUNCATED] != 0
-        self.trace.step(*arrays)
+            labels = self._labels_of(out[LABELS])
+            return _Roughly(self._obs.tolist()), labels, out[TERMINATED] != 0, out[TRUNCATED] != 0
+        self.trace.step(*self._step_arrays)
         if self._out[LABELS] == UNTRACED:  # Python might change what `ExactStep` does not save.
             return None
-        step = self._exact.take(self._real_state, action)
+        step = self._exact.take(np.array(self._real_state, np.float64), action)
         self._start_from(step.state, step.obs)
         return step.obs, step.labels, step.terminated, step.truncated
 
@@ -308,11 +337,23 @@ class _Player:
         tally = self._tally
         tally.fill(0)
         per_call = 1 + _STEPS_PER_CALL // (left or LONGEST_RUN)
-        arrays = self._start, self._room, self._rngs, tally
-        how = self._sizes, begin, row, left or runs.NO_LIMIT
         until = min(per_call, n_runs)
         while True:
-            result = self._kernel(self._letters, phases, self._outputs, *arrays, *how, until)
+            result = self._kernel(
+                self._letters,
+                phases,
+                self._outputs,
+                self._start,
+                self._room,
+                self._rngs,
+                tally,
+                self._trail.latest,
+                self._sizes,
+                begin,
+                row,
+                left or runs.NO_LIMIT,
+                until,
+            )
             if result == runs.NEEDS_ENTRY:
                 self._fill(row)
             elif until == n_runs or (result != runs.SAFE and begin != runs.FROM_RESET):

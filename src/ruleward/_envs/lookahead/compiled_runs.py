@@ -58,6 +58,7 @@ def runs_kernel(step: Any, reset: Any, draws: bool) -> Callable[..., int]:
         room: Floats,
         rngs: Array,
         tally: Integers,
+        points: Floats,
         sizes: tuple[int, int],
         begin: int,
         first_row: int,
@@ -77,6 +78,7 @@ def runs_kernel(step: Any, reset: Any, draws: bool) -> Callable[..., int]:
             room: Space for a run's own three, the trace's `out`, and a state and observation.
             rngs: (2, 4). The generator, and space for a copy.
             tally: What is counted. It is added to.
+            points: Space for the first points of a run that draws nothing, as a `Trail` has them.
             sizes: How many numbers a state and an observation have.
             begin: How each run begins.
             first_row: The memories' row; or with a reset, the task that it draws.
@@ -157,6 +159,9 @@ def runs_kernel(step: Any, reset: Any, draws: bool) -> Callable[..., int]:
                     break
                 resetting = False
                 given = False
+                if not draws and 0 < taken <= len(points):
+                    _copy(seen, points[taken - 1])
+                    points[taken - 1, n_seen] = row
                 if steps_left == NO_LIMIT:
                     if followed >= LONGEST_RUN:
                         result = GIVEN_UP

@@ -7,6 +7,7 @@ leaves the world as it was, even if it raises.
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ruleward._envs.lookahead.backups import Backup
@@ -17,7 +18,8 @@ LONGEST_RUN = 10_000
 """With no time limit, a run is given up after so many steps."""
 
 
-class Verdict(NamedTuple):
+@dataclass(slots=True)
+class Verdict:
     """The result of one test.
 
     Attributes:

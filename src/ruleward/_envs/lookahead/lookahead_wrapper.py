@@ -2,7 +2,8 @@
 
 import hashlib
 import secrets
-from typing import Any, NamedTuple, SupportsFloat
+from dataclasses import dataclass
+from typing import Any, SupportsFloat
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -47,7 +48,8 @@ _SEARCHED_STEPS = 2_000
 _SEARCHED_STEPS_AT_START = 20_000
 
 
-class Permit(NamedTuple):
+@dataclass(slots=True)
+class Permit:
     """An `action` that may be taken, the `backup` to follow it, and the step `expected`, if one."""
 
     action: Any
@@ -194,13 +196,17 @@ class Lookahead(Layer, RecordConstructorArgs):
         now = self._now
         if now is None:
             raise ResetNeeded(EPISODE_OVER)
-        self._notice_changes(now)
+        if self.promise.n_runs:
+            self._notice_changes(now)
         tested_earlier = bool(self._permits) or self._fallback is not None
         permit, replaced = self._decide(now, action)
         if tested_earlier and not self.promise.n_runs:
             permit = self._confirmed(now, permit)
         self._now = None  # If the real step fails, nothing is known to be safe.
-        obs, reward, terminated, truncated, info = self.env.step(copied(permit.action))
+        taken = permit.action
+        if type(taken) is not int:
+            taken = copied(taken)
+        obs, reward, terminated, truncated, info = self.env.step(taken)
         _, _, world_obs, _, world_ended, labels = self._tracker.world_step
         if permit.expected is not None:
             fault = self.imagination.difference(permit.expected, world_obs, labels, world_ended)
@@ -240,7 +246,7 @@ class Lookahead(Layer, RecordConstructorArgs):
 
     def _notice_changes(self, now: Situation) -> None:
         """Test the backup anew if the world has been changed, since no earlier test holds then."""
-        if not self.promise.n_runs or not self._pauses.has_changed():
+        if not self._pauses.has_changed():
             return
         self._arrive(now)
         self._now = None
@@ -268,7 +274,8 @@ class Lookahead(Layer, RecordConstructorArgs):
         now = self._now
         if now is None:
             raise ResetNeeded(EPISODE_OVER)
-        self._notice_changes(now)
+        if self.promise.n_runs:
+            self._notice_changes(now)
         return np.array([self._permit_of(now, at) is not None for at in range(self._actions.n)])
 
     # Decisions.
@@ -297,7 +304,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         verdict = self.imagination.test(now, permit.action, permit.backup, 0)
         if not verdict.safe:
             raise _broken_promise("an action that was shown to be safe is not safe now")
-        return permit._replace(expected=verdict.expected)
+        return Permit(permit.action, permit.backup, verdict.expected)
 
     def _permit_of(self, now: Situation, index: int) -> Permit | None:
         """Return the permit of a Discrete action. Asking again is no further test."""
@@ -306,7 +313,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         return self._permits[index]
 
     def _new_permit(self, now: Situation, index: int) -> Permit | None:
-        action = self._actions.action(index)
+        action = self._actions.first + index
         if self._world_masks is not None and index not in self._on_offer():
             return None
         # K does not count the backup's own action. Without chance, looking it up first is slower.
@@ -338,7 +345,7 @@ class Lookahead(Layer, RecordConstructorArgs):
     def _tested(self, now: Situation, action: Any) -> Permit | None:
         """Return a permit if `action` passes its test with some backup."""
         for backup in self.backups:
-            if not self._can_spare_a_test(now):
+            if self.promise.n_runs and not self._can_spare_a_test(now):
                 return None
             verdict = self._test(now, action, backup)
             if verdict.safe:
@@ -351,7 +358,7 @@ class Lookahead(Layer, RecordConstructorArgs):
 
     def _can_spare_a_test(self, now: Situation) -> bool:
         """Return whether K would leave one for each later step. Only changes can use them up."""
-        if not self.promise.n_runs or now.steps_left is None:
+        if now.steps_left is None:
             return True
         return self._tests_made + now.steps_left <= self.promise.n_tests
 

@@ -69,6 +69,8 @@ class Actions:
     def checked_index(self, action: Any, subject: str = "action") -> int:
         """Return the index of a user's action, or refuse it under the name `subject`."""
         first = self.first
+        if type(action) is np.int64:  # As spaces and learners give it. The full check is slow.
+            action = int(action)
         if type(action) is not int or not 0 <= action - first < self.n:
             action = _arguments.integer(subject, action, first, first + self.n - 1)
         index: int = action - first

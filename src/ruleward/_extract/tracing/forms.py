@@ -35,9 +35,11 @@ class FormlessError(Exception):
 def form_of(value: Any, numbers: list[Any], depth: int = 0) -> Form:
     """Return the form of a value, and add its numbers to `numbers`."""
     kind: type = type(value)
-    if kind is np.ndarray and value.dtype.type in NUMBERS and value.size <= MOST_ENTRIES:
-        numbers += value.ravel().tolist()
-        return kind, value.dtype.type, value.shape
+    if kind is np.ndarray:
+        entry = value.dtype.type
+        if entry in NUMBERS and value.size <= MOST_ENTRIES:
+            numbers += value.ravel().tolist()
+            return kind, entry, value.shape
     if kind in NUMBERS:
         numbers.append(value)
         return kind
@@ -151,14 +153,21 @@ class StateLayout:
 
     def read(self) -> Any:
         """Return the present state. Its form's index is -1 if that has not been added."""
+        return np.array(self.numbers(), np.float64)
+
+    def numbers(self) -> list[float]:
+        """Return what `read` does, as a list."""
         numbers = [0.0]
+        forms = []
         try:
-            form = tuple([form_of(read(), numbers) for read in self._readers])
-            numbers[0] = self._indices[form]
+            for read in self._readers:
+                forms.append(form_of(read(), numbers))  # A comprehension would be slower.
+            numbers[0] = self._indices[tuple(forms)]
         except (FormlessError, KeyError):
             numbers = [-1.0]
-        numbers += [0.0] * (self.size - len(numbers))
-        return np.array(numbers, np.float64)
+        if len(numbers) < self.size:
+            numbers += [0.0] * (self.size - len(numbers))
+        return numbers
 
     def fill(self, index: int, take: Callable[[type], Any]) -> None:
         """Give the variables new values of a form. `take` is as for `value_of`."""

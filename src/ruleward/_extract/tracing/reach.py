@@ -9,7 +9,7 @@ import dis
 import logging
 import operator
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
@@ -236,8 +236,28 @@ def contents(container: Any) -> Any:
     if isinstance(container, np.ndarray):
         return entries(container).tobytes()
     if isinstance(container, dict):
-        return [*map(id, container), *map(id, container.values())]
+        return _dict_contents(container)
     return list(map(id, container))
+
+
+def _dict_contents(container: dict[Any, Any]) -> list[int]:
+    return [*map(id, container), *map(id, container.values())]
+
+
+def _content_reader(container: Any) -> Callable[[], Any]:
+    """Return what gives the `contents` of a container, with no Python call for a plain array."""
+    if type(container) is np.ndarray:
+        return container.tobytes
+    if isinstance(container, dict):
+        return partial(_dict_contents, container)
+    return partial(contents, container)
+
+
+def _getter(names: list[str]) -> Callable[[dict[str, Any]], Iterable[Any]]:
+    """Return what gives the values of `names` in a namespace."""
+    if len(names) < 2:  # `itemgetter` would give no tuple.
+        return lambda namespace: map(namespace.__getitem__, names)
+    return operator.itemgetter(*names)
 
 
 class Watch:
@@ -249,7 +269,6 @@ class Watch:
 
     def __init__(self, reach: Reach) -> None:
         self._variables = list(reach.constants)
-        self._readers = [variable.read for variable in self._variables]
         self._values = [variable.read() for variable in self._variables]
         self._namespaces = reach.namespaces
         self._names = [_PLUMBING.union(namespace) for namespace in self._namespaces]
@@ -263,13 +282,39 @@ class Watch:
         # The copies also keep each entry alive, so that no other object can take its id.
         self._copies = [container.copy() for container in self._containers]
         self._contents = list(map(contents, self._containers))
+        self._content_readers = list(map(_content_reader, self._containers))
+        self._group()
+
+    def _group(self) -> None:
+        """Arrange to read each namespace in one call, since a shield asks at every step."""
+        attributes: dict[int, dict[str, Any]] = {id(each): {} for each in self._namespaces}
+        self._readers = []
+        self._other_values = []
+        for variable, value in zip(self._variables, self._values, strict=True):
+            owner, name = variable.identity
+            if owner in attributes and value is not ABSENT:
+                attributes[owner][name] = value
+            else:
+                self._readers.append(variable.read)
+                self._other_values.append(value)
+        self._groups = []
+        for namespace, names in zip(self._namespaces, self._names, strict=True):
+            values = attributes[id(namespace)]
+            self._groups.append((namespace, names, _getter(list(values)), list(values.values())))
 
     def holds(self) -> bool:
         """Return True if nothing has been touched. If it is False, ask `changed`."""
+        try:
+            for namespace, names, read, values in self._groups:
+                if not (
+                    all(map(operator.is_, read(namespace), values)) and names.issuperset(namespace)
+                ):
+                    return False
+        except KeyError:  # An attribute has been deleted.
+            return False
         return (
-            all(map(operator.is_, map(operator.call, self._readers), self._values))
-            and all(map(set.issuperset, self._names, self._namespaces))
-            and list(map(contents, self._containers)) == self._contents
+            all(map(operator.is_, map(operator.call, self._readers), self._other_values))
+            and list(map(operator.call, self._content_readers)) == self._contents
         )
 
     def changed(self) -> list[Variable]:
@@ -294,9 +339,9 @@ class Watch:
         ignored = {variable.identity for variable in variables}
         kept = [at for at, each in enumerate(self._variables) if each.identity not in ignored]
         self._variables = [self._variables[at] for at in kept]
-        self._readers = [self._readers[at] for at in kept]
         self._values = [self._values[at] for at in kept]
         self._accept(ignored)
+        self._group()
 
     def _accept(self, identities: Collection[Any]) -> None:
         for namespace, names in zip(self._namespaces, self._names, strict=True):

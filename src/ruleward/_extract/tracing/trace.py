@@ -94,6 +94,7 @@ class Trace:
         step_in_python: Takes a step that was `UNTRACED`, in the real world.
         reset_in_python: Likewise a reset.
         read: Returns the real world's state, in a new array.
+        numbers: Returns it in a list, which is quicker.
         write: Puts the real world into a state.
         variables: Those that `write` binds to new objects.
         isolating: The changes under which a step in Python touches no others.
@@ -118,6 +119,7 @@ class Trace:
         self.step_in_python = PythonStep(*world, traced.step)
         self.reset_in_python = PythonStep(*world, traced.reset) if traced.reset else None
         self.read: Callable[[], Any] = traced.layout.read
+        self.numbers = traced.layout.numbers
         self.write: Callable[[Any], None] = traced.layout.write
         self.variables = traced.layout.variables
         self.isolating = isolating_changes(traced.layers, traced.reach)
