@@ -12,6 +12,7 @@ from ruleward._envs.lookahead.backups import Backup, Constant, Scripted
 from ruleward._envs.lookahead.fitting import fitted
 from ruleward._envs.lookahead.imagination import Imagination, Sample
 from ruleward._envs.lookahead.linear import Linear
+from ruleward._extract.gym.actions import Actions
 
 PILOT_RUNS = 12
 _MOST_CONSTANTS = 27
@@ -32,7 +33,7 @@ class Tried(NamedTuple):
 def constant_actions(space: spaces.Space[Any]) -> list[Any]:
     """Return a few actions: all of a small space, or the middle and the ends of a Box."""
     if isinstance(space, spaces.Discrete):
-        return [int(space.start) + index for index in range(min(space.n, _MOST_CONSTANTS))]
+        return list(Actions.of(space).listed[:_MOST_CONSTANTS])
     if isinstance(space, spaces.Box):
         low = np.where(np.isfinite(space.low), space.low, np.minimum(space.high, 0) - 1)
         high = np.where(np.isfinite(space.high), space.high, np.maximum(space.low, 0) + 1)

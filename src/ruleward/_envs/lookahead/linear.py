@@ -9,6 +9,7 @@ from gymnasium import spaces
 from ruleward._arrays import Floats
 from ruleward._envs.lookahead.backups import Backup
 from ruleward._envs.lookahead.scene import Situation
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.tracing.borrowed_world import flattened
 from ruleward._jit import leaf
 
@@ -32,8 +33,8 @@ class Outputs(NamedTuple):
 def outputs_of(space: spaces.Space[Any]) -> Outputs | None:
     """Return how to choose among the actions of `space`, or None if a controller cannot."""
     if isinstance(space, spaces.Discrete):
-        first = np.array([float(space.start)])
-        return Outputs(True, False, first, first + int(space.n) - 1)
+        listed = Actions.of(space).listed
+        return Outputs(True, False, np.array([float(listed[0])]), np.array([float(listed[-1])]))
     if isinstance(space, spaces.Box) and space.dtype in (np.float32, np.float64):
         low = space.low.astype(np.float64).ravel()
         high = space.high.astype(np.float64).ravel()

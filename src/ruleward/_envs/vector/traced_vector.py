@@ -85,9 +85,7 @@ class TracedVectorEnv(CompiledVectorEnv):
         space = self.single_action_space
         if isinstance(space, spaces.Discrete):
             self._indices = self.binding.actions.checked_indices(actions, self.num_envs)
-            self._actions[0] = self._indices
-            if space.start:
-                self._actions += space.start
+            self._actions[0] = actions
             return
         shape = (self.num_envs, *(space.shape or ()))
         try:
