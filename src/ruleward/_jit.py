@@ -67,8 +67,8 @@ def part(function: Kernel) -> Kernel:
 
 
 def interpreted(function: Kernel) -> Kernel:
-    """Return the Python original of a kernel, which also runs on arrays of Decimal."""
-    return cast(Kernel, getattr(function, "py_func", function))
+    """Return a kernel, with those that it calls, as Python. That also runs on arrays of Decimal."""
+    return cast(Kernel, getattr(function, "as_python", function))
 
 
 class _Compiled(CPUDispatcher):  # type: ignore[misc]

@@ -24,6 +24,7 @@ from typing import Any
 import numpy as np
 
 from ruleward._arrays import Array, Indices, Mask, indices, offsets_of
+from ruleward._jit import interpreted
 from ruleward._solvers import bellman
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess, Solution
@@ -107,8 +108,8 @@ class Solver:
         self.process = self.process.converted(np.frompyfunc(Decimal, 1, 1))
         self.floor = Decimal(self.floor)
         self._unit = Decimal(10) ** (1 - digits)
-        self._gauss_seidel = _uncompiled(bellman.gauss_seidel)
-        self._violates = _uncompiled(bellman.violates)
+        self._gauss_seidel = interpreted(bellman.gauss_seidel)
+        self._violates = interpreted(bellman.violates)
         self._lookahead = 20
 
     # Bounds that are checked.
@@ -351,11 +352,6 @@ class Solver:
         return self._gauss_seidel(
             process, self._order, self._blocks, margin, slack, self.floor, sweeps, values, choice
         )
-
-
-def _uncompiled(kernel: Any) -> Any:
-    """Return a kernel, with those that it calls, as Python. Without Numba it is so already."""
-    return getattr(kernel, "as_python", kernel)
 
 
 def _sweeping_order(process: DecisionProcess, graph: Graph, ending: Attractor) -> Indices:
