@@ -7,8 +7,8 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
+from envs.vector.comparing import same
 from gymnasium.error import ResetNeeded
-from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 from specimens import doubled
@@ -67,20 +67,6 @@ def pair(name, mode):
     single, copies = built(name)
     theirs = SyncVectorEnv([lambda env=env: env for env in copies], autoreset_mode=mode)
     return rw.make_vec(single, COPIES, autoreset_mode=mode), theirs
-
-
-def same(ours, theirs):
-    if isinstance(ours, dict):
-        assert ours.keys() == theirs.keys()
-        for key in ours:
-            same(ours[key], theirs[key])
-    elif getattr(ours, "dtype", None) == np.dtype(object) or isinstance(ours, tuple):
-        for one, other in zip(ours, theirs, strict=True):
-            same(one, other)
-    elif isinstance(ours, np.generic):
-        assert ours == theirs
-    else:
-        assert data_equivalence(ours, theirs, exact=True)
 
 
 @pytest.fixture

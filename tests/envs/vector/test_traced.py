@@ -5,9 +5,9 @@ import functools
 import gymnasium
 import numpy as np
 import pytest
+from envs.vector.comparing import same
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
-from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import ruleward as rw
@@ -123,20 +123,6 @@ def pair(name, mode):
 
     makers = [functools.partial(single, copy) for copy in range(COPIES)]
     return ours, SyncVectorEnv(makers, autoreset_mode=mode)
-
-
-def same(ours, theirs):
-    if isinstance(ours, dict):
-        assert ours.keys() == theirs.keys()
-        for key in ours:
-            same(ours[key], theirs[key])
-    elif getattr(ours, "dtype", None) == np.dtype(object) or isinstance(ours, tuple):
-        for one, other in zip(ours, theirs, strict=True):
-            same(one, other)
-    elif isinstance(ours, np.generic):
-        assert ours == theirs
-    else:
-        assert data_equivalence(ours, theirs, exact=True), (ours, theirs)
 
 
 def some_actions(envs, rng):
