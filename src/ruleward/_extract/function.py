@@ -91,7 +91,7 @@ class _Search:
             self._acting.append(state)
         return number
 
-    def _rows(self, state: Hashable) -> Iterator[tuple[int, int, float, int, float, bool]]:
+    def _rows(self, state: Hashable) -> Iterator[tuple[int, int, tables.Chance, int, float, bool]]:
         """Yield a state's outcomes, as `tables.from_rows` takes them."""
         number, name = self._numbers[state], f"State {state!r}"
         for action in self._offered(state, name):
@@ -100,8 +100,9 @@ class _Search:
                 raise InputError(f"{where}: step must return {_OUTCOMES}, not {outcomes!r:.80}.")
             for outcome in outcomes:
                 chance, after, reward, ended = tables.checked_outcome(outcome, where)
+                possible = tables.as_pair(chance)[1] > 0
                 # What cannot happen may lead outside the world, so its state is not looked at.
-                reached = self._number(after, where, acting=not ended) if chance > 0 else number
+                reached = self._number(after, where, acting=not ended) if possible else number
                 yield number, action, chance, reached, reward, ended
 
     def _offered(self, state: Hashable, name: str) -> Iterable[int]:

@@ -49,6 +49,8 @@ class KnownWorld:
 
     def same_risks(self, other: "KnownWorld") -> bool:
         """Return whether two worlds differ in nothing but rewards."""
+        if type(self.model.uncertainty) is not type(other.model.uncertainty):
+            return False
         pairs = zip(_without_rewards(self.model), _without_rewards(other.model), strict=True)
         return self.model is other.model or all(np.array_equal(*pair) for pair in pairs)
 
@@ -57,6 +59,8 @@ def _without_rewards(model: LabelledMDP) -> Any:
     events = model.events
     yield from (*model.mdp, model.action, *model.starts, events.label_sets)
     yield from (events.ended[model.event], events.label[model.event])
+    yield from model.uncertainty or ()
+    yield events.unknown is not None and events.unknown[model.event]
 
 
 def past_the_limit(world: KnownWorld, user: str, *, endless: bool = False) -> NotExactError:

@@ -18,6 +18,8 @@ def bisimilar_classes(model: LabelledMDP, kind: Indices) -> Indices:
         model: The world.
         kind: (states,). Only states of one kind may share a class.
     """
+    if model.uncertainty is not None:  # Equal stepped probabilities say nothing of the sets.
+        return indices(np.arange(model.n_states))
     starts = model.starts
     labels = dict(zip(starts.states.tolist(), starts.labels or (), strict=False))
     # Starts with different labels are kept apart. Any other state may join the first of its kind.
@@ -42,6 +44,7 @@ def bisimilar_classes(model: LabelledMDP, kind: Indices) -> Indices:
 
 def quotient(model: LabelledMDP, classes: Indices) -> LabelledMDP:
     """Return the world whose states are the `classes` that `bisimilar_classes` found."""
+    model.require_exact("Merging states")
     mdp, event = _onto(model, classes)
     members = np.unique(classes, return_index=True)[1]
     choices = mdp.choices_of(members)

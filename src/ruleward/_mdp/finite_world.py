@@ -58,6 +58,16 @@ class FiniteWorld:
         """Each state in the user's terms, by number. Without `from_function`, it is that number."""
         return self._arrays.names or range(self.n_states)
 
+    @property
+    def confidence(self) -> float | None:
+        """For a model from logs, the probability that the true world is in its set. Else None."""
+        return self._arrays.confidence
+
+    @property
+    def assumes(self) -> tuple[str, ...]:
+        """What must be so for the true world to be in the model's set, as sentences."""
+        return self._arrays.assumes
+
     @cached_property
     def _numbers(self) -> dict[Hashable, int]:
         return {state: number for number, state in enumerate(self.states)}

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Integers, Mask, distinct, indices, offsets_of, ranges
+from ruleward._errors import NotExactError
+from ruleward._mdp.uncertainty import Intervals, Uncertainty
 from ruleward._spec.logic.labels import Labels
 
 
@@ -20,7 +22,7 @@ class MDP(NamedTuple):
         first_choice: (states + 1,). State s has the choices from entry s up to entry s + 1.
         first_outcome: (choices + 1,). Likewise the outcomes of each choice.
         successor: (outcomes,). The state that each outcome leads to.
-        probability: (outcomes,). Each is above 0.
+        probability: (outcomes,). Each is above 0, unless an `Uncertainty` lies beside these.
     """
 
     first_choice: Indices
@@ -63,12 +65,24 @@ class Events(NamedTuple):
         ended: (events,). Whether the world ends the episode.
         label: (events,). An index into `label_sets`.
         label_sets: The distinct sets of labels.
+        unknown: (events,), if any stands for all the outcomes that were never seen. After it,
+            anything may happen. In the arrays it stays in its state, pays 0 and ends the episode.
     """
 
     reward: Floats
     ended: Mask
     label: Indices
     label_sets: tuple[Labels, ...]
+    unknown: Mask | None = None
+
+    def taken(self, events: Integers | Indices) -> "Events":
+        """Return these `events`, in that order."""
+        unknown = self.unknown
+        if unknown is not None:
+            unknown = unknown[events]
+        return Events(
+            self.reward[events], self.ended[events], self.label[events], self.label_sets, unknown
+        )
 
     def labels(self, event: int) -> Labels:
         """Return the labels of one event."""
@@ -102,6 +116,10 @@ class LabelledMDP:
         events: Those reports.
         starts: How an episode begins.
         names: What the user calls each state, if not by its number.
+        uncertainty: For a set of worlds, the distributions that each choice may have. Then
+            ``mdp.probability`` is only the one world that is stepped, and proves nothing.
+        confidence: The probability that the true world is in that set, if it comes from data.
+        assumes: What else must be so for the true world to be in it, as sentences.
     """
 
     mdp: MDP
@@ -111,6 +129,9 @@ class LabelledMDP:
     events: Events
     starts: Starts
     names: tuple[Hashable, ...] | None = None
+    uncertainty: Uncertainty | None = None
+    confidence: float | None = None
+    assumes: tuple[str, ...] = ()
 
     @classmethod
     def with_all_actions(
@@ -136,6 +157,21 @@ class LabelledMDP:
         """Whether some state in which an agent acts lacks an action."""
         offered = np.diff(self.mdp.first_choice)
         return bool(((offered > 0) & (offered < self.n_actions)).any())
+
+    def require_exact(self, user: str) -> None:
+        """Refuse a set of worlds, for a `user` that would take the stepped one as the truth."""
+        if self.uncertainty is not None:
+            raise NotExactError(
+                f"{user} needs exact probabilities, and this model is a set of worlds. Use one "
+                "world of the set, such as model.stepped_world()."
+            )
+
+    @cached_property
+    def extremes(self) -> Intervals:
+        """The least and the greatest probability of each outcome, in any world of the set."""
+        if self.uncertainty is None:
+            return Intervals(self.mdp.probability, self.mdp.probability)
+        return self.uncertainty.extremes(self.mdp.first_outcome)
 
     def name(self, state: int) -> str:
         """Return a state as messages show it."""
@@ -175,7 +211,11 @@ class LabelledMDP:
             mdp.successor[outcomes],
             mdp.probability[outcomes],
         )
-        return replace(self, mdp=smaller, action=self.action[kept], event=self.event[outcomes])
+        sets = self.uncertainty
+        if sets is not None:
+            sets = sets.of_choices(mdp.first_outcome, kept)
+        event = self.event[outcomes]
+        return replace(self, mdp=smaller, action=self.action[kept], event=event, uncertainty=sets)
 
     @cached_property
     def reachable_outcomes(self) -> Mask:
@@ -202,7 +242,5 @@ class LabelledMDP:
         """
         kinds = int(kind.max()) + 1
         pairs, event = distinct(self.event.astype(np.int64) * kinds + kind)
-        reward, ended, label, label_sets = self.events
-        old = pairs // kinds
-        events = Events(reward[old], ended[old], label[old], label_sets)
+        events = self.events.taken(pairs // kinds)
         return replace(self, event=indices(event), events=events), pairs % kinds

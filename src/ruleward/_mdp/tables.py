@@ -1,15 +1,16 @@
 """Checking users' transition tables, and turning them into a model's arrays."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from ruleward import _arguments
-from ruleward._arrays import Array, Floats, distinct, indices, offsets_of
+from ruleward._arrays import Array, Floats, Integers, distinct, indices, offsets_of
 from ruleward._errors import InputError
 from ruleward._limits import limits
 from ruleward._mdp.sparse import MDP, Events, LabelledMDP, Starts
+from ruleward._mdp.uncertainty import Intervals, rounding_of
 from ruleward._spec.logic.labels import NO_LABELS
 
 SUM_TOLERANCE = 1e-6
@@ -19,6 +20,8 @@ SUM_TOLERANCE = 1e-6
 _CELLS_PER_STATE = 100  # Masks and policies are arrays of (states, actions).
 
 Names = tuple[Hashable, ...] | None
+Chance = float | tuple[float, float]
+"""A probability, or the two ends of an interval that holds it."""
 
 
 def from_outcomes(
@@ -47,6 +50,11 @@ def from_outcomes(
             where = f"State {state}, action {action}"
             for outcome in _entries(outcomes, where, "outcome"):
                 chance, after, reward, ended = checked_outcome(outcome, where)
+                if n_actions and isinstance(chance, tuple):
+                    raise InputError(
+                        f"{where}: an environment's own table needs exact probabilities, not "
+                        f"{chance}. Give intervals to rw.Model.from_outcomes."
+                    )
                 after = _arguments.integer(f"{where}: the next state", after, first, last)
                 flat.append((state - first, action - lowest, chance, after - first, reward, ended))
     names = None
@@ -60,12 +68,22 @@ def from_rows(
 ) -> LabelledMDP:
     """Read outcomes, each ``(state, action, probability, next state, reward, ended)``.
 
-    Without `n_actions`, the highest action is the last.
+    A probability may be a tuple (low, high). Without `n_actions`, the highest action is the last.
     """
-    state, action, *columns = map(np.array, zip(*rows, strict=True))
+    given = list(zip(*rows, strict=True))
+    if tuple in set(map(type, given[2])):
+        given[2] = tuple(map(as_pair, given[2]))
+    state, action, *columns = map(np.array, given)
     n_actions = n_actions or int(action.max()) + 1
     row = state * n_actions + action
     return assemble(n_states, n_actions, np.unique(row), row, *columns, start=start, names=names)
+
+
+def as_pair(chance: Chance) -> tuple[float, float]:
+    """Return the two ends of `chance`."""
+    if isinstance(chance, tuple):
+        return chance
+    return chance, chance
 
 
 def from_sparse(mdp: MDP, reward: Floats, start: Any, action: Array | None = None) -> LabelledMDP:
@@ -118,7 +136,7 @@ def _entries(container: Any, where: str, kind: str, first: int = 0) -> list[Any]
         raise InputError(f"{where} must number each {kind} from {first}, with no gaps.") from None
 
 
-def checked_outcome(outcome: Any, where: str) -> tuple[float, Any, float, bool]:
+def checked_outcome(outcome: Any, where: str) -> tuple[Chance, Any, float, bool]:
     """Return one of a user's outcomes in plain types. Its next state is left as it is."""
     try:
         probability, successor, reward, ended = outcome
@@ -129,11 +147,24 @@ def checked_outcome(outcome: Any, where: str) -> tuple[float, Any, float, bool]:
     if ended not in (0, 1):
         raise InputError(f"{where}: ended must be True or False, not {ended!r}.")
     return (
-        _arguments.number(f"{where}: a probability", probability),
+        _checked_chance(probability, where),
         successor,
         _arguments.reward(f"{where}: a reward", reward),
         bool(ended),
     )
+
+
+def _checked_chance(given: Any, where: str) -> Chance:
+    if isinstance(given, np.ndarray) and given.ndim == 1:
+        given = given.tolist()
+    if not isinstance(given, tuple | list):
+        return _arguments.number(f"{where}: a probability", given)
+    if len(given) != 2:
+        raise InputError(f"{where}: an interval is a pair (low, high), not {given!r:.80}.")
+    low, high = (_arguments.number(f"{where}: an end of an interval", end) for end in given)
+    if not 0 <= low <= high <= 1:
+        raise InputError(f"{where}: an interval needs 0 <= low <= high <= 1, not {low, high}.")
+    return low, high
 
 
 def from_arrays(transitions: Any, rewards: Any, start: Any) -> LabelledMDP:
@@ -222,6 +253,7 @@ def to_arrays(model: LabelledMDP) -> tuple[list[Any], Floats, Floats]:
     """Return what `from_arrays` reads, with the same returns. See `Model.to_arrays`."""
     from scipy.sparse import csr_array
 
+    model.require_exact("to_arrays")
     mdp = model.mdp
     n_states = model.n_states
     choice = mdp.outcome_choices()
@@ -254,6 +286,7 @@ def assemble(
     """Check and sort outcomes, given as columns: row, probability, successor, reward and end.
 
     A row is ``state * n_actions + action``, and `choices` lists those that exist, ascending.
+    The probabilities are (outcomes,), or else (outcomes, 2) for the two ends of intervals.
     """
 
     def where(row: int) -> str:
@@ -266,39 +299,89 @@ def assemble(
         cause = f"The model has {n_states:,} states and {n_actions:,} actions"
         raise limits.error("product_states", cause, "Number the actions from 0")
     row = np.searchsorted(choices, columns[0])  # Rows without the gaps.
-    probability = columns[1]
-    total = np.bincount(row, probability, len(choices))
-    bad = _first(~(probability >= 0))
-    if bad is not None:
-        raise InputError(f"{where(choices[row[bad]])}: {probability[bad]} is no probability.")
-    bad = _first(abs(total - 1) > SUM_TOLERANCE)
-    if bad is not None:
-        raise InputError(
-            f"{where(choices[bad])}: the probabilities sum to {total[bad]:.9g}, not 1."
-        )
+    chance = columns[1]
+    if chance.ndim == 1:
+        total = _checked_sums(row, chance, choices, where)
+        possible = chance > 0
+    else:
+        chance = _checked_intervals(row, chance, choices, where)
+        possible = chance[:, 1] > 0
     order = np.argsort(row * n_states + columns[2], kind="stable")  # Linear if already in order.
-    order = order[probability[order] > 0]
-    row, probability, successor, reward, ended = (column[order] for column in (row, *columns[1:]))
+    order = order[possible[order]]
+    row, chance, successor, reward, ended = (each[order] for each in (row, chance, *columns[2:]))
     values, which = distinct(reward)
     kinds, event = distinct(2 * which + ended)
-    # Tables often list one outcome several times, as when two slips hit the same wall.
+    # Tables often list one outcome several times, as when two slips hit the same wall. The sum of
+    # its intervals holds just the probabilities that its parts can have together.
     fresh = np.flatnonzero(np.diff([row, successor, event], prepend=-1).any(axis=0))
-    probability = np.add.reduceat(probability, fresh)
+    chance = np.add.reduceat(chance, fresh)
     row = row[fresh]
-    successor = successor[fresh]
-    event = event[fresh]
+    first_outcome = offsets_of(np.bincount(row, minlength=len(choices)))
+    sets = None
+    if chance.ndim == 1:
+        probability = chance / total[row]
+    else:
+        sets = Intervals(chance[:, 0], np.minimum(chance[:, 1], 1)).tightened(first_outcome)
+        probability = sets.middle(first_outcome)
+        if (sets.low == sets.high).all():
+            sets = None
     mdp = MDP(
         offsets_of(np.bincount(choices // n_actions, minlength=n_states)),
-        offsets_of(np.bincount(row, minlength=len(choices))),
-        indices(successor),
-        probability / total[row],
+        first_outcome,
+        indices(successor[fresh]),
+        probability,
     )
     events = Events(
         values[kinds // 2], kinds % 2 == 1, np.zeros(len(kinds), np.int32), (NO_LABELS,)
     )
     action = indices(choices % n_actions)
     starts = _starts(start, n_states)
-    return LabelledMDP(mdp, n_actions, action, indices(event), events, starts, names)
+    return LabelledMDP(mdp, n_actions, action, indices(event[fresh]), events, starts, names, sets)
+
+
+def _checked_sums(
+    choice: Integers, probability: Floats, rows: Array, where: Callable[[int], str]
+) -> Array:
+    """Return the sum of each choice's probabilities, which must be near 1."""
+    total = np.bincount(choice, probability, len(rows))
+    bad = _first(~(probability >= 0))
+    if bad is not None:
+        raise InputError(f"{where(rows[choice[bad]])}: {probability[bad]} is no probability.")
+    bad = _first(abs(total - 1) > SUM_TOLERANCE)
+    if bad is not None:
+        raise InputError(f"{where(rows[bad])}: the probabilities sum to {total[bad]:.9g}, not 1.")
+    return total
+
+
+def _checked_intervals(
+    choice: Integers, ends: Floats, rows: Array, where: Callable[[int], str]
+) -> Floats:
+    """Return `ends`, (outcomes, 2), tightened. Each choice's must hold a distribution."""
+    low, high = ends.T
+    bad = _first(~((low >= 0) & (low <= high) & (high <= 1 + SUM_TOLERANCE)))
+    if bad is not None:
+        raise InputError(
+            f"{where(rows[choice[bad]])}: from {low[bad]} to {high[bad]} is no range of "
+            "probabilities."
+        )
+    sizes = np.bincount(choice, minlength=len(rows))
+    least = np.bincount(choice, low, len(rows))
+    most = np.bincount(choice, high, len(rows))
+    # Exact numbers are scaled to sum to 1. Doing so to intervals would lose their widths.
+    is_exact = np.bincount(choice, high - low, len(rows)) == 0
+    allowed = np.where(is_exact, SUM_TOLERANCE, rounding_of(sizes))
+    bad = _first((least > 1 + allowed) | (most < 1 - allowed))
+    if bad is not None and is_exact[bad]:
+        raise InputError(f"{where(rows[bad])}: the probabilities sum to {most[bad]:.9g}, not 1.")
+    if bad is not None:
+        raise InputError(
+            f"{where(rows[bad])}: the intervals hold no distribution. Their low ends sum to "
+            f"{least[bad]:.15g} and their high ends to {most[bad]:.15g}, and 1 must lie between."
+        )
+    order = np.argsort(choice, kind="stable")
+    tight = np.empty_like(ends)
+    tight[order] = np.transpose(Intervals(low[order], high[order]).tightened(offsets_of(sizes)))
+    return tight
 
 
 def _starts(start: Any, n_states: int) -> Starts:
