@@ -29,6 +29,7 @@ from ruleward._jit import inlined, single_pass
 from ruleward._limits import limits
 from ruleward._mdp.pairs import PairIndex
 from ruleward._mdp.sparse import MDP
+from ruleward._mdp.uncertainty import Corners, Uncertainty
 from ruleward._product.transitions import NEGATIVE, TransitionTable
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.payoff import Payoff, process_of
@@ -86,6 +87,27 @@ class Product:
         """(choices,). The action of each choice."""
         model = self.table.model
         return model.action[model.mdp.choices_of(self.world_state)]
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        """For a set of worlds, the distributions that each choice may have."""
+        model = self.table.model
+        if model.uncertainty is None:
+            return None
+        has_outcomes = np.diff(self.mdp.first_outcome) > 0
+        in_world = model.mdp.choices_of(self.world_state)[has_outcomes]
+        sets = model.uncertainty.of_choices(model.mdp.first_outcome, in_world)
+        if isinstance(sets, Corners):  # A forbidden choice keeps its place, and has no corner.
+            return sets._replace(first_corner=sets.first_corner[offsets_of(has_outcomes)])
+        return sets
+
+    @property
+    def unknown(self) -> Mask | None:
+        """By `event`, which stand for the outcomes that were never seen; None if none does."""
+        unknown = self.table.model.events.unknown
+        if unknown is None:
+            return None
+        return np.tile(unknown, len(self.table.reward))
 
     @cached_property
     def index(self) -> PairIndex:

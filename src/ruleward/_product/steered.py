@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ruleward._arrays import Floats, Mask, indices, offsets_of
+from ruleward._arrays import indices, offsets_of
 from ruleward._errors import NotExactError
 from ruleward._extract.known_world import KnownWorld, past_the_limit
 from ruleward._mdp.sparse import MDP, Events
@@ -48,7 +48,7 @@ def _with_letters(world: KnownWorld, spec: Specification) -> KnownWorld:
         spec.letter(events.labels(event), int(event_action[event]), ended=ended)
         for event, ended in enumerate(events.ended.tolist())
     ]
-    finer = replace(finer, events=_events(events.reward, events.ended, letters))
+    finer = replace(finer, events=_relabelled(events, letters))
     payments = {function: paid[coarse] for function, paid in world.payments.items()}
     return replace(world, model=finer, payments=payments)
 
@@ -80,19 +80,24 @@ def _with_options(world: KnownWorld, spec: Specification) -> KnownWorld:
         for j in range(count)
         for event, ended in enumerate(repeats)
     ]
+    sets = model.uncertainty
+    if sets is not None:
+        sets = sets.of_choices(mdp.first_outcome, choice)
+    copied_events = events.taken(np.tile(np.arange(len(events.reward)), count))
     model = replace(
         model,
         mdp=copies,
+        uncertainty=sets,
         n_actions=model.n_actions * count,
         action=indices(model.action[choice] + model.n_actions * option),
         event=indices(model.event[outcomes] + len(events.reward) * option.repeat(sizes)),
-        events=_events(np.tile(events.reward, count), np.tile(events.ended, count), letters),
+        events=_relabelled(copied_events, letters),
     )
     payments = {function: np.tile(paid, count) for function, paid in world.payments.items()}
     return replace(world, model=model, payments=payments)
 
 
-def _events(reward: Floats, ended: Mask, letters: list[Labels]) -> Events:
+def _relabelled(events: Events, letters: list[Labels]) -> Events:
     numbers: dict[Labels, int] = {}
     label = [numbers.setdefault(letter, len(numbers)) for letter in letters]
-    return Events(reward, ended, indices(label), tuple(numbers))
+    return events._replace(label=indices(label), label_sets=tuple(numbers))
