@@ -118,6 +118,8 @@ class LabelledMDP:
         names: What the user calls each state, if not by its number.
         uncertainty: For a set of worlds, the distributions that each choice may have. Then
             ``mdp.probability`` is only the one world that is stepped, and proves nothing.
+        start_sets: (starts + 1,), if the start of a set of worlds is not known exactly either.
+            The last entry stands for all the starts never seen, after which anything may happen.
         confidence: The probability that the true world is in that set, if it comes from data.
         assumes: What else must be so for the true world to be in it, as sentences.
     """
@@ -130,6 +132,7 @@ class LabelledMDP:
     starts: Starts
     names: tuple[Hashable, ...] | None = None
     uncertainty: Uncertainty | None = None
+    start_sets: Intervals | None = None
     confidence: float | None = None
     assumes: tuple[str, ...] = ()
 
