@@ -25,6 +25,7 @@ def from_problem(binding: Binding) -> tuple[LabelledMDP, dict[str, Mask], list[A
     episode follow, and every action leaves them where they are. States that a shield keeps the
     agent from are there too, since `verify` asks a policy about them.
     """
+    binding.world.model.require_exact("Model.from_env")
     product = binding.products.whole("A model")
     mdp = product.mdp
     allowed = binding.allowed(product)

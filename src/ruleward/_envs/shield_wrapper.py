@@ -77,6 +77,7 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
                 )
             with suggesting_lookahead():
                 problem = binding.problem
+        problem.world.model.require_exact("A shield")
         product = _finite_product(problem)
         limit = problem.judged_steps
         spec = problem.spec

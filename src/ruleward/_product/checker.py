@@ -48,6 +48,7 @@ class Checker:
 
     def solve(self, query: Query, weights: Weights | None = None) -> Solution:
         """Answer a query. The policy's choices are those of `product`."""
+        self.problem.world.model.require_exact("An exact figure")
         if query.horizon is None and not query.target.is_probability:
             self._products.check_endless("A discounted value")
         precision = query.precision(self.tolerance)

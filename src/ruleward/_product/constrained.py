@@ -108,6 +108,7 @@ def check_horizon(problem: Problem, gamma: float) -> None:
 
 def _whole_product(problem: Problem) -> tuple[Product, Mask]:
     """Return a product beyond whose counters no episode can get, and its allowed choices."""
+    problem.world.model.require_exact("A frontier, or an optimum within a bound,")
     for product in problem.folded.products:
         allowed = problem.allowed(product)
         steps = problem.time_limit

@@ -40,10 +40,12 @@ def value_shading(binding: Binding, weights: Weights, gamma: float | None) -> Sh
     product = binding.products.first()
     clock = binding.spec.clock
     if not target_of(binding.spec).judged_by_return:
+        binding.world.model.require_exact("A picture of the chance of acceptance")
         process = target_of(product.spec).process(product, weights(product)).from_everywhere()
         return Shading(product, _chances_ever(process), "Chance of acceptance", is_acceptance=True)
     if gamma is None:
         return Shading(product)
+    binding.world.model.require_exact("A picture of values")
     steps = (binding.time_limit or _LONG_RUN) if gamma == 1 or clock else None
     if product.truncated:  # Track the counters as far as they matter.
         checker = Checker(binding.problem)
@@ -68,6 +70,7 @@ def risk_shading(binding: Binding, weights: Weights) -> Shading:
     """
     if not binding.spec.rules:
         raise InputError('show="risk" needs a rule, and this environment has none. Pass rules=.')
+    binding.world.model.require_exact("A picture of risks")
     product = binding.products.first()
     steps = binding.judged_steps
     if product.truncated:

@@ -47,6 +47,7 @@ def export_drn(env: World, path: PathLike, policy: Any = None) -> None:
     """
     binding = bind(env)
     problem = binding.problem
+    problem.world.model.require_exact("export_drn")
     table = None if policy is None else PolicyTable(policy, binding)
     weigh = table or binding.allowed
     product = problem.products.whole("A DRN file")
