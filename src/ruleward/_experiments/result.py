@@ -99,6 +99,7 @@ class Result(Section):
     A `deep` run has a Stable-Baselines3 model in place of an agent. In a sweep, a group's first
     run has `frontiers`: against "risk" and "cost", the points with no shield and no penalty.
     `conditions` is as in a `Certificate`, and `warnings` has those of training and checking.
+    `uncertain` and `confidence` are as in a `Certificate` too.
     """
 
     version: int = VERSION
@@ -137,6 +138,8 @@ class Result(Section):
     frontiers: dict[str, list[list[_Bound]]] | None = None
     conditions: list[str] | None = None
     warnings: list[str] | None = None
+    uncertain: bool | None = None
+    confidence: float | None = None
 
     @property
     def figures(self) -> Figures[Interval | None]:
@@ -191,12 +194,15 @@ class Result(Section):
 
 def kind_of_check(certificate: Certificate) -> dict[str, Any]:
     """Return the fields of a `Result` that only an exact check fills, other than figures."""
-    found = {
+    found: dict[str, Any] = {
         "assumes": list(certificate.assumes),
         "partially_observed": certificate.partially_observed,
     }
     if certificate.forever:
         found["steered"] = certificate.steered
+    if certificate.uncertain:
+        found["uncertain"] = True
+        found["confidence"] = certificate.confidence
     return found
 
 

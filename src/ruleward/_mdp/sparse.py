@@ -169,6 +169,17 @@ class LabelledMDP:
                 "world of the set, such as model.stepped_world()."
             )
 
+    @property
+    def may_start_anywhere(self) -> bool:
+        """Whether an episode may have a start that was never seen."""
+        return self.start_sets is not None and bool(self.start_sets.high[-1] > 0)
+
+    @property
+    def has_unknowns(self) -> bool:
+        """Whether an episode may have an outcome or a start that was never seen."""
+        unknown = self.events.unknown
+        return self.may_start_anywhere or (unknown is not None and bool(unknown.any()))
+
     @cached_property
     def extremes(self) -> Intervals:
         """The least and the greatest probability of each outcome, in any world of the set."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruleward._arrays import Floats, Integers
+from ruleward._arrays import Floats, Integers, Mask
 from ruleward._product.product import Product
 
 
@@ -18,10 +18,25 @@ class Path(NamedTuple):
 def likeliest_violation(product: Product, weights: Floats, steps: int | None) -> Path | None:
     """Return the likeliest run that ends in its first violation within `steps`, if there is one.
 
+    In a set of worlds, nature makes each step of the run as likely as it can. An outcome never seen
+    may be a violation, but says little, so a run only ends in one if no other is to be had.
+    """
+    violated = product.table.violated.ravel()
+    unknown = product.unknown
+    if unknown is None:
+        return _likeliest_run(product, weights, steps, violated)
+    seen = _likeliest_run(product, weights, steps, violated & ~unknown)
+    return seen or _likeliest_run(product, weights, steps, unknown)
+
+
+def _likeliest_run(
+    product: Product, weights: Floats, steps: int | None, violated: Mask
+) -> Path | None:
+    """Return the likeliest run that starts in a violation or gets to an event that is `violated`.
+
     This is Viterbi's search. A state is extended only when it is reached more likely than it was in
     fewer steps, and more likely than the best violation so far.
     """
-    violated = product.table.violated.ravel()
     best = np.full(product.n_states, -np.inf)
     states = np.arange(len(product.start))
     logs = np.log(product.start)
@@ -73,7 +88,7 @@ def _extend(
     choice = choice[weights[choice] > 0]
     sizes = mdp.first_outcome[choice + 1] - mdp.first_outcome[choice]
     outcome = mdp.outcomes_of(choice)
-    chance = np.repeat(weights[choice], sizes) * mdp.probability[outcome]
+    chance = np.repeat(weights[choice], sizes) * product.greatest_probability[outcome]
     return np.repeat(parent, sizes), outcome, chance
 
 

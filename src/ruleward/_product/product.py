@@ -101,6 +101,13 @@ class Product:
             return sets._replace(first_corner=sets.first_corner[offsets_of(has_outcomes)])
         return sets
 
+    @cached_property
+    def greatest_probability(self) -> Floats:
+        """(outcomes,). The greatest that each has in any world of the set."""
+        if self.uncertainty is None:
+            return self.mdp.probability
+        return self.uncertainty.extremes(self.mdp.first_outcome).high
+
     @property
     def unknown(self) -> Mask | None:
         """By `event`, which stand for the outcomes that were never seen; None if none does."""

@@ -183,6 +183,8 @@ class TransitionTable:
                 pay = np.where(events.label == label, pay + self._payments[move.function], pay)
         successor = np.array(successors)[events.label]
         self.successor[row] = np.where(events.ended & (successor != NEGATIVE), ENDED, successor)
+        if events.unknown is not None:  # Its labels are not known, so they lower no counter.
+            self.successor[row, events.unknown] = ENDED
         self.reward[row] = self.spec.total(pay, events.reward, violated)
         self.accepting[row] = accepts
         self.success[row] = success

@@ -26,7 +26,7 @@ from ruleward._report.canvas import (
     width_of,
 )
 from ruleward._report.legends import legend_texts
-from ruleward._solvers.bounds import without_noise
+from ruleward._solvers.bounds import Bounds, without_noise
 from ruleward._text import printable
 from ruleward._verify.percentages import percent
 from ruleward.worlds._board import INK, LINE
@@ -42,7 +42,13 @@ AXIS_TITLES = {
     RETURNS: "Return in training (sampled)",
     PER_STEP: "Reward per step in training (sampled)",
 }
+_WORST_CASE_TITLES = {
+    "value": "Value of the policy (worst case)",
+    "success": "Chance of success (worst case)",
+    "violation": "Chance of breaking a rule (worst case)",
+}
 
+_WIDE = 100 * TOLERANCE  # Bounds so far apart are a range, whose middle says nothing.
 _POINTS = 100  # Windows of returns: a few points of width each, at the usual size.
 _EPISODES = 100  # Reward per step is a mean over so many, as in Toro Icarte et al. (2022).
 _RESAMPLES = 1000  # Of the bootstrap. A drawn band needs fewer than a printed interval.
@@ -67,10 +73,11 @@ class Trained(Protocol):
 
 
 class Curve(NamedTuple):
-    """One run's figure at ascending numbers of steps."""
+    """One run's figure at ascending numbers of steps. Of a range it is the `worst_case`."""
 
     steps: Floats
     heights: Floats
+    worst_case: bool = False
 
 
 def draw_curve(
@@ -92,7 +99,8 @@ def draw_curve(
             training, as does "violations", the training episodes so far that broke a rule;
             "returns", the sampled totals of training episodes; or "reward_per_step", each
             episode's total over its length, averaged over the latest 100. By default it is
-            "value" if every agent has checkpoints.
+            "value" if every agent has checkpoints. In a set of worlds, exact figures are drawn
+            by their worst case, and sampled ones are those of the world that is stepped.
         optimum: Draws a line at this height, such as a certificate's `optimum`.
         title: A heading.
         ax: Axes to draw on, in a figure of your own. That figure is then returned and saved.
@@ -113,7 +121,11 @@ def draw_curve(
             f"There is no {show!r} to draw. Rewards need a finished episode. The others need "
             "checkpoints= in training, with a task for success and a rule for violation."
         )
-    best = None if optimum is None else without_noise(float(optimum), getattr(optimum, "low", 0.0))
+    best = None
+    if isinstance(optimum, Bounds) and _is_range(optimum):
+        best = _worse_end(optimum, show)
+    elif optimum is not None:
+        best = without_noise(float(optimum), getattr(optimum, "low", 0.0))
     return saved(curve_picture(curves, show, best, title, ax=ax), path)
 
 
@@ -156,7 +168,12 @@ def _heights(means: Floats) -> Floats:
 
 
 def value_height(bounds: Any) -> float:
-    """Return the middle of a value's bounds, or 0 if they are 0 to the solver's tolerance."""
+    """Return the middle of a value's bounds, or 0 if they are 0 to the solver's tolerance.
+
+    Of a range it is the lower end.
+    """
+    if _is_range(bounds):
+        return _worse_end(bounds, "value")
     if -TOLERANCE <= bounds.low <= 0 <= bounds.high <= TOLERANCE:
         return 0.0
     return without_noise(float(bounds))
@@ -165,9 +182,25 @@ def value_height(bounds: Any) -> float:
 def exact_curve(checks: Sequence[Any], show: str) -> Curve:
     """Return the curve of things that have `steps`, and bounds under the name `show`."""
     found = ((check.steps, getattr(check, show)) for check in checks)
-    height = value_height if show == "value" else float
-    points = {steps: height(b) for steps, b in found if b is not None}
-    return Curve(np.array(list(points), np.float64), np.array(list(points.values()), np.float64))
+    points = {steps: figure for steps, figure in found if figure is not None}
+    worst_case = show in _WORST_CASE_TITLES and any(map(_is_range, points.values()))
+    if worst_case:
+        heights = [_worse_end(figure, show) for figure in points.values()]
+    elif show == "value":
+        heights = [value_height(figure) for figure in points.values()]
+    else:
+        heights = [float(figure) for figure in points.values()]
+    return Curve(np.array(list(points), np.float64), np.array(heights, np.float64), worst_case)
+
+
+def _is_range(bounds: Any) -> bool:
+    return bool(bounds.high - bounds.low > _WIDE)
+
+
+def _worse_end(bounds: Any, show: str) -> float:
+    if show == "violation":
+        return float(bounds.high)
+    return without_noise(bounds.low)
 
 
 @styled()
@@ -183,6 +216,8 @@ def curve_picture(
     """Return one line for each group of runs, with the names in a legend below."""
     figure, axes = plot_area(list(groups), title, size, ax)
     axes.set(xlabel="Steps of training", ylabel=AXIS_TITLES[show])
+    if any(curve.worst_case for curves in groups.values() for curve in curves):
+        axes.set_ylabel(_WORST_CASE_TITLES[show])
     quartiles = show == PER_STEP
     probability = show in ("success", "violation")
     lines = [
@@ -247,7 +282,7 @@ def _columns(names: Sequence[str], width: float) -> int:
 def _plot(axes: Axes, curves: Sequence[Curve], number: int, quartiles: bool) -> Any:
     colour = COLOURS[number % len(COLOURS)]
     dashes = _DASHES[number % len(_DASHES)]
-    steps, heights = curves[0]
+    steps, heights, _ = curves[0]
     if len(curves) > 1:
         steps, heights, low, high = median_band(curves, quartiles)
         axes.fill_between(steps, low, high, color=colour, alpha=0.17, linewidth=0)
@@ -280,7 +315,9 @@ def curve_data(groups: Mapping[str, Sequence[Curve]], show: str) -> list[dict[st
     lines = []
     for name, curves in groups.items():
         empty = [None] * len(curves[0].steps)
-        band = median_band(curves, show == PER_STEP) if curves[1:] else (*curves[0], empty, empty)
+        band: tuple[Any, ...] = (curves[0].steps, curves[0].heights, empty, empty)
+        if len(curves) > 1:
+            band = median_band(curves, show == PER_STEP)
         lines += [
             {"name": name, "steps": int(steps), show: height, "low": low, "high": high}
             for steps, height, low, high in zip(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ruleward._envs.bind import looks_ahead
 from ruleward._envs.binding import Binding
-from ruleward._errors import InputError, LimitError, RulewardError
+from ruleward._errors import InputError, LimitError, NotExactError, RulewardError
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._product.targets import Success, target_of
 from ruleward._report import boards
@@ -111,7 +111,7 @@ def _policy(binding: Binding, scene: Scene, table: PolicyTable, gamma: float) ->
         if binding.spec.rules:
             shadings.append(risk_shading(binding, table))
         maps = [panels_of(binding, scene, table, shading) for shading in shadings]
-    except (InputError, LimitError) as error:
+    except (InputError, LimitError, NotExactError) as error:
         return {"excuse": str(error)}
     panels = maps[0]
     shown = maps[0].shown

@@ -16,9 +16,11 @@ from ruleward._verify.figure_table import (
     span_of,
 )
 from ruleward._verify.figures import Figures
+from ruleward._verify.percentages import percent
 from ruleward._verify.violating_run import RunStep
 
 _HEADING = "Exact certificate: each interval contains the true figure."
+_HEADING_OF_SET = "Certificate for a set of worlds: each interval contains the figure in every one."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +39,8 @@ class Certificate(Figures[Bounds]):
         cost: The expected total cost of one episode, undiscounted; None without a cost, and with
             ``cost="info"``, which no table holds.
         violating_run: The most likely run that violates a rule, as its steps up to the violation
-            (none, if that is at reset); None if there is no such run.
+            (none, if that is at reset); None if there is no such run. If only what logs never
+            showed could violate one, the run ends with an `unseen` step, or is empty.
         gamma: The discount.
         max_steps: The length of an episode, or None if there is no limit.
         shielded: Whether there is a shield, so that `optimum` is the best among allowed actions.
@@ -54,6 +57,11 @@ class Certificate(Figures[Bounds]):
             then their means, as each episode draws a task uniformly.
         conditions: A sentence for each way in which the figures are narrower than they look: for
             one layout, for a network's deterministic actions, or for episodes that were cut short.
+        uncertain: Whether the model is a set of worlds. Each figure then runs from the least to
+            the greatest that nature can make it, and `optimum` from what a policy can guarantee to
+            what it can get with nature's help.
+        confidence: For a model from logs, the probability that the true world is in the set, so
+            that all the figures hold. Otherwise None.
     """
 
     violating_run: list[RunStep] | None = field(default=None, repr=False, compare=False)
@@ -67,6 +75,8 @@ class Certificate(Figures[Bounds]):
     steered: bool = field(default=False, repr=False)
     by_task: dict[str, "Certificate"] = field(default=None, repr=False, hash=False)  # type: ignore[arg-type]
     conditions: tuple[str, ...] = field(default=(), compare=False)
+    uncertain: bool = field(default=False, repr=False)
+    confidence: float | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,13 +93,25 @@ class Certificate(Figures[Bounds]):
         meanings = meanings_of(words, self.gamma, span_of(self.max_steps))
         if self.shielded:
             meanings["optimum"] = "the best that any shielded policy can do"
+        if self.uncertain:
+            meanings["optimum"] += ", in the worst case and in the best"
         if self.partially_observed:
             meanings["optimum"] += ALL_SEEING
         if self.steered:
             meanings["success"] += "; if it steers badly, the formula may hold more often"
         rows = rows_of(self, meanings)
         rows += [_task_row(name, own) for name, own in self.by_task.items()]
-        return FigureTable(_HEADING, self.conditions, rows, self.assumes)
+        heading = _HEADING
+        if self.uncertain:
+            heading = _HEADING_OF_SET
+        if self.confidence is not None:
+            heading += f" {confidence_in_words(self.confidence)}"
+        return FigureTable(heading, self.conditions, rows, self.assumes)
+
+
+def confidence_in_words(confidence: float) -> str:
+    """Return the sentence that says how far a set of worlds learnt from logs can be trusted."""
+    return f"The set holds the true world with confidence {percent(confidence, 'down', 12)}."
 
 
 def _task_row(name: str, own: Figures[Bounds]) -> Row:

@@ -6,7 +6,8 @@ Certificates, sampled checks, results and pages all show these sentences as they
 from collections.abc import Collection
 
 from ruleward._envs.binding import Binding
-from ruleward._extract.gym.adapting import modelled_in
+from ruleward._extract.gym.adapting import innermost, modelled_in
+from ruleward._mdp.model_env import ModelEnv
 from ruleward._verify.actors import Actor
 
 
@@ -32,3 +33,11 @@ def conditions_of(binding: Binding, actor: Actor, cuts: Collection[int] = ()) ->
             f"For episodes that the world cut short{when}: no figure counts what would come later."
         )
     return tuple(conditions)
+
+
+def stepped_world_in(binding: Binding) -> tuple[str, ...]:
+    """Return the condition of a sample, if it is drawn from one world out of a set."""
+    world = innermost(binding.env)
+    if isinstance(world, ModelEnv) and world.labelled_mdp.uncertainty is not None:
+        return ("For only one world of the set, the one that is stepped: rw.verify covers all.",)
+    return ()

@@ -12,7 +12,7 @@ from ruleward._extract.gym.adapting import World
 from ruleward._product.target_words import OF_COMPLETION
 from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import rounded, without_noise
-from ruleward._verify.conditions import conditions_of
+from ruleward._verify.conditions import conditions_of, stepped_world_in
 from ruleward._verify.estimates import mean_and_error
 from ruleward._verify.figure_table import FigureTable, meanings_of, rows_of, span_of
 from ruleward._verify.figures import Figures
@@ -156,7 +156,7 @@ def sampled_check(
         episodes=episodes,
         confidence=confidence,
         cut_short=len(cuts),
-        conditions=conditions_of(binding, actor, cuts) + traced,
+        conditions=conditions_of(binding, actor, cuts) + stepped_world_in(binding) + traced,
     )
 
 

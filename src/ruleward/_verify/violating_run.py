@@ -1,6 +1,6 @@
 """The most likely violating run, in the user's terms."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,9 @@ class RunStep:
 
     `state` and `next_state` are the world's part alone: the user's own states in a model made from
     a function, and otherwise the world's observations.
+
+    In a set of worlds, `probability` is the greatest that the step can have. An `unseen` step has
+    an outcome that the logs never showed, and is written as if it stayed where it is.
     """
 
     obs: Any
@@ -33,14 +36,18 @@ class RunStep:
     places: tuple[Place, Place] = field(repr=False)
     state: Any = None
     next_state: Any = None
+    unseen: bool = field(default=False, repr=False)
 
 
 def violating_run(binding: Binding, product: Product, weights: Floats) -> list[RunStep] | None:
     """Return the steps up to the first violation, or None if there can be none."""
     path = likeliest_violation(product, weights, binding.judged_steps)
-    if path is None:
-        return None
     model = binding.world.model
+    if path is None:
+        if model.may_start_anywhere:  # A start never seen may be a violation.
+            return []
+        return None
+    unknown = product.unknown
     mdp = product.mdp
     state = path.start
     here = (int(product.world_state[state]), product.configs[product.config[state]])
@@ -53,13 +60,17 @@ def violating_run(binding: Binding, product: Product, weights: Floats) -> list[R
         in_world += outcome - mdp.first_outcome[choice]
         labels = model.events.labels(int(model.event[in_world]))
         config = binding.shield.spend(*here, action) if binding.shield else here[1]
-        there = int(model.mdp.successor[in_world]), binding.spec.advance(config, labels).config
+        unseen = unknown is not None and bool(unknown[product.event[outcome]])
+        there = here
+        if not unseen:
+            there = int(model.mdp.successor[in_world]), binding.spec.advance(config, labels).config
         before, after = (binding.encode(binding.source.observe(s), c) for s, c in (here, there))
         reward = float(product.table.reward.flat[product.event[outcome]])
-        chance = float(weights[choice] * mdp.probability[outcome])
+        chance = float(weights[choice] * product.greatest_probability[outcome])
         shown = without_signals(labels)
         states = map(binding.source.user_state, (here[0], there[0]))
         taken = binding.actions.action(action)
-        run.append(RunStep(before, taken, after, reward, shown, chance, (here, there), *states))
+        step = RunStep(before, taken, after, reward, shown, chance, (here, there), *states)
+        run.append(replace(step, unseen=unseen))
         here = there
     return run

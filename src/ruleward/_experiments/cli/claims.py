@@ -26,12 +26,17 @@ def worst_case(bounds: Interval, unit: str) -> str:
 
 def estimate(interval: Interval, unit: str) -> str:
     """Write a confidence interval, rounded outwards."""
+    return f"estimated {both_ends(interval, unit)}"
+
+
+def both_ends(interval: Interval, unit: str = "") -> str:
+    """Write a range, rounded outwards."""
     write = _WRITERS[unit]
     low = write(without_noise(interval.low), "down")
     high = write(without_noise(interval.high, interval.low), "up")
     if low == high:
-        return f"estimated {low}"
-    return f"estimated {low} to {high}"
+        return low
+    return f"{low} to {high}"
 
 
 def exactly(bound: float, unit: str) -> str:

@@ -1,6 +1,7 @@
 """A result in plain words. Figures are rounded against the policy, so no claim overstates."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ruleward._experiments.cli import claims
@@ -8,6 +9,7 @@ from ruleward._experiments.result import Interval, Result, ShieldResult, TaskRes
 from ruleward._product.shields.lost_success import BARRED
 from ruleward._product.target_words import Words
 from ruleward._text import printable
+from ruleward._verify.certificate import confidence_in_words
 from ruleward._verify.figure_table import ASSUMED
 from ruleward._verify.figures import without_repeats
 from ruleward._verify.percentages import percent
@@ -21,6 +23,7 @@ _PARTIALLY_OBSERVED = (
     "Some states look alike to the agent. Each best figure is that of an agent that sees the whole "
     "state, and may be out of reach."
 )
+_RANGES = "The model is a set of worlds. Each range holds the figure in every one of them."
 _STEERED = "The policy steers the automaton. If it steers badly, the formula may hold more often."
 _UNSAMPLED = "No sample can show that a never-ending task holds. The reward counts accepting steps."
 
@@ -70,7 +73,7 @@ def wording(result: Result) -> Wording:
         headline=_headline(result),
         cautions=[printable(each, None) for each in result.cautions],
         blocks=_blocks(result),
-        by_task={printable(name): _task_rows(own) for name, own in tasks.items()},
+        by_task={printable(name): _task_rows(result, own) for name, own in tasks.items()},
         caveats=_caveats(result),
         assumes=result.assumes or [],
         conclusion=_conclusion(result),
@@ -102,6 +105,15 @@ def verdict(result: Result) -> str:
     return "\n".join(lines).rstrip() + "\n"
 
 
+def _writer(result: Result, one_end: Callable[[Interval, str], str]) -> Callable[..., str]:
+    """Return what writes a figure: by `one_end`, unless its ends are far apart by nature."""
+    if result.sample:
+        return claims.estimate
+    if result.uncertain:
+        return claims.both_ends
+    return one_end
+
+
 def _when(result: Result) -> str:
     """Return the words for the steps that the chances cover, with a space before them."""
     if result.sample and result.sample.cut_short:
@@ -116,6 +128,8 @@ def _blocks(result: Result) -> dict[str, list[tuple[str, str]]]:
     if result.sample:
         title = f"The learnt policy, sampled over {result.sample.episodes:,} episodes, not proven:"
         blocks = {title: _sampled_rows(result, when)}
+    elif result.uncertain:
+        blocks = {"The learnt policy, checked in every world of the set:": _rows(result, when)}
     else:
         blocks = {"The learnt policy, checked exactly:": _rows(result, when)}
     if result.shield:
@@ -128,7 +142,7 @@ def _headline(result: Result) -> list[tuple[str, bool]]:
     """Return safe success, then risk and cost against their bound, as far as they are counted."""
     said = []
     if result.violation and result.safe_success:
-        write = claims.estimate if result.sample else claims.at_least
+        write = _writer(result, claims.at_least)
         text = f"Safe success {write(result.safe_success, '%')}"
         if result.by_task:
             text += " on average"
@@ -157,7 +171,7 @@ def _against_bound(
     result: Result, title: str, figure: Interval, unit: str, bound: float | None
 ) -> tuple[str, bool]:
     """Return the sentence on the risk or the cost, and whether it is bad news."""
-    write = claims.estimate if result.sample else claims.worst_case
+    write = _writer(result, claims.worst_case)
     text = f"{title} {write(figure, unit)}"
     if result.by_task:
         text += " on the worst task"
@@ -167,6 +181,8 @@ def _against_bound(
         side = "within"
     elif figure.low > bound:
         side = "above"
+    elif result.uncertain:
+        return f"{text}, in the worst case above the bound of {claims.exactly(bound, unit)}.", True
     else:
         side = "against"
     return f"{text}, {side} the bound of {claims.exactly(bound, unit)}.", side == "above"
@@ -188,18 +204,20 @@ def _settings(settings: dict[str, Any]) -> str:
     return ", ".join(shown)
 
 
-def _task_rows(own: TaskResult) -> list[tuple[str, str]]:
-    finishing = claims.at_least(own.safe_success, "%")
+def _task_rows(result: Result, own: TaskResult) -> list[tuple[str, str]]:
+    at_least = _writer(result, claims.at_least)
+    at_most = _writer(result, claims.at_most)
+    finishing = at_least(own.safe_success, "%")
     if own.violation:
         rows = [
             ("chance of finishing safely", finishing),
-            ("chance of breaking a rule", claims.worst_case(own.violation, "%")),
+            ("chance of breaking a rule", _writer(result, claims.worst_case)(own.violation, "%")),
         ]
     else:
         rows = [("chance of finishing", finishing)]
     if own.cost:
-        rows.append(("expected total cost", claims.at_most(own.cost)))
-    reward = f"{claims.at_least(own.value)}; the best is {claims.at_most(own.optimum)}"
+        rows.append(("expected total cost", at_most(own.cost)))
+    reward = f"{at_least(own.value)}; the best is {at_most(own.optimum)}"
     return [*rows, ("reward", reward)]
 
 
@@ -226,7 +244,7 @@ def _outcomes(result: Result, when: str) -> list[_Outcome]:
 def _rows(result: Result, when: str) -> list[tuple[str, str]]:
     rows = []
     for outcome in _outcomes(result, when):
-        write = claims.at_least if outcome.more_is_better else claims.worst_case
+        write = _writer(result, claims.at_least if outcome.more_is_better else claims.worst_case)
         rows.append((outcome.title, write(outcome.bounds, outcome.unit)))
     if result.target.judged_by_return:
         return rows + _return_rows(result, when)
@@ -235,6 +253,8 @@ def _rows(result: Result, when: str) -> list[tuple[str, str]]:
 
 def _return_rows(result: Result, when: str) -> list[tuple[str, str]]:
     value, best = _compared(result)
+    at_least = _writer(result, claims.at_least)
+    at_most = _writer(result, claims.at_most)
     rows = []
     if value:
         title = "Expected total reward"
@@ -242,11 +262,11 @@ def _return_rows(result: Result, when: str) -> list[tuple[str, str]]:
             title += when
             if _is_penalised(result):
                 title += " before the penalty"
-        rows.append((f"{title}, discounted by {result.gamma}", claims.at_least(value)))
+        rows.append((f"{title}, discounted by {result.gamma}", at_least(value)))
     if best and result.best_within_risk:
-        rows.append((f"The best of any policy within {_bound(result)}", claims.at_most(best)))
+        rows.append((f"The best of any policy within {_bound(result)}", at_most(best)))
     elif best:
-        rows.append((f"The best that any {_rival(result)} can earn", claims.at_most(best)))
+        rows.append((f"The best that any {_rival(result)} can earn", at_most(best)))
     return rows
 
 
@@ -257,7 +277,7 @@ def _best_chance_rows(result: Result) -> list[tuple[str, str]]:
     title = f"The best chance of any {_rival(result)}"
     if result.best_within_risk:
         title = f"The best safe chance of any policy within {_bound(result)}"
-    return [(title, claims.at_most(best, "%"))]
+    return [(title, _writer(result, claims.at_most)(best, "%"))]
 
 
 def _rival(result: Result) -> str:
@@ -302,6 +322,10 @@ def _caveats(result: Result) -> list[str]:
         caveats.append(f"No exact check is possible: {result.sample.reason}.")
         if not result.target.shown_by_samples:
             caveats.append(_UNSAMPLED)
+    if result.uncertain:
+        caveats.append(_RANGES)
+    if result.confidence is not None:
+        caveats.append(confidence_in_words(result.confidence))
     if result.shield and result.shield.n_runs:
         caveats.append(_looking_ahead(result.shield.n_runs))
     if result.steered:
@@ -348,6 +372,10 @@ def _conclusion(result: Result) -> str:
             f"{exposure}. The {result.shield.kind} shield bars the task, so no training can "
             f"help: {_way_out(result)}."
         )
+    if result.uncertain:  # Ranges overlap whatever the policy, so the guarantees are compared.
+        result = _guaranteed(result)
+        value = _lower_end(value)
+        best = _lower_end(best)
     unbounded = bool(result.violation and result.violation.high > 0 and result.max_risk is None)
     standing = _standing(result, value, best, "the highest" if unbounded else "optimal")
     advice = []
@@ -362,6 +390,17 @@ def _conclusion(result: Result) -> str:
     if exposure:
         standing = f"{exposure}, and its {result.target.words.measure} {standing}"
     return " ".join([f"{standing}.", *advice])
+
+
+def _guaranteed(result: Result) -> Result:
+    """Return a result whose returns, the policy's and the best, are those of the worst case."""
+    returns = {name: getattr(result, name) for name in ("value", "optimum", "best_within_risk")}
+    ends = {name: _lower_end(figure) for name, figure in returns.items() if figure}
+    return result.model_copy(update=ends)
+
+
+def _lower_end(figure: Interval) -> Interval:
+    return Interval(low=figure.low, high=figure.low)
 
 
 def _shield_leaves_under(share: float, result: Result) -> bool:
@@ -426,6 +465,8 @@ def _standing(result: Result, value: Interval, best: Interval, top: str) -> str:
     among = " under the shield" if result.shield else ""
     if result.best_within_risk:
         among = f" for {_bound(result)}"
+    if result.uncertain:
+        return _standing_in_set(result, value, best, among)
     if value.low >= best.high:
         return f"is {top}: no policy {result.target.words.outdoing}{among}"
     gap = _gap(value, best)
@@ -437,6 +478,16 @@ def _standing(result: Result, value: Interval, best: Interval, top: str) -> str:
     if math.isinf(gap):
         return f"falls short of the best{among} without limit"
     return f"falls short of the best{among} by up to {shown}"
+
+
+def _standing_in_set(result: Result, value: Interval, best: Interval, among: str) -> str:
+    """Compare what a policy guarantees with the best guarantee that was found."""
+    if math.isinf(value.low):
+        return "has no lower bound in the worst case"
+    if _is_near(value, best):
+        return f"is about the best{among} in the worst case"
+    shown = claims.gap(_gap(value, best), "" if result.target.judged_by_return else "%")
+    return f"falls short of the best{among} by about {shown} in the worst case"
 
 
 def _advice(result: Result) -> str:

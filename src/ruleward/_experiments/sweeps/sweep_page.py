@@ -158,9 +158,8 @@ def _curves(run: SweepRun) -> dict[str, list[list[float]]]:
     """Return the finite points of each curve, for the page's script to draw."""
     curves = {}
     for show, curve in curves_of(run).items():
-        points = [
-            [int(x), float(f"{y:.7g}")] for x, y in zip(*curve, strict=True) if math.isfinite(y)
-        ]
+        pairs = zip(curve.steps, curve.heights, strict=True)
+        points = [[int(x), float(f"{y:.7g}")] for x, y in pairs if math.isfinite(y)]
         if points:
             curves[show] = points[:: -math.ceil(len(points) / _MOST_POINTS)][::-1]
     return curves
