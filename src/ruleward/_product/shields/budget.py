@@ -10,8 +10,14 @@ j is the next level. A budget of 1 allows everything. By induction on the number
 of allowed actions violates a rule from (s, k) with a probability above b[s, k], provided that the
 budgets are at least 0 and that some action is always allowed.
 
-The proof needs nothing else of the budgets. `references.py` chooses them so that they allow
-what a good policy does, and everything that the promise rests on is checked here.
+Where every step has some risk, that asks too much: it bounds an endless run, in which even hiding
+ends in a violation. With a time limit, the budgets may depend on the steps left, t, too. For any
+table of next levels, backward induction gives the least b[s, k, t] for which each allowed action
+satisfies the inequality, with t on the right and t - 1 on the left. The same induction then bounds
+the risk by b[s, k, limit]. The table itself has no clock, and only two times are held at once.
+
+The proof needs nothing else of the levels. `references.py` and `timed.py` choose them so that they
+allow what a good policy does, and everything that the promise rests on is checked here.
 """
 
 import numpy as np
@@ -20,8 +26,9 @@ from ruleward._arrays import Floats, Levels, indices
 from ruleward._jit import kernel, leaf
 from ruleward._product.product import Product
 from ruleward._product.shield_table import FORBIDDEN, Permissions
+from ruleward._solvers.bounds import NEGLIGIBLE
 from ruleward._solvers.decision_process import DecisionProcess
-from ruleward._solvers.expectation import choice_values, excess
+from ruleward._solvers.expectation import NO_STATE, choice_values, excess, expectation
 
 _ROUNDING = 2.0**-52  # Twice the relative error of one operation on doubles.
 _SMALLEST = 5e-324  # The least double above 0, which bounds the error of an underflow.
@@ -56,12 +63,43 @@ def proven_permissions(
     """Return the shield with these budgets and the risk that it promises, if they prove one."""
     if not ((budgets >= 0) & (budgets <= 1)).all():
         return None
+    return _permissions(product, risks, next_levels(risks, budgets), budgets, max_risk)
+
+
+def proven_in_time(
+    product: Product, risks: DecisionProcess, after: Levels, steps: int, max_risk: float
+) -> tuple[Permissions, float] | None:
+    """Return the shield with the next levels `after`, and the risk that it promises in `steps`."""
+    outcomes = np.diff(risks.mdp.first_outcome) + np.diff(risks.endings.first)
+    # Each sweep errs by a small share of its result, as no term is negative, or by an underflow.
+    room = 1 + 4 * _ROUNDING * steps * (int(outcomes.max()) + 4)
+    budgets = np.minimum(room * values_at_levels(risks, after, steps) + NEGLIGIBLE, 1.0)
+    return _permissions(product, risks, after, budgets, max_risk)
+
+
+def values_at_levels(process: DecisionProcess, after: Levels, steps: int) -> Floats:
+    """Return the most that allowed choices can collect in `steps`, as (states, levels).
+
+    `after` is as `next_levels` returns it, and must allow something at each state and level.
+    """
+    values = np.zeros((after.shape[1], process.n_states))
+    earlier = np.empty_like(values)
+    for _ in range(steps):
+        _sweep_levels(process, after, values, earlier)
+        values, earlier = earlier, values
+    return values.T.copy()
+
+
+def _permissions(
+    product: Product, risks: DecisionProcess, after: Levels, budgets: Floats, max_risk: float
+) -> tuple[Permissions, float] | None:
+    """Return the shield that starts at the highest level within the bound, and its promise."""
     promised = start_risks(risks, budgets)
     within = np.flatnonzero(promised <= max_risk)
     next_level = np.full(
         (product.n_states, product.table.model.n_actions, budgets.shape[1]), FORBIDDEN, np.int8
     )
-    next_level[product.mdp.choice_states(), product.action] = next_levels(risks, budgets)
+    next_level[product.mdp.choice_states(), product.action] = after
     # A replacement must be allowed at every level. The least risky such action is taken.
     always = (next_level != FORBIDDEN).all(axis=2)
     if not len(within) or not always.any(axis=1).all():
@@ -109,3 +147,17 @@ def _next_levels(risks: DecisionProcess, budgets: Floats, found: Levels) -> None
                     after += 1
                 found[choice, level] = after
                 proven_for = budget
+
+
+@kernel
+def _sweep_levels(process: DecisionProcess, after: Levels, values: Floats, found: Floats) -> None:
+    """Fill `found` with the backup of `values`, both (levels, states), over the allowed choices."""
+    first_choice = process.mdp.first_choice
+    for state in range(values.shape[1]):
+        found[:, state] = -np.inf
+        for choice in range(np.uint32(first_choice[state]), np.uint32(first_choice[state + 1])):
+            for level in range(len(values)):
+                next_level = after[choice, level]
+                if next_level != FORBIDDEN:
+                    worth = expectation(process, choice, values[next_level], 1, NO_STATE).total
+                    found[level, state] = max(found[level, state], worth)

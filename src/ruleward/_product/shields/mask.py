@@ -76,6 +76,11 @@ def widest_mask(
     return family.permissions(allowed), risk
 
 
+def narrowest_mask(product: Product, steps: int | None) -> Mask:
+    """Return the safest choices, which every mask allows."""
+    return _Family(product, _steps_ahead(product, steps)).mask(0)
+
+
 def mask_from_each(
     product: Product, origins: Mask, steps: int | None, max_risk: float
 ) -> Permissions:

@@ -93,12 +93,20 @@ class Region:
         product: The product.
         risks: Its process that pays 1, and stops, at the first violation.
         steps: The time limit.
+        lowest: (states,). The lowest level, if it is not to be the least risk of an unlimited
+            run. It is then also the budget outside the region.
 
     Attributes:
         least_risk: The least bound that the levels can promise.
     """
 
-    def __init__(self, product: Product, risks: DecisionProcess, steps: int | None) -> None:
+    def __init__(
+        self,
+        product: Product,
+        risks: DecisionProcess,
+        steps: int | None,
+        lowest: Floats | None = None,
+    ) -> None:
         self._product = product
         self._steps = steps or LONG_EPISODE
         self._risks = risks
@@ -109,10 +117,14 @@ class Region:
             if size < risks.n_states:
                 graph = Graph(risks)
                 inside = np.arange(risks.n_states) < size
-                known = (~certain_states(risks, graph, least=True)[0]).astype(np.float64)
+                known = lowest
+                if known is None:
+                    known = (~certain_states(risks, graph, least=True)[0]).astype(np.float64)
                 self._risks = quotient(risks, numbered(inside), graph.every, known).process
                 self._outside = known[size:]
-        self._lowest = _lowest_level(self._risks)
+        if lowest is None:
+            lowest = _lowest_level(self._risks)
+        self._lowest = lowest[: self._risks.n_states]
         self.least_risk = float(start_risks(self._risks, self._lowest[:, None])[0])
 
     def budgets(self, max_risk: float) -> Floats:
@@ -120,24 +132,37 @@ class Region:
         if max_risk in (0, 1):  # There is nothing to spend, or no need to count.
             return np.maximum(np.append(self._lowest, self._outside), max_risk)[:, None]
         search = _Search(self._risks, self._lowest, self._steps, max_risk)
-        table = self._product.table
-        aim = reward = self._paying(table.reward)
-        if table.spec.task:
-            aim = self._paying((table.success & ~table.violated).astype(np.float64))
-            aim = aim + target_of(table.spec).progress(self._product, self._steps)[: len(aim)]
+        n_choices = self._risks.mdp.n_choices
+        aim = aim_of(self._product, self._steps)[:n_choices]
+        reward = _means(self._product, self._product.table.reward)[:n_choices]
         search.add_family(aim, 1 - _HASTE / self._steps)
         # The learner's discount is unknown. This one makes time matter on the task's own scale.
         search.add_family(reward, 1 - 1 / search.usual_length(reward))
         inside = _spread(self._risks, search.levels, max_risk)
         return np.vstack([inside, self._outside[:, None].repeat(N_LEVELS, axis=1)])
 
-    def _paying(self, amounts: Floats) -> Floats:
-        """Return the mean of `amounts`, one for each event, for each choice in the region."""
-        product = self._product
-        everything = np.ones(self._product.mdp.n_choices, np.bool_)
-        payoff = Payoff(amounts.ravel(), product.table.violated.ravel(), 0.0)
-        process = process_of(product.mdp, product.event, payoff, everything, product.start, 0.0)
-        return process.reward[: self._risks.mdp.n_choices]
+    def patient_level(self) -> Floats:
+        """Return the level that allows the patient reference, whatever its risk."""
+        search = _Search(self._risks, self._lowest, self._steps, 1.0)
+        aim = aim_of(self._product, self._steps)[: self._risks.mdp.n_choices]
+        search.add_family(aim, 1 - _HASTE / self._steps)
+        return np.append(search.levels[-1], self._outside)
+
+
+def aim_of(product: Product, steps: int) -> Floats:
+    """Return what each choice adds to the safe success, or to the return if there is no task."""
+    table = product.table
+    if table.spec.task is None:
+        return _means(product, table.reward)
+    safe_success = _means(product, (table.success & ~table.violated).astype(np.float64))
+    return safe_success + target_of(table.spec).progress(product, steps)
+
+
+def _means(product: Product, amounts: Floats) -> Floats:
+    """Return each choice's mean of `amounts`, one for each event, in the world that is stepped."""
+    everything = np.ones(product.mdp.n_choices, np.bool_)
+    payoff = Payoff(amounts.ravel(), product.table.violated.ravel(), 0.0)
+    return process_of(product.mdp, product.event, payoff, everything, product.start, 0.0).reward
 
 
 class _Search:

@@ -1,0 +1,56 @@
+"""Making a budget shield: which levels to try, and when a mask serves better."""
+
+import numpy as np
+
+from ruleward._product.product import Product
+from ruleward._product.shield_table import Permissions
+from ruleward._product.shields.budget import proven_in_time, proven_permissions, values_at_levels
+from ruleward._product.shields.mask import narrowest_mask, widest_mask
+from ruleward._product.shields.references import N_LEVELS, Region, aim_of
+from ruleward._product.shields.timed import timed_tables
+from ruleward._product.targets import Violation
+from ruleward._solvers.bounds import Bounds
+from ruleward._solvers.decision_process import DecisionProcess
+
+_TIMED_WORK = 10**9  # Outcomes times levels times steps. One induction then takes seconds.
+_TIMED_STEPS = 10_000
+_CLEARLY_BETTER = 1e-3  # The share by which a table must beat an earlier one, which is simpler.
+
+
+def budget_shield(
+    product: Product, steps: int | None, max_risk: float
+) -> tuple[Permissions, Bounds]:
+    """Return a budget shield and its promise.
+
+    If they can, its levels bound the risk of an unlimited run. Otherwise they count on the time
+    limit, or the mask is its one level, whichever leaves the agent more.
+    """
+    risks = Violation().process(product, np.ones(product.mdp.n_choices, np.bool_))
+    region = Region(product, risks, steps)
+    if region.least_risk <= max_risk:
+        proven = proven_permissions(product, risks, region.budgets(max_risk), max_risk)
+        if proven is not None:
+            return proven[0], Bounds(0.0, proven[1])
+    best, risk = widest_mask(product, steps, max_risk, region.least_risk)
+    if not steps or max_risk == 0:
+        return best, risk
+    if steps > _TIMED_STEPS or len(product.event) * N_LEVELS * steps > _TIMED_WORK:
+        return best, risk
+    aim = risks.paying(aim_of(product, steps))
+    most = _worth(product, aim, best, steps)
+    for after in timed_tables(product, risks, narrowest_mask(product, steps), steps, max_risk):
+        proven = proven_in_time(product, risks, after, steps, max_risk)
+        if proven is None:
+            continue
+        worth = _worth(product, aim, proven[0], steps)
+        if worth > most + _CLEARLY_BETTER * abs(most):
+            most = worth
+            best = proven[0]
+            risk = Bounds(0.0, proven[1])
+    return best, risk
+
+
+def _worth(product: Product, aim: DecisionProcess, shield: Permissions, steps: int) -> float:
+    """Return the most that a policy can collect in `steps` under a shield."""
+    after = shield.next_level[product.mdp.choice_states(), product.action]
+    return aim.mean_at_start(values_at_levels(aim, after, steps)[:, shield.first_levels[0]])
