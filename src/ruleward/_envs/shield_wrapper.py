@@ -28,11 +28,9 @@ from ruleward._product.shields.afterwards import (
     permissions_afterwards,
     restarting,
 )
-from ruleward._product.shields.budget import proven_permissions
 from ruleward._product.shields.lost_success import is_quick, lost_success_warning
 from ruleward._product.shields.mask import widest_mask
-from ruleward._product.shields.references import Region
-from ruleward._product.targets import Violation
+from ruleward._product.shields.synthesis import budget_shield
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.memories.level import BudgetMemory
 
@@ -83,7 +81,7 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
         spec = problem.spec
         tracked = product.spec
         synthesise = partial(
-            widest_mask if kind == "mask" else _budget, steps=limit, max_risk=max_risk
+            widest_mask if kind == "mask" else budget_shield, steps=limit, max_risk=max_risk
         )
         if tracked.task and problem.by_task:  # The user may pick any, so each must meet the bound.
             products = problem.for_each_task(_finite_product)
@@ -127,21 +125,6 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
 def best_success(binding: Binding) -> Bounds | None:
     """Return the best chance of completing the task, or None if there is no task."""
     return Checker(binding.problem).probability("success") if binding.spec.task else None
-
-
-def _budget(product: Product, steps: int | None, max_risk: float) -> tuple[Permissions, Bounds]:
-    """Return a budget shield and its promise.
-
-    Its levels bound the risk of an unlimited run, unless the product has a clock. Where only the
-    time limit makes the bound possible, the mask is its one level.
-    """
-    risks = Violation().process(product, np.ones(product.mdp.n_choices, np.bool_))
-    region = Region(product, risks, steps)
-    if region.least_risk <= max_risk:
-        budgets = region.budgets(max_risk)
-        if proven := proven_permissions(product, risks, budgets, max_risk):
-            return proven[0], Bounds(0.0, proven[1])
-    return widest_mask(product, steps, max_risk, region.least_risk)
 
 
 def _guarding_afterwards(

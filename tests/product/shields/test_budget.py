@@ -75,15 +75,34 @@ def test_the_mask_warns_with_both_figures_and_names_the_budget():
         lava("any", max_risk=0.15, shield="mask")
 
 
-def test_where_only_the_time_limit_makes_the_bound_possible_the_mask_is_the_one_level():
-    with pytest.warns(UserWarning, match=r'permits 0\.57\d?\. Only .*"budget" and clock=True'):
-        mask = lava("any", max_risk=0.1, shield="mask")
-    with pytest.warns(UserWarning, match=r"permits 0\.57\d?\. Pass clock=True"):
-        budget = budgeted(slip_to="any")
+@pytest.mark.parametrize(("max_steps", "bound"), [(100, 0.1), (40, 0.05), (40, 0.08)])
+def test_levels_count_on_the_time_limit_without_a_clock(max_steps, bound):
+    free = lava("any", max_steps)
+    endless = rw.min_violation(lava("any", None))
+    assert endless.low > bound
+    env = rw.Shield(free, bound)
+    assert env.observation_space.shape == (free.observation_space.shape[0] + 1,)
+    assert 0.9 * bound < env.risk.high <= bound
+    assert rw.max_success(env, safe=True).low > 0.8 * rw.max_success(free, max_risk=bound).high
+
+
+def test_a_task_that_goes_on_until_time_is_up_keeps_its_reward():
+    rows = ["S......", "...L...", ".......", "..L..B."]
+    options = {"labels": {"L": "lava"}, "terminal": "L", "rewards": {"B": 1}}
+    world = rw.GridWorld(rows, slip=0.02, slip_to="any", **options)
+    free = rw.make_env(world, max_steps=100, rules="G !lava")
+    best = rw.solve(free, 0.99).value.high
+    assert rw.solve(rw.Shield(free, 0.03), 0.99).value.low > 0.99 * best
+    assert rw.solve(rw.Shield(free, 0.03, kind="mask"), 0.99).value.high < 0.5 * best
+
+
+def test_where_levels_gain_nothing_the_mask_is_the_one_level():
+    with pytest.warns(UserWarning, match='Pass shield="budget"'):
+        mask = lava("any", max_risk=0.08, shield="mask")
+    budget = lava("any", max_risk=0.08)
     assert budget.reset()[0][-1] == budget.observation_space.high[-1] == 0
     assert budget.risk == mask.risk
     assert trace(budget) == trace(mask)
-    assert rw.max_success(budgeted(slip_to="any", clock=True), safe=True).low > 0.5
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ from ruleward._product.checker import Checker
 from ruleward._product.constrained import safe_success_tradeoff
 from ruleward._product.problem import Problem
 from ruleward._product.shields.mask import too_large_to_widen
-from ruleward._product.shields.references import Region
-from ruleward._product.targets import Violation, target_of
+from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.reachability import probability
@@ -81,7 +80,7 @@ def lost_success_warning(before: Problem, after: Problem, max_risk: float) -> st
         losses.append(
             "keeps a safe success of {:.3g}, where the bound permits {:.3g}".format(*shortfall)
         )
-        advice = _way_out(before, after, max_risk)
+        advice = _way_out(before, after)
     if too_large_to_widen(product, steps) and not after.spec.shield_memory:
         advice = (
             "A product this large gets the narrowest mask unless max_steps is set. "
@@ -121,14 +120,10 @@ def _shortfall(before: Problem, after: Problem, max_risk: float) -> tuple[float,
     return None
 
 
-def _way_out(before: Problem, after: Problem, max_risk: float) -> str:
+def _way_out(before: Problem, after: Problem) -> str:
     could_watch = before.judged_steps is not None and before.spec.clock is None
     if after.spec.shield_memory:
         if could_watch:
-            return "Pass clock=True, so that the shield can count on the time left."
+            return "Pass clock=True, so that the agent can act on the time left."
         return "Allow more risk."
-    product = before.folded.products.first()
-    risks = Violation().process(product, before.allowed(product))
-    if could_watch and Region(product, risks, before.judged_steps).least_risk > max_risk:
-        return 'Only the time limit makes this bound possible: pass shield="budget" and clock=True.'
     return 'Pass shield="budget", which remembers how much risk is left.'

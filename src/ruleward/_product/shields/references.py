@@ -296,7 +296,7 @@ def _spread(risks: DecisionProcess, references: list[Floats], max_risk: float) -
     starts = risks.base + risks.start @ known
     first = max(max_risk * (1 - 1e-9), starts[0])
     riskiest = starts[-2]
-    if riskiest > max_risk:
+    if riskiest > max(max_risk, first):
         safer = starts[max(np.searchsorted(starts, 0.98 * first) - 1, 0)]
         gaps = np.geomspace(
             max(first - safer, 1e-3 * first), riskiest - safer, _LEVELS_ABOVE_IF_TIGHT + 1

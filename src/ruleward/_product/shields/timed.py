@@ -96,7 +96,7 @@ def _likeliest_states(risks: DecisionProcess, refuge: Mask) -> Mask:
             choice = first + refuge[first : mdp.first_choice[state + 1]].argmax()
             edges = slice(mdp.first_outcome[choice], mdp.first_outcome[choice + 1])
             if edges.start < edges.stop:
-                state = mdp.successor[edges][mdp.probability[edges].argmax()]  # noqa: PLW2901
+                state = mdp.successor[edges][mdp.probability[edges].argmax()]
     return met
 
 
