@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Array, Floats, Indices, Integers, Mask, indices, offsets_of
+from ruleward._errors import InputError
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import Bounds
+from ruleward._solvers.nature import Nature
 
 
 class Endings(NamedTuple):
@@ -46,6 +48,9 @@ class DecisionProcess(NamedTuple):
         base: What is paid before the first step.
         survival: The chance that a run is not cut off once a step has been paid, which stands for
             a discount. The probabilities of edges and of endings have been multiplied by it.
+        nature: Who picks the probabilities, if they are not fixed. Those given here are then of
+            the one world that is stepped, as are `reward` and `termination`, and prove nothing.
+            They are above 0 for every outcome that is possible.
     """
 
     mdp: MDP
@@ -58,6 +63,7 @@ class DecisionProcess(NamedTuple):
     start: Floats
     base: float
     survival: float = 1.0
+    nature: Nature | None = None
 
     @property
     def n_states(self) -> int:
@@ -77,9 +83,27 @@ class DecisionProcess(NamedTuple):
         """Return the process that may start in any state, so that solvers skip none."""
         return self._replace(start=np.full(self.n_states, 1 / self.n_states), base=0.0)
 
+    def with_nature(self, *, against: bool) -> "DecisionProcess":
+        """Return the process in which nature, if there is one, makes the pay least, or greatest."""
+        if self.nature is None:
+            return self
+        return self._replace(nature=self.nature._replace(against=bool(against)))
+
+    def check_exact(self) -> None:
+        """Raise if nature picks the probabilities, for a method that takes them as they are."""
+        if self.nature is not None:
+            raise InputError("This needs exact probabilities, and the model is a set of worlds.")
+
     def negated(self) -> "DecisionProcess":
-        """Return the process whose largest figure is minus this one's least."""
+        """Return the process whose largest figure is minus this one's least.
+
+        Nature picks as it did: what lowered this one's pay raises that one's.
+        """
+        nature = self.nature
+        if nature is not None:
+            nature = nature._replace(against=not nature.against)
         return self._replace(
+            nature=nature,
             edge_pay=-self.edge_pay,
             endings=self.endings._replace(pay=-self.endings.pay),
             choice_pay=-self.choice_pay,
@@ -170,7 +194,14 @@ class DecisionProcess(NamedTuple):
         new = np.repeat(~choices, new_counts)
         endings.probability[new] = self.endings.probability[old]
         endings.pay[new] = self.endings.pay[old]
+        nature = self.nature
+        if nature is not None:
+            origin = np.where(choices, -1, np.arange(len(choices)))
+            ending_place = np.zeros(len(old), np.int32)
+            ending_place[old] = ~np.flatnonzero(new)
+            nature = nature.rearranged(origin, offsets_of(kept)[:-1], ending_place)
         return self._replace(
+            nature=nature,
             mdp=mdp,
             edge_pay=edge_pay,
             endings=endings,
@@ -189,7 +220,11 @@ class DecisionProcess(NamedTuple):
             indices(np.append(mdp.successor, origins)),
             np.append(mdp.probability, np.full(count, self.survival)),
         )
+        nature = self.nature
+        if nature is not None:
+            nature = nature._replace(first_part=np.pad(nature.first_part, (0, count), "edge"))
         return self._replace(
+            nature=nature,
             mdp=longer,
             edge_pay=_padded(self.edge_pay, len(mdp.successor), count),
             endings=self.endings._replace(first=np.pad(self.endings.first, (0, count), "edge")),

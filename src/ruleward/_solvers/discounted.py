@@ -51,6 +51,7 @@ class _Policy(NamedTuple):
 
 def best_discounted(process: DecisionProcess, gamma: float, precision: Precision) -> Solution:
     """Return bounds on the optimum, and a policy that is worth at least the lower."""
+    process.check_exact()
     graph = Graph(process)
     refusal = None
     if gamma > _NEAR_ONE and process.n_states > LARGE and not crowded(graph.component):

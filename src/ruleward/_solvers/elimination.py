@@ -35,6 +35,7 @@ def policy_values(
         (states, 2). The expected sum of rewards, and that of their absolute values, which scales
             the rounding error. None if the work or the memory runs out, or if a run may never end.
     """
+    process.check_exact()
     chosen = graph.marking(choice)
     component = graph.components(chosen)
     blocks = offsets_of(np.bincount(component))

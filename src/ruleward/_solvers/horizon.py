@@ -32,6 +32,8 @@ def finite_values(
     if process.mdp.probability.min(initial=1.0) < floor:  # Or its product with a value still could.
         raised = np.maximum(process.mdp.probability, floor)
         process = process._replace(mdp=process.mdp._replace(probability=raised))
+    if process.nature is not None and floor:
+        process = process._replace(nature=process.nature.at_least(floor))
     values = np.zeros(process.n_states)
     spare = np.zeros(process.n_states)
     if _one_pass(process, gamma, floor, steps, spare):

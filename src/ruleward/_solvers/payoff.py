@@ -9,7 +9,9 @@ from numpy import uint32 as index  # An unsigned index spares Numba the test for
 from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of
 from ruleward._jit import inlined, kernel
 from ruleward._mdp.sparse import MDP
+from ruleward._mdp.uncertainty import Uncertainty
 from ruleward._solvers.decision_process import DecisionProcess, Endings
+from ruleward._solvers.nature import Nature
 from ruleward._threads import side_by_side, spans_of
 
 _SMALLEST = 5e-324  # The least double above 0.
@@ -36,7 +38,15 @@ class _Room(NamedTuple):
 
 
 def process_of(
-    mdp: MDP, event: Indices, payoff: Payoff, weights: Array, start: Floats, base: float
+    mdp: MDP,
+    event: Indices,
+    payoff: Payoff,
+    weights: Array,
+    start: Floats,
+    base: float,
+    uncertainty: Uncertainty | None = None,
+    *,
+    against: bool = True,
 ) -> DecisionProcess:
     """Return the decision process of a product, under a mask or a policy.
 
@@ -48,6 +58,9 @@ def process_of(
             probabilities, by which each state's choices are mixed into one.
         start: The probability of starting in each of the first states.
         base: What is paid before the first step.
+        uncertainty: The sets from which nature picks the product's probabilities, if any.
+        against: Whether nature makes the `payoff` least. If not, it makes it greatest, whichever
+            way the agent wants it: so the worst case of a risk has ``against=False``.
     """
     # As two arrays of fixed types, masks and policies share one compiled form of each kernel.
     if weights.dtype == np.bool_:
@@ -71,6 +84,10 @@ def process_of(
         edges += room.edges
         endings += room.endings
     side_by_side(partial(_fill, mdp, event, payoff, kept, shares, process), placed)
+    if uncertainty is not None:
+        ends = (mdp.successor < 0) | payoff.stops[event]
+        nature = Nature.of(mdp, uncertainty, weights, ends, against=against)
+        process = process._replace(nature=nature)
     return process.trimmed()
 
 

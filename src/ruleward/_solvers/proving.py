@@ -73,6 +73,7 @@ class Solver:
         choice: Indices | None = None,
         digits: int = 0,
     ) -> None:
+        process.check_exact()
         self.process = process
         self.precision = precision._replace(threshold=None)
         self.graph = Graph(process)

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of
+from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of, ranges
 from ruleward._jit import single_pass
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.decision_process import DecisionProcess, Endings
+from ruleward._solvers.nature import Nature
 
 
 class Quotient(NamedTuple):
@@ -67,8 +68,29 @@ def quotient(
         base=process.figure(known),
         survival=process.survival,
     )
-    _copy_outcomes(process, indices(block), known, origin, smaller)
+    _copy_outcomes(process._replace(nature=None), indices(block), known, origin, smaller)
+    if process.nature is not None:
+        smaller = smaller._replace(nature=_moved(process.nature, process, inside, origin, smaller))
     return Quotient(smaller.trimmed(), origin)
+
+
+def _moved(
+    nature: Nature, old: DecisionProcess, inside: Mask, origin: Indices, new: DecisionProcess
+) -> Nature:
+    """Return `nature` with its outcomes where `_copy_outcomes` has put them."""
+    real = np.flatnonzero(origin >= 0)
+    first = old.endings.first[origin[real]]
+    end = old.endings.first[origin[real] + 1]
+    # A choice's old endings come first, and then its edges to the states that are left out.
+    middle = new.endings.first[real] + end - first
+    ending_place = np.zeros(len(old.endings.pay), np.int32)
+    ending_place[ranges(first, end)] = ~ranges(new.endings.first[real], middle)
+    edges = old.mdp.outcomes_of(origin[real])
+    stays = inside[old.mdp.successor[edges]]
+    edge_place = np.zeros(len(old.mdp.successor), np.int32)
+    edge_place[edges[stays]] = np.arange(stays.sum())
+    edge_place[edges[~stays]] = ~ranges(middle, new.endings.first[real + 1])
+    return nature.rearranged(origin, edge_place, ending_place)
 
 
 def _choices_by_block(

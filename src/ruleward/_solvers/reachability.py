@@ -33,6 +33,7 @@ def probability(
     the same goes for one that is at most `give_up`.
     """
     if steps is None:
+        process.check_exact()
         return _ever(process, precision, least, give_up)
     if least:
         values = -finite_values(process.negated(), steps, floor=NEGLIGIBLE, give_up=give_up)

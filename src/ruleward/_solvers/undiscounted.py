@@ -15,6 +15,7 @@ from ruleward._solvers.transient import best_transient
 
 def best_undiscounted(process: DecisionProcess, precision: Precision) -> Solution:
     """Return the best expected sum of all rewards."""
+    process.check_exact()
     graph = Graph(process)
     # Collapse each end component of zero rewards. A new choice to stop stands for staying in it.
     component, zero_reward = graph.end_components(process.silent & (process.termination == 0))
