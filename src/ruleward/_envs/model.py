@@ -8,15 +8,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ruleward._arrays import Floats
-from ruleward._extract.gym.adapting import World
+from ruleward._extract.gym.adapting import Env, World
 from ruleward._files import PathLike
 from ruleward._mdp import tables
 from ruleward._mdp.finite_world import FiniteWorld
+from ruleward._mdp.model_env import ModelEnv
 from ruleward._mdp.state_labels import label_masks
 
 
 class Model(FiniteWorld):
-    """A finite world whose every outcome is known. Build one with any of its class methods.
+    """A finite world with known odds, or a set of such worlds. Build one with a class method.
 
     Args:
         arrays: The sparse form of the model, which those methods build.
@@ -29,6 +30,7 @@ class Model(FiniteWorld):
     """
 
     _observations: Sequence[Any] | None = None
+    _looks_like: ModelEnv | None = None
 
     @classmethod
     def from_function(
@@ -47,7 +49,8 @@ class Model(FiniteWorld):
             start: A hashable state, or ``{state: probability}``.
             actions: The number of actions, or ``f(state)``, giving the indices available there.
             step: ``f(state, action)``, giving ``[(probability, next state, reward, ended), ...]``.
-                It is not asked about a state that is only reached as an episode ends.
+                A probability may be a pair ``(low, high)``. It is not asked about a state that is
+                only reached as an episode ends.
             labels: ``f(state)``, giving the names that hold there.
 
         >>> toss = lambda state, action: [(0.5, "heads", 1, True), (0.5, "tails", 0, False)]
@@ -83,9 +86,41 @@ class Model(FiniteWorld):
         model._observations = observations
         return model
 
+    @classmethod
+    def hull(cls, worlds: Iterable[World]) -> "Model":
+        """Return the set of worlds in which each step follows any of `worlds`, or a mixture.
+
+        It shows their observations and labels, so an agent made on it runs on each. Its own steps
+        follow their mean. Their time limits are no part of it.
+
+        Args:
+            worlds: Models, or environments with a model and no task or rules. They must have the
+                same spaces, labels and masks, and may differ in odds, rewards, endings and starts.
+
+        >>> import ruleward as rw
+        >>> Model.hull([rw.GridWorld("S.G", slip=slip) for slip in (0.02, 0.1)])
+        <Model: 3 states, 4 actions, a set of worlds>
+        """
+        from ruleward._envs.hull_worlds import hull_env
+
+        env = hull_env(worlds)
+        model = cls(env.labelled_mdp)
+        model._looks_like = env
+        model._observations = list(map(env.observation_of, range(model.n_states)))
+        return model
+
+    def as_env(self) -> Env:
+        """Return a Gymnasium environment, with ``action_masks()`` if some state lacks an action.
+
+        Its observation is the state's number. A hull shows what its worlds do.
+        """
+        if self._looks_like is None:
+            return super().as_env()
+        return self._looks_like.stepping_by(self._arrays)
+
     @property
     def observations(self) -> Sequence[Any]:
-        """What the environment of `from_env` shows in each state. Otherwise, the state's number."""
+        """What each state shows, in `from_env`'s environment or a hull. Otherwise, its number."""
         return self._observations or range(self.n_states)
 
     def to_arrays(self) -> tuple[list[Any], Floats, Floats]:
@@ -111,6 +146,7 @@ class Model(FiniteWorld):
         Args:
             table: ``table[s][a] = [(probability, next state, reward, ended), ...]``. A state has
                 only the actions that its row lists, so a row may be a dict such as ``{2: [...]}``.
+                A probability may be a pair ``(low, high)``, which makes this a set of worlds.
             start: A state, or the probability of each state as a sequence or a dict.
             labels: ``{name: the numbers of the states in which it holds, or a Boolean array}``.
         """
@@ -142,6 +178,8 @@ class Model(FiniteWorld):
         stop: str | None = None,
     ) -> "Model":
         """Read a Markov chain or an MDP, with its labels and rewards. It never ends an episode.
+
+        Its probabilities may be intervals, except in JANI, which has none.
 
         Args:
             path: A UMB or DRN file or, with the extra ``storm``, a PRISM or JANI file.

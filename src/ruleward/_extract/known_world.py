@@ -60,6 +60,7 @@ def _without_rewards(model: LabelledMDP) -> Any:
     yield from (*model.mdp, model.action, *model.starts, events.label_sets)
     yield from (events.ended[model.event], events.label[model.event])
     yield from model.uncertainty or ()
+    yield model.start_sets or ()
     yield events.unknown is not None and events.unknown[model.event]
 
 

@@ -120,4 +120,7 @@ class FiniteWorld:
         return env
 
     def __repr__(self) -> str:
-        return f"<Model: {self.n_states} states, {self.n_actions} actions>"
+        size = f"{self.n_states} states, {self.n_actions} actions"
+        if self._arrays.uncertainty is None:
+            return f"<Model: {size}>"
+        return f"<Model: {size}, a set of worlds>"

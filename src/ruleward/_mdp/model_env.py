@@ -1,5 +1,6 @@
 """A finite world as a Gymnasium environment. Every built-in world steps through this one class."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -119,6 +120,17 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     def labelled_mdp(self) -> LabelledMDP:
         """The arrays by which it steps."""
         return self._model
+
+    def stepping_by(self, model: LabelledMDP) -> "ModelEnv":
+        """Return a new world that looks like this one, and has `model` over the same states."""
+        other = copy.copy(self)
+        ModelEnv.__init__(other, model)
+        other.observation_space = copy.deepcopy(self.observation_space)
+        other.propositions |= self.propositions
+        other.render_mode = self.render_mode
+        other.spec = None
+        other.np_random = None  # type: ignore[assignment]
+        return other
 
     def observation_of(self, state: int) -> Any:
         """Return the observation of `state`."""

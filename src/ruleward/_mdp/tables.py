@@ -50,11 +50,6 @@ def from_outcomes(
             where = f"State {state}, action {action}"
             for outcome in _entries(outcomes, where, "outcome"):
                 chance, after, reward, ended = checked_outcome(outcome, where)
-                if n_actions and isinstance(chance, tuple):
-                    raise InputError(
-                        f"{where}: an environment's own table needs exact probabilities, not "
-                        f"{chance}. Give intervals to rw.Model.from_outcomes."
-                    )
                 after = _arguments.integer(f"{where}: the next state", after, first, last)
                 flat.append((state - first, action - lowest, chance, after - first, reward, ended))
     names = None

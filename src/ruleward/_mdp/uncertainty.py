@@ -103,6 +103,13 @@ class Corners(NamedTuple):
         middle: Floats = total / np.repeat(np.diff(self.first_corner), np.diff(first_outcome))
         return middle
 
+    def of_choice(self, choice: int) -> Floats:
+        """Return the corners of one choice, (corners, outcomes)."""
+        first, end = self.first_corner[choice : choice + 2]
+        return self.weight[self.first_weight[first] : self.first_weight[end]].reshape(
+            end - first, -1
+        )
+
     def corner_choices(self) -> Integers:
         """Return the choice of each corner."""
         return np.repeat(np.arange(len(self.first_corner) - 1), np.diff(self.first_corner))

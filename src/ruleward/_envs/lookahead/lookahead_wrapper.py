@@ -35,6 +35,7 @@ from ruleward._extract.gym.adapting import (
     copied,
     masks_of,
     offered_actions,
+    refuse_set_of_worlds,
 )
 from ruleward._extract.gym.specs import Layer
 from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
@@ -80,6 +81,7 @@ class Lookahead(Layer, RecordConstructorArgs):
         )
         env = as_env(env)
         check_order(env, self.ruleward_layer)
+        refuse_set_of_worlds(env, 'shield="lookahead"')
         super().__init__(env)
         scene = scene_of(env)
         self._scene = scene

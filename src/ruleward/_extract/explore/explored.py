@@ -24,6 +24,7 @@ from ruleward._extract.gym.adapting import (
     as_env,
     check_order,
     own_time_limit,
+    refuse_set_of_worlds,
     wrappers_of,
 )
 from ruleward._extract.gym.conventions import step_env
@@ -70,6 +71,7 @@ class Explored(Modelled, RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, seed=self._seed, ignore=list(names))
         gymnasium.Wrapper.__init__(self, as_env(env))
         check_order(self.env, "labels")
+        refuse_set_of_worlds(self.env, "Exploring")
         if any(isinstance(each, Modelled) for each in wrappers_of(self.env)):
             raise InputError("This environment has already been explored.")
         space = self.env.action_space

@@ -169,6 +169,13 @@ def is_built_in(env: Env) -> bool:
     return behaves_as(innermost(env), ModelEnv) and all(map(is_bookkeeping, wrappers_of(env)))
 
 
+def refuse_set_of_worlds(env: Env, user: str) -> None:
+    """Refuse a `user` that judges a world by its steps, if they are only one world of a set."""
+    world = env.unwrapped
+    if isinstance(world, ModelEnv):
+        world.labelled_mdp.require_exact(user)
+
+
 def copied(obs: Any) -> Any:
     """Return an observation that shares no array or container with `obs`."""
     if isinstance(obs, np.ndarray):

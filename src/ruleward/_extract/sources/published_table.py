@@ -54,6 +54,11 @@ class PublishedTable(ModelSource):
             model = cls.table_of(env, masked=masks is not None)
         except InputError as error:
             raise NotExactError(f"{subject} cannot be read. {error}".rstrip(".")) from None
+        if model.uncertainty is not None:
+            raise NotExactError(
+                f"{subject} holds intervals, and an environment's own table needs a number for "
+                "each probability. Give it to rw.Model.from_outcomes"
+            )
         incomplete = np.flatnonzero(~model.available.all(axis=1))
         if masks is None and len(incomplete):
             raise NotExactError(
