@@ -34,8 +34,11 @@ def best_within(binding: Binding, gamma: float, against: str, bound: float) -> I
 
     A penalty is one way to learn safety, so it is left out of the measure that all ways share. A
     bound on "risk" or on "cost" that no policy meets is refused. For a never-ending task it is the
-    best chance of safe success.
+    best chance of safe success. A set of worlds has no frontier to read it from.
     """
+    if binding.is_exact and binding.world.model.uncertainty is not None:
+        check_counted(binding, against)
+        return None
     if not target_of(binding.spec).judged_by_return:
         if binding.is_exact:
             with suppress(LimitError):

@@ -1,6 +1,7 @@
 """The model checker: figures about a Problem, each an interval that contains the true value."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 from ruleward import _arguments
@@ -47,8 +48,18 @@ class Checker:
         self._reached: Reached | None = None
 
     def solve(self, query: Query, weights: Weights | None = None) -> Solution:
-        """Answer a query. The policy's choices are those of `product`."""
-        self.problem.world.model.require_exact("An exact figure")
+        """Answer a query. The policy's choices are those of `product`.
+
+        In a set of worlds the bounds hold in each of them, and the policy guarantees the lower.
+        """
+        if self.problem.world.model.uncertainty is None:
+            return self._solve(query, weights)
+        # Each end is refined by itself, since the tolerance is not about the gap between them.
+        high = self._solve(replace(query, end="high", with_policy=False), weights)
+        low = self._solve(replace(query, end="low"), weights)
+        return Solution(Bounds(low.bounds.low, max(high.bounds.high, low.bounds.low)), low.choice)
+
+    def _solve(self, query: Query, weights: Weights | None) -> Solution:
         if query.horizon is None and not query.target.is_probability:
             self._products.check_endless("A discounted value")
         precision = query.precision(self.tolerance)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -60,7 +61,10 @@ class Products:
                 cause = "There are too many states, mostly because of the clock"
                 way_out = "Lower max_steps, or leave out clock=True"
                 raise limits.error("configurations", cause, way_out)
-        return TransitionTable(self.spec, self.world, self._origins)
+        world = self.world
+        if self._origins is not None and world.model.start_sets is not None:
+            world = replace(world, model=replace(world.model, start_sets=None))  # These are known.
+        return TransitionTable(self.spec, world, self._origins)
 
     def within(self, counter_range: int) -> Product:
         """Return the product in which no counter is more than `counter_range` above its start."""

@@ -3,6 +3,7 @@
 `weights` has an entry for each choice: a Boolean mask of those that may be made, or a policy's
 probabilities. Where a counter leaves the range tracked, `beyond` is paid for all that would follow,
 and a query is answered twice: with the worst and with the best that it could be.
+In a set of worlds, a query is about one `end` of the figure's range: see `extremes.py`.
 """
 
 from abc import ABC, abstractmethod
@@ -12,6 +13,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from ruleward._arrays import Array, indices
+from ruleward._product.extremes import Extreme
 from ruleward._product.product import Product
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess, Solution
@@ -32,8 +34,18 @@ class Target(ABC):
     is_probability: ClassVar[bool]
 
     @abstractmethod
-    def process(self, product: Product, weights: Array, beyond: float = 0.0) -> DecisionProcess:
-        """Return the process whose expected sum of rewards is the figure."""
+    def process(
+        self, product: Product, weights: Array, beyond: float = 0.0, extreme: Extreme | None = None
+    ) -> DecisionProcess:
+        """Return the process whose expected sum of rewards is the figure.
+
+        Of a set of worlds, it is at an `extreme`. Without one it is the world that is stepped, and
+        only its graph proves anything.
+        """
+
+    @abstractmethod
+    def extreme(self, product: Product, horizon: int | None, *, lowest: bool) -> Extreme:
+        """Return the extreme at which the figure is `lowest`, or else highest."""
 
     @abstractmethod
     def range_beyond(self, product: Product, horizon: int | None) -> Bounds:
@@ -56,12 +68,21 @@ class Query:
         direction: Whether the largest figure of any of those policies is wanted, or the least.
         with_policy: Whether one that attains it is wanted too. That needs a target by which
             policies are judged, and no horizon but that of the product's own clock.
+        end: In a set of worlds, whether nature makes the figure as low as it can, or as high.
     """
 
     target: Target
     horizon: int | None = None
     direction: Literal["largest", "least"] = "largest"
     with_policy: bool = False
+    end: Literal["low", "high"] | None = None
+
+    def extreme(self, product: Product) -> Extreme | None:
+        """Return the extreme of a set of worlds that this is about. One world has none."""
+        if self.end is None:
+            product.table.model.require_exact("A figure that is no range")
+            return None
+        return self.target.extreme(product, self.horizon, lowest=self.end == "low")
 
     def precision(self, tolerance: float) -> Precision:
         """Return what a `tolerance` means for this figure."""

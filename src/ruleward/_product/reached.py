@@ -99,7 +99,8 @@ class Reached:
         mdp = product.mdp
         outcome = np.flatnonzero(mdp.successor == BEYOND)
         choice = np.searchsorted(mdp.first_outcome, outcome, side="right") - 1
-        flow = visits[mdp.choice_states()[choice]] * weights[choice] * mdp.probability[outcome]
+        flow = visits[mdp.choice_states()[choice]] * weights[choice]
+        flow *= product.greatest_probability[outcome]
         return np.bincount(self._table.successor.flat[product.event[outcome]], flow).astype(float)
 
     @property

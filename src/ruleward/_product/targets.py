@@ -14,7 +14,8 @@ import numpy as np
 
 from ruleward._arrays import Array, Floats, Mask, indices
 from ruleward._errors import InputError
-from ruleward._product.acceptance import accepting_components
+from ruleward._product.acceptance import accepting_components, check_components_fixed
+from ruleward._product.extremes import Extreme, Opening, n_draw_states, process_in, without_draws
 from ruleward._product.product import Product
 from ruleward._product.queries import NO_POLICY, Query, Target
 from ruleward._product.target_words import OF_ACCEPTANCE, OF_COMPLETION, Words
@@ -24,7 +25,7 @@ from ruleward._solvers.discounted import best_discounted
 from ruleward._solvers.expectation import choice_values, greedy_choices
 from ruleward._solvers.gain import UndefinedReturnError
 from ruleward._solvers.horizon import finite_values
-from ruleward._solvers.payoff import Payoff, process_of
+from ruleward._solvers.payoff import Payoff
 from ruleward._solvers.reachability import probability
 from ruleward._solvers.undiscounted import best_undiscounted
 from ruleward._spec.memories.memory import Memory
@@ -40,17 +41,35 @@ class Total(Target):
 
     is_probability = False
 
-    def process(self, product: Product, weights: Array, beyond: float = 0.0) -> DecisionProcess:
+    def process(
+        self, product: Product, weights: Array, beyond: float = 0.0, extreme: Extreme | None = None
+    ) -> DecisionProcess:
         """Return the process that pays that quantity. The discount is left to its solver."""
         pay = getattr(product.table, self.quantity).flatten()
         payoff = Payoff(pay, np.zeros(len(pay), np.bool_), beyond)
-        return process_of(product.mdp, product.event, payoff, weights, product.start, 0.0)
+        return process_in(product, payoff, weights, extreme)
+
+    def extreme(self, product: Product, horizon: int | None, *, lowest: bool) -> Extreme:
+        """Return the extreme at which an outcome never seen pays all that a whole run could."""
+        unknown = 0.0
+        if product.table.model.has_unknowns:
+            ahead = self._range_ahead(product, horizon)
+            unknown = ahead.low if lowest else ahead.high
+        return Extreme(lowest, unknown, self.gamma or 1.0)
 
     def range_beyond(self, product: Product, horizon: int | None) -> Bounds:
         """Bound all that could be paid after a step, discounted to that step."""
+        ahead = self._range_ahead(product, horizon)
+        return Bounds(self.gamma * ahead.low, self.gamma * ahead.high)
+
+    def _range_ahead(self, product: Product, horizon: int | None) -> Bounds:
+        """Bound all that could be paid from a step on, that step included."""
         table = product.table
         if self.quantity == "cost":
-            going_on = ending = 0.0, float(table.cost[0].max())
+            most = float(table.cost[0].max())
+            if table.spec.cost and table.model.has_unknowns:  # They may have any labels.
+                most = max(most, table.spec.cost.most_of_labels)
+            going_on = ending = 0.0, most
         else:
             going_on = table.reward_range(ending=False)
             ending = table.reward_range(ending=True)
@@ -63,25 +82,64 @@ class Total(Target):
         high = max(ending[1], 0.0)
         if going_on[1] > 0:
             high += going_on[1] * repeats
-        return Bounds(self.gamma * low, self.gamma * high)
+        return Bounds(low, high)
 
     def solve(
         self, query: Query, product: Product, weights: Array, beyond: float, precision: Precision
     ) -> Solution:
         """Return the largest sum, or the least, which is minus the largest of its negative."""
-        process = self.process(product, weights, beyond)
+        extreme = query.extreme(product)
+        if extreme and math.isinf(extreme.unknown):
+            if _may_meet_unknown(product, weights):  # Nothing bounds this end.
+                first = self.process(product, weights).mdp.first_choice[:-1]
+                return Solution(Bounds(extreme.unknown, extreme.unknown), first)
+            extreme = extreme._replace(unknown=0.0)
+        process = self.process(product, weights, beyond, extreme)
         if query.direction == "least":
             process = process.negated()
         steps = _steps(product, query.horizon)
-        if steps is not None:
-            found = self._within(steps, process, product, with_policy=query.with_policy)
-        elif self.gamma < 1:
-            found = best_discounted(process, self.gamma, precision)
+        if n_draw_states(product):
+            found = self._after_the_draw(query, product, process, steps, beyond, precision)
         else:
-            found = _undiscounted(process, precision, beyond)
+            found = self._largest(query, product, process, steps, beyond, precision)
         if query.direction == "least":
             return Solution(-found.bounds, found.choice)
         return found
+
+    def _largest(
+        self,
+        query: Query,
+        product: Product,
+        process: DecisionProcess,
+        steps: int | None,
+        beyond: float,
+        precision: Precision,
+    ) -> Solution:
+        if steps is not None:
+            return self._within(steps, process, product, with_policy=query.with_policy)
+        if self.gamma < 1:
+            return best_discounted(process, self.gamma, precision)
+        return _undiscounted(process, precision, beyond)
+
+    def _after_the_draw(
+        self,
+        query: Query,
+        product: Product,
+        process: DecisionProcess,
+        steps: int | None,
+        beyond: float,
+        precision: Precision,
+    ) -> Solution:
+        """Do as `_largest` for a process whose first step draws the start, and must not count."""
+        if self.gamma == 0:  # Only the first real step is paid, and no discount can be undone.
+            figure = process.figure(finite_values(process, 2))
+            choice = greedy_choices(process.mdp, choice_values(process, np.zeros(process.n_states)))
+            return Solution(Bounds(figure, figure), without_draws(product, choice))
+        if steps is not None:
+            steps += 1
+        finer = Precision(precision.tolerance * self.gamma)
+        bounds, choice = self._largest(query, product, process, steps, beyond, finer)
+        return Solution(bounds / self.gamma, without_draws(product, choice))
 
     def _within(
         self, steps: int, process: DecisionProcess, product: Product, *, with_policy: bool
@@ -106,6 +164,17 @@ def _steps(product: Product, horizon: int | None) -> int | None:
     return horizon or None
 
 
+def _may_meet_unknown(product: Product, weights: Array) -> bool:
+    """Return whether a run can have a start or an outcome that was never seen."""
+    if product.table.model.may_start_anywhere:
+        return True
+    if product.unknown is None:
+        return False
+    usable = weights != 0
+    made = usable & product.reached(usable)[product.mdp.choice_states()]
+    return bool(product.unknown[product.event][made[product.mdp.outcome_choices()]].any())
+
+
 def _undiscounted(process: DecisionProcess, precision: Precision, beyond: float) -> Solution:
     try:
         return best_undiscounted(process, precision)
@@ -125,13 +194,20 @@ class Probability(Target):
         """Return the range of any probability."""
         return Bounds(0.0, 1.0)
 
+    def extreme(self, product: Product, horizon: int | None, *, lowest: bool) -> Extreme:
+        """Return the extreme at which it never happens after an outcome never seen, or surely."""
+        return Extreme(lowest, 0.0 if lowest else 1.0)
+
     def solve(
         self, query: Query, product: Product, weights: Array, beyond: float, precision: Precision
     ) -> Solution:
         """Return the largest probability or the least, and no policy."""
-        process = self.process(product, weights, beyond)
+        process = self.process(product, weights, beyond, query.extreme(product))
+        steps = query.horizon
+        if steps is not None and n_draw_states(product):
+            steps += 1
         least = query.direction == "least"
-        return Solution(probability(process, query.horizon, precision, least=least), NO_POLICY)
+        return Solution(probability(process, steps, precision, least=least), NO_POLICY)
 
 
 @dataclass(frozen=True)
@@ -140,17 +216,17 @@ class Violation(Probability):
 
     rule: Memory | None = None
 
-    def process(self, product: Product, weights: Array, beyond: float = 0.0) -> DecisionProcess:
+    def process(
+        self, product: Product, weights: Array, beyond: float = 0.0, extreme: Extreme | None = None
+    ) -> DecisionProcess:
         """Return the process that pays 1, and stops, at the first violation."""
         table = product.table
         violated = table.violated
         if self.rule:
             violated = table.violated_by(self.rule)
         at_start = table.violated_at_start(self.rule)
-        start = np.where(at_start, 0.0, product.start)
-        already = float(product.start[at_start].sum())
         payoff = _paying_one(violated, violated, beyond)
-        return process_of(product.mdp, product.event, payoff, weights, start, already)
+        return process_in(product, payoff, weights, extreme, Opening(at_start, at_start))
 
 
 @dataclass(frozen=True)
@@ -206,16 +282,19 @@ class Success(Probability):
     def check_discount(self, gamma: float) -> None:
         """Refuse a discount with which the task cannot be learnt."""
 
-    def process(self, product: Product, weights: Array, beyond: float = 0.0) -> DecisionProcess:
+    def process(
+        self, product: Product, weights: Array, beyond: float = 0.0, extreme: Extreme | None = None
+    ) -> DecisionProcess:
         """Return the process that pays 1, and stops, once success is certain."""
         table = product.table
-        start = product.start
+        opening = None
         payoff = _paying_one(table.success, table.success, beyond)
         if self.safe:  # A violation stops the run too, and pays nothing.
-            start = np.where(table.violated_at_start(), 0.0, start)
+            at_start = table.violated_at_start()
+            opening = Opening(np.zeros_like(at_start), at_start)
             hits = table.success & ~table.violated
             payoff = _paying_one(hits, table.success | table.violated, beyond)
-        process = process_of(product.mdp, product.event, payoff, weights, start, 0.0)
+        process = process_in(product, payoff, weights, extreme, opening)
         return self.settled(process, product, weights, 1.0)
 
 
@@ -266,11 +345,13 @@ class Acceptance(Success):
         self, query: Query, product: Product, weights: Array, beyond: float, precision: Precision
     ) -> Solution:
         """Return the probability. The best policy heads for a component, and then patrols it."""
+        check_components_fixed(product)
         if not query.with_policy:
             return super().solve(query, product, weights, beyond, precision)
-        process = self.process(product, weights, beyond)
+        process = self.process(product, weights, beyond, query.extreme(product))
         bounds = probability(process, None, precision)  # It knows where the answer is 0 or 1.
         attained, heading = best_undiscounted(process, precision)
+        heading = without_draws(product, heading)
         if bounds.low != bounds.high:
             bounds = as_probability(attained, positive=True)
         patrolling = accepting_components(product, weights, safe=self.safe).choice

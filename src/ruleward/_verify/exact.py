@@ -1,5 +1,6 @@
 """Exact figures: each is an interval that contains the true value."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -27,7 +28,10 @@ from ruleward._verify.plans import OptimalPolicy, RandomPlan
 from ruleward._verify.policies import PolicyTable
 from ruleward._verify.violating_run import violating_run
 
-_UNSEEN_PAY = "No step that was never seen pays or costs more, or less, than all that were seen."
+_UNSEEN_PAY = (
+    "A step that was never seen is paid, and costs, within the range of those that were. If the "
+    "episode goes on, the world's reward is within the range of the steps that went on."
+)
 
 
 def verify(
@@ -40,7 +44,7 @@ def verify(
         policy: An agent, a Stable-Baselines3 model, a function ``policy(obs, rng)``, an object
             with ``predict(obs)`` or ``action_probabilities(obs)``, or an array of probabilities.
         gamma: The discount of the value and the optimum.
-        tolerance: The largest width of each interval.
+        tolerance: The largest width of each interval; in a set of worlds, the error of each end.
         rules: More rules to judge by. They count in `violation`, `safe_success` and `by_rule`,
             but the policy is not shown them, and they change no reward and end no episode.
 
@@ -190,6 +194,9 @@ def solve(
     In a state that the start cannot reach, the first solves again and the second refuses.
     An explored world whose states share observations is refused.
 
+    In a set of worlds, the policy has the best guarantee, which is ``value.low``. With a bound, it
+    keeps that in every world, and has the best guarantee that a search over prices finds.
+
     Args:
         env: An environment with an exact model.
         gamma: The discount.
@@ -213,7 +220,14 @@ def solve(
     bound = chosen_bound(max_risk, max_cost)
     if bound:
         return constrained_plan(binding, gamma, *bound, checker.tolerance)
-    return OptimalPolicy(binding, checker, gamma)
+    plan = OptimalPolicy(binding, checker, gamma)
+    if plan.value.low == -math.inf and binding.world.model.has_unknowns:
+        raise InputError(
+            "No return can be guaranteed at gamma 1: after an outcome that the logs never showed, "
+            "losses may go on for ever. Use a gamma below 1, or clock=True, or give the model its "
+            "support."
+        )
+    return plan
 
 
 def max_success(
@@ -221,7 +235,8 @@ def max_success(
 ) -> Bounds:
     """Return the largest probability, over all policies, of completing the task in one episode.
 
-    Where states share observations, that includes policies which see the whole state.
+    Where states share observations, that includes policies which see the whole state. In a set of
+    worlds, the lower end is what a policy can guarantee, and the upper what nature's help can give.
 
     Args:
         env: An environment with a task and an exact model.
@@ -255,7 +270,8 @@ def max_success(
 def min_violation(env: World, *, tolerance: float = TOLERANCE) -> Bounds:
     """Return the least probability, over all policies, of violating a rule in one episode.
 
-    Where states share observations, that includes policies which see the whole state.
+    Where states share observations, that includes policies which see the whole state. In a set of
+    worlds, the upper end is what a policy can guarantee, and the lower what nature's help can give.
 
     Args:
         env: An environment with rules and an exact model.

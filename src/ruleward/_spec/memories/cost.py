@@ -45,6 +45,11 @@ class Cost:
         """Return the sum of the amounts whose guards hold."""
         return sum((amount for guard, amount in self._amounts if guard.holds(labels)), 0.0)
 
+    @property
+    def most_of_labels(self) -> float:
+        """A bound on `of_labels`, whatever the labels."""
+        return sum((amount for _, amount in self._amounts), 0.0)
+
     def of_info(self, info: Mapping[str, Any]) -> float:
         """Return the cost that the world has reported."""
         if "cost" not in info:
