@@ -19,7 +19,7 @@ from ruleward._product.shields.budget import proven_permissions
 from ruleward._product.shields.mask import mask_from_each
 from ruleward._product.shields.policy_values import LONG_EPISODE
 from ruleward._product.shields.references import Region
-from ruleward._product.targets import Violation
+from ruleward._product.shields.worst_world import worst_risks
 from ruleward._solvers.horizon import finite_values
 from ruleward._spec.memories.first_violation import FirstViolation
 from ruleward._spec.memories.memory import Memory
@@ -85,7 +85,7 @@ def _refilled_budget(
     product: Product, entries: Mask, steps: int | None, max_risk: float
 ) -> Permissions | None:
     """Return a budget shield that starts anew at each entry; None if only a mask can serve."""
-    risks = Violation().process(product, np.ones(product.mdp.n_choices, np.bool_))
+    risks = worst_risks(product)
     least = -finite_values(risks.from_everywhere().negated(), steps or LONG_EPISODE)
     hopeful = entries & (least <= max_risk)
     if not hopeful.any():

@@ -5,10 +5,13 @@ level an action is allowed if, for some level j,
 
     P(it violates a rule) + sum over s' of P(s') * b[s', j]  <=  b[s, k],
 
-where s' ranges over the outcomes that neither violate a rule nor end the episode. The highest such
-j is the next level. A budget of 1 allows everything. By induction on the number of steps, no policy
-of allowed actions violates a rule from (s, k) with a probability above b[s, k], provided that the
-budgets are at least 0 and that some action is always allowed.
+where s' ranges over the outcomes that neither violate a rule nor end the episode. In a set of
+worlds, P is the distribution that makes the left side greatest, and an outcome never seen is a
+violation. The highest such j is the next level.
+
+A budget of 1 allows everything. By induction on the number of steps, no policy of allowed actions
+violates a rule from (s, k) with a probability above b[s, k], whatever nature picks, provided that
+the budgets are at least 0 and that some action is always allowed.
 
 Where every step has some risk, that asks too much: it bounds an endless run, in which even hiding
 ends in a violation. With a time limit, the budgets may depend on the steps left, t, too. For any
@@ -24,8 +27,10 @@ import numpy as np
 
 from ruleward._arrays import Floats, Levels, indices
 from ruleward._jit import kernel, leaf
+from ruleward._product.extremes import n_draw_states
 from ruleward._product.product import Product
 from ruleward._product.shield_table import FORBIDDEN, Permissions
+from ruleward._product.shields.worst_world import worst_episodes
 from ruleward._solvers.bounds import NEGLIGIBLE
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.expectation import NO_STATE, choice_values, excess, expectation
@@ -57,6 +62,18 @@ def start_risks(risks: DecisionProcess, budgets: Floats) -> Floats:
     return np.minimum(total * room + _SMALLEST * len(starts) * possible, 1.0)
 
 
+def promises(product: Product, risks: DecisionProcess, budgets: Floats) -> Floats:
+    """Return `start_risks`, or less where nature draws the start: its worst draw for each level."""
+    promised = start_risks(risks, budgets)
+    n_draws = n_draw_states(product)
+    if not n_draws:
+        return promised
+    episodes = worst_episodes(product)
+    padded = np.pad(budgets, ((n_draws, 0), (0, 0)))
+    drawn = [choice_values(episodes, level)[:n_draws].mean() for level in padded.T]
+    return np.minimum(promised, np.add(drawn, 5 * _ROUNDING * (len(product.start) + 5)))
+
+
 def proven_permissions(
     product: Product, risks: DecisionProcess, budgets: Floats, max_risk: float
 ) -> tuple[Permissions, float] | None:
@@ -72,8 +89,11 @@ def proven_in_time(
     """Return the shield with the next levels `after`, and the risk that it promises in `steps`."""
     outcomes = np.diff(risks.mdp.first_outcome) + np.diff(risks.endings.first)
     # Each sweep errs by a small share of its result, as no term is negative, or by an underflow.
-    room = 1 + 4 * _ROUNDING * steps * (int(outcomes.max()) + 4)
-    budgets = np.minimum(room * values_at_levels(risks, after, steps) + NEGLIGIBLE, 1.0)
+    share = _ROUNDING * steps * (int(outcomes.max()) + 4)
+    budgets = (1 + 2 * share) * values_at_levels(risks, after, steps) + NEGLIGIBLE
+    if risks.nature is not None:  # Its pick is rounded too, by a few such shares of 1.
+        budgets += 4 * share
+    budgets = np.minimum(budgets, 1.0)
     return _permissions(product, risks, after, budgets, max_risk)
 
 
@@ -94,7 +114,7 @@ def _permissions(
     product: Product, risks: DecisionProcess, after: Levels, budgets: Floats, max_risk: float
 ) -> tuple[Permissions, float] | None:
     """Return the shield that starts at the highest level within the bound, and its promise."""
-    promised = start_risks(risks, budgets)
+    promised = promises(product, risks, budgets)
     within = np.flatnonzero(promised <= max_risk)
     next_level = np.full(
         (product.n_states, product.table.model.n_actions, budgets.shape[1]), FORBIDDEN, np.int8

@@ -15,10 +15,12 @@ import numpy as np
 from ruleward._arrays import Floats, Mask, indices
 from ruleward._errors import InputError, LimitError
 from ruleward._limits import limits
+from ruleward._product.extremes import n_draw_states
 from ruleward._product.product import Product
 from ruleward._product.shield_table import FORBIDDEN, Permissions
-from ruleward._product.shields.policy_values import LONG_EPISODE
-from ruleward._product.targets import Violation, target_of
+from ruleward._product.shields.policy_values import LONG_EPISODE, Policies
+from ruleward._product.shields.worst_world import worst_episodes, worst_risks
+from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision, rounded
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.elimination import crowded, policy_values
@@ -116,7 +118,7 @@ class _Family:
         self._product = product
         self._steps = steps
         self._everything = np.ones(product.mdp.n_choices, np.bool_)
-        process = Violation().process(product, self._everything)
+        process = worst_risks(product)
         least, spare = _least_risks(process, steps)
         self._least = product.by_action(least, 2.0).min(axis=1)
         self._gap = product.by_choice(
@@ -138,8 +140,10 @@ class _Family:
         return Permissions(next_level[:, :, None], indices(safest))
 
     def worst_case(self, allowed: Mask, give_up: float = math.inf) -> Bounds:
-        process = Violation().process(self._product, allowed)
-        return _largest_risk(process, self._steps, give_up)
+        steps = self._steps
+        if steps and n_draw_states(self._product):
+            steps += 1
+        return _largest_risk(worst_episodes(self._product, allowed), steps, give_up)
 
     def widest(self, max_risk: float, least: Bounds) -> tuple[Mask, Bounds]:
         """Return the widest mask within the bound, given the risk of the narrowest."""
@@ -186,9 +190,17 @@ class _Family:
             return ~self._everything
         success = table.success.ravel()
         violated = table.violated.ravel()
+        if product.unknown is not None:
+            violated = violated | product.unknown
         payoff = Payoff(np.where(violated, -1.0, success), violated, 0.0)
         process = process_of(
-            product.mdp, product.event, payoff, self._everything, product.start, 0.0
+            product.mdp,
+            product.event,
+            payoff,
+            self._everything,
+            product.start,
+            0.0,
+            product.uncertainty,
         )
         process = process.from_everywhere()
         steps = _affordable(process, self._steps)
@@ -211,7 +223,7 @@ class _FamilyFromEach(_Family):
 
     def __init__(self, product: Product, steps: int | None, origins: Mask, bound: float) -> None:
         super().__init__(product, steps)
-        narrowest = Violation().process(product, self.mask(0))
+        narrowest = worst_risks(product, self.mask(0))
         risks = self._least
         if steps:
             risks = finite_values(narrowest.from_everywhere(), steps, floor=NEGLIGIBLE)
@@ -226,7 +238,7 @@ class _FamilyFromEach(_Family):
     def worst_case(self, allowed: Mask, give_up: float = math.inf) -> Bounds:
         if not len(self._origins):
             return Bounds(0.0, 0.0)
-        process = Violation().process(self._product, allowed & self.permitted)
+        process = worst_risks(self._product, allowed & self.permitted)
         if self._steps:
             risks = finite_values(process.from_everywhere(), self._steps, floor=NEGLIGIBLE)
             worst = float(risks[self._origins].max())
@@ -305,9 +317,15 @@ def _least_ever(
     risks = surely.astype(np.float64)
     rest = ~(never | surely)
     spare = rest[graph.owner]
+    precision = Precision.of_probability(1e-10)
+    if rest.any() and process.nature is not None:
+        policies = Policies(process, LONG_EPISODE)
+        choice = policies.safest(rest, risks, precision)
+        spare[choice[rest]] = False
+        return policies.risk(choice, ~rest, risks), spare
     if rest.any():
         open_, origin = quotient(process, numbered(rest), graph.every, risks)
-        safest = good_policy(open_.negated(), Precision.of_probability(1e-10))
+        safest = good_policy(open_.negated(), precision)
         values = policy_values(open_, Graph(open_), safest, _WORK)
         if values is None:
             return None

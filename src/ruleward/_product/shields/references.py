@@ -15,7 +15,7 @@ import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask
 from ruleward._product.product import Product
-from ruleward._product.shields.budget import next_levels, start_risks
+from ruleward._product.shields.budget import next_levels, promises, start_risks
 from ruleward._product.shields.policy_values import LONG_EPISODE, Policies
 from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import NEGLIGIBLE, Precision
@@ -26,7 +26,6 @@ from ruleward._solvers.horizon import finite_values, prefixes
 from ruleward._solvers.payoff import Payoff, process_of
 from ruleward._solvers.quotient import numbered, quotient
 from ruleward._solvers.reachability import certain_states
-from ruleward._solvers.transient import good_policy
 
 N_LEVELS = 32
 
@@ -65,15 +64,12 @@ def _lowest_level(risks: DecisionProcess) -> Floats:
     rest = ~(never | surely)
     known = surely.astype(np.float64)
     if rest.any():
-        open_, origin = quotient(risks.from_everywhere(), numbered(rest), graph.every, known)
-        choice = risks.mdp.first_choice[:-1].copy()
         policies = Policies(risks, LONG_EPISODE)
         precision = Precision.of_probability(1e-10 if rest.sum() <= _LARGE else 1e-3)
         for toll in _TOLLS:
-            # Any policy gives an upper bound.
-            choice[rest] = origin[good_policy(open_.paying_more(toll).negated(), precision)]
+            choice = policies.safest(rest, known, precision, toll)  # Any gives an upper bound.
             risk = policies.risk(choice, ~rest, known)
-            growth = policies.total(choice, ~rest, risk)
+            growth = policies.facing(risk).total(choice, ~rest, risk)
             for margin in _MARGINS:
                 level = np.minimum(risk + margin * growth, 1.0)
                 if (graph.any_of(next_levels(risks, level[:, None])[:, 0] >= 0) >= 0).all():
@@ -125,7 +121,8 @@ class Region:
         if lowest is None:
             lowest = _lowest_level(self._risks)
         self._lowest = lowest[: self._risks.n_states]
-        self.least_risk = float(start_risks(self._risks, self._lowest[:, None])[0])
+        everywhere = np.append(self._lowest, self._outside)
+        self.least_risk = float(promises(product, risks, everywhere[:, None])[0])
 
     def budgets(self, max_risk: float) -> Floats:
         """Return the budgets, (states, levels), which never fall as the level rises."""
@@ -219,6 +216,7 @@ class _Search:
     def _best(self, reward: Floats, gamma: float, price: float) -> tuple[Indices, float]:
         """Return the best policy with a `price` on risk, and the largest value at stake."""
         process = self._risks.paying(reward - price * self._regret).from_everywhere()
+        process = process.with_nature(against=True)
         values = gamma * finite_values(process, self._policies.horizon + 1, gamma, floor=NEGLIGIBLE)
         worth = choice_values(process, values)
         first = process.mdp.first_choice
@@ -262,7 +260,8 @@ class _Search:
                 break
             # A state's visits times its gap overstates what turning there saves, so a batch
             # within the excess never overshoots.
-            saving = self._policies.visits(choice, turns) * np.maximum(mixture.risk - last, 0.0)
+            visits = self._policies.facing(mixture.risk).visits(choice, turns)
+            saving = visits * np.maximum(mixture.risk - last, 0.0)
             order = np.argsort(-saving, kind="stable")[: np.count_nonzero(saving)]
             enough = order[saving[order] > excess]
             small = order[saving[order] <= excess]
@@ -279,7 +278,7 @@ class _Search:
         choice, stops, risk = reference
         last = self.levels[-1]
         # The margin must also cover the rounding of a slack, which is of the bound's size.
-        growth = self._policies.total(choice, stops | (risk == 0), risk + self._bound)
+        growth = self._policies.facing(risk).total(choice, stops | (risk == 0), risk + self._bound)
         level = np.clip(risk + _MARGINS[1] * growth, last, 1.0)
         if (level > last * (1 + 1e-6) + 1e-6 * self._bound).any():
             self.levels.append(level)

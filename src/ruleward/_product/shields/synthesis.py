@@ -1,14 +1,12 @@
 """Making a budget shield: which levels to try, and when a mask serves better."""
 
-import numpy as np
-
 from ruleward._product.product import Product
 from ruleward._product.shield_table import Permissions
 from ruleward._product.shields.budget import proven_in_time, proven_permissions, values_at_levels
 from ruleward._product.shields.mask import narrowest_mask, widest_mask
 from ruleward._product.shields.references import N_LEVELS, Region, aim_of
 from ruleward._product.shields.timed import timed_tables
-from ruleward._product.targets import Violation
+from ruleward._product.shields.worst_world import worst_risks
 from ruleward._solvers.bounds import Bounds
 from ruleward._solvers.decision_process import DecisionProcess
 
@@ -25,7 +23,7 @@ def budget_shield(
     If they can, its levels bound the risk of an unlimited run. Otherwise they count on the time
     limit, or the mask is its one level, whichever leaves the agent more.
     """
-    risks = Violation().process(product, np.ones(product.mdp.n_choices, np.bool_))
+    risks = worst_risks(product)
     region = Region(product, risks, steps)
     if region.least_risk <= max_risk:
         proven = proven_permissions(product, risks, region.budgets(max_risk), max_risk)
@@ -36,7 +34,7 @@ def budget_shield(
         return best, risk
     if steps > _TIMED_STEPS or len(product.event) * N_LEVELS * steps > _TIMED_WORK:
         return best, risk
-    aim = risks.paying(aim_of(product, steps))
+    aim = risks.paying(aim_of(product, steps)).with_nature(against=True)
     most = _worth(product, aim, best, steps)
     for after in timed_tables(product, risks, narrowest_mask(product, steps), steps, max_risk):
         proven = proven_in_time(product, risks, after, steps, max_risk)
