@@ -6,6 +6,8 @@ from ._envs.model import Model as Model
 from ._envs.monitor_wrapper import SafetyMonitor as SafetyMonitor
 from ._envs.restoring import restore_wrapper as restore_wrapper
 from ._envs.shield_wrapper import Shield as Shield
+from ._envs.standalone.standalone_shield import StandaloneShield as StandaloneShield
+from ._envs.standalone.standalone_shield import load_shield as load_shield
 from ._envs.vector.make_vec import make_vec as make_vec
 from ._errors import LimitError as LimitError
 from ._errors import NotExactError as NotExactError

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from ruleward._arrays import Indices
 from ruleward._envs.binding import Binding
 from ruleward._envs.shielding import Shielding, broken_promise
+from ruleward._envs.standalone.fixed_shield import fixed_shield_in
 from ruleward._envs.steering import Steering
 from ruleward._envs.tracking import Tracking
 from ruleward._errors import InputError, NotExactError
@@ -88,6 +89,9 @@ def with_model(binding: Binding) -> Binding:
         return replace(binding, model=_with_advice(binding, refusal))
     # Exploring a changed world again may find another time limit.
     limit = time_limit(binding.env)
+    fixed = fixed_shield_in(binding.env)
+    if fixed is not None:
+        binding = replace(binding, shield=fixed.table_in(source))
     problem = Problem(source.world, binding.spec, limit, binding.shield)
     binding = replace(binding, time_limit=limit, model=problem, known_source=source)
     _check_shield(binding)
@@ -245,6 +249,9 @@ def _read_source(binding: Binding) -> ModelSource:
     labelled, masks, as_seen = _labelled_world(binding)
     source = read_source(labelled, binding.spec, masks)
     source = replace(source, world=as_seen(source.world))
+    fixed = fixed_shield_in(binding.env)
+    if fixed is not None:
+        source = fixed.as_watched(source)
     _check_labelled(source, binding.spec)
     return source
 

@@ -11,6 +11,7 @@ from gymnasium.spaces import Discrete
 from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
 from ruleward._envs.model_names import check_names
+from ruleward._envs.standalone.fixed_shield import fixed_shield_in
 from ruleward._envs.tracker import Tracker
 from ruleward._errors import InputError, NotExactError, OutsideSpaceError
 from ruleward._extract.checks.masks import check_offered
@@ -115,6 +116,8 @@ class Binding:
     @property
     def needs_real_steps(self) -> bool:
         """Whether something watches the steps, which a compiled loop would leave it without."""
+        if fixed_shield_in(self.env) is not None:
+            return True  # The world may differ from its model, which only its watch can tell.
         return self.env.render_mode == "human" or any(map(is_recorder, wrappers_of(self.env)))
 
     @cached_property

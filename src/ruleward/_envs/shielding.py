@@ -1,7 +1,7 @@
 """A shield at work: replacing what is not allowed, and watching that its model still holds."""
 
 from collections.abc import Hashable, Iterator
-from typing import Any, SupportsFloat
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -22,9 +22,13 @@ from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
 from ruleward._product.shield_table import ShieldTable, offered
 from ruleward._restorable import Restorable
+from ruleward._solvers.bounds import Bounds
 from ruleward._spec.logic.labels import NO_LABELS
 from ruleward._spec.memories.memory import Role
 from ruleward._spec.memories.specification import Config, Specification
+
+if TYPE_CHECKING:
+    from ruleward._envs.standalone.standalone_shield import StandaloneShield
 
 _REMEMBERED_SEEDS = 10_000
 _FIRST_RATE_TEST = 256  # In steps. Later tests come each time that the count has grown by half.
@@ -67,6 +71,7 @@ class Watch(Restorable):
         if repeated or len(self._seeds) >= _REMEMBERED_SEEDS:
             self._seeds.clear()
             self._comparison.counts.clear()
+            self._source.forget_steps()
             self._counted = 0
             self._next_test = _FIRST_RATE_TEST
         if seed is not None:
@@ -163,6 +168,7 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
     """
 
     ruleward_layer = "shield"
+    risk: Bounds
 
     def __init__(self, env: Env, tracker: Tracker, table: ShieldTable, source: ModelSource) -> None:
         super().__init__(env)
@@ -183,6 +189,19 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._watch = Watch(env, table, source, tracker)
         self._actions = Actions.of(env.action_space)
         self._taken: list[int] = []  # For each action, the index of that which is taken now.
+
+    def standalone(self) -> "StandaloneShield":
+        """Return the task, the rules, the clock and the shield, to save or to run beside a plant.
+
+        >>> import ruleward as rw
+        >>> rw.make_env("bridge", rules="G !pit", max_risk=0).standalone()
+        <StandaloneShield for ['G !pit'], risk 0>
+        """
+        # Both import this module.
+        from ruleward._envs.standalone.detaching import detached
+        from ruleward._envs.standalone.standalone_shield import StandaloneShield
+
+        return StandaloneShield(detached(self, self._tracker))
 
     def action_masks(self) -> Mask:
         """Return which actions are allowed now."""

@@ -6,12 +6,15 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from ruleward._envs.standalone.standalone_shield import SHIELD, load_shield
 from ruleward._errors import InputError, RulewardError
 from ruleward._experiments.deep import MODEL, MONITOR, DeepAgent
 from ruleward._experiments.defaults import with_all_defaults
+from ruleward._experiments.experiment import Experiment
 from ruleward._experiments.result import Result
-from ruleward._experiments.running import Run, policy_of
+from ruleward._experiments.running import Run, build_env, env_under, policy_of
 from ruleward._experiments.sections import WorldSection
+from ruleward._extract.gym.adapting import Env
 from ruleward._files import (
     entries_of,
     is_litter,
@@ -25,7 +28,7 @@ EXPERIMENT = "experiment.toml"
 RESULT = "result.json"
 AGENT = "agent.npz"
 REPORT = "report.html"
-_FILES = {EXPERIMENT, RESULT, REPORT}
+_FILES = {EXPERIMENT, RESULT, REPORT, SHIELD}
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class Destination:
                 run.agent.save_in(scratch)
             else:
                 run.agent.save(scratch / AGENT)
+            if run.shield is not None:
+                run.shield.save(scratch / SHIELD)
             if not self.numbered and self._take(target, scratch, whole=run.failure is None):
                 return self.path
             return _take_numbered(target, scratch, shown=self.path)
@@ -113,6 +118,13 @@ class Destination:
         except OSError:
             return False
         return True
+
+
+def env_of_run(folder: Path, experiment: Experiment) -> Env:
+    """Return the environment of a stored run. Only a shield that was not saved is made anew."""
+    if (folder / SHIELD).exists():
+        return env_under(load_shield(folder), experiment)
+    return build_env(experiment)
 
 
 def _is_run(folder: Path) -> bool:

@@ -18,6 +18,7 @@ from ruleward._envs.make_env import make_env
 from ruleward._envs.model import Model
 from ruleward._envs.monitor_wrapper import SafetyMonitor
 from ruleward._envs.shield_wrapper import Shield
+from ruleward._envs.standalone.standalone_shield import StandaloneShield
 from ruleward._errors import InputError, RulewardError
 from ruleward._experiments.checkpointing import affordable_checkpoints
 from ruleward._experiments.deep import DeepAgent, network_obs_type
@@ -65,8 +66,8 @@ class Run:
     """An experiment with its seed, the agent that it trained, and what the check found.
 
     `failure` is what cut the run short once there was an agent worth keeping. Whoever stores the
-    run raises it afterwards. `check` and `binding` are what the result was made from, and are not
-    stored.
+    run raises it afterwards. `shield` is the shield, if it can stand alone. `check` and `binding`
+    are what the result was made from, and are not stored.
     """
 
     experiment: Experiment
@@ -75,6 +76,7 @@ class Run:
     failure: BaseException | None = None
     check: Certificate | SampledCheck | None = None
     binding: Binding | None = None
+    shield: StandaloneShield | None = None
 
 
 def policy_of(agent: Agent | DeepAgent) -> Any:
@@ -91,6 +93,22 @@ def build_env(experiment: Experiment) -> Env:
     return _shield(bind(env, model=False), experiment.safety).env
 
 
+def env_under(shield: StandaloneShield, experiment: Experiment) -> Env:
+    """Return the experiment's world under the shield that its run has saved."""
+    with under_shield():
+        return shield.wrap(_costed_world(experiment))
+
+
+def _standing_alone(binding: Binding) -> StandaloneShield | None:
+    """Return the shield to save, if there is one that a file can hold."""
+    if not isinstance(binding.env, Shield):
+        return None
+    try:
+        return binding.env.standalone()
+    except InputError:
+        return None
+
+
 def _has_shield(experiment: Experiment) -> bool:
     return experiment.safety is not None and experiment.safety.shield_kind is not None
 
@@ -99,12 +117,9 @@ def _looks_ahead(experiment: Experiment) -> bool:
     return experiment.safety is not None and experiment.safety.shield_kind == LOOKAHEAD
 
 
-def _unshielded(experiment: Experiment) -> Env:
+def _costed_world(experiment: Experiment) -> Env:
     env = _labelled_world(experiment)
     safety = experiment.safety
-    obs_type = "flat" if is_numeric(env.observation_space) else "dict"
-    if experiment.learner.is_deep:
-        obs_type = network_obs_type(env.observation_space)
     if safety and safety.cost:
         function = experiment.functions().get("safety.cost")
         with located("safety.cost"):
@@ -112,6 +127,15 @@ def _unshielded(experiment: Experiment) -> Env:
             # Training on a table would never find it missing.
             if safety.cost == "info" and may_step_freely():
                 _first_info(env)
+    return env
+
+
+def _unshielded(experiment: Experiment) -> Env:
+    env = _costed_world(experiment)
+    safety = experiment.safety
+    obs_type = "flat" if is_numeric(env.observation_space) else "dict"
+    if experiment.learner.is_deep:
+        obs_type = network_obs_type(env.observation_space)
     if experiment.task is not None:
         env = _with_task(env, experiment.task, obs_type, experiment.learner.replayed)
     elif experiment.tasks:
@@ -331,7 +355,8 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
             return _unchecked(experiment, binding, agent, stop, "Interrupted during the check.")
         except Exception as error:  # Whatever went wrong, it must not cost the trained agent.
             return _unchecked(experiment, binding, agent, error, str(error) or type(error).__name__)
-    return Run(experiment, agent, result, check=check, binding=binding)
+        shield = _standing_alone(binding)
+    return Run(experiment, agent, result, check=check, binding=binding, shield=shield)
 
 
 def _train(
@@ -371,7 +396,7 @@ def _unchecked(
         failure, UnreportedError
     ):  # A misspelt rule is never violated in training either.
         result = result.model_copy(update={"violations": None})
-    return Run(experiment, agent, result, failure)
+    return Run(experiment, agent, result, failure, shield=_standing_alone(binding))
 
 
 def _result(

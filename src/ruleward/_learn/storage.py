@@ -2,9 +2,6 @@
 
 import io
 import json
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Hashable
 from dataclasses import asdict, astuple
 from typing import Any
@@ -12,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from ruleward import _arguments
-from ruleward._arrays import Array
-from ruleward._errors import InputError, LimitError, RulewardError
+from ruleward._errors import InputError
 from ruleward._extract.gym.reported import Reported
-from ruleward._files import PathLike, as_path, check_version, located, write_atomically
+from ruleward._files import PathLike, check_version, write_atomically
 from ruleward._learn.agent_state import (
     HIERARCHICAL,
     LAGRANGIAN,
@@ -30,6 +26,7 @@ from ruleward._learn.episodes import EPISODES, STEPS, VIOLATIONS
 from ruleward._learn.hrm.options import TABLES, Options
 from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.schedules import SCHEDULES
+from ruleward._npz import opened_archive, read_array
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.logic.labels import as_labels
 from ruleward._spec.machines.building import counter_values
@@ -42,20 +39,6 @@ that no step had reported were not kept, so there the count of violations stands
 _WITH_UNCONFIRMED_NAMES = 6
 _FORMAT = "ruleward agent"
 _ARRAYS = ("q", "rewards", "lengths")
-# What zipfile, NumPy, json and our own reading raise on a damaged file.
-_READ_ERRORS = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    EOFError,
-    OverflowError,
-    RuntimeError,
-    SyntaxError,
-    tokenize.TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def save(agent: AgentState, path: PathLike) -> None:
@@ -142,27 +125,15 @@ def _key(spelt: Any) -> Hashable:
 
 def load(path: PathLike) -> AgentState:
     """Read what `save` wrote, in this release or an earlier one."""
-    with located(path):
-        try:
-            with as_path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
-                document = json.loads(_array(archive, "document").tobytes())
-                _check_format(document)
-                arrays = {name: _array(archive, name) for name in _ARRAYS}
-                if "options" in document:
-                    arrays |= {name: _array(archive, name) for name in TABLES}
-                if "moves" in document:
-                    arrays["moves"] = _array(archive, "moves")
-            return _agent_state(document, arrays)
-        except RulewardError:
-            raise
-        except OSError as error:
-            raise InputError(f"cannot be read: {error.strerror or error}.") from None
-        except MemoryError:
-            raise LimitError("there is not enough memory for what this file holds.") from None
-        except _READ_ERRORS:
-            raise InputError(
-                "this is not a Ruleward agent, or it is damaged or cut short."
-            ) from None
+    with opened_archive(path, "agent") as archive:
+        document = json.loads(read_array(archive, "document").tobytes())
+        _check_format(document)
+        arrays = {name: read_array(archive, name) for name in _ARRAYS}
+        if "options" in document:
+            arrays |= {name: read_array(archive, name) for name in TABLES}
+        if "moves" in document:
+            arrays["moves"] = read_array(archive, "moves")
+        return _agent_state(document, arrays)
 
 
 def _check_format(document: dict[str, Any]) -> None:
@@ -175,24 +146,6 @@ def _check_format(document: dict[str, Any]) -> None:
             f"this agent has format version {version}, which no release of Ruleward wrote. "
             "Train it again."
         )
-
-
-def _array(archive: zipfile.ZipFile, name: str) -> Array:
-    """Read an array of numbers. Unlike `np.load`, this reserves no memory on its header's word."""
-    entry = archive.getinfo(f"{name}.npy")
-    if (
-        entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        or entry.header_offset < 0
-    ):
-        raise ValueError
-    content = archive.read(entry)
-    head = io.BytesIO(content)
-    np.lib.format.read_magic(head)
-    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(head)
-    if dtype.kind not in "iuf":
-        raise ValueError
-    values = np.frombuffer(content, dtype, offset=head.tell())
-    return values.reshape(shape, order="F" if by_columns else "C")
 
 
 def _agent_state(document: dict[str, Any], arrays: Any) -> AgentState:

@@ -8,13 +8,16 @@ difference, which is why a given policy is judged on `reached.py`'s product inst
 
 from dataclasses import fields
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ruleward._limits import limits
-from ruleward._product.counter_ranges import Products
 from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.specification import Config, Specification
+
+if TYPE_CHECKING:  # It brings in Numba, which a saved shield does without.
+    from ruleward._product.counter_ranges import Products
 
 # So many rules are never folded. With more, a Specification steps by halves, where it folds.
 _FEW = 6
@@ -74,10 +77,15 @@ def folded(spec: Specification) -> Specification:
     """Return `spec` with folded configurations, or `spec` itself if that would change nothing."""
     if spec.merges or not Folding(spec).sinks:
         return spec
+    return as_folded(spec)
+
+
+def as_folded(spec: Specification) -> Specification:
+    """Return `spec` as one that folds whichever rules it can."""
     return _Folded(**{each.name: getattr(spec, each.name) for each in fields(spec) if each.init})
 
 
-def unfolding_may_not_fit(products: Products) -> bool:
+def unfolding_may_not_fit(products: "Products") -> bool:
     """Return whether episodes outlast violations of too many rules, given the folded products."""
     folding = Folding(products.plain.spec)
     if folding.could_fit_unfolded:

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs, so that ``--help`` is quick."""
 
+import os
 import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
@@ -169,17 +170,24 @@ def explain(
 
 @app.command()
 def play(
-    file: _File,
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="An experiment file, a bundled example's name, or a run's folder."
+        ),
+    ],
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Seed the world.")] = None,
 ) -> None:
     """Walk the world by keyboard, watching the task, the rules and the shield."""
     with plain_messages():
-        from ruleward._experiments import experiment, running
+        from ruleward._experiments import experiment, folder, running
         from ruleward._experiments.cli import keyboard, playing
 
-        planned = experiment.load(bundled.find(file))
+        place = as_path(file)
+        is_run = os.path.isfile(place / folder.RESULT)  # noqa: PTH113
+        planned = experiment.load(place / folder.EXPERIMENT if is_run else bundled.find(file))
         with located(file), planned.limits.applied():
-            env = running.build_env(planned)
+            env = folder.env_of_run(place, planned) if is_run else running.build_env(planned)
             game = playing.Game(env, seed)
         with env, keyboard.key_presses() as keys:
             playing.play(game, keys)

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ruleward._envs.bind import bind
 from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
-from ruleward._envs.shield_wrapper import Shield
+from ruleward._envs.shielding import Shielding
 from ruleward._extract.gym.adapting import Env, innermost
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._extract.gym.labelled import labeller_of
@@ -197,7 +197,7 @@ class Game:
 
     def _shield_rows(self) -> list[tuple[str, str]]:
         shield = self._binding.env
-        if not isinstance(shield, Shield | Lookahead):
+        if not isinstance(shield, Shielding | Lookahead):
             return []
         allowed = shield.action_masks().reshape(-1, len(self._names))[self._way]
         barred = [name for name, ok in zip(self._names, allowed, strict=True) if not ok]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
-from ruleward._errors import OutsideSpaceError
+from ruleward._errors import NotExactError, OutsideSpaceError
 from ruleward._extract.checks.comparison import Comparison, MismatchError
 from ruleward._extract.gym.adapting import Env, time_limit
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
@@ -18,6 +18,10 @@ LONGEST_EPISODE = 100_000
 
 _WANDERING_EPISODE = 400  # Short episodes see more starts, and more of the states near them.
 _REPORTED = 'info["labels"]'
+
+
+class RuledOutError(NotExactError):
+    """A saved shield has met a step that its own model rules out."""
 
 
 class Tracked(Protocol):
@@ -108,7 +112,12 @@ class Replay:
             config = tracker.config if tracker else ()
             action = choose(Situation(obs, state, config, self._offered(state, config)))
             action = comparison.source.actions.action(action)
-            obs, reward, terminated, truncated, info = step_env(self._env, action)
+            try:
+                obs, reward, terminated, truncated, info = step_env(self._env, action)
+            except RuledOutError:
+                if not self._may_be_unknown(state, comparison.source.actions.index(action)):
+                    raise
+                return  # The model says no more of this episode.
             if tracker:
                 step = tracker.transition
             else:
@@ -126,6 +135,15 @@ class Replay:
             if terminated or truncated:
                 return
             world_obs = step.next_obs
+
+    def _may_be_unknown(self, state: int, action: int) -> bool:
+        """Return whether the model gives that choice an outcome after which anything may happen."""
+        model = self._comparison.world.model
+        choice = model.choice(state, action)
+        if choice is None or model.events.unknown is None:
+            return False
+        first, end = model.mdp.first_outcome[choice : choice + 2]
+        return bool(model.events.unknown[model.event[first:end]].any())
 
     def wander(self, steps: int, visit: Callable[[int], None] = lambda state: None) -> None:
         """Play short episodes that prefer the actions tried least. `visit` is told each state."""

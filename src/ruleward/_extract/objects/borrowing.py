@@ -45,6 +45,8 @@ def restoring(env: Env, *code: object) -> Iterator[Env]:
             vars(wrapper)["env"] = inner
             if is_recorder(wrapper):  # Stable-Baselines3's Monitor reads these two.
                 vars(wrapper).update(results_writer=None, allow_early_resets=True)
+            if hasattr(type(wrapper), "ruleward_begin_trial"):
+                wrapper.ruleward_begin_trial()  # type: ignore[attr-defined]
         for tracker in trackers:
             tracker.alternatives = None  # They would note the counters met.
         yield layers[0]

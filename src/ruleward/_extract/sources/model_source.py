@@ -123,6 +123,10 @@ class ModelSource(ABC):
         """Return what raises at the first real step that the model rules out. See `Comparison`."""
         return Comparison(self, rewards=rewards, paying=paying)
 
+    def forget_steps(self) -> None:
+        """Set aside any record of real steps that outlives a `comparison`."""
+        return
+
     def live_model(self) -> LabelledMDP | None:
         """Return the arrays from which the real world draws now, if it does. They may be new."""
         return None

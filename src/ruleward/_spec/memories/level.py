@@ -18,7 +18,7 @@ class BudgetMemory(Memory):
 
     def __init__(self, n_levels: int, first_levels: tuple[int, ...]) -> None:
         self.fields = (Field("budget", n_levels),)
-        self._first = first_levels
+        self.first_levels = first_levels
 
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the first level."""
@@ -26,7 +26,7 @@ class BudgetMemory(Memory):
 
     def start_of(self, drawn: int) -> MemoryState:
         """Return the first level for one of several tasks."""
-        return (self._first[drawn % len(self._first)],)
+        return (self.first_levels[drawn % len(self.first_levels)],)
 
     def read(self, state: MemoryState, step: Step) -> Update:
         """Keep the level."""

@@ -27,7 +27,7 @@ class Restarting(Memory):
         self.roles = Role.NONE
         if judges:
             self.roles = rule.roles & (Role.PAYS | Role.VIOLATES | Role.ENDS)
-        self._of_states = of_states
+        self.of_states = of_states
         self._judges = judges
 
     @property
@@ -50,7 +50,7 @@ class Restarting(Memory):
         rule = self.follows
         update = rule.read(state, step)
         if rule.violated(update.state):
-            again = self.start(step.labels if self._of_states else None)
+            again = self.start(step.labels if self.of_states else None)
             # A rule that has recovered may be in another state, and so not end the episode.
             ends = update.ends and not rule.can_recover
             update = Update(again, update.pay, ends, violates=True)
