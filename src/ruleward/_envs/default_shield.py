@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ruleward._errors import NotExactError
+from ruleward._spec.rule_bounds import MaxRisk, bounds_in
 
 
-def default_shield(max_risk: float) -> str:
+def default_shield(max_risk: MaxRisk) -> str:
     """Return "budget" if there is any risk to spend, and otherwise "mask".
 
     At 0 a budget has nothing to remember, and its level would only widen the observation.
     """
-    if max_risk > 0:
+    if max(bounds_in(max_risk)) > 0:
         return "budget"
     return "mask"
 

@@ -25,6 +25,7 @@ from ruleward._spec.machines.conversion import Rules, Tasks, listed_rules
 from ruleward._spec.machines.dfa import DFA
 from ruleward._spec.memories.cost import Cost, CostArgument
 from ruleward._spec.memories.counterfactual import Counterfactual
+from ruleward._spec.rule_bounds import MaxRisk, single_risk
 
 
 def make_env(
@@ -39,7 +40,7 @@ def make_env(
     task: Tasks | None = None,
     rules: Rules = (),
     dfa: DFA | None = None,
-    max_risk: float | None = None,
+    max_risk: MaxRisk | None = None,
     obs_type: str = "flat",
     world_reward: float = 0.0,
     counterfactual: Counterfactual = False,
@@ -65,7 +66,8 @@ def make_env(
         task: A formula, a machine, a DFA or a `Buchi`; or several tasks, as in `CrossProduct`.
         rules: One rule or a list; each a formula or a DFA.
         dfa: One more rule, under MASA's name for it.
-        max_risk: If given, a `Shield` keeps the probability of a violation within it.
+        max_risk: If given, a `Shield` keeps the probability of a violation within it. A dict
+            from each rule's text or name to its own bound keeps each by itself.
         obs_type: "flat", "box", "discrete" or "dict"; or "goal", for hindsight replay.
         world_reward: See `CrossProduct`.
         counterfactual: See `CrossProduct`.
@@ -148,7 +150,7 @@ def make_env(
     if shield == "lookahead":
         from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
 
-        return Lookahead(env, max_risk, backup)
+        return Lookahead(env, single_risk(max_risk, "The look-ahead shield"), backup)
     from ruleward._envs.shield_wrapper import (
         Shield,  # It brings in Numba, which nothing above needs.
     )

@@ -122,7 +122,8 @@ class TransitionTable:
         numbers = {state: at for at, state in enumerate(dict.fromkeys(states))}
         after = np.zeros((len(numbers), len(steps)), np.bool_)
         for state, at in numbers.items():
-            after[at] = [rule.violated(rule.read(state, step).state) for step in steps]
+            updates = [rule.read(state, step) for step in steps]
+            after[at] = [each.violates or rule.violated(each.state) for each in updates]
         violated = np.zeros_like(self.violated)
         violated[rows] = after[:, events.label][indices([numbers[state] for state in states])]
         return violated

@@ -22,6 +22,7 @@ from ruleward._product.queries import TOLERANCE
 from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import Bounds, mean_of
 from ruleward._solvers.tradeoff import unmet_bound
+from ruleward._spec.rule_bounds import single_risk
 from ruleward._verify.figure_table import ALL_SEEING
 from ruleward._verify.plans import RandomPlan
 from ruleward._verify.policies import PolicyTable
@@ -168,7 +169,9 @@ def _planned(
 
 def checked_bound(against: str, bound: object) -> float:
     """Return a bound on "risk" or on "cost" as a number."""
-    return _arguments.number(f"max_{against}", bound, 0.0, 1.0 if against == "risk" else math.inf)
+    if against == "risk":
+        return single_risk(bound, "A constrained optimum or a Lagrangian learner")
+    return _arguments.number("max_cost", bound, 0.0, math.inf)
 
 
 def chosen_bound(max_risk: float | None, max_cost: float | None) -> tuple[str, float] | None:

@@ -6,8 +6,8 @@ from specimens import patrol_world, stepped
 
 import ruleward as rw
 from ruleward._envs.bind import bind
-from ruleward._envs.shield_wrapper import _without_idle_steering
 from ruleward._product.shield_table import FORBIDDEN
+from ruleward._product.shields.assembling import without_idle_steering
 from ruleward._product.targets import Acceptance
 
 RIGHT, JUMP_RIGHT = 1, 5
@@ -156,6 +156,6 @@ def test_the_first_arc_inherits_from_one_that_is_not_on_offer():
     only_jumping[:, JUMP_RIGHT] = 0
     fallback = np.full_like(permissions.fallback, JUMP_RIGHT)
     given = permissions._replace(next_level=only_jumping, fallback=fallback)
-    found = _without_idle_steering(product, given)
+    found = without_idle_steering(product, given)
     assert np.flatnonzero(found.next_level[0] != FORBIDDEN).tolist() == [RIGHT]
     assert found.fallback[0] == RIGHT
