@@ -7,8 +7,11 @@ are imported when they are called.
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from gymnasium import Space
+
 from ruleward._arrays import Floats
 from ruleward._extract.gym.adapting import Env, World
+from ruleward._extract.gym.labelled import LabelFunction, Labelled
 from ruleward._files import PathLike
 from ruleward._mdp import tables
 from ruleward._mdp.finite_world import FiniteWorld
@@ -31,6 +34,7 @@ class Model(FiniteWorld):
 
     _observations: Sequence[Any] | None = None
     _looks_like: ModelEnv | None = None
+    _label_fn: LabelFunction | None = None
 
     @classmethod
     def from_function(
@@ -109,18 +113,75 @@ class Model(FiniteWorld):
         model._observations = list(map(env.observation_of, range(model.n_states)))
         return model
 
+    @classmethod
+    def from_episodes(
+        cls,
+        episodes: Iterable[Any],
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        *,
+        start: Any = None,
+        labels: Mapping[Any, Any] | LabelFunction | None = None,
+        confidence: float = 0.99,
+        support: World | None = None,
+    ) -> "Model":
+        """Return a set of worlds that holds the logged one, provided that it showed its state.
+
+        The logs may come from any policy, and may have stopped at any time. An outcome or an action
+        never seen may be anything, a violation included. The model's own steps follow the counted
+        frequencies, and an action never tried ends the episode where it is, for no reward.
+
+        Args:
+            episodes: Each is a list of ``(obs, action, reward, next_obs, terminated)``, or has
+                Minari's fields. A Minari dataset will do.
+            observation_space: Discrete, MultiDiscrete, MultiBinary or an integer Box, or a Tuple or
+                a Dict of those. The model's environment shows these observations.
+            action_space: A Discrete space.
+            start: The first observation of the episodes to be judged, or ``{observation:
+                probability}``. By default it is learnt from the logs too.
+            labels: ``{name: the observations at which it holds}``, or a label function as for
+                `make_env`. By default, those of `support`.
+            confidence: The least probability that the true world is in the set.
+            support: A world with the same spaces and all the outcomes that can happen, with any
+                odds. It rules out every other outcome.
+
+        >>> from gymnasium.spaces import Discrete
+        >>> logs = [[(0, 0, 0.0, 0, False), (0, 1, 1.0, 1, True)]] * 100
+        >>> Model.from_episodes(logs, Discrete(2), Discrete(2), labels={"goal": [1]}).confidence
+        0.99
+        """
+        from ruleward._envs.logged_world import logged_world
+
+        env, label_fn = logged_world(
+            episodes,
+            observation_space,
+            action_space,
+            start=start,
+            labels=labels,
+            confidence=confidence,
+            support=support,
+        )
+        model = cls(env.labelled_mdp)
+        model._looks_like = env
+        model._label_fn = label_fn
+        model._observations = list(map(env.observation_of, range(model.n_states)))
+        return model
+
     def as_env(self) -> Env:
         """Return a Gymnasium environment, with ``action_masks()`` if some state lacks an action.
 
-        Its observation is the state's number. A hull shows what its worlds do.
+        Its observation is the state's number. A hull or a model from logs shows what its worlds do.
         """
         if self._looks_like is None:
             return super().as_env()
-        return self._looks_like.stepping_by(self._arrays)
+        env = self._looks_like.stepping_by(self._arrays)
+        if self._label_fn is None:
+            return env
+        return Labelled(env, self._label_fn, env.propositions)
 
     @property
     def observations(self) -> Sequence[Any]:
-        """What each state shows, in `from_env`'s environment or a hull. Otherwise, its number."""
+        """What each state shows, in `from_env`'s environment, a hull or logs. Else its number."""
         return self._observations or range(self.n_states)
 
     def to_arrays(self) -> tuple[list[Any], Floats, Floats]:

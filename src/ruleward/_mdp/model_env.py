@@ -40,8 +40,9 @@ def plain_seed(seed: object) -> int | None:
 class Sampler:
     """Draws from a world in Python. It keeps the choices met as lists, for speed."""
 
-    def __init__(self, model: LabelledMDP) -> None:
+    def __init__(self, model: LabelledMDP, first_action: int = 0) -> None:
         self._model = model
+        self._first_action = first_action
         self._thresholds = model.starts.thresholds()
         self._rows: dict[int, dict[int, _Row]] = {}
 
@@ -73,14 +74,16 @@ class Sampler:
             action = action.item()
         if isinstance(action, bool):  # Once the row is kept, True would match the key 1 anyway.
             action = int(action)
-        action = _arguments.integer("action", action, 0, model.n_actions - 1)
+        first = self._first_action
+        action = _arguments.integer("action", action, first, first + model.n_actions - 1)
         if len(self._rows) * model.n_actions >= _CACHED_CHOICES:
             self._rows.clear()
         known = self._rows.setdefault(state, {})
         if action not in known:
-            choice = model.choice(state, action)
+            choice = model.choice(state, action - first)
             if choice is None:
-                offered = model.action[slice(*model.mdp.first_choice[state : state + 2])].tolist()
+                choices = slice(*model.mdp.first_choice[state : state + 2])
+                offered = (model.action[choices] + first).tolist()
                 raise InputError(
                     f"State {model.name(state)} has no action {action}. Its actions are {offered}: "
                     "keep to action_masks(), or add a shield, which replaces any other."
@@ -105,12 +108,13 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     # Every real step draws, so as to keep pace with the compiled loops. An imagined step draws only
     # if it has several outcomes, since the look-ahead shield takes any draw for chance.
     _is_imagined = False
+    _first_action = 0
 
     def __init__(self, model: LabelledMDP) -> None:
         self._model = model
-        self._sampler = Sampler(model)
+        self._sampler = Sampler(model, self._first_action)
         self.observation_space = Discrete(model.n_states)
-        self.action_space = Discrete(model.n_actions)
+        self.action_space = Discrete(model.n_actions, start=self._first_action)
         self.propositions: Labels = NO_LABELS.union(*model.events.label_sets)
         self.s = int(model.starts.states[0])
         self._running = False

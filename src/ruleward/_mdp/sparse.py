@@ -122,6 +122,7 @@ class LabelledMDP:
             The last entry stands for all the starts never seen, after which anything may happen.
         confidence: The probability that the true world is in that set, if it comes from data.
         assumes: What else must be so for the true world to be in it, as sentences.
+        noisy_rewards: Whether the rewards are only means from logs, which bound no return.
     """
 
     mdp: MDP
@@ -135,6 +136,7 @@ class LabelledMDP:
     start_sets: Intervals | None = None
     confidence: float | None = None
     assumes: tuple[str, ...] = ()
+    noisy_rewards: bool = False
 
     @classmethod
     def with_all_actions(

@@ -102,6 +102,10 @@ class Total(Target):
             found = self._after_the_draw(query, product, process, steps, beyond, precision)
         else:
             found = self._largest(query, product, process, steps, beyond, precision)
+        table = product.table
+        if self.quantity != "cost" and table.model.noisy_rewards and table.spec.world_reward:
+            # Nothing limits the noise, so the mean rewards only guide the policy.
+            return Solution(Bounds(-math.inf, math.inf), found.choice)
         if query.direction == "least":
             return Solution(-found.bounds, found.choice)
         return found

@@ -146,6 +146,18 @@ def _steps(
         )
 
 
+def lacking_in_logs(labeller: Labeller, model: LabelledMDP) -> str | None:
+    """Return what a label function reads and a `model` from logs has not kept, if anything."""
+    if labeller.takes_info and model.confidence is not None:
+        return "the label function reads info, and a model from logs has no record of that"
+    if labeller.arity == 4 and model.noisy_rewards:
+        return (
+            "the label function reads the reward, which varies between steps that are otherwise "
+            "alike. Put what it stands for into the observation"
+        )
+    return None
+
+
 def _with_labels(source: ModelSource, labeller: Labeller, order: Order) -> KnownWorld:
     model = source.world.model
     live = model.reachable_outcomes
@@ -155,6 +167,9 @@ def _with_labels(source: ModelSource, labeller: Labeller, order: Order) -> Known
         raise NotExactError(
             "its label function reads the info of real steps, and the model has no record of that"
         )
+    lacking = lacking_in_logs(labeller, model)
+    if lacking:
+        raise NotExactError(lacking)
     if labeller.of_states and not labeller.takes_info:
         by_state = np.zeros(model.n_states, np.int64)
         for state in _reached_states(model)[:: order.direction]:

@@ -1,0 +1,268 @@
+"""Intervals for counted outcomes, which all hold together whenever the counting stops.
+
+A *row* is a state with an action, or the start. If the observation is the state, the outcomes of a
+row's successive visits are independent draws from one distribution P, whatever policy led there.
+The number of visits does depend on those draws, so each bound must hold for all numbers at once.
+All rest on Ville's inequality: for any distribution Q over sequences, the ratio Q / P of the draws
+so far ever reaches 1/e with probability at most e. Q may depend on P, but not on the draws. Each
+bound goes by the counts alone, so the order of the episodes does not matter.
+
+**One end.** An outcome of probability p has come x times in n. If Q lowers its log-odds by t,
+
+    Q / P = exp(-t x) / (1 - p + p exp(-t))^n.
+
+A fixed mixture over such tilts rises with p, so the p at which it equals 1/e is a high end. A low
+end is 1 less the high end of "any other outcome".
+
+**The ends of a row.** Which outcomes are seen depends on the draws, so the row's error is shared
+among all that it could have. One of true probability p gets a share of nearly p. So a huge space
+costs little, and the low end of a likely outcome, which limits all the others together, costs next
+to nothing. Where just two outcomes are possible, each high end is 1 less the other's low end.
+
+**Outcomes never seen.** Q first picks a set of outcomes, taking each with probability
+f(p) = 1 - exp(-c p), and then draws only from that set. Keep just the term of the set S that was in
+fact seen, with k outcomes, outside which P has the mass m. S is picked with probability
+exp(-c m) prod f(p), and with u = p / (1 - m), concavity gives f(p) >= (1 - m) f(u). Within S, Q
+draws in proportion to max(u, a), where the floor a pays back for a member that has a tiny f(u) and
+yet came often. The sum of those numbers is at most exp(sum of max(a - u, 0)), so
+
+    log Q / P >= -(n - k) log(1 - m) - c m + sum over S of g(u),
+    g(u) = log f(u)                                     if u >= a,
+    g(u) = log f(a) + (x - 1) log(a / u) - n (a - u)    if not, as then f(u) >= f(a) u / a.
+
+Each u is at least its outcome's low end, and g is replaced by its least value from there up. What
+is left rises with m if c <= n - k, so a fixed mixture over (c, a) gives a high end for m.
+
+**Both at once.** Intervals would let nature take a rare outcome to its high end and m to its own,
+though the counts rule out both together. But the unseen outcome stands for anything, a seen one
+included. So it is enough that the intervals hold P after whatever exceeds a high end has been moved
+to the unseen outcome, and a high end may be lowered while that fits. For one outcome in excess,
+that needs a bound on b = m + p. It comes from the same Q with S less that outcome as its set, which
+it leaves with a tilted probability instead of never. For several in excess, the low ends suffice.
+
+**The rows.** Dividing the error by the number N of rows visited would be wrong, since N depends on
+the draws too. The j-th row to be visited gets a share w(j), which is settled before its first draw.
+As w falls, each row visited has at least w(N), and that is what is used.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ruleward._arrays import Array, Floats, Integers
+from ruleward._extract.logs.grouping import numbered
+from ruleward._mdp.uncertainty import Intervals
+
+# Any constants are sound. These were chosen on random grids with slips from 0.02 to 0.3.
+
+# The best tilt is about 5 / sqrt(x). Small counts get most weight, as their intervals are widest.
+_TILTS = np.geomspace(0.002, 16, 32)
+_TILT_WEIGHTS = _TILTS**0.8 * np.exp(-_TILTS / 2)
+_TILT_WEIGHTS /= _TILT_WEIGHTS.sum()
+
+# The best c is about 1 over the probability of the rarest outcome seen.
+_RATES = 2.0 ** np.arange(1, 21)
+_RATE_WEIGHTS = 1 / ((_RATES / 11) ** 2 + (11 / _RATES) ** 3)
+_RATE_WEIGHTS /= _RATE_WEIGHTS.sum()
+_FLOORS = 0.4 / _RATES
+_FEWEST_REPEATS = 8  # With fewer, no bound on m could say much.
+
+# The parts of a row's error, where it may have outcomes never seen. They sum to 1.
+_UNSEEN = 0.45
+_BOTH = 0.15
+_LOW = 0.37
+_HIGH = 0.03
+
+_EVEN = 0.05  # The part of a row's error that all its possible outcomes share evenly.
+_EARLY = 0.02  # The j-th row visited gets this over j, if that is more than an even share.
+
+_HALVINGS = 32
+_MARGIN = 1e-3  # What each logarithm of Q / P must have to spare. It dwarfs all rounding.
+
+
+def log_row_share(visited: int, possible: int) -> float:
+    """Return log w(N) for N rows `visited`, of so many `possible`."""
+    log_even = -math.log(possible)
+    log_early = math.log(_EARLY / visited)
+    # Only the rows up to _EARLY * possible get more than an even share: a harmonic sum.
+    total = 1 + _EARLY * max(0.0, 1 + math.log(_EARLY) - log_even)
+    return max(log_even, log_early) - math.log(total)
+
+
+def among_listed(row: Integers, count: Integers, log_error: float) -> Intervals:
+    """Return an interval for each outcome of rows whose possible outcomes are all listed.
+
+    Args:
+        row: (outcomes,). The row of each.
+        count: (outcomes,). How often each came.
+        log_error: The logarithm of the chance that one row may have of being wrong.
+    """
+    visits = np.bincount(row, count)[row]
+    listed = np.bincount(row)[row]
+    cases, case = _distinct_cases(count, visits, listed)
+    count, visits, listed = cases
+    log_each_side = log_error + np.where(listed > 2, math.log(0.5), 0.0)
+    log_listed = np.log(listed)
+    low = _low_ends(count, visits, log_each_side, log_listed)
+    high = _high_ends(count, visits, lambda p: log_each_side - log_listed)
+    high[listed <= 2] = 1.0
+    return Intervals(low[case], high[case])
+
+
+def among_any(
+    row: Integers, count: Integers, possible: int, log_error: float
+) -> tuple[Intervals, Floats]:
+    """Return an interval for each outcome seen, and the most that each row's others can have.
+
+    Args:
+        row: (outcomes,). The row of each outcome seen. No row is left out.
+        count: (outcomes,). How often each came.
+        possible: How many outcomes a row could have.
+        log_error: The logarithm of the chance that one row may have of being wrong.
+    """
+    visits = np.bincount(row, count)[row].astype(np.int64)
+    (x, n), case = _distinct_cases(count, visits)
+    log_possible = math.log(possible)
+    log_for_high = log_error + math.log(_HIGH)
+    low = _low_ends(x, n, log_error + math.log(_LOW), log_possible)
+    high = _high_ends(x, n, lambda p: log_for_high + _log_share(p, log_possible))[case]
+    g = _least_g(x, n, low)
+    low = low[case]
+
+    repeats = np.bincount(row, count - 1)  # This is n - k.
+    sum_of_g = np.transpose([np.bincount(row, each[case]) for each in g.T])
+    useful = repeats >= _FEWEST_REPEATS
+    unseen = np.ones(len(repeats))
+    unseen[useful] = _unseen_mass(repeats[useful], sum_of_g[useful], log_error + math.log(_UNSEEN))
+    spare = 1 - np.bincount(row, low)  # No outcomes together exceed their low ends by more.
+    unseen = np.minimum(unseen, spare)
+
+    at = np.flatnonzero(useful[row])
+    rows = row[at]
+    with_unseen = _with_unseen(
+        count[at],
+        visits[at],
+        np.bincount(row)[rows] - 1,
+        sum_of_g[rows] - g[case[at]],
+        np.minimum(high[at] + unseen[rows], low[at] + spare[rows]),
+        log_error + math.log(_BOTH),
+    )
+    fits_alone = with_unseen - unseen[rows]
+    # If two or more exceed this, they have used all of `spare` but what the unseen outcome holds.
+    fits_with_others = low[at] + (spare - unseen)[rows] / 2
+    lowered = np.max([fits_alone, fits_with_others, count[at] / visits[at]], axis=0)
+    high[at] = np.minimum(high[at], lowered)
+    return Intervals(low, high), unseen
+
+
+def _distinct_cases(*columns: Array) -> tuple[Integers, Integers]:
+    """Return the distinct cases, (columns, cases), and the case of each entry. They are few."""
+    table = np.array(columns, np.int64)
+    first, case = numbered(table)
+    return table[:, first], case
+
+
+def _log_share(probability: Floats, log_possible: Floats | float) -> Floats:
+    """Return the logarithm of the share of an outcome with this true `probability`."""
+    with np.errstate(divide="ignore"):
+        by_probability = np.log((1 - _EVEN) * probability)
+    return np.logaddexp(by_probability, math.log(_EVEN) - log_possible)
+
+
+def _low_ends(
+    count: Integers, visits: Integers, log_error: Floats | float, log_possible: Floats | float
+) -> Floats:
+    """Return low ends, with `log_error` shared out by the true probabilities."""
+
+    def raised(low: Floats) -> Floats:
+        allowed = log_error + _log_share(low, log_possible)
+        return 1 - _high_ends(visits - count, visits, lambda p: allowed)
+
+    # The true probability is at least `low`, so its share is at least that of `low`. That gives a
+    # higher end, and so on. Each round rests on the same one event, and costs no more error.
+    low = np.zeros(len(count))
+    for _ in range(3):
+        low = raised(low)
+    return low
+
+
+def _high_ends(count: Integers, visits: Integers, log_error: Callable[[Floats], Floats]) -> Floats:
+    """Return high ends. The error allowed may depend on p, but must not fall as p rises."""
+    fixed = np.log(_TILT_WEIGHTS) - np.outer(count, _TILTS)
+
+    def log_terms(p: Floats) -> Floats:
+        normalisers = np.log1p(np.outer(p, np.expm1(-_TILTS)))
+        terms: Floats = fixed - visits[:, None] * normalisers + log_error(p)[:, None]
+        return terms
+
+    return _least_rejected(log_terms, len(count))
+
+
+def _least_g(count: Integers, visits: Integers, low: Floats) -> Floats:
+    """Return the least g(u) for u from `low` up, (outcomes, rates)."""
+    from scipy.special import xlogy
+
+    x = count[:, None]
+    n = visits[:, None]
+    low = low[:, None]
+    # Below the floor, g is convex and least at (x - 1) / n. Above it, g rises.
+    u = np.minimum(np.maximum((x - 1) / n, low), _FLOORS)
+    log_f = np.log(-np.expm1(-_RATES * np.maximum(low, _FLOORS)))
+    least: Floats = log_f - xlogy(x - 1, u / _FLOORS) - n * (_FLOORS - u)
+    return least
+
+
+def _unseen_mass(repeats: Array, sum_of_g: Floats, log_error: float) -> Floats:
+    """Return high ends for m, given n - k, (rows,), and the sums of g, (rows, rates)."""
+    fixed = np.log(_RATE_WEIGHTS) + sum_of_g + log_error
+    fixed[repeats[:, None] < _RATES] = -np.inf  # These terms need not rise with m.
+
+    def log_terms(m: Floats) -> Floats:
+        terms: Floats = fixed - (repeats * np.log1p(-m))[:, None] - np.outer(m, _RATES)
+        return terms
+
+    return _least_rejected(log_terms, len(repeats))
+
+
+def _with_unseen(
+    count: Integers, visits: Integers, others: Integers, g: Floats, most: Floats, log_error: float
+) -> Floats:
+    """Return high ends for b, an outcome's probability plus that of all those never seen.
+
+    Args:
+        count: (outcomes,). How often it came.
+        visits: (outcomes,). How often its row was visited.
+        others: (outcomes,). How many other outcomes the row showed.
+        g: (outcomes, rates). The sum of g over those.
+        most: (outcomes,). A high end for b that is known already.
+        log_error: The logarithm of the error to spend.
+    """
+    from scipy.special import logsumexp, xlog1py
+
+    # The chance that Q picks the others as its set falls as b rises, so it is at least that for
+    # `most`. As with the low ends, each round rests on the same event.
+    for _ in range(2):
+        most = np.minimum(most, 1.0)
+        picked = logsumexp(np.log(_RATE_WEIGHTS) + g - np.outer(most, _RATES), axis=1)
+        allowed = log_error + picked + xlog1py(others, -most)
+        at = np.flatnonzero(allowed > log_error - 20)  # The rest would gain nothing.
+        # Rounding down leaves fewer cases to solve.
+        (x, n, tenths), case = _distinct_cases(count[at], visits[at], np.floor(10 * allowed[at]))
+        found = _high_ends(x, n, lambda b: tenths / 10)  # noqa: B023
+        most[at] = np.minimum(most[at], found[case])
+    return most
+
+
+def _least_rejected(log_terms: Callable[[Floats], Floats], size: int) -> Floats:
+    """Return probabilities from which on the terms, (size, terms), sum to 1 or more; or else 1."""
+    kept = np.zeros(size)
+    rejected = np.ones(size)
+    for _ in range(_HALVINGS):
+        middle = (kept + rejected) / 2
+        # A term above 1 rejects by itself, and one near 0 is within the margin.
+        terms = np.exp(np.clip(log_terms(middle), -50, 1))
+        rejects = terms.sum(axis=1) >= math.exp(_MARGIN)
+        rejected[rejects] = middle[rejects]
+        kept[~rejects] = middle[~rejects]
+    return rejected
