@@ -9,6 +9,7 @@ from ruleward._product.shields.timed import timed_tables
 from ruleward._product.shields.worst_world import worst_risks
 from ruleward._solvers.bounds import Bounds
 from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.horizon import finite_values
 
 _TIMED_WORK = 10**9  # Outcomes times levels times steps. One induction then takes seconds.
 _TIMED_STEPS = 10_000
@@ -25,27 +26,48 @@ def budget_shield(
     """
     risks = worst_risks(product)
     region = Region(product, risks, steps)
+    proven = None
     if region.least_risk <= max_risk:
         proven = proven_permissions(product, risks, region.budgets(max_risk), max_risk)
-        if proven is not None:
-            return proven[0], Bounds(0.0, proven[1])
-    best, risk = widest_mask(product, steps, max_risk, region.least_risk)
-    if not steps or max_risk == 0:
-        return best, risk
+    if proven is None:
+        found = widest_mask(product, steps, max_risk, region.least_risk)
+    else:
+        found = proven[0], Bounds(0.0, proven[1])
+        # A set of worlds goes on: it seldom has a perfectly safe state to which levels can retreat.
+        if risks.nature is None:
+            return found
+    if not steps or max_risk in (0, 1):
+        return found
     if steps > _TIMED_STEPS or len(product.event) * N_LEVELS * steps > _TIMED_WORK:
-        return best, risk
+        return found
+    return _best_in_time(product, risks, steps, max_risk, found)
+
+
+def _best_in_time(
+    product: Product,
+    risks: DecisionProcess,
+    steps: int,
+    max_risk: float,
+    best: tuple[Permissions, Bounds],
+) -> tuple[Permissions, Bounds]:
+    """Return the shield that leaves the agent most: `best`, or one that counts on the time."""
     aim = risks.paying(aim_of(product, steps)).with_nature(against=True)
-    most = _worth(product, aim, best, steps)
+    most = _worth(product, aim, best[0], steps)
+    if not _beats(aim.mean_at_start(finite_values(aim, steps)), most):
+        return best  # Even with no shield, the agent could get no more.
     for after in timed_tables(product, risks, narrowest_mask(product, steps), steps, max_risk):
         proven = proven_in_time(product, risks, after, steps, max_risk)
         if proven is None:
             continue
         worth = _worth(product, aim, proven[0], steps)
-        if worth > most + _CLEARLY_BETTER * abs(most):
+        if _beats(worth, most):
             most = worth
-            best = proven[0]
-            risk = Bounds(0.0, proven[1])
-    return best, risk
+            best = proven[0], Bounds(0.0, proven[1])
+    return best
+
+
+def _beats(worth: float, other: float) -> bool:
+    return worth > other + _CLEARLY_BETTER * abs(other)
 
 
 def _worth(product: Product, aim: DecisionProcess, shield: Permissions, steps: int) -> float:
