@@ -85,7 +85,8 @@ def from_sparse(mdp: MDP, reward: Floats, start: Any, action: Array | None = Non
     """Check a world that never ends and is sparse already, with no Python for each state.
 
     Args:
-        mdp: Its transitions. Outcomes of probability 0 are dropped.
+        mdp: Its transitions. Outcomes of probability 0 are dropped. The probabilities may be
+            intervals, (outcomes, 2).
         reward: (outcomes,). What each outcome pays.
         start: A state, or the probability of each state as an array or a dict.
         action: (choices,). By default, each state's choices are its actions 0, 1 and so on.
@@ -353,12 +354,13 @@ def _checked_intervals(
 ) -> Floats:
     """Return `ends`, (outcomes, 2), tightened. Each choice's must hold a distribution."""
     low, high = ends.T
-    bad = _first(~((low >= 0) & (low <= high) & (high <= 1 + SUM_TOLERANCE)))
+    bad = _first(~((low >= 0) & (low <= high) & np.isfinite(high)))
     if bad is not None:
         raise InputError(
             f"{where(rows[choice[bad]])}: from {low[bad]} to {high[bad]} is no range of "
             "probabilities."
         )
+    high = np.maximum(np.minimum(high, 1), low)  # Storm adds up the intervals of like outcomes.
     sizes = np.bincount(choice, minlength=len(rows))
     least = np.bincount(choice, low, len(rows))
     most = np.bincount(choice, high, len(rows))

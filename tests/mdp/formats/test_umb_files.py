@@ -34,7 +34,7 @@ def test_rational_probabilities(load, size):
         (umb(system={"#players": 2}), "stochastic game"),
         (umb(system={"#observations": 2}), "POMDP"),
         (umb(system={"branch-probability-type": None}), "LTS"),
-        (umb(system={"branch-probability-type": {"type": "double-interval"}}), "interval"),
+        (umb(system={"branch-probability-type": {"type": "double-interval"}}), "should have"),
         (umb(system={"#players": 0}), "two choices"),
         (umb(system={"#states": 10**12}), "product_states"),
         (umb(system={"#branches": 7}), "should have 56"),

@@ -15,6 +15,7 @@ from ruleward._mdp.formats.explicit import (
     check_bytes,
     check_kind,
     check_size,
+    exact_rewards,
     unsupported,
 )
 
@@ -31,7 +32,9 @@ _KEYS = (
 )
 _MODEL = re.compile(r"^[ \t]*@model[ \t]*$", re.MULTILINE | re.IGNORECASE)
 _KEY = re.compile(r"\s*@(\w+)\s*:?(.*)")
-_REWARDS = r"(?:\[([^\[\]]*+)\])?"
+_REWARDS = r"(?:\[((?:[^\[\]]++|\[[^\[\]]*+\])*+)\])?"  # Each may be an interval.
+_INTERVAL = re.compile(r"\[([^,]*+),([^,\]]*+)\]")
+_OUTER_COMMA = re.compile(r",(?![^\[\],]*+\])")
 _LABEL = r'"[^"]++"|(?!//)[^\s"\[\]!{][^\s"\[\]]*+'
 _COMMENT = r"\s*+(?://.*)?"
 _STATE = re.compile(rf"(?=[\s\[]|$)\s*+{_REWARDS}((?:\s*+(?:{_LABEL}))*+){_COMMENT}")
@@ -88,8 +91,6 @@ def _header(head: str) -> _Header:
     values = words.get("value_type", "").lower()
     if words.get("parameters") or values == "parametric":
         raise unsupported(f"parametric (in {words.get('parameters', '')!s:.60})")
-    if "interval" in values:
-        raise unsupported("an interval model")
     counts = {key: words[key] for key in ("nr_states", "nr_choices") if key in words}
     for key, count in counts.items():
         if not re.fullmatch(r"[0-9]{1,18}", count):
@@ -127,6 +128,9 @@ class _Body:
         states, state_tail = self._parsed(self._states, self._state)
         actions, action_tail = self._parsed(self._actions, self._action)
         chances, chance_tail = self._parsed(self._transitions, self._transition)
+        probability = np.array(chances, np.float64).reshape(-1, 2)
+        if np.array_equal(probability[:, 0], probability[:, 1], equal_nan=True):
+            probability = probability[:, 0]
         labels = _labels([names for _, names in states], state_tail)
 
         def reward(column: int) -> Floats:
@@ -142,7 +146,7 @@ class _Body:
             first_choice,
             first_outcome,
             indices(lines.number[self._transitions]),
-            np.array(chances, np.float64)[chance_tail],
+            probability[chance_tail],
             labels.get("init", np.zeros(len(self._states), np.bool_)),
             labels,
             {name: partial(reward, column) for column, name in enumerate(names)},
@@ -200,21 +204,32 @@ class _Body:
             raise InputError(f"expected a name and then [REWARDS], not {tail.strip()!r:.60}")
         return self._rewards(found[2]), found[1].partition("//")[0].strip()
 
-    def _transition(self, tail: str) -> float:
+    def _transition(self, tail: str) -> tuple[float, float]:
         before, colon, value = tail.partition(":")
         if before.strip() or not colon:
             raise InputError(_EXPECTED)
-        return self._number(value.partition("//")[0])
+        return self._ends(value.partition("//")[0])
 
     def _rewards(self, listed: str | None) -> list[float]:
         if not listed:
             return []
-        return [self._number(each) for each in listed.split(",")]
+        ends = [self._ends(each) for each in _OUTER_COMMA.split(listed)]
+        if all(low == high for low, high in ends):
+            return [low for low, _ in ends]
+        paid: list[float] = exact_rewards(*np.transpose(ends)).tolist()
+        return paid
+
+    def _ends(self, text: str) -> tuple[float, float]:
+        """Return the two ends of an interval. A number is both."""
+        text = self._header.placeholders.get(text.strip(), text).strip()
+        interval = _INTERVAL.fullmatch(text)
+        if interval:
+            return self._number(interval[1]), self._number(interval[2])
+        number = self._number(text)
+        return number, number
 
     def _number(self, text: str) -> float:
-        text = self._header.placeholders.get(text.strip(), text).strip()
-        if text.startswith("["):
-            raise unsupported("an interval model")
+        text = text.strip()
         numerator, slash, denominator = text.partition("/")
         try:
             if slash:

@@ -29,7 +29,7 @@ class Explicit(NamedTuple):
         first_choice: (states + 1,). State s has the choices from entry s up to entry s + 1.
         first_outcome: (choices + 1,). Likewise the outcomes of each choice.
         successor: (outcomes,). The state that each outcome leads to.
-        probability: (outcomes,).
+        probability: (outcomes,); or (outcomes, 2), the ends of intervals.
         initial: (states,). Whether each state is initial.
         labels: For each name, (states,): where it holds.
         rewards: For each reward model, a function that returns (outcomes,): all that a step pays.
@@ -82,8 +82,19 @@ def unsupported(what: str) -> InputError:
     """Return the error for a model that is `what`, such as "parametric"."""
     return InputError(
         f"this model is {what}. Only discrete-time Markov chains (DTMC) and MDPs, "
-        "with a number for each probability, can be loaded."
+        "with a number or an interval for each probability, can be loaded."
     )
+
+
+def exact_rewards(low: Floats, high: Floats) -> Floats:
+    """Return rewards that an interval model writes as intervals, which must have no width."""
+    if not np.array_equal(low, high, equal_nan=True):
+        at = (low != high).argmax()
+        raise InputError(
+            f"a reward is the interval [{low[at]}, {high[at]}], and only probabilities may be "
+            "intervals. Give each reward a number."
+        )
+    return low
 
 
 def check_size(states: int, entries: int = 0) -> None:

@@ -175,7 +175,7 @@ def _with_loops(
 
     def replaced(values: Any, kept: Mask, at: Indices, new: Any) -> Any:
         """Return the `kept` entries of `values`, with `new` ones that end up at the places `at`."""
-        return np.insert(values[kept], at - np.arange(len(at)), new)
+        return np.insert(values[kept], at - np.arange(len(at)), new, axis=0)
 
     first_outcome = offsets_of(replaced(outcomes, kept_choices, loops, 1))
     at = first_outcome[loops]

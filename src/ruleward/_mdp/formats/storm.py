@@ -250,10 +250,12 @@ def _explored(
     taken = _OUT_OF_BOUNDS in own
     options.set_add_out_of_bounds_state(not taken)
     options.set_exploration_checks(taken)
-    exploration = developer.ExplicitModelBuilderOptions[float]()
-    exploration.fix_deadlocks = True
-    exploration.exploration_state_limit = limits.product_states + 1
-    model = developer.build_sparse_model[float](description, options, exploration)
+    try:
+        model = _built(float, description, options)
+    except RuntimeError as error:  # Storm has no other way to tell, and says so before any work.
+        if "contains interval updates" not in str(error):
+            raise
+        model = _built(stormpy.Interval, description, options)
     if not taken and model.labeling.contains_label(_OUT_OF_BOUNDS):
         raise InputError("an update takes a variable out of the range that is declared for it.")
     if model.nr_states > limits.product_states:
@@ -261,6 +263,14 @@ def _explored(
             "product_states", "the model has too many states", "Give smaller constants or `stop`"
         )
     return model
+
+
+def _built(numbers: type, description: Any, options: Any) -> Any:
+    """Return Storm's sparse model, whose probabilities are of the type `numbers`."""
+    exploration = developer.ExplicitModelBuilderOptions[numbers]()
+    exploration.fix_deadlocks = True
+    exploration.exploration_state_limit = limits.product_states + 1
+    return developer.build_sparse_model[numbers](description, options, exploration)
 
 
 def _variables(valuations: Any) -> dict[str, Array]:

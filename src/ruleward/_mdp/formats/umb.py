@@ -17,7 +17,7 @@ from ruleward._mdp.formats.explicit import (
     check_bytes,
     check_kind,
     check_size,
-    unsupported,
+    exact_rewards,
 )
 from ruleward._schema import Section
 
@@ -120,9 +120,10 @@ class _Arrays:
         return np.unpackbits(packed, count=count, bitorder="little").view(np.bool_)
 
     def numbers(self, name: str, kind: _Type, count: int) -> Floats:
-        """Return doubles or rationals, as doubles."""
-        if kind.type.endswith("-interval"):
-            raise unsupported("an interval model")
+        """Return doubles or rationals, as doubles: (count,), or (count, 2) for intervals."""
+        if kind.type in ("double-interval", "rational-interval") and (kind.size or 0) % 2 == 0:
+            end = _Type(type=kind.type.removesuffix("-interval"), size=kind.size and kind.size // 2)
+            return self.numbers(name, end, 2 * count).reshape(count, 2)
         if kind.type == "double" and kind.size in (None, 64):
             return self._values(name, "<f8", count)
         bits = kind.size or 128
@@ -175,6 +176,8 @@ def read_umb(file: IO[bytes]) -> Explicit:
         for entity in dict.fromkeys(annotation.applies_to):
             name = f"annotations/rewards/{key}/{entity}/values.bin"
             values = arrays.numbers(name, annotation.type, getattr(system, entity))
+            if values.ndim == 2:
+                values = exact_rewards(values[:, 0], values[:, 1])
             total += np.repeat(values, repeats[entity])
         return total
 
