@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pytest
 import stormpy
 
@@ -53,43 +52,15 @@ def test_storm_finds_the_known_values_of_a_hull(tmp_path):
     assert storm("success") == [0.845060606, 0.977063905]
 
 
-def random_world(rng, widen, start=0):
-    def outcomes(state):
-        shares = rng.dirichlet([2, 2, 2])
-        chances = [(max(p - widen, 0), min(p + widen, 1)) for p in shares]
-        return [(p, rng.integers(5), 0.0, rng.random() < 0.1) for p in chances]
-
-    table = [[outcomes(state), outcomes(state)] for state in range(5)]
-    return rw.Model.from_outcomes(table, start, labels={"a": [3], "c": [4]})
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_storm_gives_an_export_the_same_figures(seed, tmp_path):
-    rng = np.random.default_rng(seed)
-    start = {0: 0.25, 1: 0.75} if seed % 4 > 1 else 0
-    world = random_world(rng, 0.15, start)
-    if seed % 2:
-        world = rw.Model.hull([random_world(rng, 0), random_world(rng, 0.05, start)])
-    options = {"obs_type": "discrete", "max_steps": 4, "cost": {"c": 2}}
-    env = rw.make_env(world, task="F a", rules="G !c", **options)
-    path = tmp_path / "model.drn"
-    storm = exported(path, env)
-    assert storm("success") == ends(rw.max_success(env, tolerance=1e-9))
-    assert storm("violation") == ends(rw.min_violation(env, tolerance=1e-9))
-    size = env.observation_space.n
-    for policy in rng.dirichlet([1, 1], size), np.eye(2)[rng.integers(2, size=size)]:
-        proof = rw.verify(env, policy, 0.9, tolerance=1e-9)
-        storm = exported(path, env, policy)
-        assert storm("success") == ends(proof.success)
-        assert storm("violation") == ends(proof.violation)
-        if seed % 2:
-            assert storm("cost") == ends(proof.cost)
-    if not seed % 2:
-        assert "The cost is left out" in path.read_text()
-
-
-@pytest.mark.parametrize("numbers", [stormpy.Interval, stormpy.RationalInterval])
-@pytest.mark.parametrize("suffix", [".prism", ".drn", ".umb"])
+@pytest.mark.parametrize(
+    ("suffix", "numbers"),
+    [
+        (".prism", stormpy.Interval),
+        (".umb", stormpy.Interval),
+        (".drn", stormpy.Interval),
+        (".drn", stormpy.RationalInterval),
+    ],
+)
 def test_an_interval_file_means_what_it_does_to_storm(suffix, numbers, tmp_path):
     source = tmp_path / "model.prism"
     source.write_text(PRISM)

@@ -26,6 +26,19 @@ def test_rational_probabilities(load, size):
     assert table_of(load(".umb", umb({PROBABILITIES: content}, system))) == TABLE
 
 
+def test_rational_intervals(load):
+    ends = [(1, 2, 3, 4), (1, 4, 1, 2), *[(1, 2, 1, 2)] * 2, *[(1, 1, 1, 1)] * 2]
+    content = b"".join(part.to_bytes(8, "little") for each in ends for part in each)
+    system = {"branch-probability-type": {"type": "rational-interval", "size": 256}}
+    model = load(".umb", umb({PROBABILITIES: content}, system)).as_env().labelled_mdp
+    assert sorted(zip(*model.uncertainty, strict=True))[:4] == [
+        (0.25, 0.5),
+        (0.5, 0.5),
+        (0.5, 0.5),
+        (0.5, 0.75),
+    ]
+
+
 @pytest.mark.parametrize(
     ("archive", "message"),
     [
