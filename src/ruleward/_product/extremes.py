@@ -12,12 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of
+from ruleward._errors import LimitError
 from ruleward._mdp.sparse import MDP
-from ruleward._mdp.uncertainty import Intervals
+from ruleward._mdp.uncertainty import Corners, Intervals, Uncertainty, rounding_of
 from ruleward._product.product import Product
 from ruleward._product.transitions import ENDED
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.payoff import Payoff, process_of
+
+_MOST_START_CORNERS = 5000
 
 
 class Extreme(NamedTuple):
@@ -95,7 +98,7 @@ def _drawing_the_start(
     start_sets = product.table.model.start_sets
     sets = product.uncertainty
     assert start_sets is not None
-    assert isinstance(sets, Intervals), "Only logs give an uncertain start."
+    assert sets is not None
 
     def by_draw(of_starts: Array, of_unseen_start: float) -> Array:
         rows = of_starts.reshape(count, -1)
@@ -114,10 +117,43 @@ def _drawing_the_start(
     pay = by_draw(opening.paid.astype(np.float64), extreme.discount * extreme.unknown)
     stops = by_draw(opening.stops, True)
     payoff = Payoff(np.append(payoff.reward, pay), np.append(payoff.stops, stops), payoff.beyond)
-    sets = Intervals(
-        np.append(np.tile(start_sets.low, count), sets.low),
-        np.append(np.tile(start_sets.high, count), sets.high),
-    )
+    sets = _with_start_sets(sets, start_sets, count)
     weights = np.append(np.ones(count, weights.dtype), weights)
     start: Floats = np.full(count, 1 / count)
     return process_of(longer, event, payoff, weights, start, 0.0, sets, against=extreme.lowest)
+
+
+def _with_start_sets(sets: Uncertainty, start_sets: Intervals, count: int) -> Uncertainty:
+    """Return `sets` after `count` copies of the start's set, which takes on their form."""
+    if isinstance(sets, Intervals):
+        return Intervals(
+            np.append(np.tile(start_sets.low, count), sets.low),
+            np.append(np.tile(start_sets.high, count), sets.high),
+        )
+    corners = _corners_of(start_sets)
+    n_corners, width = corners.shape
+    return Corners(
+        offsets_of(np.append(np.full(count, n_corners), np.diff(sets.first_corner))),
+        offsets_of(np.append(np.full(count * n_corners, width), np.diff(sets.first_weight))),
+        np.append(np.tile(corners.ravel(), count), sets.weight),
+    )
+
+
+def _corners_of(sets: Intervals) -> Floats:
+    """Return (corners, outcomes) for one set. In a corner, all outcomes but one are at an end."""
+    low, high = sets
+    rounding = float(rounding_of(indices([len(low)]))[0])
+    partial = low[None]  # Each way to raise some outcomes to their high ends, within a sum of 1.
+    for outcome in np.flatnonzero(high > low):
+        raised = partial.copy()
+        raised[:, outcome] = high[outcome]
+        partial = np.vstack([partial, raised[raised.sum(axis=1) <= 1 + rounding]])
+        if len(partial) > _MOST_START_CORNERS:
+            raise LimitError(
+                "The worlds of this hull start in too many different ways. Give them one start."
+            )
+    left = np.maximum(1 - partial.sum(axis=1), 0.0)
+    row, outcome = np.nonzero(high - partial >= left[:, None] - rounding)
+    corners = partial[row]
+    corners[np.arange(len(row)), outcome] += left[row]
+    return np.unique(corners, axis=0)

@@ -13,7 +13,6 @@ from ruleward._extract.checks.reading import check_propositions, spelt_for
 from ruleward._extract.gym.adapting import World
 from ruleward._product.checker import Checker, Event
 from ruleward._product.constrained import safe_success_tradeoff
-from ruleward._product.problem import Problem
 from ruleward._product.queries import TOLERANCE
 from ruleward._product.targets import target_of
 from ruleward._product.transitions import NO_EXACT_COST
@@ -27,11 +26,6 @@ from ruleward._verify.frontier import check_counted, checked_bound, chosen_bound
 from ruleward._verify.plans import OptimalPolicy, RandomPlan
 from ruleward._verify.policies import PolicyTable
 from ruleward._verify.violating_run import violating_run
-
-_UNSEEN_PAY = (
-    "A step that was never seen is paid, and costs, within the range of those that were. If the "
-    "episode goes on, the world's reward is within the range of the steps that went on."
-)
 
 
 def verify(
@@ -114,7 +108,7 @@ def certify(
         max_steps=binding.judged_steps,
         **kind_of_task(spec),
         shielded=binding.shield is not None,
-        assumes=tuple(dict.fromkeys((*_assumed_of_set(checker.problem), *table.assumes))),
+        assumes=tuple(dict.fromkeys((*model.assumes, *table.assumes))),
         conditions=table.conditions,
         partially_observed=binding.partially_observed,
         uncertain=model.uncertainty is not None,
@@ -123,15 +117,6 @@ def certify(
     if brief:
         return found
     return _safety(checker, table, found)
-
-
-def _assumed_of_set(problem: Problem) -> tuple[str, ...]:
-    """Return what must be so for the figures of a set of worlds to hold in the true one."""
-    model = problem.world.model
-    pays_by_outcome = problem.spec.world_reward or problem.world.payments
-    if model.has_unknowns and pays_by_outcome:
-        return *model.assumes, _UNSEEN_PAY
-    return model.assumes
 
 
 def _safety(checker: Checker, table: PolicyTable, found: Certificate) -> Certificate:

@@ -17,6 +17,7 @@ from ruleward._extract.gym.adapting import World
 from ruleward._files import located
 from ruleward._product.checker import Checker, checked_tolerance
 from ruleward._product.constrained import ConstrainedMDP, against_cost, against_risk, check_horizon
+from ruleward._product.guaranteed_plans import guaranteed_plan
 from ruleward._product.product import Product
 from ruleward._product.queries import TOLERANCE
 from ruleward._product.targets import target_of
@@ -51,9 +52,10 @@ class Frontier(Drawable):
         self.partially_observed = binding.partially_observed
         given = gamma, binding.time_limit, tolerance, f"max_{against}"
         _check_frontier(binding, gamma, against)
+        binding.world.model.require_exact("A frontier")
         self._names = list(binding.by_task)
         self._tradeoffs = binding.for_each_task(
-            lambda each: _constrained(each, against).tradeoff(*given)
+            lambda each: _constrained(each, against, gamma).tradeoff(*given)
         )
 
     @cached_property
@@ -134,7 +136,7 @@ def constrained_plan(
     value, product, chances = parts[0]
     if binding.by_task:
         value = mean_of([own for own, _, _ in parts])
-        product = _constrained(binding, against).product
+        product = _constrained(binding, against, gamma).product
         chances = np.eye(1, chances.shape[1]).repeat(product.n_states, axis=0)
         for _, part, own in parts:
             at = product.place_of(part)
@@ -148,12 +150,17 @@ def _planned(
     binding: Binding, gamma: float, against: str, bound: float, tolerance: float
 ) -> tuple[Bounds, Product, Floats]:
     """Return the value of one task's plan, its product, and its probabilities (states, actions)."""
-    mdp = _constrained(binding, against)
+    mdp = _constrained(binding, against, gamma)
     tradeoff = mdp.tradeoff(gamma, binding.time_limit, tolerance / 2, f"max_{against}")
     best = tradeoff.best_within(bound)
-    mixture = tradeoff.best_within(max(bound * _INSIDE, tradeoff.least))
-    value = Bounds(mixture.value.low, max(best.value.high, mixture.value.low))
-    chances = mdp.probabilities(mixture)
+    aim = max(bound * _INSIDE, tradeoff.least)
+    mixture = tradeoff.best_within(aim)
+    if mdp.best is None:
+        low = mixture.value.low
+        chances = mdp.probabilities(mixture)
+    else:
+        low, chances = guaranteed_plan(mdp, mixture, gamma, against, aim)
+    value = Bounds(low, max(best.value.high, low))
     # If no room is left for rounding, or the plan cannot see all, do as `verify` would.
     if bound * _INSIDE < tradeoff.least or binding.spec.hidden:
         plan = RandomPlan(value, binding, mdp.product, chances)
@@ -198,7 +205,7 @@ def _check_frontier(binding: Binding, gamma: float, against: str) -> None:
     check_horizon(binding.problem, gamma)
 
 
-def _constrained(binding: Binding, against: str) -> ConstrainedMDP:
+def _constrained(binding: Binding, against: str, gamma: float) -> ConstrainedMDP:
     if against == "risk":
-        return against_risk(binding.problem)
-    return against_cost(binding.problem)
+        return against_risk(binding.problem, gamma)
+    return against_cost(binding.problem, gamma)
