@@ -179,6 +179,20 @@ def test_a_hull_shows_observations_that_are_no_numbers():
     assert env.step(1)[4]["labels"] == {"lava"}
 
 
+def test_a_hull_knows_only_the_labels_that_its_worlds_report():
+    hull = rw.Model.hull([rw.Labelled(grid(slip), lambda obs: {"a"}) for slip in (0, 0.1)])
+    with pytest.raises(InputError, match="lava"):
+        rw.make_env(hull, rules="G !lava")
+
+
+def test_a_hull_keeps_actions_that_count_from_elsewhere():
+    space = gym.spaces.Discrete(4, start=-1)
+    worlds = [gym.wrappers.TransformAction(grid(s), lambda a: a + 1, space) for s in (0, 1e-9)]
+    env = rw.Model.hull(map(rw.Explored, worlds)).as_env()
+    env.reset(seed=0)
+    assert (env.action_space, env.step(0)[0]) == (space, 1)
+
+
 def test_a_hull_holds_each_worlds_start():
     model = arrays(rw.Model.hull([one_step(0.5, 0.5, start=s) for s in ([1, 0, 0], [0.6, 0.4, 0])]))
     assert np.array(model.start_sets) == pytest.approx(np.array([[0.6, 0, 0], [1, 0.4, 0]]))

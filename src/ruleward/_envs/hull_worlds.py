@@ -51,6 +51,8 @@ def hull_env(worlds: Any) -> ModelEnv:
     tested = (text for each in bindings for text in each.source.assumes)
     hull = replace(hull, names=names, assumes=tuple(dict.fromkeys((*hull.assumes, *tested))))
     env = _like(bindings[0], hull, observations)
+    # Not those of the first world's class, which a label function may have replaced.
+    env.propositions = NO_LABELS.union(*hull.events.label_sets)
     for binding in bindings:
         env.propositions |= known_propositions(binding.env, NO_LABELS) or NO_LABELS
     return env
@@ -75,8 +77,6 @@ def _bound(world: Any) -> Binding:
             "it labels its steps and not its start. Make the hull of the worlds without their "
             "labels, and give label_fn to make_env with the hull."
         )
-    if binding.actions.first:
-        raise InputError(f"a hull needs actions that count from 0, not {binding.env.action_space}.")
     return binding
 
 
@@ -172,4 +172,4 @@ def _like(first: Binding, hull: LabelledMDP, observations: Sequence[Any]) -> Mod
         and masks_of(first.env) == masks_of(world)
     ):
         return world.stepping_by(hull)
-    return observed_env(hull, first.env.observation_space, observations)
+    return observed_env(hull, first.env.observation_space, observations, first.actions.first)
