@@ -144,9 +144,9 @@ def _corners_of(sets: Intervals) -> Floats:
     low, high = sets
     rounding = float(rounding_of(indices([len(low)]))[0])
     partial = low[None]  # Each way to raise some outcomes to their high ends, within a sum of 1.
-    for outcome in np.flatnonzero(high > low):
+    for free in np.flatnonzero(high > low):
         raised = partial.copy()
-        raised[:, outcome] = high[outcome]
+        raised[:, free] = high[free]
         partial = np.vstack([partial, raised[raised.sum(axis=1) <= 1 + rounding]])
         if len(partial) > _MOST_START_CORNERS:
             raise LimitError(
