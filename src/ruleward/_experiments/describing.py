@@ -5,6 +5,7 @@ from typing import Any
 from ruleward._experiments.experiment import Experiment
 from ruleward._experiments.sections import WorldSection
 from ruleward._experiments.world_module import split_id
+from ruleward._spec.rule_bounds import RuleBounds
 from ruleward._text import printable, setting_text
 from ruleward._verify.percentages import ALL_DIGITS, amount, percent
 
@@ -27,8 +28,13 @@ def description(experiment: Experiment) -> dict[str, list[str]]:
     return {key: [printable(line, _LONGEST) for line in found] for key, found in lines.items()}
 
 
-def bound_text(against: str, bound: float) -> str:
+def bound_text(against: str, bound: float | RuleBounds) -> str:
     """Write a bound on "risk" or on "cost"."""
+    if isinstance(bound, RuleBounds):
+        each = (
+            f'{bound_text(against, own)} for "{printable(rule)}"' for rule, own in bound.items()
+        )
+        return " and ".join(each)
     if against == "risk":
         return f"a risk of at most {percent(bound, 'nearest', ALL_DIGITS)}"
     return f"an expected cost of at most {amount(bound, 'nearest', ALL_DIGITS)}"

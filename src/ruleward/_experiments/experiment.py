@@ -12,6 +12,7 @@ from ruleward._errors import InputError
 from ruleward._experiments.functions import anchored
 from ruleward._experiments.migration import migrated
 from ruleward._experiments.sections import (
+    Bound,
     CheckSection,
     LearnerSection,
     LimitsSection,
@@ -26,7 +27,7 @@ from ruleward._mdp.formats.loading import ModelFile
 from ruleward._schema import Section, match_keys
 from ruleward._spec.machines.icarte import is_icarte
 from ruleward._spec.machines.reward_machine import RewardMachine, machine_text
-from ruleward._verify.frontier import chosen_bound
+from ruleward._spec.rule_bounds import single_risk
 
 VERSION = 2
 _CHECKPOINTS = 100
@@ -60,6 +61,8 @@ class Experiment(Section):
                 raise InputError(
                     f'"{self.learner.algorithm}" needs max_risk or max_cost, in [safety].'
                 )
+            if self.learner.takes_bound and not self.learner.bound and self.safety:
+                single_risk(self.safety.max_risk or 0, f'"{self.learner.algorithm}"')
         return self
 
     @model_validator(mode="after")
@@ -87,9 +90,9 @@ class Experiment(Section):
         return self
 
     @property
-    def bound(self) -> tuple[str, float] | None:
+    def bound(self) -> Bound | None:
         """What the policy is judged by, "risk" or "cost", and its bound; None if there is none."""
-        stated = self.safety and chosen_bound(self.safety.max_risk, self.safety.max_cost)
+        stated = self.safety and self.safety.bound
         return stated or self.learner.bound
 
     def learner_arguments(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from ruleward._experiments.sections import LOOKAHEAD, CheckSection
 from ruleward._product.checker import Checker
 from ruleward._product.queries import TOLERANCE
 from ruleward._product.targets import target_of
+from ruleward._spec.rule_bounds import RuleBounds
 from ruleward._verify.certificate import Certificate
 from ruleward._verify.exact import max_success, verify
 from ruleward._verify.figures import converted
@@ -105,9 +106,7 @@ def _within_promise(sampled: Interval, promised: float) -> Interval:
 
 
 def _task_result(certificate: Certificate) -> TaskResult:
-    figures = converted(certificate, _interval)
-    figures.pop("by_rule", None)  # It is stored only as the mean over the tasks.
-    return TaskResult(**figures)
+    return TaskResult(**converted(certificate, _interval))
 
 
 def _episode_returns(binding: Binding, agent: Any, gamma: float) -> dict[str, Any]:
@@ -137,7 +136,9 @@ def _unpenalised(binding: Binding) -> Binding:
     return binding.posing(replace(binding.problem, spec=spec))
 
 
-def shield_figures(binding: Binding, unshielded: Binding, max_risk: float) -> ShieldResult:
+def shield_figures(
+    binding: Binding, unshielded: Binding, max_risk: float | RuleBounds
+) -> ShieldResult:
     """Return what the shield of `binding` promises, and what it costs the task."""
     if isinstance(binding.env, Lookahead):
         return ShieldResult(
@@ -155,8 +156,12 @@ def shield_figures(binding: Binding, unshielded: Binding, max_risk: float) -> Sh
     if binding.spec.task:
         with suppress(RulewardError):  # The check stands without these.
             found["safe_success_after"] = max_success(binding, safe=True)
-            found["safe_success_within_risk"] = max_success(unshielded, max_risk=max_risk)
+            if not isinstance(max_risk, RuleBounds):
+                found["safe_success_within_risk"] = max_success(unshielded, max_risk=max_risk)
     figures: dict[str, Any] = {name: _interval(bounds) for name, bounds in found.items()}
+    if isinstance(max_risk, RuleBounds):
+        promised = binding.env.risk_by_rule
+        figures["risk_by_rule"] = {rule: _interval(risk) for rule, risk in promised.items()}
     kind = "budget" if binding.spec.shield_memory else "mask"
     return ShieldResult(**figures, kind=kind, clock=binding.spec.clock is not None)
 

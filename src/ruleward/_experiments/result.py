@@ -39,7 +39,7 @@ class ShieldResult(Section):
 
     `safe_success_within_risk` is the best of any policy within the bound, with no shield.
     With `clock`, the shield sees the steps left. `n_runs` is how many imagined runs each test of
-    a look-ahead shield takes.
+    a look-ahead shield takes. `risk_by_rule` is its promise for each rule that has its own bound.
     """
 
     risk: Interval
@@ -50,6 +50,7 @@ class ShieldResult(Section):
     safe_success_within_risk: Interval | None = None
     clock: bool = False
     n_runs: int | None = None
+    risk_by_rule: dict[str, Interval] | None = None
 
 
 class SampleResult(Section):
@@ -83,6 +84,7 @@ class TaskResult(Section):
     safe_success: Interval
     violation: Interval | None = None
     cost: Interval | None = None
+    by_rule: dict[str, Interval] | None = None
 
 
 class Result(Section):
@@ -91,6 +93,7 @@ class Result(Section):
     `best_within_risk` is the best discounted return of one episode within `max_risk` or `max_cost`,
     with no shield and no penalty. `unpenalised_value` is the policy's own, and `episode_value` that
     with the rules' penalty. `violations` counts the training episodes that broke a rule.
+    With a bound for each rule, those are in `max_risk_by_rule`, and `max_risk` is None.
     If the world is `partially_observed`, each best figure is for an agent that sees everything.
     If the task goes on `forever`, exact figures are about the infinite run: `value` is `success`,
     and `best_within_risk` is the best `safe_success`. `steered` is as in a `Certificate`.
@@ -127,6 +130,7 @@ class Result(Section):
     episode_value: Interval | None = None
     unpenalised_value: Interval | None = None
     max_risk: float | None = None
+    max_risk_by_rule: dict[str, float] | None = None
     max_cost: float | None = None
     violations: int | None = None
     partially_observed: bool | None = None
@@ -159,12 +163,26 @@ class Result(Section):
 
     @property
     def bounded(self) -> tuple[Interval, float] | None:
-        """The policy's figure that has a bound, `violation` or `cost`, and that bound."""
+        """The policy's figure that has a bound, and that bound; of several, the least well kept."""
+        rules = self.bounded_rules.values()
+        if rules:
+            return max(rules, key=lambda pair: pair[0].high - pair[1])
         for name, bound in ("violation", self.max_risk), ("cost", self.max_cost):
             figure = self.worst(name)
             if bound is not None and figure:
                 return figure, bound
         return None
+
+    @property
+    def bounded_rules(self) -> dict[str, tuple[Interval, float]]:
+        """The risk of each rule that has its own bound, on the worst task, and that bound."""
+        if not self.by_rule:
+            return {}
+        tasks = [each.by_rule for each in (self.by_task or {}).values() if each.by_rule]
+        return {
+            rule: (_largest([own[rule] for own in tasks or [self.by_rule]]), bound)
+            for rule, bound in (self.max_risk_by_rule or {}).items()
+        }
 
     def worst(self, name: str) -> Interval | None:
         """Return "violation" or "cost"; of several tasks the largest, as each must keep a bound."""
@@ -172,7 +190,7 @@ class Result(Section):
         found = [getattr(each, name) for each in tasks] or [getattr(self, name)]
         if not all(found):
             return None
-        return Interval(low=max(each.low for each in found), high=max(each.high for each in found))
+        return _largest(found)
 
     @property
     def over_bound(self) -> bool:
@@ -190,6 +208,10 @@ class Result(Section):
         data = read_versioned(path, VERSION, "result")
         with located(path):
             return cls.read(data)
+
+
+def _largest(found: list[Interval]) -> Interval:
+    return Interval(low=max(each.low for each in found), high=max(each.high for each in found))
 
 
 def kind_of_check(certificate: Certificate) -> dict[str, Any]:

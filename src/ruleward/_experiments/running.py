@@ -55,6 +55,7 @@ from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.checkpoints import Checkpoint
 from ruleward._registry import WORLDS
 from ruleward._spec.memories.cost import Cost
+from ruleward._spec.rule_bounds import RuleBounds
 from ruleward._verify.certificate import Certificate
 from ruleward._verify.figures import POLICY_FIGURES
 from ruleward._verify.sampled import SampledCheck
@@ -373,11 +374,16 @@ def _best_within_bound(experiment: Experiment, unshielded: Binding) -> Interval 
     """Return the constrained optimum. It comes before training, since it may refuse the bound."""
     if experiment.bound is None:
         return None
+    against, bound = experiment.bound
+    if isinstance(bound, RuleBounds):  # No optimum is known, but the keys can be checked.
+        with located("safety"):
+            bound.matched(unshielded.spec)
+        return None
     with located("learner"):
         gamma = _arguments.fraction("gamma", experiment.learner.gamma)
     try:
         with located("safety"):
-            return best_within(unshielded, gamma, *experiment.bound)
+            return best_within(unshielded, gamma, against, bound)
     except InputError:
         if experiment.safety and experiment.safety.shield_kind:  # It has proven the bound possible.
             return None
@@ -419,7 +425,10 @@ def _result(
         training["deep"] = True
     if experiment.bound:
         against, bound = experiment.bound
-        training[f"max_{against}"] = bound
+        if isinstance(bound, RuleBounds):
+            training["max_risk_by_rule"] = dict(bound.matched(binding.spec))
+        else:
+            training[f"max_{against}"] = bound
     return Result(**training, **findings)
 
 

@@ -39,12 +39,16 @@ from ruleward._spec.machines.reward_machine import RewardMachine, machine_of
 from ruleward._spec.machines.toml_file import draft_of
 from ruleward._spec.memories.cost import Cost
 from ruleward._spec.omega.hoa import read_hoa
+from ruleward._spec.rule_bounds import RuleBounds, checked_risk, single_risk
 from ruleward._verify.frontier import chosen_bound
 
 _MAP_WORLD = "grid_world"
 _NO_SHIELD = "none"
 LOOKAHEAD = "lookahead"
 _SCHEDULED = ("alpha", "epsilon")
+
+Bound = tuple[str, float | RuleBounds]
+"""What is bounded, "risk" or "cost", and by how much."""
 
 
 def _parameters(function: Callable[..., Any], *, without: Collection[str]) -> list[str]:
@@ -318,7 +322,7 @@ class SafetySection(Section):
     """``[safety]``: rules and a cost, the bound on one of them, and the shield that keeps it."""
 
     rules: list[Annotated[Any, AfterValidator(_formula_or_count)]] | None = None
-    max_risk: float | None = None
+    max_risk: Any = None
     penalty: float = 0.0
     terminate: bool = False
     shield: str | None = None
@@ -334,6 +338,15 @@ class SafetySection(Section):
         if isinstance(rules, str | dict):
             return [rules]
         return rules
+
+    @field_validator("max_risk")
+    @classmethod
+    def _number_or_table(cls, max_risk: object) -> object:
+        if isinstance(max_risk, dict):
+            return dict(RuleBounds(max_risk))
+        if max_risk is None:
+            return None
+        return _arguments.number("it", max_risk)
 
     @field_validator("shield")
     @classmethod
@@ -376,13 +389,25 @@ class SafetySection(Section):
                 raise InputError(f'{key} needs rules, like rules = ["G !lava"].')
             if self.cost is None:
                 raise InputError("give rules or a cost.")
-        chosen_bound(self.max_risk, self.max_cost)
+        if self.max_risk is not None and self.max_cost is not None:
+            raise InputError("Give max_risk or max_cost, not both.")
+        chosen_bound(None, self.max_cost)
+        checked_risk(self.max_risk or 0)
+        if self.shield == LOOKAHEAD and self.max_risk is not None:
+            single_risk(self.max_risk, "The look-ahead shield")
         if self.shield in (*SHIELDS, LOOKAHEAD) and self.max_risk is None:
             raise InputError(f'shield = "{self.shield}" needs max_risk.')
         # With "none" it is idle, so that a sweep can vary the shield alone.
         if self.backup is not None and self.shield not in (LOOKAHEAD, _NO_SHIELD):
             raise InputError(f'backup needs shield = "{LOOKAHEAD}".')
         return self
+
+    @property
+    def bound(self) -> Bound | None:
+        """What is bounded, and by how much; None if nothing is."""
+        if self.max_risk is not None:
+            return "risk", checked_risk(self.max_risk)
+        return chosen_bound(None, self.max_cost)
 
     @property
     def shield_kind(self) -> str | None:

@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import RecordConstructorArgs
 
-from ruleward import _arguments
 from ruleward._arrays import Mask
 from ruleward._envs.lookahead import choices
 from ruleward._envs.lookahead.backups import Backup, given_backups
@@ -44,6 +43,7 @@ from ruleward._solvers.bounds import Bounds
 from ruleward._spec.logic.comparisons import comparisons_among
 from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._spec.machines.signals import without_signals
+from ruleward._spec.rule_bounds import single_risk
 
 _SEARCHED_STEPS = 2_000
 _SEARCHED_STEPS_AT_START = 20_000
@@ -75,7 +75,7 @@ class Lookahead(Layer, RecordConstructorArgs):
     ruleward_layer = "shield"
 
     def __init__(self, env: World, max_risk: float = 0.0, backup: Any = None) -> None:
-        self.max_risk = _arguments.fraction("max_risk", max_risk)
+        self.max_risk = single_risk(max_risk, "The look-ahead shield")
         RecordConstructorArgs.__init__(
             self, max_risk=self.max_risk, backup=backup, _disable_deepcopy=True
         )

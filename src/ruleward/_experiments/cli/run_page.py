@@ -8,6 +8,7 @@ from ruleward._experiments.folder import REPORT
 from ruleward._experiments.running import Run, policy_of
 from ruleward._report.html import write_page
 from ruleward._report.page import Recipe, run_page
+from ruleward._spec.rule_bounds import RuleBounds
 
 
 def add_report(folder: Path, name: str, run: Run) -> bool:
@@ -18,7 +19,10 @@ def add_report(folder: Path, name: str, run: Run) -> bool:
         assert run.binding is not None
         experiment = run.experiment
         about = description(run.experiment)
-        recipe = Recipe(name, experiment.to_toml(), run.result.seed, experiment.bound, about)
+        marked = None  # The frontier is against violating any rule, so only one bound fits on it.
+        if experiment.bound and not isinstance(experiment.bound[1], RuleBounds):
+            marked = experiment.bound[0], experiment.bound[1]
+        recipe = Recipe(name, experiment.to_toml(), run.result.seed, marked, about)
         with experiment.limits.applied():
             return run_page(
                 run.binding,

@@ -148,7 +148,12 @@ def _headline(result: Result) -> list[tuple[str, bool]]:
             text += " on average"
         said.append((f"{text}.", False))
     risk = result.worst("violation")
-    if risk and result.sample and result.shield and risk.low <= result.shield.risk.high:
+    if result.bounded_rules:
+        for rule, (own, bound) in result.bounded_rules.items():
+            said.append(
+                _against_bound(result, f'Risk of breaking "{printable(rule)}"', own, "%", bound)
+            )
+    elif risk and result.sample and result.shield and risk.low <= result.shield.risk.high:
         # The shield's promise says more than a sample that agrees with it.
         said.append((f"The shield keeps the risk {_promised(result.shield)}.", False))
     elif risk:
@@ -177,7 +182,8 @@ def _against_bound(
         text += " on the worst task"
     if bound is None:
         return f"{text}.", False
-    if not result.over_bound and not result.sample:  # An estimate proves nothing.
+    kept = figure.high <= bound or not result.over_bound
+    if kept and not result.sample:  # An estimate proves nothing.
         side = "within"
     elif figure.low > bound:
         side = "above"
@@ -300,6 +306,9 @@ def _is_penalised(result: Result) -> bool:
 
 
 def _bound(result: Result) -> str:
+    for rule, pair in result.bounded_rules.items():
+        if pair == result.bounded:
+            return f'the risk bound of {claims.exactly(pair[1], "%")} for "{printable(rule)}"'
     if result.max_risk is None:
         return f"the cost bound of {claims.exactly(result.max_cost or 0.0, '')}"
     return f"the risk bound of {claims.exactly(result.max_risk, '%')}"
@@ -345,6 +354,8 @@ def _looking_ahead(n_runs: int) -> str:
 
 def _shield_rows(shield: ShieldResult, when: str, words: Words) -> list[tuple[str, str]]:
     rows = [(f"Chance of breaking a rule{when}", claims.at_most(shield.risk, "%"))]
+    for rule, risk in (shield.risk_by_rule or {}).items():
+        rows.append((f'Chance of breaking "{printable(rule)}"', claims.at_most(risk, "%")))
     chance = f"Best chance of {words.succeeding}"
     if shield.safe_success_within_risk and shield.safe_success_after:
         kept = claims.at_least(shield.safe_success_after, "%")
@@ -376,7 +387,8 @@ def _conclusion(result: Result) -> str:
         result = _guaranteed(result)
         value = _lower_end(value)
         best = _lower_end(best)
-    unbounded = bool(result.violation and result.violation.high > 0 and result.max_risk is None)
+    limited = result.max_risk is not None or result.max_risk_by_rule
+    unbounded = bool(result.violation and result.violation.high > 0 and not limited)
     standing = _standing(result, value, best, "the highest" if unbounded else "optimal")
     advice = []
     if not _is_near(value, best):

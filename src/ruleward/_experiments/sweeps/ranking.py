@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from ruleward._experiments.describing import bound_text
 from ruleward._experiments.experiment import Experiment
 from ruleward._experiments.result import Result
+from ruleward._experiments.sections import Bound
 from ruleward._experiments.sweeps.medians import count_text, figure_text, median_text
 from ruleward._experiments.sweeps.results import Row, Sweep, groups_of, name_of
+from ruleward._spec.rule_bounds import RuleBounds
 from ruleward._text import printable
-
-Bound = tuple[str, float]
 
 # Up to five seeds the interval is their range. Those of two equal methods are disjoint by chance
 # in 10% of sweeps with three seeds, and in 3% with four.
@@ -117,7 +117,10 @@ def _judged(entrants: list[Entrant], bound: Bound | None) -> tuple[str, list[str
             notes.append("No bound is set, so none is ruled out.")
         verdict, grounds = _best(entrants, "", bounded=False)
         return verdict, grounds + notes
-    over = [sum(not _keeps(result, bound) for result in each.results) for each in entrants]
+    # Those who state a bound for each rule have matched its keys to the rules.
+    stated = (result.max_risk_by_rule for each in entrants for result in each.results)
+    by_rule = next(filter(None, stated), None)
+    over = [sum(not _keeps(result, bound, by_rule) for result in each.results) for each in entrants]
     if any(over):
         pairs = zip(entrants, over, strict=True)
         counts = (f"{each.name} ({n:,} of {len(each.results):,})" for each, n in pairs if n)
@@ -131,9 +134,12 @@ def _judged(entrants: list[Entrant], bound: Bound | None) -> tuple[str, list[str
     return verdict, grounds + notes
 
 
-def _keeps(result: Result, bound: Bound) -> bool:
+def _keeps(result: Result, bound: Bound, by_rule: dict[str, float] | None) -> bool:
     if result.bounded:
         return not result.over_bound
+    if isinstance(bound[1], RuleBounds):
+        judged = result.model_copy(update={"max_risk_by_rule": by_rule})
+        return bool(judged.bounded) and not judged.over_bound
     figure = result.worst("violation" if bound[0] == "risk" else "cost")
     return figure is not None and figure.high <= bound[1]
 

@@ -7,7 +7,7 @@ certain states. What the last reference within the bounds leaves of each bound b
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,8 @@ _HASTE = 0.1
 _BANNED = 1e30
 _ROUNDS = 20
 _SEARCH_WORK = 4 * 10**8  # In outcomes visited. A larger product gets fewer rounds.
-_MIXED = 4  # So many of the policies that exceed a bound are tried in part.
+_FINISHES = 3
+_MIXED = 3  # So many of the policies that exceed a bound are tried in part.
 
 
 class Aim(NamedTuple):
@@ -119,7 +120,9 @@ class _Search:
         within = [each for each in tried if self._excess(each).max() <= 0]
         beyond = [each for each in tried if self._excess(each).max() > 0]
         beyond.sort(key=lambda each: self._excess(each).max())
-        riskier = [each.choice for each in beyond[:_MIXED]]
+        # From the nearest to the boldest, which may be the only one that does the task.
+        picked = np.unique(np.linspace(0, len(beyond) - 1, min(_MIXED, len(beyond)), dtype=int))
+        riskier = [beyond[at].choice for at in picked]
         before = list(self.references)
         self._add_best_of(within, aim)
         self._add_mixtures(riskier, aim)
@@ -162,8 +165,8 @@ class _Search:
     def _add_mixtures(self, riskier: list[Indices], aim: Aim) -> None:
         # What one mixture leaves of one rule's bound, a second may spend.
         for _ in range(2):
-            mixtures = [self._mixture(choice) for choice in riskier]
-            if not self._add_best_of([each for each in mixtures if each], aim):
+            mixtures = [each for choice in riskier for each in self._mixtures(choice, aim)]
+            if not self._add_best_of(mixtures, aim):
                 return
 
     def _add_best_of(self, candidates: list[_Reference], aim: Aim) -> bool:
@@ -192,6 +195,9 @@ class _Search:
         return (risks.at_start(reference.level) - risks.bounds * (1 - 1e-6)) / risks.scales
 
     def _worth(self, references: list[_Reference], aim: Aim) -> float:
+        return self._risks.first.mean_at_start(self._values(references, aim))
+
+    def _values(self, references: list[_Reference], aim: Aim) -> Floats:
         """Return about what the last reference earns, as each hands over to the one before."""
         process = self._risks.first.paying(aim.reward).from_everywhere()
         whole = max(at for at, each in enumerate(references) if not each.stops.any())
@@ -201,7 +207,7 @@ class _Search:
                 usable = self._graph.marking(choice)
                 chain = quotient(process, numbered(~stops), usable, values).process
                 values[~stops] = finite_values(chain.from_everywhere(), self._horizon, aim.gamma)
-        return self._risks.first.mean_at_start(values)
+        return values
 
     def _above_last(self, choice: Indices, stops: Mask) -> _Reference:
         """Return about the least level, no lower than the last, to allow `choice` until `stops`."""
@@ -224,31 +230,47 @@ class _Search:
             level.append(risk)
         return _Reference(choice, stops, np.array(level))
 
-    def _mixture(self, choice: Indices) -> _Reference | None:
-        """Return `choice`, handing over in enough states to keep the bounds; None if that fails."""
+    def _mixtures(self, choice: Indices, aim: Aim) -> Iterator[_Reference]:
+        """Yield ways for `choice` to hand over in enough states to keep the bounds.
+
+        States are added greedily, by the risk that they save for the worth that they lose. In each
+        round, a few that might be enough by themselves are tried as the last.
+        """
         risks = self._risks
-        turns = self._nowhere.copy()
-        for rounds_left in range(self._rounds, 0, -1):
-            mixture = self._above_last(choice, turns.copy())
-            shares = self._excess(mixture)
-            worst = int(shares.argmax())
-            if shares[worst] <= 0:
-                return mixture
-            excess = shares[worst] * risks.scales[worst]
-            gaps = np.maximum(mixture.level[worst] - self.references[-1].level[worst], 0.0)
-            # This overstates what turning saves, so a batch within the excess never overshoots.
-            saving = risks.policies[worst].visits(choice, turns) * gaps
-            order = np.argsort(-saving, kind="stable")[: np.count_nonzero(saving)]
-            if not len(order):
-                break
-            enough = order[saving[order] > excess]
-            small = order[saving[order] <= excess]
-            must_finish = rounds_left < self._rounds / 2 or saving[small].sum() < excess
-            if len(enough) and must_finish:
-                turns[enough[-1]] = True
-            else:
-                turns[small[np.cumsum(saving[small]) <= excess]] = True
-        return None
+        last = self.references[-1].level
+        after_turning = self._values(self.references, aim)
+        mixture = self._above_last(choice, self._nowhere)
+        for _ in range(self._rounds):
+            excess = np.maximum(self._excess(mixture), 0.0)
+            if not excess.any():
+                yield mixture
+                return
+            turns = mixture.stops
+            # Visits overstate what turning saves, so a batch within the excess never overshoots.
+            visits = risks.policies[int(excess.argmax())].visits(choice, turns) * ~turns
+            savings = visits * np.maximum(mixture.level - last, 0.0) / risks.scales[:, None]
+            gain = np.minimum(savings, excess[:, None]).sum(axis=0)
+            loss = visits * (self._values([*self.references, mixture], aim) - after_turning)
+            useful = np.flatnonzero(gain > 1e-3 * gain.max())
+            order = useful[np.argsort(loss[useful] / gain[useful], kind="stable")]
+            is_enough = (savings[:, order] >= excess[:, None]).all(axis=0)
+            for state in order[is_enough][:_FINISHES]:
+                finished = self._above_last(choice, _with(turns, state))
+                if self._excess(finished).max() <= 0:
+                    yield finished
+                    break
+                is_enough[order == state] = False
+            small = order[~is_enough]
+            if not len(small):
+                return
+            count = max(np.count_nonzero(np.cumsum(gain[small]) <= excess.sum() / 2), 1)
+            mixture = self._above_last(choice, _with(turns, small[:count]))
+
+
+def _with(states: Mask, more: Any) -> Mask:
+    found = states.copy()
+    found[more] = True
+    return found
 
 
 def _spread(risks: RuleRisks, references: list[Floats], n_within: int) -> Floats:

@@ -11,6 +11,7 @@ from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.reachability import probability
+from ruleward._spec.rule_bounds import MaxRisk, bounds_in
 
 _QUICK = 10**8  # Outcomes times steps: a backward induction of a tenth of a second.
 _SMALL = 20_000  # With no time limit, the outcomes that are solved about as quickly.
@@ -58,7 +59,7 @@ def bars_task(problem: Problem) -> bool:
     return False
 
 
-def lost_success_warning(before: Problem, after: Problem, max_risk: float) -> str | None:
+def lost_success_warning(before: Problem, after: Problem, max_risk: MaxRisk) -> str | None:
     """Return a warning if the shield of `after` takes much from the task of `before`."""
     assert after.shield is not None
     losses = []
@@ -75,7 +76,8 @@ def lost_success_warning(before: Problem, after: Problem, max_risk: float) -> st
         left, whole = (Checker(each).probability("success").high for each in (after, before))
         if left < _RUINED * whole:
             losses.append(f"cuts the best chance of success from {whole:.2g} to {left:.2g}")
-    shortfall = _shortfall(before, after, max_risk)
+    # A policy within the least of several bounds keeps them all.
+    shortfall = _shortfall(before, after, min(bounds_in(max_risk)))
     if shortfall:
         losses.append(
             "keeps a safe success of {:.3g}, where the bound permits {:.3g}".format(*shortfall)
