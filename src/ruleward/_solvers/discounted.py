@@ -23,6 +23,7 @@ from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.elimination import crowded
 from ruleward._solvers.expectation import NO_STATE, expectation, over_edges
 from ruleward._solvers.graph import Graph
+from ruleward._solvers.strategy_iteration import best_with_nature
 from ruleward._solvers.sweep_order import Tiles, lanes_of, stale, tiles_of, tiles_per_round
 from ruleward._solvers.transient import LARGE, best_transient
 from ruleward._threads import Runner, threads
@@ -51,7 +52,8 @@ class _Policy(NamedTuple):
 
 def best_discounted(process: DecisionProcess, gamma: float, precision: Precision) -> Solution:
     """Return bounds on the optimum, and a policy that is worth at least the lower."""
-    process.check_exact()
+    if process.nature is not None:
+        return _with_nature(process, gamma, precision)
     graph = Graph(process)
     refusal = None
     if gamma > _NEAR_ONE and process.n_states > LARGE and not crowded(graph.component):
@@ -70,6 +72,18 @@ def best_discounted(process: DecisionProcess, gamma: float, precision: Precision
     return best_transient(process.discounted(gamma), precision)
 
 
+def _with_nature(process: DecisionProcess, gamma: float, precision: Precision) -> Solution:
+    """A backup in which nature picks is monotone and contracts too, so the same bound holds."""
+    if gamma <= _NEAR_ONE:
+        tiles = tiles_of(process, Graph(process))
+        with threads() as run:
+            found = _modified_policy_iteration(process, gamma, precision, tiles, run)
+        if found:
+            return found
+    solve = partial(best_transient, precision=precision.finer())
+    return best_with_nature(process.discounted(gamma), solve, precision)
+
+
 def _modified_policy_iteration(
     process: DecisionProcess, gamma: float, precision: Precision, tiles: Tiles, run: Runner
 ) -> Solution | None:
@@ -81,7 +95,10 @@ def _modified_policy_iteration(
     settled = precision.tolerance * (1 - gamma) / 8
     whole = False
     pace = tiles_per_round(tiles)
-    for turn in range(_ROUNDS + len(tiles.number) // pace):
+    # Sweeps of one policy need fixed probabilities. Without them, more Bellman sweeps are allowed.
+    evaluates = process.nature is None
+    rounds = _ROUNDS if evaluates else 5 * _ROUNDS
+    for turn in range(rounds + len(tiles.number) // pace):
         # The seam's sweeps are numbered after the lanes', so that each sees the other's changes.
         now = 1 + turn * _PER_ROUND
         reach = (turn + 1) * pace
@@ -101,7 +118,7 @@ def _modified_policy_iteration(
         if whole and max(rise, fall) <= rounding:
             break
         whole = reach >= len(tiles.number) and (narrow or max(rise, fall) <= rounding)
-        if not whole:
+        if evaluates and not whole:
             evaluate = partial(_policy_sweeps, gamma, tiles, policy, values, settled)
             run(partial(evaluate, now + 2), lanes)
             evaluate(now + 2 + _POLICY_SWEEPS, seam)

@@ -159,11 +159,7 @@ def _over_parts(
     total = size = 0.0
     rises = False
     for at in range(index(nature.first_part[choice]), index(nature.first_part[choice + index(1)])):
-        source = index(nature.source[at])
-        if len(nature.intervals.low):
-            found = _within_intervals(process, nature, source, values, discount, centre)
-        else:
-            found = _among_corners(process, nature, source, values, discount, centre)
+        found = over_set(process, nature, index(nature.source[at]), values, discount, centre)
         term = nature.share[at] * found.total
         if term == 0 and found.total != 0:  # A rare action's risk must not seem to be none.
             term = np.copysign(_SMALLEST, found.total)
@@ -171,6 +167,21 @@ def _over_parts(
         size += nature.share[at] * found.size
         rises |= found.rises
     return Expectation(total, size, 1.0, rises)
+
+
+@part
+def over_set(
+    process: DecisionProcess,
+    nature: Nature,
+    source: Any,
+    values: Floats,
+    discount: Any,
+    centre: Any,
+) -> Expectation:
+    """Sum ``P * (worth - centre)`` for nature's best P in one set, and note that in its `pivot`."""
+    if len(nature.intervals.low):
+        return _within_intervals(process, nature, source, values, discount, centre)
+    return _among_corners(process, nature, source, values, discount, centre)
 
 
 @part
@@ -199,7 +210,9 @@ def _among_corners(
                 total += chance * change
                 size += chance * abs(change)
                 rises |= change > 0
-        best = max(best, sign * total)
+        if sign * total >= best:
+            best = sign * total
+            nature.pivot[source] = corner
         largest = max(largest, size)
     return Expectation(sign * best, largest, 1.0, rises)
 

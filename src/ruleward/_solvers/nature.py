@@ -30,8 +30,8 @@ class Nature(NamedTuple):
         place: (outcomes,). The edge that each is, or ``~e`` if it is the ending e.
         intervals: The sets, or empty arrays. With both forms here, kernels are compiled once.
         corners: Likewise.
-        pivot: (sets,). Where the latest search for a pick in each set of intervals ended. The next
-            begins there, which saves time. Any outcome of the set will do, counted from its first.
+        pivot: (sets,). What the latest backup found in each set: the best corner, or for intervals
+            the pivot, counted from the set's first outcome. The next search begins at that pivot.
     """
 
     against: bool

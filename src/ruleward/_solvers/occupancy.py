@@ -27,6 +27,7 @@ def occupancy(
         stops: (states,). Those in which a run is counted and then goes no further.
         negligible: Counting ends once a run is no likelier than this to have lasted.
     """
+    process.check_exact()
     if choice is None:
         choice = process.mdp.first_choice[:-1]
     if stops is None:

@@ -56,6 +56,7 @@ def best_within_time(
 
     If the processes are `clocked`, each state can be met at one time only, and is visited once.
     """
+    rewards.check_exact()
     ends = prefixes(rewards)
     if clocked:
         begins = np.append(np.int32(0), ends[:-1])

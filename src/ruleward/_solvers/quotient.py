@@ -8,6 +8,7 @@ from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of, 
 from ruleward._jit import single_pass
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.decision_process import DecisionProcess, Endings
+from ruleward._solvers.graph import Graph
 from ruleward._solvers.nature import Nature
 
 
@@ -72,6 +73,17 @@ def quotient(
     if process.nature is not None:
         smaller = smaller._replace(nature=_moved(process.nature, process, inside, origin, smaller))
     return Quotient(smaller.trimmed(), origin)
+
+
+def without_idling(process: DecisionProcess, graph: Graph) -> tuple[Quotient, Indices, Mask]:
+    """Collapse each end component of zero rewards. A new choice to stop stands for staying in it.
+
+    Returns:
+        The smaller process, the block of each state, and the choices inside those components.
+    """
+    component, idle = graph.end_components(process.silent & (process.termination == 0))
+    stop = np.bincount(component[graph.owner[idle]], minlength=component.max() + 1) > 0
+    return quotient(process, component, ~idle, stop=stop), component, idle
 
 
 def _moved(

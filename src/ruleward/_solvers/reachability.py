@@ -4,15 +4,17 @@ Here a choice's reward is the probability that it happens on that step, which en
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from ruleward._arrays import Mask
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision, as_probability
-from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import finite_values
 from ruleward._solvers.quotient import numbered, quotient
+from ruleward._solvers.strategy_iteration import best_with_nature
 from ruleward._solvers.topological import interval_iteration
 from ruleward._solvers.transient import best_transient
 
@@ -33,7 +35,8 @@ def probability(
     the same goes for one that is at most `give_up`.
     """
     if steps is None:
-        process.check_exact()
+        if process.nature is not None:
+            return _ever_with_nature(process, precision, least)
         return _ever(process, precision, least, give_up)
     if least:
         values = -finite_values(process.negated(), steps, floor=NEGLIGIBLE, give_up=give_up)
@@ -44,6 +47,23 @@ def probability(
         high = 1.0
     positive = process.figure(values != 0) > 0  # The figure itself may have underflowed.
     return as_probability(Bounds(low, high), positive=positive)
+
+
+def _ever_with_nature(process: DecisionProcess, precision: Precision, least: bool) -> Bounds:
+    solve = partial(_largest_signed, precision=precision.finer())
+    if least:
+        found = -best_with_nature(process.negated(), solve, precision, Bounds(-1.0, 0.0)).bounds
+    else:
+        found = best_with_nature(process, solve, precision, Bounds(0.0, 1.0)).bounds
+    return as_probability(found, positive=found.high > 0)
+
+
+def _largest_signed(process: DecisionProcess, precision: Precision) -> Solution:
+    """Return the largest figure of a process that pays a probability, or minus one."""
+    no_policy = process.mdp.first_choice[:-1]
+    if process.base < 0 or (process.reward < 0).any():
+        return Solution(-_ever(process.negated(), precision, True, math.inf), no_policy)
+    return Solution(_ever(process, precision, False, math.inf), no_policy)
 
 
 def _ever(process: DecisionProcess, precision: Precision, least: bool, give_up: float) -> Bounds:

@@ -234,7 +234,7 @@ def best_transient(
     best = Solution(known, process.mdp.first_choice[:-1])
     for method in methods:
         for found in method(search):
-            best = _intersection(best, found)
+            best = intersection(best, found)
             if precision.met_by(best.bounds):
                 return best
     reached = best.bounds
@@ -247,7 +247,7 @@ def best_transient(
     )
 
 
-def _intersection(earlier: Solution, later: Solution) -> Solution:
+def intersection(earlier: Solution, later: Solution) -> Solution:
     """Return what two sound solutions prove together. The policy goes with the lower bound."""
     choice = earlier.choice
     if later.bounds.low >= earlier.bounds.low:
@@ -269,6 +269,19 @@ def good_policy(process: DecisionProcess, precision: Precision) -> Indices:
     if process.n_states <= _EXACT_POLICY_STATES and not search.stuck:
         solver.by_policy_iteration(search.eliminate)
     return solver.choice
+
+
+def good_values(process: DecisionProcess, precision: Precision) -> Array:
+    """Return values that are the best or close to them, without the cost of proving so."""
+    search = Search(process, precision)
+    solver = search.solver
+    next(by_value_iteration(search))
+    is_expander = krylov.is_expander(process, solver.graph)
+    if is_expander and solver.guess_by_policy_iteration(krylov.guessed_values):
+        return solver.values
+    if solver.by_policy_iteration(search.eliminate) is None:
+        solver.by_value_iteration(_MANY_SWEEPS)
+    return solver.values
 
 
 def _by_lower_bounds(search: Search) -> Iterator[Solution]:

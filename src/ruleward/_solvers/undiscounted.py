@@ -1,6 +1,7 @@
 """The optimal return at gamma 1, which may be finite, infinite or undefined."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -9,20 +10,20 @@ from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.gain import UndefinedReturnError, gaining_choices
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.quotient import numbered, quotient
+from ruleward._solvers.quotient import numbered, quotient, without_idling
+from ruleward._solvers.strategy_iteration import best_with_nature
 from ruleward._solvers.transient import best_transient
 
 
 def best_undiscounted(process: DecisionProcess, precision: Precision) -> Solution:
     """Return the best expected sum of all rewards."""
-    process.check_exact()
+    if process.nature is not None:
+        solve = partial(best_undiscounted, precision=precision.finer())
+        return best_with_nature(process, solve, precision)
     graph = Graph(process)
-    # Collapse each end component of zero rewards. A new choice to stop stands for staying in it.
-    component, zero_reward = graph.end_components(process.silent & (process.termination == 0))
-    stop = np.bincount(component[graph.owner[zero_reward]], minlength=component.max() + 1) > 0
-    collapsed, origin = quotient(process, component, ~zero_reward, stop=stop)
+    (collapsed, origin), _, zero_reward = without_idling(process, graph)
     bounds, choice = _solve_collapsed(collapsed, precision)
-    # Inside such a component, walk to the state from which the chosen way out is taken.
+    # Inside a collapsed component, walk to the state from which the chosen way out is taken.
     leaving = graph.attract(zero_reward, graph.marking(origin[choice]))
     return Solution(
         bounds, indices(np.where(leaving.reached, leaving.choice, graph.any_of(zero_reward)))
