@@ -8,7 +8,7 @@ import pytest
 from solvers import games, oracle
 
 from ruleward import LimitError
-from ruleward._solvers import one_player, picks, strategy_iteration
+from ruleward._solvers import one_player, strategy_iteration, unfolding
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.discounted import best_discounted
 from ruleward._solvers.reachability import probability
@@ -23,7 +23,7 @@ PIT = (0, 0, True)
 @pytest.fixture
 def unlisted(monkeypatch):
     """Treat every set of intervals as too wide for its corners to be listed."""
-    monkeypatch.setattr(picks, "_WIDEST", 0)
+    monkeypatch.setattr(unfolding, "_WIDEST", 0)
 
 
 def assert_holds(bounds, truth):

@@ -24,7 +24,7 @@ from ruleward._solvers.expectation import NO_STATE, ULP, excess, expectation
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.guessing import guessed_optimum
 from ruleward._solvers.nature import Nature
-from ruleward._solvers.picks import Unfolded, best_picks, corners_of, joined, picks_of, unfolded
+from ruleward._solvers.unfolding import Unfolded, best_picks, corners_of, joined, picks_of, unfolded
 
 Solve = Callable[[DecisionProcess], Solution]
 """A solver for the largest figure of an ordinary process. It may leave its policy empty."""
