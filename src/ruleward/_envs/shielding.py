@@ -169,6 +169,7 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     ruleward_layer = "shield"
     risk: Bounds
+    risk_by_rule: dict[str, Bounds]
 
     def __init__(self, env: Env, tracker: Tracker, table: ShieldTable, source: ModelSource) -> None:
         super().__init__(env)

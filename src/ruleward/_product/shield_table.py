@@ -174,12 +174,21 @@ class ShieldTable:
         if found is None:
             if len(self._rows) >= _CACHED_ROWS:
                 self._rows.clear()
-            levels: list[int] = []
-            if self.spec.shield_memory:
-                level = self.spec.shield_state(config)
-                levels = self.next_levels(state, [config])[0, :, level].tolist()
-            found = self._rows[state, config] = self.taken(state, [config])[0].tolist(), levels
+            found = self._rows[state, config] = self._looked_up(state, config)
         return found
+
+    def _looked_up(self, state: int, config: Config) -> tuple[list[int], list[int]]:
+        """Do as `taken` and `next_levels` do, for one pair. Their arrays would slow a step."""
+        at = self.find(state, [config])[0]
+        level = self.spec.shield_state(config)
+        taken = list(range(self.permissions.next_level.shape[1]))
+        if at < 0:
+            return taken, [level] * len(taken)
+        levels = self.permissions.next_level[at, :, level].tolist()
+        for action, after in enumerate(levels):
+            if after == FORBIDDEN:
+                taken[action] = int(self.permissions.fallback[at])
+        return taken, levels
 
     @cached_property
     def _rows(self) -> dict[tuple[int, Config], tuple[list[int], list[int]]]:

@@ -20,6 +20,10 @@ def yard(slip=0.1):
     return rw.GridWorld(YARD, slip=slip, rewards={"P": -1})
 
 
+def corridor(slip):
+    return rw.GridWorld(["LLL", "S.g", "..."], slip=slip)
+
+
 def guarded(world, max_risk=0.2, **options):
     return rw.make_env(
         world, task="F goal", rules="G !lava", max_steps=40, max_risk=max_risk, **options

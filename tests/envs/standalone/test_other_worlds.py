@@ -5,7 +5,7 @@ from copy import copy
 
 import gymnasium
 import pytest
-from envs.standalone.plants import DOWN, RIGHT, Ledge, field, guarded, ledge_labels
+from envs.standalone.plants import DOWN, RIGHT, Ledge, corridor, field, guarded, ledge_labels
 
 import ruleward as rw
 
@@ -14,8 +14,12 @@ def heading_on(obs, rng):
     return RIGHT if obs[0] % 6 < 4 or obs[0] == 28 else DOWN
 
 
-def test_in_its_own_world_it_has_the_environments_figures():
+@pytest.mark.parametrize("endless", [False, True])
+def test_in_its_own_world_it_has_the_environments_figures(endless):
     env = guarded(field())
+    if endless:
+        task = rw.Buchi.from_formula("F G !lava & G F goal")
+        env = rw.make_env(field(), task=task, rules="G !lava", max_risk=1, shield="mask")
     agent = rw.solve(env, 0.9)
     own = rw.verify(env, agent, 0.9)
     found = rw.verify(env.standalone().wrap(field()), agent, 0.9)
@@ -67,10 +71,6 @@ def test_a_world_with_other_states_and_no_labels_is_matched_by_its_observations(
     other = rw.make_env(Ledge(0.6), explore=True)
     found = rw.verify(shield.wrap(other), lambda obs, rng: 0, 0.9)
     assert 0.5 < float(found.violation) == pytest.approx(float(expected.violation))
-
-
-def corridor(slip):
-    return rw.GridWorld(["LLL", "S.g", "..."], slip=slip)
 
 
 def test_a_start_that_the_model_rules_out_is_refused():

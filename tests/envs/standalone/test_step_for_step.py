@@ -77,6 +77,23 @@ CASES = {
         yard,
         {"task": {"x": "F b", "y": COUNTING}, "rules": "G !L", "max_risk": 0.4, "obs_type": "dict"},
     ),
+    "each rule": (
+        yard,
+        {"task": "F g", "max_risk": {"G !L": 0.2, "G !P": 0.5}, "rules": ["G !L", "G !P"]},
+    ),
+    "never-ending": (
+        field,
+        {
+            "task": rw.Buchi.from_formula("F G goal"),
+            "rules": "G !lava",
+            "max_risk": 1,
+            "shield": "mask",
+        },
+    ),
+    "steered": (
+        yard,
+        {"task": rw.Buchi.from_formula("F G !a & G F b"), "rules": "G(P -> X !L)", "max_risk": 0},
+    ),
     "recovering": (yard, {"rules": [recovering(), "G(L -> X !L)"], "max_risk": 0.5}),
     "terminate": (yard, {"task": "F g", "rules": "G !L", "max_risk": 0.3, "terminate": True}),
     "many rules": (yard, {"rules": MANY, "max_risk": 0.7, "shield": "mask"}),
@@ -126,7 +143,7 @@ def test_by_hand_and_wrapped_it_acts_as_the_environment_does(name, tmp_path):
     same = partial(data_equivalence, exact=True)
     assert shield.observation_space == wrapped.observation_space == env.observation_space
     assert shield.action_space == env.action_space
-    assert shield.risk == env.risk
+    assert (shield.risk, shield.risk_by_rule) == (env.risk, env.risk_by_rule)
 
     env.action_space.seed(0)
     replaced = violated = 0
@@ -144,7 +161,8 @@ def test_by_hand_and_wrapped_it_acts_as_the_environment_does(name, tmp_path):
             assert again[1:] == step[1:]
             assert all(np.array_equal(reported.get(key), info.get(key)) for key in REPORTS)
             taken = shield.filter(asked)
-            assert taken == info["shield"]["action"]
+            assert (info["shield"]["action"] - taken) % plant.action_space.n == 0
+            assert taken in plant.action_space
             assert same(shield.observe(plant.step(taken)[0]), step[0])
             assert shield.over == (step[2] or step[3])
             assert shield.violated_rules == info["violated_rules"]
@@ -152,7 +170,7 @@ def test_by_hand_and_wrapped_it_acts_as_the_environment_does(name, tmp_path):
             replaced += taken != asked
             violated += bool(info["violated_rules"])
     assert replaced
-    assert violated
+    assert violated or env.risk.high == 0
 
 
 def test_the_file_holds_every_field_of_the_table():

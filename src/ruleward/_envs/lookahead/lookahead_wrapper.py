@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from dataclasses import dataclass
-from typing import Any, SupportsFloat
+from typing import Any, NoReturn, SupportsFloat
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -123,6 +123,13 @@ class Lookahead(Layer, RecordConstructorArgs):
         return self.imagination.why_not_compiled
 
     # Building.
+
+    def standalone(self) -> NoReturn:
+        """Refuse, since no table holds what this shield allows."""
+        raise InputError(
+            "This shield cannot stand alone: a look-ahead shield needs the simulator at each step. "
+            'Give the world a model, and use shield="budget" or "mask".'
+        )
 
     def _prepare(self) -> None:
         """Check the rules' names, choose the backups, and work out the promise."""

@@ -4,22 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from ruleward._arrays import Array, Indices, indices
+from ruleward._arrays import Array
 from ruleward._envs.layout import is_numeric
 from ruleward._envs.shielding import Shielding
 from ruleward._envs.standalone.fixed_shield import FixedShield
 from ruleward._envs.standalone.saved_model import UNLABELLED, SavedModel, numbers_in
 from ruleward._envs.standalone.shield_file import Parts, as_arrays, parts_from
+from ruleward._envs.standalone.unseen_steps import ready_for_unseen_steps
 from ruleward._envs.tracker import Tracker
 from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import innermost, time_limit
 from ruleward._extract.gym.labelled import labeller_of
 from ruleward._extract.gym.parts import Space
-from ruleward._extract.sources.kinds import own_propositions
 from ruleward._extract.sources.model_source import ModelSource
+from ruleward._mdp.model_env import ModelEnv
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._spec.logic.comparisons import comparisons_among
 from ruleward._spec.logic.labels import NO_STEP_YET, Labels, unknown
+from ruleward._spec.machines.signals import without_signals
 
 
 def detached(env: Shielding, tracker: Tracker) -> Parts:
@@ -27,7 +29,8 @@ def detached(env: Shielding, tracker: Tracker) -> Parts:
     layout = tracker.layout
     try:
         model = _saved_model(env, layout.world_space)
-        parts = Parts(model, env.shield_table, layout.obs_type, time_limit(env), env.risk)
+        limit = time_limit(env)
+        parts = Parts(model, env.shield_table, layout.obs_type, limit, env.risk, env.risk_by_rule)
         arrays = as_arrays(parts)
     except InputError as reason:
         raise InputError(f"This shield cannot stand alone: {reason}.") from None
@@ -39,11 +42,8 @@ def _saved_model(env: Shielding, space: Space) -> SavedModel:
     source = env.source
     if isinstance(env, FixedShield):
         raise InputError("it was wrapped round this world. Use the shield that did so")
-    if table.spec.forever:
-        raise InputError(
-            "its task never ends. Save a shield that was made with the rules alone, or with a "
-            "task that ends"
-        )
+    if table.spec.forever and table.world.model.has_unknowns:
+        raise InputError("its task never ends, and its model has outcomes that were never seen")
     if not is_numeric(space):
         raise InputError(f"its observations are not all numbers, but {space!s:.80}")
     if source.shown is not None:
@@ -53,15 +53,20 @@ def _saved_model(env: Shielding, space: Space) -> SavedModel:
         )
     names = replace(table.spec, cost=None).propositions
     model = _with_only(names, table.world.model)
-    relabelled = labeller_of(env) is not None and bool(own_propositions(innermost(env)))
+    labeller = labeller_of(env)
+    state_label = np.full(model.n_states, UNLABELLED, np.int32)
+    if model.has_unknowns:
+        model, state_label = ready_for_unseen_steps(model, source, labeller, names)
+    world = innermost(env)
+    has_own_labels = isinstance(world, ModelEnv) and any(world.labelled_mdp.events.label_sets)
     return SavedModel(
         replace(table.world, model=model),
         space,
         source.actions,
         _observations(source, space),
-        _state_labels(model),
+        state_label,
         names,
-        relabelled,
+        relabelled=labeller is not None and has_own_labels,
     )
 
 
@@ -80,31 +85,12 @@ def _observations(source: ModelSource, space: Space) -> Array:
 
 
 def _with_only(names: Labels, model: LabelledMDP) -> LabelledMDP:
-    """Return `model` without the labels that neither the task nor a rule reads."""
+    """Return `model` without the labels that neither the task nor a rule reads. Signals stay."""
     kept = names.union([NO_STEP_YET], map(unknown, comparisons_among(names)))
     events = model.events
-    events = events._replace(label_sets=tuple(each & kept for each in events.label_sets))
+    letters = tuple(each - (without_signals(each) - kept) for each in events.label_sets)
+    events = events._replace(label_sets=letters)
     starts = model.starts
     if starts.labels is not None:
         starts = starts._replace(labels=tuple(each & kept for each in starts.labels))
     return replace(model, events=events, starts=starts)
-
-
-def _state_labels(model: LabelledMDP) -> Indices:
-    """Return each state's label set, for steps that were never seen, if labels belong to states."""
-    found = np.full(model.n_states, UNLABELLED, np.int32)
-    events = model.events
-    if not model.has_unknowns or model.starts.labels is None:
-        return found
-    if any(NO_STEP_YET in labels for labels in model.starts.labels):
-        return found
-    seen = model.reachable_outcomes
-    if events.unknown is not None:
-        seen = seen & ~events.unknown[model.event]
-    first_alike = indices([events.label_sets.index(each) for each in events.label_sets])
-    label = first_alike[events.label[model.event[seen]]]
-    state = model.mdp.successor[seen]
-    found[state] = label
-    if (found[state] != label).any():  # They belong to steps after all.
-        found[:] = UNLABELLED
-    return found

@@ -43,6 +43,7 @@ class FixedShield(Shielding):
         env = as_env(world)
         _check_fits(env, parts)
         self.risk = parts.risk
+        self.risk_by_rule = dict(parts.risk_by_rule)
         self._model = model = parts.model
         limit = parts.time_limit
         if limit is not None and (time_limit(env) or limit + 1) > limit:

@@ -30,7 +30,7 @@ class FixedTable(ShieldTable):
         if self.own_states is not None:
             states = self.own_states[states]
         found = super().find(states, configs, which)
-        if not self.has_unseen:
+        if not self.has_unseen or found.min(initial=0) >= 0:
             return found
         states, which, _ = np.broadcast_arrays(states, which, found)
         for at in np.flatnonzero(found < 0):

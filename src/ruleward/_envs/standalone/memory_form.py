@@ -13,14 +13,17 @@ from ruleward._spec.logic.formula import Formula
 from ruleward._spec.logic.transition_diagram import Diagram
 from ruleward._spec.machines.automaton import Automaton, Entry
 from ruleward._spec.machines.edges import DiagramEdges, Edge, EdgeList, Edges, Effect
+from ruleward._spec.machines.forks import SteeredEdges
 from ruleward._spec.machines.joining import JoinedEdges
 from ruleward._spec.memories.clock import ClockMemory
 from ruleward._spec.memories.first_violation import FirstViolation
+from ruleward._spec.memories.forever import ForeverMemory
 from ruleward._spec.memories.level import BudgetMemory
 from ruleward._spec.memories.memory import Memory, Role
 from ruleward._spec.memories.restart import Restarting
 from ruleward._spec.memories.rule import RuleMemory
 from ruleward._spec.memories.task import TaskMemory
+from ruleward._spec.omega.buchi_automaton import Arc, BuchiAutomaton
 
 Data = dict[str, Any]
 
@@ -34,6 +37,8 @@ def memory_as_data(memory: Memory, earlier: Sequence[Memory]) -> Data:
     """Return a memory as JSON can hold it. Any that it follows is among the `earlier` ones."""
     if type(memory) is TaskMemory:
         return {"kind": "task", "machine": _automaton_as_data(memory.machine)}
+    if type(memory) is ForeverMemory:
+        return {"kind": "never-ending task", "machine": _automaton_as_data(memory.machine)}
     if type(memory) is RuleMemory:
         dfa = _automaton_as_data(memory.dfa)
         return {"kind": "rule", "dfa": dfa, "terminate": memory.terminate}
@@ -59,6 +64,8 @@ def memory_from(data: Data, earlier: Sequence[Memory]) -> Memory:
     match data["kind"]:
         case "task":
             return TaskMemory(_automaton_from(data["machine"]))
+        case "never-ending task":
+            return ForeverMemory(_automaton_from(data["machine"]))
         case "rule":
             return RuleMemory(_automaton_from(data["dfa"]), terminate=data["terminate"])
         case "clock":
@@ -107,13 +114,9 @@ def _edges_as_data(edges: Edges) -> Data:
     if isinstance(edges, JoinedEdges):
         return {"parts": [_automaton_as_data(part) for part in edges.parts]}
     if isinstance(edges, DiagramEdges):
-        diagram = edges.diagram
-        return {
-            "names": diagram.names,
-            "nodes": diagram.nodes,
-            "roots": diagram.roots,
-            "task": edges.task,
-        }
+        return {**vars(edges.diagram), "task": edges.task}
+    if isinstance(edges, SteeredEdges):
+        return {**vars(edges.buchi.diagram), "leaves": edges.buchi.leaves}
     assert isinstance(edges, EdgeList)
     return {"rows": [[_edge_as_data(edge) for edge in row] for row in edges.rows]}
 
@@ -124,7 +127,11 @@ def _edges_from(data: Data) -> Edges:
     if "rows" in data:
         return EdgeList(tuple(tuple(map(_edge_from, row)) for row in data["rows"]))
     nodes = tuple((name, low, high) for name, low, high in data["nodes"])
-    return DiagramEdges(Diagram(tuple(data["names"]), nodes, tuple(data["roots"])), data["task"])
+    diagram = Diagram(tuple(data["names"]), nodes, tuple(data["roots"]))
+    if "leaves" in data:
+        leaves = tuple(tuple(map(Arc._make, arcs)) for arcs in data["leaves"])
+        return SteeredEdges(BuchiAutomaton(diagram, leaves))
+    return DiagramEdges(diagram, data["task"])
 
 
 def _edge_as_data(edge: Edge) -> Data:

@@ -37,10 +37,10 @@ def as_watched(source: ModelSource, saved: SavedModel, labels: SavedLabels) -> M
     world = source.world
     _check_actions(world, saved, own)
     starts = _starts(source, own, saved, labels)
-    label_sets, label = _labels(world, own, labels)
+    label_sets, by_outcome = _labels(world, own, labels)
 
     # Events are split so that each has one label set, of which the first marks what is ruled out.
-    model, label = world.model.refined(label.astype(np.int64))
+    model, label = world.model.refined(by_outcome.astype(np.int64))
     coarse = np.zeros(len(label), np.int64)
     coarse[model.event] = world.model.event
     payments = {function: paid[coarse] for function, paid in world.payments.items()}

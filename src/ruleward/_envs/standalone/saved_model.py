@@ -19,6 +19,7 @@ from ruleward._extract.known_world import KnownWorld
 from ruleward._mdp.uncertainty import rounding_of
 from ruleward._spec.logic.comparisons import comparisons_among
 from ruleward._spec.logic.labels import NO_LABELS, Labels
+from ruleward._spec.machines.signals import without_signals
 
 NOWHERE = -1
 """In place of a state: the model has none with that observation."""
@@ -32,6 +33,8 @@ def numbers_in(space: Space, obs: Any) -> tuple[Any, ...]:
     """Return the numbers of an observation, in the types that its space declares."""
     if type(obs) is int and space.shape == ():
         return (obs,)
+    if type(obs) is np.int64 and space.shape == ():
+        return (int(obs),)
     if type(obs) is np.ndarray and obs.shape == space.shape and obs.dtype == space.dtype:
         return tuple(obs.ravel().tolist())
     return tuple([number for part in numbers(space, obs) for number in part.tolist()])
@@ -83,7 +86,7 @@ class SavedModel:
     Attributes:
         world: The model. Its sets are intervals, and its labels only those in `names`.
         space: The world's observation space.
-        actions: The world's actions.
+        actions: The world's actions. The model has a copy of each for each option of the task.
         observations: (states, numbers). The numbers of each state's observation.
         state_label: (states,). An index into the label sets, or `UNLABELLED`.
         names: The propositions that the task and the rules read.
@@ -198,7 +201,7 @@ class SavedModel:
         advice = "Pass terminated=."
         if len({each.labels & self.reported for each in fitting}) > 1:
             advice = "Pass labels=, or let the world report them."
-        elif len({each.labels for each in fitting}) > 1:
+        elif len({each.labels & self.names for each in fitting}) > 1:
             advice = "Put what the comparisons read into the observation, and make a new shield."
         ways = " or ".join(described(self.name(after), each.labels, each.ended) for each in fitting)
         return InputError(f"The observation does not tell whether this step gave {ways}. {advice}")
@@ -272,7 +275,7 @@ def described(obs: object, labels: Labels | None, ended: bool | None) -> str:
     """Return an outcome in words."""
     words = f"{obs!s:.80}"
     if labels is not None:
-        words += f" with the labels {sorted(labels)}"
+        words += f" with the labels {sorted(without_signals(labels))}"
     if ended:
         words += ", ending the episode"
     return words

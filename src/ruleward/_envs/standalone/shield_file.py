@@ -45,6 +45,7 @@ class Parts(NamedTuple):
         obs_type: How they are shown to the agent.
         time_limit: The number of steps after which an episode is over, if any.
         risk: Its promise.
+        risk_by_rule: The same for each rule.
     """
 
     model: SavedModel
@@ -52,6 +53,7 @@ class Parts(NamedTuple):
     obs_type: str
     time_limit: int | None
     risk: Bounds
+    risk_by_rule: dict[str, Bounds]
 
 
 def as_arrays(parts: Parts) -> Arrays:
@@ -63,6 +65,7 @@ def as_arrays(parts: Parts) -> Arrays:
         "obs_type": parts.obs_type,
         "time_limit": parts.time_limit,
         "risk": [parts.risk.low, parts.risk.high],
+        "risk_by_rule": {name: [risk.low, risk.high] for name, risk in parts.risk_by_rule.items()},
         "model": _write_model(parts.model, arrays),
         "table": _write_table(parts.table, arrays),
     }
@@ -84,7 +87,8 @@ def parts_from(arrays: Arrays) -> Parts:
     model = _read_model(document["model"], arrays, spec)
     table = _read_table(stored, arrays, model.world, spec, memories)
     risk = Bounds(*document["risk"])
-    return Parts(model, table, document["obs_type"], document["time_limit"], risk)
+    by_rule = {name: Bounds(*ends) for name, ends in document["risk_by_rule"].items()}
+    return Parts(model, table, document["obs_type"], document["time_limit"], risk, by_rule)
 
 
 def write_shield(parts: Parts, path: PathLike) -> None:
@@ -174,7 +178,7 @@ def _read_model(stored: Document, arrays: Arrays, spec: Specification) -> SavedM
         start_sets = Intervals(*arrays["start_sets"])
     model = LabelledMDP(
         MDP(*(arrays[name] for name in MDP._fields)),
-        stored["n_actions"],
+        stored["n_actions"] * spec.n_options,
         arrays["action"],
         arrays["event"],
         events,
@@ -205,7 +209,7 @@ def _write_table(table: ShieldTable, arrays: Arrays) -> Document:
     arrays.update(next_level=permissions.next_level, fallback=permissions.fallback)
     if permissions.budgets is not None:
         arrays["budgets"] = permissions.budgets
-    stored = {
+    stored: Document = {
         "n_memories": len(memories),
         "world_reward": spec.world_reward,
         "penalty": spec.penalty,

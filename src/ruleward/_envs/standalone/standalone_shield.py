@@ -41,8 +41,9 @@ class StandaloneShield:
 
     Attributes:
         observation_space: That of what the agent is shown.
-        action_space: The world's.
+        action_space: The agent's. It is the world's, unless the agent steers a never-ending task.
         risk: Bounds on the probability of a violation, as `Shield` has them.
+        risk_by_rule: The same for each rule by itself.
         confidence: The probability that the true world is in its model, if that came from logs.
         over: Whether the episode has ended or has not begun, so that `reset` comes next.
 
@@ -60,7 +61,8 @@ class StandaloneShield:
         self._parts = parts
         self._table = parts.table
         self._spec = parts.table.spec
-        self._actions = parts.model.actions
+        self._actions = parts.model.actions.repeated(self._spec.n_options)
+        self._world_actions = parts.model.actions
         shown = self._spec.without_hidden
         self._layout = layout_for(parts.obs_type, parts.model.space, shown, parts.time_limit)
         self._n_shown = len(shown.fields)
@@ -68,6 +70,7 @@ class StandaloneShield:
         self.observation_space = self._layout.space
         self.action_space = self._actions.space
         self.risk = parts.risk
+        self.risk_by_rule = dict(parts.risk_by_rule)
         self.confidence = parts.model.world.model.confidence
         self.over = True
         self._state = 0
@@ -118,7 +121,7 @@ class StandaloneShield:
         return np.equal(self._taken, range(len(self._taken)))
 
     def filter(self, action: Any) -> int:
-        """Return the action to take: `action` if it is allowed, or else the one of least risk.
+        """Return the world's action: `action` if it is allowed, or else the one of least risk.
 
         Args:
             action: The one that the agent has asked for.
@@ -131,7 +134,7 @@ class StandaloneShield:
                 "see what is allowed without acting, call action_masks()."
             )
         self._pending = self._taken[self._actions.checked_index(action)]
-        return self._actions.action(self._pending)
+        return self._world_actions.action(self._pending % self._world_actions.n)
 
     def observe(
         self,
