@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +14,7 @@ from ruleward._envs.bind import bind
 from ruleward._errors import InputError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.rates import fits_no_mixture, is_implausible
+from ruleward._product.constrained import against_risk
 from ruleward._spec.memories.specification import Transition
 
 MAP = "S.L\n..G"
@@ -242,6 +244,16 @@ def test_worlds_that_differ_in_more_than_odds_are_refused(worlds, message):
 def test_the_stepped_world_never_passes_for_the_set(use):
     with pytest.raises(rw.NotExactError, match="a set of worlds"):
         use(rw.Model.hull([grid(0.02), grid(0.1)]))
+
+
+def test_counters_are_tracked_as_far_as_any_world_takes_them():
+    row = [[((0, 1), 0, 0.0, False), ((0, 1), 1, 0.0, False)]]
+    model = arrays(rw.Model.from_outcomes([row, row], labels={"a": [1], "b": []}))
+    never_a = replace(model, mdp=model.mdp._replace(probability=np.array([1.0, 0, 1, 0])))
+    counting = rw.RewardMachine({0: {"a / (-)": rw.To(0, 1.0, (1,))}}, counters=(0,))
+    env = rw.make_env(rw.Model(never_a), task=counting, rules="G (a | !a)", max_steps=12)
+    product = against_risk(bind(env).problem, 1.0).product
+    assert max(product.spec.counters(config)[0] for config in product.configs) >= 12
 
 
 def test_an_environments_own_table_takes_no_intervals():

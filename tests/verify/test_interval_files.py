@@ -2,8 +2,10 @@
 
 import re
 
+import numpy as np
 import pytest
 import stormpy
+from gymnasium.spaces import Discrete
 
 import ruleward as rw
 
@@ -52,6 +54,41 @@ def test_storm_finds_the_known_values_of_a_hull(tmp_path):
     assert storm("success") == [0.845060606, 0.977063905]
 
 
+def random_world(rng, widen, start=0):
+    def outcomes(state):
+        shares = rng.dirichlet([2, 2, 2])
+        chances = [(max(p - widen, 0), min(p + widen, 1)) for p in shares]
+        return [(p, rng.integers(5), 0.0, rng.random() < 0.1) for p in chances]
+
+    table = [[outcomes(state), outcomes(state)] for state in range(5)]
+    return rw.Model.from_outcomes(table, start, labels={"a": [3], "c": [4]})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_storm_gives_an_export_the_same_figures(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    start = {0: 0.25, 1: 0.75} if seed % 4 > 1 else 0
+    world = random_world(rng, 0.15, start)
+    if seed % 2:
+        world = rw.Model.hull([random_world(rng, 0), random_world(rng, 0.05, start)])
+    options = {"obs_type": "discrete", "max_steps": 4, "cost": {"c": 2}}
+    env = rw.make_env(world, task="F a", rules="G !c", **options)
+    path = tmp_path / "model.drn"
+    storm = exported(path, env)
+    assert storm("success") == ends(rw.max_success(env, tolerance=1e-9))
+    assert storm("violation") == ends(rw.min_violation(env, tolerance=1e-9))
+    size = env.observation_space.n
+    for policy in rng.dirichlet([1, 1], size), np.eye(2)[rng.integers(2, size=size)]:
+        proof = rw.verify(env, policy, 0.9, tolerance=1e-9)
+        storm = exported(path, env, policy)
+        assert storm("success") == ends(proof.success)
+        assert storm("violation") == ends(proof.violation)
+        if seed % 2:
+            assert storm("cost") == ends(proof.cost)
+    if not seed % 2:
+        assert "The cost is left out" in path.read_text()
+
+
 @pytest.mark.parametrize(
     ("suffix", "numbers"),
     [
@@ -90,3 +127,15 @@ def test_intervals_that_storm_writes_as_jani_are_refused(tmp_path):
     path.write_text(str(stormpy.parse_prism_program(source).to_jani([])[0]))
     with pytest.raises(rw.RulewardError, match="sum"):
         rw.Model.load(path, reward="paid")
+
+
+def test_what_logs_never_saw_counts_against_an_export(tmp_path):
+    rng = np.random.default_rng(0)
+    reached = rng.choice([2, 3], 500, p=[0.9, 0.1]).tolist()
+    logs = [[(at % 2, 0, 0.0, end, True)] for at, end in enumerate(reached)]
+    model = rw.Model.from_episodes(logs, Discrete(5), Discrete(2), labels={"a": [2], "c": [3]})
+    env = rw.make_env(model, task="F a", rules="G !c", max_steps=3)
+    storm = exported(tmp_path / "logs.drn", env)
+    assert storm("success").expected[0] == pytest.approx(rw.max_success(env).low, abs=1e-6)
+    assert storm("violation").expected[1] == pytest.approx(rw.min_violation(env).high, abs=1e-6)
+    assert 0.1 < rw.min_violation(env).high < 0.4

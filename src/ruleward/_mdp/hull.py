@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruleward._arrays import Floats, Indices, Integers, distinct, indices, offsets_of, ranges
+from ruleward._arrays import Floats, Indices, Integers, indices, offsets_of, ranges
 from ruleward._errors import InputError
 from ruleward._mdp.sparse import MDP, Events, LabelledMDP, Starts
 from ruleward._mdp.uncertainty import Corners, Intervals
@@ -46,9 +46,9 @@ def hull_of(members: Sequence[Member], n_states: int, name: Callable[[int], str]
     listed = list(map(_outcomes, members, event_numbers))
     row, successor, event = map(np.concatenate, zip(*listed, strict=True))
 
-    rows, choice = distinct(row)
-    reports, report = distinct(successor * len(events.reward) + event)
-    codes, outcome = distinct(choice * len(reports) + report)
+    rows, choice = np.unique(row, return_inverse=True)
+    reports, report = np.unique(successor * len(events.reward) + event, return_inverse=True)
+    codes, outcome = np.unique(choice * len(reports) + report, return_inverse=True)
     first_outcome = offsets_of(np.bincount(codes // len(reports)))
     ends = np.cumsum([len(each.row) for each in listed])
     placed = np.split(outcome, ends[:-1])  # For each member, where its outcomes lie in the hull.
@@ -252,11 +252,13 @@ def _check_labels(
     if events.unknown is not None:
         counted = counted & ~events.unknown[hull.event]
     label: Indices = events.label[hull.event]
-    _, step = distinct(mdp.outcome_choices().astype(np.int64) * hull.n_states + mdp.successor)
+    # A choice's outcomes are in the order of their next states, so those of one step lie together.
+    step = np.cumsum(np.diff([mdp.outcome_choices(), mdp.successor], prepend=-1).any(axis=0))
     for key in (step, mdp.successor.astype(np.int64)):
         labelled = key * len(events.label_sets) + label
-        earlier = np.zeros(0, np.int64)
+        before = np.zeros(len(key), np.bool_)
         for at, place in enumerate(placed):
+            earlier = np.flatnonzero(before)
             own = place[counted[place]]
             agreed = key[own[np.isin(labelled[own], labelled[earlier])]]
             differ = own[np.isin(key[own], key[earlier]) & ~np.isin(key[own], agreed)]
@@ -266,7 +268,7 @@ def _check_labels(
                 what = f"A step to state {name(mdp.successor[ours])}"
                 sets = events.label_sets
                 raise _other_labels(what, sets[label[theirs]], sets[label[ours]], at)
-            earlier = np.union1d(earlier, own)
+            before[own] = True
 
 
 def _other_labels(what: str, earlier: Labels, own: Labels, world: int) -> InputError:

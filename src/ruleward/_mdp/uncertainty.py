@@ -125,7 +125,7 @@ Uncertainty = Intervals | Corners
 
 def rounding_of(sizes: Integers | Indices) -> Floats:
     """Return how far rounding can move a sum near 1 of so many probabilities, and then some."""
-    return (sizes + 2) * _ULP
+    return np.asarray((sizes + 2) * _ULP, np.float64)
 
 
 def _totals(first_outcome: Indices, values: Floats) -> Floats:

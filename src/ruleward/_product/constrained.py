@@ -19,7 +19,7 @@ from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.guaranteed import Case, GuaranteedTradeoff, discounted_by_time
 from ruleward._solvers.horizon import finite_values
 from ruleward._solvers.occupancy import occupancy
-from ruleward._solvers.payoff import Payoff, process_of
+from ruleward._solvers.payoff import Payoff
 from ruleward._solvers.priced import best_ever, best_within_time
 from ruleward._solvers.tradeoff import Mixture, Tradeoff
 from ruleward._spec.memories.first_violation import FirstViolation
@@ -178,7 +178,13 @@ def _whole_product(problem: Problem) -> tuple[Product, Mask]:
             break
         nothing = np.zeros(product.table.reward.size)
         payoff = Payoff(nothing, nothing > 0, 1.0)
-        leaving = process_of(product.mdp, product.event, payoff, allowed, product.start, 0.0)
+        # The stepped world may never take an outcome that another world of the set does.
+        helped = None
+        if product.uncertainty is not None:
+            helped = Extreme(lowest=False, unknown=0.0)
+        leaving = process_in(product, payoff, allowed, helped)
+        if steps and n_draw_states(product):
+            steps += 1
         if steps and not leaving.figure(finite_values(leaving, steps, floor=NEGLIGIBLE) > 0):
             break
     return product, allowed
