@@ -33,6 +33,7 @@ from ruleward._product.shields.assembling import (
 from ruleward._product.shields.each_rule import table_for_each_rule, union_bound
 from ruleward._product.shields.lost_success import is_quick, lost_success_warning
 from ruleward._product.shields.mask import widest_mask
+from ruleward._product.shields.refusal import for_every_task
 from ruleward._product.shields.synthesis import budget_shield
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.rule_bounds import (
@@ -52,7 +53,8 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
     real step is compared with the model, and the first difference raises `NotExactError`.
 
     Args:
-        env: An environment with rules and an exact model.
+        env: An environment with rules and an exact model, or a set of worlds. The promise then
+            holds in each of them.
         max_risk: The bound on the probability that an episode violates a rule. One that cannot
             be promised is refused, naming the least that can. A dict from each rule's text or name
             to its own bound keeps each by itself, even after another rule has been violated.
@@ -85,7 +87,6 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
                 )
             with suggesting_lookahead():
                 problem = binding.problem
-        problem.world.model.require_exact("A shield")
         asked = matched_risk(max_risk, problem.spec)
         by_rule: dict[str, float] = {}
         if isinstance(asked, RuleBounds):
@@ -96,9 +97,12 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
         super().__init__(binding.env, binding.tracker, table, binding.source)
         # This refuses if allowed steps have differed from the model.
         after = replayed(shielded(binding, self)).problem
+        is_set = problem.world.model.uncertainty is not None
+        if is_set:  # That was the risk in the worst world. Others have less.
+            self.risk = Bounds(0.0, self.risk.high)
         if table.tracked.task is not binding.spec.task:  # Left out, it may end episodes sooner.
             self.risk = Bounds(0.0, self.risk.high)
-        elif (by_rule or table.permissions.budgets is not None) and is_quick(after):
+        elif (is_set or by_rule or table.permissions.budgets is not None) and is_quick(after):
             with suppress(LimitError):  # The worst case within the time limit may be lower still.
                 worst = _largest(after.for_each_task(lambda p: Checker(p).probability("violation")))
                 self.risk = Bounds(min(worst.low, self.risk.high), min(worst.high, self.risk.high))
@@ -141,7 +145,7 @@ def _table(problem: Problem, max_risk: float, kind: str) -> tuple[ShieldTable, B
     )
     if product.spec.task and problem.by_task:  # The user may pick any, so each must meet the bound.
         products = problem.for_each_task(finite_product)
-        found = problem.for_each_task(lambda each: synthesise(finite_product(each)))
+        found = for_every_task(problem, lambda each: synthesise(finite_product(each)))
         permissions = joined(product, products, [own for own, _ in found])
         risk = _largest([risk for _, risk in found])
     else:

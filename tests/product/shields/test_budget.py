@@ -99,7 +99,8 @@ def test_a_task_that_goes_on_until_time_is_up_keeps_its_reward():
 def test_where_levels_gain_nothing_the_mask_is_the_one_level():
     with pytest.warns(UserWarning, match='Pass shield="budget"'):
         mask = lava("any", max_risk=0.08, shield="mask")
-    budget = lava("any", max_risk=0.08)
+    with pytest.warns(UserWarning, match="Pass clock=True"):
+        budget = lava("any", max_risk=0.08)
     assert budget.reset()[0][-1] == budget.observation_space.high[-1] == 0
     assert budget.risk == mask.risk
     assert trace(budget) == trace(mask)

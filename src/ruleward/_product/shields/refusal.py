@@ -1,0 +1,51 @@
+"""Refusing a bound that no shield can promise, and saying what would work."""
+
+from collections.abc import Callable
+
+from ruleward._errors import InputError
+from ruleward._product.problem import Problem, Result
+from ruleward._product.product import Product
+from ruleward._product.targets import target_of
+from ruleward._solvers.bounds import rounded
+
+
+class BoundError(InputError):
+    """A bound on risk is below the `least` that a shield can promise."""
+
+    least = 1.0
+
+
+def too_low(product: Product, steps: int | None, max_risk: float, least: float) -> BoundError:
+    """Return the refusal of `max_risk`. The bound that it names is rounded up, and so works."""
+    where = "here"
+    if product.uncertainty is not None:
+        where = "in every world of this set"
+    message = (
+        f"No shield can promise max_risk={max_risk:g} {where}. Of the shields that are tried, the "
+        f"least that one can promise is {rounded(least, 4, up=True)}."
+    )
+    if not steps:
+        message += " " + target_of(product.spec).words.less_risk
+    elif not product.spec.clock:
+        message += " With clock=True, it may be less."
+    error = BoundError(message)
+    error.least = least
+    return error
+
+
+def for_every_task(problem: Problem, synthesise: Callable[[Problem], Result]) -> list[Result]:
+    """Do as `Problem.for_each_task`, but refuse a bound for the task that needs the highest."""
+
+    def attempt(task: Problem) -> Result | BoundError:
+        try:
+            return synthesise(task)
+        except BoundError as error:
+            return error
+
+    found = problem.for_each_task(attempt)
+    named = zip(problem.by_task, found, strict=True)
+    refused = {name: each for name, each in named if isinstance(each, BoundError)}
+    if refused:
+        hardest = max(refused, key=lambda name: refused[name].least)
+        raise BoundError(f"Task {hardest!r}: {refused[hardest]}")
+    return [each for each in found if not isinstance(each, BoundError)]
