@@ -141,22 +141,23 @@ def lava(rows=("S..L..", ".L....", "...L.L", "L.....", "..L..G"), slip=0.06, sli
 TASK = {"task": "F goal", "rules": "G !lava", "max_steps": 40}
 
 
-def logs_of(world, steps):
-    """Return the model of one-step episodes, from each safe cell with each action."""
+def logs_of(steps):
+    """Return the model of one-step episodes of `lava()`, from any safe cell with any action."""
     rng = np.random.default_rng(0)
-    episodes = []
-    for state, action in itertools.product(set(range(30)) - {3, 7, 15, 17, 18, 26}, range(4)):
-        outcomes = world.P[state][action]
-        counts = rng.multinomial(steps // 96, [each[0] for each in outcomes])
-        for (_, after, reward, ended), count in zip(outcomes, counts, strict=True):
-            episodes += [[(state, action, reward, after, ended)]] * count
     labels = {"lava": [3, 7, 15, 17, 18, 26], "goal": [29]}
-    spaces = world.observation_space, world.action_space
+    state = rng.choice(np.setdiff1d(range(30), labels["lava"]), steps)
+    action = rng.integers(4, size=steps)
+    way = (action + rng.choice([0, 1, 3], steps, p=[0.94, 0.03, 0.03])) % 4
+    row = np.clip(state // 6 + np.array([-1, 0, 1, 0])[way], 0, 4)
+    after = 6 * row + np.clip(state % 6 + np.array([0, 1, 0, -1])[way], 0, 5)
+    columns = state, action, np.zeros(steps), after, np.isin(after, labels["lava"])
+    episodes = [[step] for step in zip(*(each.tolist() for each in columns), strict=True)]
+    spaces = lava().observation_space, lava().action_space
     return rw.Model.from_episodes(episodes, *spaces, start=0, labels=labels)
 
 
 def test_a_shield_from_logs_leaves_the_true_world_its_success():
-    shield = rw.make_env(logs_of(lava(), 500_000), max_risk=0.2, **TASK)
+    shield = rw.make_env(logs_of(500_000), max_risk=0.2, **TASK)
     real = shield.standalone().wrap(lava())
     assert rw.max_success(real, safe=True).low > 0.9
     agent = rw.q_learning(shield, steps=300_000, gamma=0.95, initial_q=1.0, seed=0)
@@ -167,16 +168,16 @@ def test_a_shield_from_logs_leaves_the_true_world_its_success():
 
 def test_a_hull_keeps_the_best_guarantee_and_a_timid_mask_warns():
     free = rw.make_env(rw.Model.hull([lava(slip=0.02), lava(slip=0.1)]), **TASK)
-    shield = rw.Shield(free, 0.16)
+    shield = rw.Shield(free, 0.17)
     assert rw.max_success(shield, safe=True).low == pytest.approx(0.845060606, abs=1e-3)
     assert shield.risk.low < 0.1  # The range holds in the gentlest world too.
     with pytest.warns(UserWarning, match=r'permits 0\.845\. Pass shield="budget"'):
-        rw.Shield(free, 0.16, kind="mask")
+        rw.Shield(free, 0.17, kind="mask")
 
 
 @pytest.mark.parametrize("kind", ["mask", "budget"])
 def test_the_least_bound_that_logs_support_is_near_their_least_risk_and_works(kind):
-    free = rw.make_env(logs_of(lava(), 50_000), **TASK)
+    free = rw.make_env(logs_of(50_000), **TASK)
     least = least_bound(free, kind)
     assert 1 <= least / rw.min_violation(free).high < 1.05
     assert rw.Shield(free, least, kind=kind).risk.high <= least

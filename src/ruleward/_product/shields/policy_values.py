@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask, indices
-from ruleward._product.shields.picks import riskier_world, stepped_world
+from ruleward._product.shields.riskier_worlds import riskier_world, stepped_world
 from ruleward._solvers.bounds import NEGLIGIBLE, Precision
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.elimination import policy_values

@@ -124,11 +124,15 @@ class Region:
         everywhere = np.append(self._lowest, self._outside)
         self.least_risk = float(promises(product, risks, everywhere[:, None])[0])
 
-    def budgets(self, max_risk: float) -> Floats:
-        """Return the budgets, (states, levels), which never fall as the level rises."""
+    def budgets(self, max_risk: float, *, retires: bool = False) -> Floats:
+        """Return the budgets, (states, levels), which never fall as the level rises.
+
+        If a reference `retires`, it hands over to the level below where the task is not worth its
+        risk. Otherwise it hides there by itself, and is charged for doing so without end.
+        """
         if max_risk in (0, 1):  # There is nothing to spend, or no need to count.
             return np.maximum(np.append(self._lowest, self._outside), max_risk)[:, None]
-        search = _Search(self._risks, self._lowest, self._steps, max_risk)
+        search = _Search(self._risks, self._lowest, self._steps, max_risk, retires=retires)
         n_choices = self._risks.mdp.n_choices
         aim = aim_of(self._product, self._steps)[:n_choices]
         reward = _means(self._product, self._product.table.reward)[:n_choices]
@@ -165,7 +169,16 @@ def _means(product: Product, amounts: Floats) -> Floats:
 class _Search:
     """Adds references to `levels`, each at least as high as the last in every state."""
 
-    def __init__(self, risks: DecisionProcess, lowest: Floats, steps: int, max_risk: float) -> None:
+    def __init__(
+        self,
+        risks: DecisionProcess,
+        lowest: Floats,
+        steps: int,
+        max_risk: float,
+        *,
+        retires: bool = False,
+    ) -> None:
+        self._retires = retires
         self._risks = risks
         self._bound = max_risk
         self.levels = [lowest]
@@ -186,35 +199,38 @@ class _Search:
 
     def add_family(self, reward: Floats, gamma: float) -> None:
         """Add the best policy for `reward` and, if the bound bars it, those nearest the bound."""
-        choice, stake = self._best(reward, gamma, 0.0)
+        choice, stake, _ = self._best(reward, gamma, 0.0)
+        retired = self._nowhere  # Where the riskier policy retires.
         best = riskier = self._above_last(choice, self._nowhere)
         if self._start(self.levels[-1]) < self._bound < self._start(best.risk):
             safer = None
             low, high = _PRICES
             for _ in range(self._rounds):  # Bisect the logarithm of the price.
                 price = math.sqrt(low * high)
-                found = self._above_last(self._best(reward, gamma, price * stake)[0], self._nowhere)
+                priced, _, gives_up = self._best(reward, gamma, price * stake)
+                found = self._above_last(priced, gives_up)
                 if self._start(found.risk) <= self._bound:
                     safer = found
                     high = price
                 else:
                     riskier = found
+                    retired = gives_up
                     low = price
             before = list(self.levels)
             if safer is not None:
                 self._add(safer)
             # If the two part ways before any chance event, there is no coin to mix them by. A
             # still safer policy differs from the riskier one in more states.
-            if not self._add_mixture(riskier.choice) and safer is not None:
+            if not self._add_mixture(riskier.choice, retired) and safer is not None:
                 self.levels = before
-                self._add_mixture(riskier.choice)
+                self._add_mixture(riskier.choice, retired)
             if riskier is not best:
-                self._add(self._above_last(riskier.choice, self._nowhere))
+                self._add(self._above_last(riskier.choice, retired))
             best = self._above_last(choice, self._nowhere)
         self._add(best)
 
-    def _best(self, reward: Floats, gamma: float, price: float) -> tuple[Indices, float]:
-        """Return the best policy with a `price` on risk, and the largest value at stake."""
+    def _best(self, reward: Floats, gamma: float, price: float) -> tuple[Indices, float, Mask]:
+        """Return the best policy at a `price` on risk, the value at stake, and where it retires."""
         process = self._risks.paying(reward - price * self._regret).from_everywhere()
         process = process.with_nature(against=True)
         values = gamma * finite_values(process, self._policies.horizon + 1, gamma, floor=NEGLIGIBLE)
@@ -224,7 +240,7 @@ class _Search:
         # Among equally good choices, as where the task is out of reach, take the safest.
         safety = np.where(worth >= best - 1e-12 * abs(best), -self._regret, -2.0)
         stake = abs(self._risks.mean_at_start(values)) or float(abs(values).max())
-        return greedy_choices(process.mdp, safety), stake
+        return greedy_choices(process.mdp, safety), stake, (values <= 0) & self._retires
 
     def _start(self, level: Floats) -> float:
         return float(start_risks(self._risks, level[:, None])[0])
@@ -245,13 +261,13 @@ class _Search:
                 risk = evaluate(choice, stops, last)
         return _Reference(choice, stops, risk)
 
-    def _add_mixture(self, choice: Indices) -> bool:
+    def _add_mixture(self, choice: Indices, retired: Mask) -> bool:
         """Add the reference that follows `choice`, and changes to the last level in some states.
 
         Those are chosen greedily, to bring its risk just within the bound. Returns whether it uses
         at least half of the risk that the last level leaves.
         """
-        turns = self._nowhere.copy()
+        turns = retired.copy()
         last = self.levels[-1]
         mixture = self._above_last(choice, turns)
         for rounds_left in range(2 * self._rounds, 0, -1):

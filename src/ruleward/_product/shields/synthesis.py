@@ -13,6 +13,7 @@ from ruleward._solvers.horizon import finite_values
 
 _TIMED_WORK = 10**9  # Outcomes times levels times steps. One induction then takes seconds.
 _TIMED_STEPS = 10_000
+_ROOMY = 0.6  # The share of the bound that an unlimited run may need, and still leave enough.
 _CLEARLY_BETTER = 1e-3  # The share by which a table must beat an earlier one, which is simpler.
 
 
@@ -21,8 +22,8 @@ def budget_shield(
 ) -> tuple[Permissions, Bounds]:
     """Return a budget shield and its promise.
 
-    If they can, its levels bound the risk of an unlimited run. Otherwise they count on the time
-    limit, or the mask is its one level, whichever leaves the agent more.
+    Its levels bound the risk of an unlimited run, or else the mask is its one level. Where either
+    may be timid, levels that count on the time limit are tried too.
     """
     risks = worst_risks(product)
     region = Region(product, risks, steps)
@@ -33,8 +34,8 @@ def budget_shield(
         found = widest_mask(product, steps, max_risk, region.least_risk)
     else:
         found = proven[0], Bounds(0.0, proven[1])
-        # A set of worlds goes on: it seldom has a perfectly safe state to which levels can retreat.
-        if risks.nature is None:
+        # These serve well if they have risk to spend. In a set of worlds that is hard to foresee.
+        if risks.nature is None and region.least_risk <= _ROOMY * max_risk:
             return found
     if not steps or max_risk in (0, 1):
         return found

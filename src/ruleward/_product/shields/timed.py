@@ -41,7 +41,7 @@ def timed_tables(
     """
     retiring = _risk_of_retiring(risks, refuge, steps)
     region = Region(product, risks, steps, retiring)
-    yield _table(risks, refuge, region.budgets(max_risk))
+    yield _table(risks, refuge, region.budgets(max_risk, retires=True))
     yield _table(risks, refuge, _lottery(risks, refuge, retiring, region.patient_level()))
 
     discounted = risks.discounted(1 - 1 / steps)
