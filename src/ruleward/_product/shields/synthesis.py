@@ -12,8 +12,9 @@ from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.horizon import finite_values
 
 _TIMED_WORK = 10**9  # Outcomes times levels times steps. One induction then takes seconds.
+_TIMED_WORK_TO_IMPROVE = 10**8  # The same, where there are levels already.
 _TIMED_STEPS = 10_000
-_ROOMY = 0.6  # The share of the bound that an unlimited run may need, and still leave enough.
+_ROOMY = 0.3  # The share of the bound that an unlimited run may need, and still leave enough.
 _CLEARLY_BETTER = 1e-3  # The share by which a table must beat an earlier one, which is simpler.
 
 
@@ -32,14 +33,16 @@ def budget_shield(
         proven = proven_permissions(product, risks, region.budgets(max_risk), max_risk)
     if proven is None:
         found = widest_mask(product, steps, max_risk, region.least_risk)
+        affordable = _TIMED_WORK
     else:
+        affordable = _TIMED_WORK_TO_IMPROVE
         found = proven[0], Bounds(0.0, proven[1])
         # These serve well if they have risk to spend. In a set of worlds that is hard to foresee.
         if risks.nature is None and region.least_risk <= _ROOMY * max_risk:
             return found
     if not steps or max_risk in (0, 1):
         return found
-    if steps > _TIMED_STEPS or len(product.event) * N_LEVELS * steps > _TIMED_WORK:
+    if steps > _TIMED_STEPS or len(product.event) * N_LEVELS * steps > affordable:
         return found
     return _best_in_time(product, risks, steps, max_risk, found)
 
