@@ -2,8 +2,12 @@
 
 Storm has no exact discounting, so a discounted figure is checked on a twin of the model in which
 each step ends the episode with probability 1 - gamma.
+
+Sets of worlds are checked against Storm where it is exact, which is for intervals within a number
+of steps, and against brute force over the corners throughout. The tests run a few of those.
 """
 
+import runpy
 import tempfile
 from collections.abc import Iterator
 from fractions import Fraction
@@ -20,6 +24,14 @@ TASKS = ("F goal", "F(key & F goal)", "!bomb U goal")
 RULES = ("G !bomb", "G(key -> X !bomb)", "G(bomb -> F[1..2] key)")
 NAMES, ACTIONS = ("goal", "bomb", "key"), 3
 ROUNDING = 1e-12
+SETS = {
+    "interval models with a time limit": (1000, {}),
+    "interval models with none": (200, {"limited": False}),
+    "hulls with a time limit": (100, {"is_hull": True}),
+    "hulls with none": (100, {"is_hull": True, "limited": False}),
+    "models with unknowns and a time limit": (100, {"has_unknowns": True}),
+    "models with unknowns and none": (100, {"has_unknowns": True, "limited": False}),
+}
 
 
 def random_outcomes(rng, kind: str, state: int, n: int) -> list[tuple[float, int, float, bool]]:
@@ -119,6 +131,45 @@ def holds(bounds: rw.Bounds, exact: Fraction, gamma: float | None) -> bool:
 
 
 def rows(small: bool) -> Iterator[Row]:
+    yield from rows_of_one_world(small)
+    yield from rows_of_sets(small)
+
+
+def rows_of_sets(small: bool) -> Iterator[Row]:
+    oracles = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "random_sets.py"))
+    first = 0
+    for title, (count, settings) in SETS.items():
+        seeds = range(first, first + (10 if small else count))
+        first += count
+        by_storm = not settings
+        checked, ranges, refused, wrong = 0, 0, [], []
+        for seed in seeds:
+            case = oracles["RandomSet"](seed, **settings)
+            try:
+                ours = case.figures()
+            except rw.LimitError:
+                refused.append(seed)
+                continue
+            truths = [case.by_brute_force()]
+            if by_storm:
+                with tempfile.TemporaryDirectory() as folder:
+                    truths.append(case.by_storm(Path(folder, "model.drn")))
+            checked += len(ours)
+            ranges += sum(high - low > 1e-6 for low, high in truths[0].values())
+            for truth in truths:
+                wrong += [f"seed {seed}, {fault}" for fault in oracles["faults"](ours, truth)]
+        require(not wrong, f"{len(wrong)} of {checked} figures are wrong: {'; '.join(wrong[:10])}")
+        yield Row(
+            f"Bounds on {len(seeds):,} random {title}",
+            f"{checked:,} figures",
+            "Storm, exact, and brute force" if by_storm else "brute force",
+            "all contained",
+            verdict("none wrong or refused", not refused),
+            f"{ranges:,} are ranges" + f"; refused seeds {refused}" * bool(refused),
+        )
+
+
+def rows_of_one_world(small: bool) -> Iterator[Row]:
     models, checked, between, rare, refused, wrong = 40 if small else 300, 0, 0, 0, [], []
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(models):

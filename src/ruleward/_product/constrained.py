@@ -69,10 +69,12 @@ class ConstrainedMDP(NamedTuple):
 
         In each state, each of the two policies is weighted by its chance of being there. That
         gives the mixture's occupancy, and so its return and its cost (Derman and Strauch 1966).
+        Of a set of worlds, that is only so in the one that is stepped.
         """
         _, safer, riskier, share = mixture
-        there = (1 - share) * occupancy(self.rewards, None, safer.choice)
-        bold = share * occupancy(self.rewards, None, riskier.choice)
+        stepped = self.rewards._replace(nature=None)
+        there = (1 - share) * occupancy(stepped, None, safer.choice)
+        bold = share * occupancy(stepped, None, riskier.choice)
         bold = np.divide(bold, bold + there, out=np.zeros_like(bold), where=bold > 0)
         bold = bold[-self.product.n_states :]  # Any others only draw the start.
         weights = np.zeros(len(self.allowed))
