@@ -17,6 +17,7 @@ from scipy.optimize import linprog
 import ruleward as rw
 
 SIDE, SLIP, STEPS = 6, 0.1, 30
+FIRST_SEED = 100  # The shield was tuned on seeds below 10.
 RULES = "G !cliff", "G !puddle"
 MOVES = (-1, 0), (0, 1), (1, 0), (0, -1)
 SHARES = {"both loose": (1.3, 1.3), "cliff tight": (0.6, 1.3), "both tight": (0.8, 0.8)}
@@ -64,7 +65,7 @@ def main(n_maps: int) -> None:
     shares = {(name, kind): [] for name in SHARES for kind in ("budget", "mask")}
     seconds = []
     done = 0
-    for seed in itertools.count():
+    for seed in itertools.count(FIRST_SEED):
         cells = random_map(seed)
         if not {"C", "w"} <= set(cells.flat):
             continue

@@ -39,7 +39,6 @@ from ruleward._solvers.bounds import Bounds
 from ruleward._spec.rule_bounds import (
     MaxRisk,
     RuleBounds,
-    bounds_in,
     checked_risk,
     matched_risk,
     plain_risk,
@@ -112,9 +111,8 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
         }
         if problem.spec.task is None:
             return
-        least = min(bounds_in(asked))  # A policy within it keeps the bound of every rule.
         for name, before in (problem.by_task or {"": problem}).items():
-            warning = lost_success_warning(before, after.by_task.get(name, after), least)
+            warning = lost_success_warning(before, after.by_task.get(name, after), asked)
             if warning:
                 warnings.warn(f"Task {name!r}: {warning}" if name else warning, stacklevel=2)
 

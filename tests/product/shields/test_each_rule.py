@@ -181,7 +181,7 @@ def test_bounds_that_can_each_be_kept_but_not_together_are_refused():
 )
 def test_the_proof_trusts_no_budget(monkeypatch, spoil):
     chosen = joint.joint_budgets
-    monkeypatch.setattr(joint, "joint_budgets", lambda *given: spoil(chosen(*given)))
+    monkeypatch.setattr(joint, "joint_budgets", lambda *given: map(spoil, chosen(*given)))
     env = fork(max_risk={CLIFF: 0.01, PUDDLE: 0.3})
     assert env.shield_table.n_levels == 1  # The mask has taken over.
 
@@ -212,16 +212,17 @@ def test_keys_are_places_or_formulas_and_a_bound_of_one_guards_nothing():
 def ledge(bounds=None, **options):
     options = {"task": "F goal", "rules": [CLIFF, PUDDLE], "max_steps": 40} | options
     world = {
-        "map": ["......", ".w..w.", "S....G", ".CCCC."],
+        "map": ["S.....", "www.ww", "....G.", "......", "CCCCCC"],
         "labels": {"C": "cliff", "w": "puddle", "G": "goal"},
         "slip": 0.1,
     }
     return quietly("grid_world", world_args=world, max_risk=bounds, **options)
 
 
-BOUNDS = {CLIFF: 0, PUDDLE: 0.1}
+BOUNDS = {CLIFF: 0, PUDDLE: 0.15}
 
 
+@pytest.mark.filterwarnings("ignore:The learner saw no reward")
 @pytest.mark.parametrize(
     "options",
     [
@@ -237,7 +238,7 @@ BOUNDS = {CLIFF: 0, PUDDLE: 0.1}
 def test_a_trained_and_a_random_policy_keep_each_bound(options):
     bounds = dict.fromkeys(options.get("rules", []), 0.5) | BOUNDS
     env = ledge(bounds, **options)
-    agent = rw.q_learning(env, steps=5000, gamma=0.95, seed=0)
+    agent = rw.q_learning(env, steps=5000, gamma=0.95, initial_q=1.0, seed=0)
     for policy in agent, lambda obs, rng: 1:
         found = rw.verify(env, policy, 0.95)
         for certificate in found, *found.by_task.values():
@@ -256,6 +257,33 @@ def test_specs_pickles_and_vectors_keep_the_bounds():
     cliff, puddle = (seen[:, -3:-1] != env.reset(seed=0)[0][-3:-1]).any(axis=0)
     assert puddle
     assert not cliff
+
+
+def test_a_saved_shield_and_a_saved_agent_keep_each_bound(tmp_path):
+    env = ledge(BOUNDS)
+    agent = rw.learn(env, steps=20_000, gamma=0.95, seed=0)
+    agent.save(tmp_path / "agent.npz")
+    env.standalone().save(tmp_path / "shield.npz")
+    shield = rw.load_shield(tmp_path / "shield.npz")
+    wrapped = shield.wrap(ledge().unwrapped)
+    for policy in rw.load_agent(tmp_path / "agent.npz"), lambda obs, rng: 1:
+        here, there = (rw.verify(each, policy, 0.95).by_rule for each in (env, wrapped))
+        assert there[CLIFF] == 0
+        assert there[PUDDLE] <= 0.15
+        assert float(there[PUDDLE]) == pytest.approx(float(here[PUDDLE]))
+
+
+def test_the_task_is_left_open_where_the_least_bound_alone_bars_it():
+    best = rw.max_success(ledge(BOUNDS), safe=True)
+    assert best >= 0.8
+    assert rw.max_success(ledge(0), safe=True) == 0
+
+
+def test_a_set_of_worlds_is_refused():
+    labels = {"C": "cliff", "w": "puddle"}
+    worlds = [rw.GridWorld(["S.w", "..C"], labels=labels, slip=slip) for slip in (0.1, 0.2)]
+    with pytest.raises(rw.NotExactError, match="set of worlds"):
+        rw.make_env(rw.Model.hull(worlds), rules=[CLIFF, PUDDLE], max_risk=BOUNDS)
 
 
 @pytest.mark.parametrize(

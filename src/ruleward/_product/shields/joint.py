@@ -9,6 +9,7 @@ A mask is judged by the worst policy that it allows, for each rule in turn.
 """
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,8 @@ from ruleward._errors import LimitError
 from ruleward._extract.known_world import KnownWorld
 from ruleward._product.product import Product
 from ruleward._product.shield_table import FORBIDDEN, Permissions
-from ruleward._product.shields.budget import next_levels, start_risks
-from ruleward._product.shields.joint_levels import aims_of, joint_budgets, priced_policy
+from ruleward._product.shields.budget import next_levels, start_risks, values_at_levels
+from ruleward._product.shields.joint_levels import N_LEVELS, aims_of, joint_budgets, priced_policy
 from ruleward._product.shields.rule_risks import Cautious, Guarded, RuleRisks
 from ruleward._product.transitions import TransitionTable
 from ruleward._solvers.bounds import Bounds, Precision, rounded
@@ -30,6 +31,8 @@ from ruleward._spec.memories.specification import Specification
 _PRECISION = Precision.of_probability(1e-6)
 _ROUTE_PRICES = (0.0, 0.1, 1.0, 10.0, 100.0)  # For a whole bound, in units of the value at stake.
 _RAISES = 6
+_COMPARING_WORK = 10**9  # Outcomes times levels times steps, over all the tables compared.
+_CLEARLY_BETTER = 0.01
 
 
 class JointShield(NamedTuple):
@@ -67,7 +70,7 @@ def joint_shield(
     if kind == "budget":
         cautious = risks.cautious(None)
         if (cautious.at_start <= risks.bounds).all():
-            found = proven_jointly(risks, joint_budgets(risks, cautious), cautious.choice)
+            found = _best_budget(risks, cautious)
     if found is None:
         found = _widest_mask(risks, _cautious_mask(risks)[0])
     if found is None:
@@ -140,6 +143,33 @@ def _capped(risks: RuleRisks, budgets: Floats, permissions: Permissions) -> Perm
     levels[entries] = np.minimum(levels, highest)[entries]
     next_level = np.take_along_axis(permissions.next_level, levels[:, None, :], axis=2)
     return permissions._replace(next_level=next_level)
+
+
+def _best_budget(risks: RuleRisks, cautious: Cautious) -> JointShield | None:
+    """Return the proven shield that leaves the agent most, among as many as can be afforded."""
+    product = risks.product
+    steps = risks.policies[0].horizon
+    n_tried = max(_COMPARING_WORK // (len(product.event) * N_LEVELS * steps), 1)
+    tables = islice(joint_budgets(risks, cautious), n_tried)
+    shields = filter(None, (proven_jointly(risks, budgets, cautious.choice) for budgets in tables))
+    aim = risks.first.paying(aims_of(risks)[0].reward)
+
+    def worth(shield: JointShield) -> float:
+        after = shield.permissions.next_level[product.mdp.choice_states(), product.action]
+        values = values_at_levels(aim, after, steps)
+        return aim.mean_at_start(values[:, shield.permissions.first_levels[0]])
+
+    best = next(shields, None)
+    most = None
+    for shield in shields:
+        assert best is not None
+        if most is None:
+            most = worth(best)
+        found = worth(shield)
+        if found > most + _CLEARLY_BETTER * abs(most):
+            best = shield
+            most = found
+    return best
 
 
 def _risks_of(product: Product, rules: list[Guarded], steps: int | None) -> RuleRisks:

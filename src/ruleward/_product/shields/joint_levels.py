@@ -3,10 +3,11 @@
 As in `references.py`, levels are the risks of reference policies, each at least as high as the last
 in every state, and now for every rule. The lowest is the cautious policy. A price on each rule's
 risk finds the best policy within the bounds, and riskier ones are then followed until they meet
-certain states. What the last reference within the bounds leaves of each bound becomes slack.
+certain states. What is then left of each bound becomes slack.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,8 @@ _BANNED = 1e30
 _ROUNDS = 20
 _SEARCH_WORK = 4 * 10**8  # In outcomes visited. A larger product gets fewer rounds.
 _FINISHES = 3
-_MIXED = 3  # So many of the policies that exceed a bound are tried in part.
+_WAITS = 2
+_MIXED = 6  # So many of the policies that exceed a bound are tried in part.
 
 
 class Aim(NamedTuple):
@@ -83,16 +85,20 @@ def priced_policy(
     return greedy_choices(process.mdp, safety), stake
 
 
-def joint_budgets(risks: RuleRisks, cautious: Cautious) -> Floats:
-    """Return budgets, (rules, states, levels), none of which falls as the level rises."""
+def joint_budgets(risks: RuleRisks, cautious: Cautious) -> Iterator[Floats]:
+    """Yield tables of budgets, (rules, states, levels), none of which falls as the level rises.
+
+    The first is the usual one. The others matter where a bound bars the best policy.
+    """
     search = _Search(risks, cautious)
-    aims = aims_of(risks)
-    for aim in aims:
-        search.add_within_bounds(aim)
-    n_within = len(search.references)
-    for aim in aims:  # What caution saves can earn these.
-        search.add_best(aim)
-    return _spread(risks, [each.level for each in search.references], n_within)
+    patient, hasty = aims_of(risks)
+    riskier = search.add_within_bounds(patient)
+    search.add_within_bounds(hasty)
+    usual = search.references
+    yield search.budgets(usual, riskier[:1], [patient, hasty])
+    for choice in riskier:
+        for references in search.ways_to_wait(usual, choice, patient):
+            yield search.budgets(references, [choice], [patient, hasty])
 
 
 class _Search:
@@ -108,14 +114,34 @@ class _Search:
         self._rounds = min(_ROUNDS, max(_SEARCH_WORK // work, 4))
         self.references = [_Reference(cautious.choice, self._nowhere, cautious.risks)]
 
-    def add_best(self, aim: Aim) -> None:
-        """Add the best policy for `aim`, whatever its risks."""
+    def budgets(self, within: list[_Reference], riskier: list[Indices], aims: list[Aim]) -> Floats:
+        """Return the budgets of references `within` the bounds, and of what caution may earn."""
+        self.references = list(within)
         free = np.zeros(len(self._regrets))
-        choice = priced_policy(self._risks, aim, self._regrets, free)[0]
-        self._add(self._above_last(choice, self._nowhere))
+        best = [priced_policy(self._risks, aim, self._regrets, free)[0] for aim in aims]
+        for choice in *riskier, *best:
+            self._add(self._above_last(choice, self._nowhere))
+        return _spread(self._risks, [each.level for each in self.references], len(within))
 
-    def add_within_bounds(self, aim: Aim) -> None:
-        """Add the best policy within the bounds, and then as much as fits of riskier ones."""
+    def ways_to_wait(
+        self, usual: list[_Reference], choice: Indices, aim: Aim
+    ) -> Iterator[list[_Reference]]:
+        """Yield references of which the last follows `choice` from all but a few states.
+
+        Its blends with the whole of `choice` differ mainly in those states. There the agent can
+        spend its budget on waiting for chance to carry it past them, which stands in for a coin.
+        """
+        for below in [usual[:1], usual[:2]][: len(usual)]:
+            self.references = list(below)
+            at_starts = self._above_last(choice, self._risks.first.start > 0)
+            for mixture in [at_starts, *islice(self._mixtures(choice, aim), _WAITS)]:
+                self.references = list(below)
+                if self._excess(mixture).max() <= 0:
+                    self._add(mixture)
+                    yield self.references
+
+    def add_within_bounds(self, aim: Aim) -> list[Indices]:
+        """Add the best policy within the bounds and what fits of riskier ones; return those."""
         tried = list(self._priced(aim))
         within = [each for each in tried if self._excess(each).max() <= 0]
         beyond = [each for each in tried if self._excess(each).max() > 0]
@@ -127,7 +153,7 @@ class _Search:
         self._add_best_of(within, aim)
         self._add_mixtures(riskier, aim)
         if not riskier or not within:
-            return
+            return riskier
         # Policies that part ways before any chance event cannot be mixed. The cautious one differs
         # from the riskier ones in more states, so it may mix better.
         with_safer = self.references
@@ -136,6 +162,7 @@ class _Search:
         self._add_mixtures(riskier, aim)
         if self._worth(self.references, aim) <= worth:
             self.references = with_safer
+        return riskier
 
     def _priced(self, aim: Aim) -> Iterator[_Reference]:
         """Yield the policies met as each price closes in on the least that keeps its bound."""
@@ -278,9 +305,15 @@ def _spread(risks: RuleRisks, references: list[Floats], n_within: int) -> Floats
 
     Adding the same slack in every state keeps a policy allowed, so the slack is kept until spent.
     """
-    unspent = risks.bounds * (1 - 1e-9) - risks.at_start(references[n_within - 1])
-    slack = np.maximum(unspent, 0.0)[:, None]
-    knots = references[:n_within] + [level + slack for level in references[n_within - 1 :]]
+    safer = references[n_within - 1]
+    riskier = references[n_within]
+    unspent = np.maximum(risks.bounds * (1 - 1e-9) - risks.at_start(safer), 0.0)
+    rise = risks.at_start(riskier) - risks.at_start(safer)
+    # An episode starts as near to the next reference as every bound permits.
+    share = (unspent[rise > 0] / rise[rise > 0]).min(initial=1.0)
+    blend = safer + share * (riskier - safer)
+    slack = np.maximum(unspent - share * rise, 0.0)[:, None]
+    knots = references[:n_within] + [level + slack for level in (blend, *references[n_within:])]
     knots.append(knots[-1] + _MOST_SLACK * risks.bounds[:, None])
     # A knot's height is the share of the bounds that it takes at the start, summed over the rules.
     heights = np.array([(risks.at_start(knot) / risks.scales).sum() for knot in knots])
