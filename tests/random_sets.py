@@ -120,13 +120,17 @@ class RandomSet:
         return model
 
     def env(self, **more):
-        settings = {"max_steps": self.limit, "clock": self.clock, **more}
+        settings = {"max_steps": self.limit, "clock": self.clock, "obs_type": "discrete", **more}
         return rw.make_env(self.model(), task="F goal", rules="G !bomb", **settings)
+
+    def policy(self, env):
+        """Return the policy as an array. The world's state is an observation's leading digit."""
+        return self.shares.repeat(env.observation_space.n // N_STATES, axis=0)
 
     def figures(self):
         """Return what the public calls give, under the names that the oracles use."""
         env = self.env(world_reward=float(not self.has_unknowns), cost={"bomb": 1})
-        proof = rw.verify(env, Mixing(self.shares), self.gamma)
+        proof = rw.verify(env, self.policy(env), self.gamma)
         found = {name: getattr(proof, name) for name in ("success", "safe_success", "violation")}
         found["max_success"] = rw.max_success(env)
         found["max_safe_success"] = rw.max_success(env, safe=True)
@@ -135,7 +139,7 @@ class RandomSet:
         found["optimum"] = proof.optimum
         if self.limit and not self.has_unknowns:
             found["cost"] = proof.cost
-            found["return"] = rw.exact_return(env, Mixing(self.shares), self.gamma)
+            found["return"] = rw.exact_return(env, self.policy(env), self.gamma)
         # A plan's own worst case must be the best guarantee.
         plan = rw.solve(env, self.gamma)
         own = rw.verify(env, plan, self.gamma).value
@@ -260,16 +264,6 @@ class RandomSet:
                 for to, low, high in sorted(lines):
                     text += f"\t\t{to} : [{Fraction(low)}, {Fraction(high)}]\n"
         return text
-
-
-class Mixing:
-    """A policy that goes by the world's state."""
-
-    def __init__(self, shares):
-        self.shares = shares
-
-    def action_probabilities(self, obs):
-        return self.shares[obs[0]]
 
 
 def chain_values(chains, pay, gamma):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from random_sets import Mixing, RandomSet, faults
+from random_sets import RandomSet, faults
 
 import ruleward as rw
 from ruleward._errors import InputError
@@ -105,7 +105,7 @@ def test_random_sets_agree_with_brute_force(seed, limited, kind):
     assert faults(case.figures(), case.by_brute_force()) == []
 
 
-@pytest.mark.parametrize("seed", range(5, 10))
+@pytest.mark.parametrize("seed", range(5, 25))
 def test_random_sets_agree_with_storm(seed, tmp_path):
     pytest.importorskip("stormpy")
     case = RandomSet(seed)
@@ -215,19 +215,19 @@ def test_a_plan_within_a_bound_goes_by_the_worst_case():
     assert ends(rw.max_success(env, max_risk=0.06)) == pytest.approx((0.14, 0.54), abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("against", ["risk", "cost"])
 def test_random_plans_keep_their_bound_and_their_value(seed, against):
     case = RandomSet(seed, has_unknowns=seed % 2 == 1)
     env = case.env(clock=True, cost={"bomb": 1})
     spent = {"risk": "violation", "cost": "cost"}[against]
-    bound = getattr(rw.verify(env, Mixing(case.shares), case.gamma), spent).high * 1.001
+    bound = getattr(rw.verify(env, case.policy(env), case.gamma), spent).high * 1.001
     bound = min(bound, 1.0) if against == "risk" else bound
     plan = rw.solve(env, case.gamma, **{f"max_{against}": bound})
     proof = rw.verify(env, plan, case.gamma)
     assert getattr(proof, spent).high <= bound
     assert plan.value.low == pytest.approx(proof.value.low, abs=1e-9)
-    rival = rw.exact_return(env, Mixing(case.shares), case.gamma)
+    rival = rw.exact_return(env, case.policy(env), case.gamma)
     assert max(proof.value.high, rival.high) <= plan.value.high + 1e-9
 
 
