@@ -248,12 +248,12 @@ def test_the_stepped_world_never_passes_for_the_set(use):
 
 def test_counters_are_tracked_as_far_as_any_world_takes_them():
     row = [[((0, 1), 0, 0.0, False), ((0, 1), 1, 0.0, False)]]
-    model = arrays(rw.Model.from_outcomes([row, row], labels={"a": [1], "b": []}))
+    model = arrays(rw.Model.from_outcomes([row, row], labels={"a": [1], "b": [1]}))
     never_a = replace(model, mdp=model.mdp._replace(probability=np.array([1.0, 0, 1, 0])))
     counting = rw.RewardMachine({0: {"a / (-)": rw.To(0, 1.0, (1,))}}, counters=(0,))
-    env = rw.make_env(rw.Model(never_a), task=counting, rules="G (a | !a)", max_steps=12)
+    env = rw.make_env(rw.Model(never_a), task=counting, rules="G !b", max_steps=12)
     product = against_risk(bind(env).problem, 1.0).product
-    assert max(product.spec.counters(config)[0] for config in product.configs) >= 12
+    assert max(product.spec.counters(config)[0] for _, config in product.pairs()) >= 12
 
 
 def test_an_environments_own_table_takes_no_intervals():

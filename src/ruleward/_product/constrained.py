@@ -180,13 +180,8 @@ def _whole_product(problem: Problem) -> tuple[Product, Mask]:
             break
         nothing = np.zeros(product.table.reward.size)
         payoff = Payoff(nothing, nothing > 0, 1.0)
-        # The stepped world may never take an outcome that another world of the set does.
-        helped = None
-        if product.uncertainty is not None:
-            helped = Extreme(lowest=False, unknown=0.0)
-        leaving = process_in(product, payoff, allowed, helped)
-        if steps and n_draw_states(product):
-            steps += 1
+        leaving = process_in(product, payoff, allowed, None)
+        # The floor lets every listed outcome happen, even one that the stepped world never takes.
         if steps and not leaving.figure(finite_values(leaving, steps, floor=NEGLIGIBLE) > 0):
             break
     return product, allowed
