@@ -57,6 +57,9 @@ def forward_figures(shield, slip):
 def test_with_another_slip_the_figures_are_those_of_stepping_every_branch_by_hand():
     shield = guarded(field()).standalone()
     found = rw.verify(shield.wrap(field(0.3)), heading_on, 0.9)
+    renumbered = rw.make_env(field(0.3), explore=True)
+    again = rw.verify(shield.wrap(renumbered), heading_on, 0.9)
+    assert float(again.violation) == pytest.approx(float(found.violation))
     expected = forward_figures(shield, 0.3)
     assert found.violation.low > 0.2
     assert float(found.violation) == pytest.approx(expected["violation"], abs=1e-9)

@@ -47,6 +47,20 @@ def goal_world():
     )
 
 
+def logged_yard():
+    world = yard()
+    world.action_space.seed(0)
+    obs, _ = world.reset(seed=0)
+    steps = []
+    for _ in range(5000):
+        action = int(world.action_space.sample())
+        after, reward, *_ = world.step(action)
+        steps.append((obs, action, reward, after, False))
+        obs = after
+    spaces = world.observation_space, world.action_space
+    return rw.Model.from_episodes([steps], *spaces, start=0, labels={"L": [5], "g": [11]}).as_env()
+
+
 def doors():
     table = [
         {0: [(0.8, 1, 0, False), (0.2, 2, 0, False)], 2: [(1.0, 0, 0, False)]},
@@ -94,6 +108,11 @@ CASES = {
         yard,
         {"task": rw.Buchi.from_formula("F G !a & G F b"), "rules": "G(P -> X !L)", "max_risk": 0},
     ),
+    "hull": (
+        lambda: rw.Model.hull([yard(0.05), yard(0.15)]).as_env(),
+        {"rules": RULES, "max_risk": 0.5},
+    ),
+    "logs": (logged_yard, {"task": "F g", "rules": "G !L", "max_risk": 0.7}),
     "recovering": (yard, {"rules": [recovering(), "G(L -> X !L)"], "max_risk": 0.5}),
     "terminate": (yard, {"task": "F g", "rules": "G !L", "max_risk": 0.3, "terminate": True}),
     "many rules": (yard, {"rules": MANY, "max_risk": 0.7, "shield": "mask"}),
