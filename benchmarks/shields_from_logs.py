@@ -50,7 +50,7 @@ def logged_model(rows: list[str], slip_to: str, seed: int) -> rw.Model:
 
 def main() -> None:
     warnings.filterwarnings("ignore", "At max_risk")
-    maps = [("above", SMALL, "sideways"), ("above", SMALL, "any")]
+    maps = [("5 by 6", SMALL, "sideways"), ("5 by 6", SMALL, "any")]
     for seed, side in enumerate((5, 6, 7, 8)):
         rows = ["".join(row) for row in lava_cells(side, seed)]
         maps.append((f"{side} by {side}", rows, "sideways"))

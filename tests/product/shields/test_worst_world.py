@@ -116,12 +116,12 @@ def least_bound(env, kind):
         return float(re.search(r"can promise is (\S+?)\.(?:\s|$)", str(error))[1])
 
 
-@pytest.mark.parametrize("max_steps", [8])
+@pytest.mark.parametrize("max_steps", [8, None])
 @pytest.mark.parametrize("kind", ["mask", "budget"])
 @pytest.mark.parametrize("form", ["intervals", "hull", "logs"])
 def test_no_policy_and_no_nature_beats_the_promise(form, kind, max_steps):
     spent = 0
-    for seed in range(8):
+    for seed in range(8 if max_steps else 4):
         worlds = RiskySet(seed, form)
         env = worlds.env(max_steps)
         least = least_bound(env, kind)
@@ -130,7 +130,10 @@ def test_no_policy_and_no_nature_beats_the_promise(form, kind, max_steps):
             worst = worlds.worst_risk(shield, max_steps or 300)
             assert worst <= shield.risk.high * (1 + 1e-12) <= bound * (1 + 1e-12), seed
             spent += bound > least and worst > (least + bound) / 2
-    assert spent >= (5 if kind == "budget" else 1)  # Or a timid shield would pass.
+    # A timid shield must not pass. But in an endless run, what a mask allows once it allows always.
+    assert spent >= {("budget", 8): 5, ("budget", None): 2, ("mask", 8): 1}.get(
+        (kind, max_steps), 0
+    )
 
 
 def lava(rows=("S..L..", ".L....", "...L.L", "L.....", "..L..G"), slip=0.06, slip_to="sideways"):

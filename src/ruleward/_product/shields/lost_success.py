@@ -118,7 +118,7 @@ def _shortfall(before: Problem, after: Problem, max_risk: float) -> tuple[float,
         if kept < share * most:
             permitted = safe_success_tradeoff(before, _DIGITS * most / 10).best_within(max_risk)
             if kept < share * permitted.value.low:
-                return kept, float(permitted.value)
+                return kept, permitted.value.low
     return None
 
 
