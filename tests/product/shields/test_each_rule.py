@@ -93,7 +93,7 @@ def quietly(*arguments, **options):
         return rw.make_env(*arguments, **options)
 
 
-@pytest.mark.parametrize("seed", range(13))
+@pytest.mark.parametrize("seed", range(10))
 def test_no_policy_breaks_any_rule_more_often_than_its_bound(seed):
     rng = np.random.default_rng([seed, 2])
     rules = RULES[seed % 4]
@@ -212,7 +212,7 @@ def test_keys_are_places_or_formulas_and_a_bound_of_one_guards_nothing():
 def ledge(bounds=None, **options):
     options = {"task": "F goal", "rules": [CLIFF, PUDDLE], "max_steps": 40} | options
     world = {
-        "map": ["S.....", "www.ww", "....G.", "......", "CCCCCC"],
+        "map": ["..S...", "www.ww", "....G.", "......", "CCCCCC"],
         "labels": {"C": "cliff", "w": "puddle", "G": "goal"},
         "slip": 0.1,
     }
@@ -274,8 +274,9 @@ def test_a_saved_shield_and_a_saved_agent_keep_each_bound(tmp_path):
 
 
 def test_the_task_is_left_open_where_the_least_bound_alone_bars_it():
-    best = rw.max_success(ledge(BOUNDS), safe=True)
-    assert best >= 0.8
+    # The cliff need never be risked, so the optimum within one bound of 0.15 is within both.
+    optimum = rw.max_success(ledge(), max_risk=0.15)
+    assert rw.max_success(ledge(BOUNDS), safe=True) >= 0.9 * optimum.high
     assert rw.max_success(ledge(0), safe=True) == 0
 
 

@@ -9,7 +9,7 @@ A mask is judged by the worst policy that it allows, for each rule in turn.
 """
 
 from collections.abc import Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ def joint_shield(
         if (cautious.at_start <= risks.bounds).all():
             found = _best_budget(risks, cautious)
     if found is None:
-        found = _widest_mask(risks, _cautious_mask(risks)[0])
+        found = _widest_mask(risks, risks.cautious(steps))
     if found is None:
         return None
     promised = np.ones(len(rules))
@@ -152,23 +152,21 @@ def _best_budget(risks: RuleRisks, cautious: Cautious) -> JointShield | None:
     n_tried = max(_COMPARING_WORK // (len(product.event) * N_LEVELS * steps), 1)
     tables = islice(joint_budgets(risks, cautious), n_tried)
     shields = filter(None, (proven_jointly(risks, budgets, cautious.choice) for budgets in tables))
+    first_two = list(islice(shields, 2))
+    if len(first_two) < 2:  # No bound bars the best policy, or comparing would take too long.
+        return next(iter(first_two), None)
+    # A mask can count on the time limit, which now and then is worth more than levels are.
+    mask = _widest_mask(risks, risks.cautious(risks.steps))
     aim = risks.first.paying(aims_of(risks)[0].reward)
-
-    def worth(shield: JointShield) -> float:
+    best = None
+    most = 0.0
+    for shield in filter(None, chain(first_two, shields, [mask])):
         after = shield.permissions.next_level[product.mdp.choice_states(), product.action]
         values = values_at_levels(aim, after, steps)
-        return aim.mean_at_start(values[:, shield.permissions.first_levels[0]])
-
-    best = next(shields, None)
-    most = None
-    for shield in shields:
-        assert best is not None
-        if most is None:
-            most = worth(best)
-        found = worth(shield)
-        if found > most + _CLEARLY_BETTER * abs(most):
+        worth = aim.mean_at_start(values[:, shield.permissions.first_levels[0]])
+        if best is None or worth > most + _CLEARLY_BETTER * abs(most):
             best = shield
-            most = found
+            most = worth
     return best
 
 
@@ -178,16 +176,11 @@ def _risks_of(product: Product, rules: list[Guarded], steps: int | None) -> Rule
 
 def _least_promised(risks: RuleRisks, kind: str) -> Floats:
     """Return the risks of the narrowest shield that best fits the bounds."""
-    found = [_cautious_mask(risks)[1]]
+    narrowest = _marking(risks, risks.cautious(risks.steps).choice)
+    found = [_worst_cases(risks, narrowest, give_up=False)]
     if kind == "budget":
         found.append(risks.cautious(None).at_start)
     return min(found, key=lambda least: np.maximum(least - risks.bounds, 0.0) @ (1 / risks.scales))
-
-
-def _cautious_mask(risks: RuleRisks) -> tuple[Cautious, Floats]:
-    """Return the policy of the narrowest mask, and its proven risks."""
-    cautious = risks.cautious(risks.steps)
-    return cautious, _worst_cases(risks, _marking(risks, cautious.choice), give_up=False)
 
 
 def _marking(risks: RuleRisks, choice: Indices) -> Mask:
