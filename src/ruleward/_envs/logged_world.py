@@ -43,7 +43,8 @@ _SAME_STARTS = "Episodes start as the logged ones did."
 _SUPPORT = "No outcome can happen but those of `support`."
 _UNSEEN_PAY = (
     "For returns and costs: an outcome always pays what it did in the logs. One never seen pays "
-    "between 0 and what some logged step did, which did not end its episode unless this one does."
+    "no more than 0 or the most that a logged step did, and no less than 0 or the least. If it "
+    "goes on, only logged steps that went on count."
 )
 _SUPPORT_PAY = (
     "For returns: an outcome always pays what it did in the logs or, if it was never seen, what it "
@@ -116,7 +117,8 @@ def logged_world(
     states = _States(space, n_actions, [log.obs, log.next_obs, start_rows, support_rows])
     state, successor, start_states, support_states = states.numbers
     steps = Steps(state, log.action, successor, log.ended, log.reward)
-    words = _Words(log, space, int(action_space.start))
+    first_action = int(action_space.start)
+    words = _Words(log, space, first_action)
     check_markov(log, state, successor, (space.size, n_actions), words.choice)
 
     error = 1 - confidence
@@ -139,7 +141,7 @@ def logged_world(
         listed = _listed(allowed.world.model, support_states, n_states)
         model = estimating.with_support(steps, starts, listed, error, words.step)
         assumes += [_SUPPORT, *allowed.source.assumes]
-    model = replace(model, start_sets=start_sets, confidence=confidence)
+    model = replace(model, start_sets=start_sets, confidence=confidence, first_action=first_action)
     if not states.are_numbers:
         model = replace(model, names=tuple(map(key_of, states.observations)))
     if allowed is not None:
@@ -167,7 +169,7 @@ def logged_world(
         masks = _masks(labels, states)
         model = with_label_masks(model, masks)
         declared = frozenset(masks)
-    env = observed_env(model, observation_space, states.observations, int(action_space.start))
+    env = observed_env(model, observation_space, states.observations)
     env.propositions |= declared
     if label_fn is not None:
         env.propositions = _names_given(label_fn, env)
@@ -260,7 +262,8 @@ def _listed(support: LabelledMDP, number: Integers, n_states: int) -> Support:
         reward=support.events.reward[support.event],
     )
     label = support.events.label[support.event].astype(np.int64)
-    return Support(steps, label, n_states, support.n_actions)
+    has_labels = np.array(list(map(bool, support.events.label_sets)))[label]
+    return Support(steps, label, has_labels, n_states, support.n_actions)
 
 
 # The labels.

@@ -15,13 +15,8 @@ class ObservedEnv(ModelEnv):
     """Samples a model whose state s shows ``observations[s]``, a member of `space`."""
 
     def __init__(
-        self,
-        model: LabelledMDP,
-        space: spaces.Space[Any],
-        observations: Sequence[Any],
-        first_action: int = 0,
+        self, model: LabelledMDP, space: spaces.Space[Any], observations: Sequence[Any]
     ) -> None:
-        self._first_action = first_action
         super().__init__(model)
         self.observation_space = space
         self._observations = observations
@@ -41,9 +36,9 @@ class MaskedObservedEnv(ObservedEnv, MaskedModelEnv):
 
 
 def observed_env(
-    model: LabelledMDP, space: spaces.Space[Any], observations: Sequence[Any], first_action: int = 0
+    model: LabelledMDP, space: spaces.Space[Any], observations: Sequence[Any]
 ) -> ModelEnv:
     """Return the environment of `model`, with masks if it needs them."""
     if model.needs_masks:
-        return MaskedObservedEnv(model, space, observations, first_action)
-    return ObservedEnv(model, space, observations, first_action)
+        return MaskedObservedEnv(model, space, observations)
+    return ObservedEnv(model, space, observations)

@@ -40,9 +40,8 @@ def plain_seed(seed: object) -> int | None:
 class Sampler:
     """Draws from a world in Python. It keeps the choices met as lists, for speed."""
 
-    def __init__(self, model: LabelledMDP, first_action: int = 0) -> None:
+    def __init__(self, model: LabelledMDP) -> None:
         self._model = model
-        self._first_action = first_action
         self._thresholds = model.starts.thresholds()
         self._rows: dict[int, dict[int, _Row]] = {}
 
@@ -74,7 +73,7 @@ class Sampler:
             action = action.item()
         if isinstance(action, bool):  # Once the row is kept, True would match the key 1 anyway.
             action = int(action)
-        first = self._first_action
+        first = model.first_action
         action = _arguments.integer("action", action, first, first + model.n_actions - 1)
         if len(self._rows) * model.n_actions >= _CACHED_CHOICES:
             self._rows.clear()
@@ -108,13 +107,12 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     # Every real step draws, so as to keep pace with the compiled loops. An imagined step draws only
     # if it has several outcomes, since the look-ahead shield takes any draw for chance.
     _is_imagined = False
-    _first_action = 0
 
     def __init__(self, model: LabelledMDP) -> None:
         self._model = model
-        self._sampler = Sampler(model, self._first_action)
+        self._sampler = Sampler(model)
         self.observation_space = Discrete(model.n_states)
-        self.action_space = Discrete(model.n_actions, start=self._first_action)
+        self.action_space = Discrete(model.n_actions, start=model.first_action)
         self.propositions: Labels = NO_LABELS.union(*model.events.label_sets)
         self.s = int(model.starts.states[0])
         self._running = False

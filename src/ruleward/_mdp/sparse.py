@@ -123,6 +123,7 @@ class LabelledMDP:
         confidence: The probability that the true world is in that set, if it comes from data.
         assumes: What else must be so for the true world to be in it, as sentences.
         noisy_rewards: Whether the rewards are only means from logs, which bound no return.
+        first_action: What a `ModelEnv` that steps by it calls the action of index 0.
     """
 
     mdp: MDP
@@ -137,6 +138,7 @@ class LabelledMDP:
     confidence: float | None = None
     assumes: tuple[str, ...] = ()
     noisy_rewards: bool = False
+    first_action: int = 0
 
     @classmethod
     def with_all_actions(

@@ -217,6 +217,11 @@ class SavedModel:
         for report, (low, high) in listed:
             least, most = merged.get(report, (0.0, 0.0))
             merged[report] = least + low, most + high
+        if _UNSEEN in merged:  # It may be anything, and so also more of an outcome that was seen.
+            _, spare = merged[_UNSEEN]
+            for report, (low, high) in merged.items():
+                if report != _UNSEEN:
+                    merged[report] = low, high + spare
         odds = None
         if len(merged) > 1:
             slack = float(rounding_of(np.array(len(listed))))

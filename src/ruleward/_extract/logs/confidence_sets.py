@@ -23,15 +23,14 @@ to nothing. Where just two outcomes are possible, each high end is 1 less the ot
 f(p) = 1 - exp(-c p), and then draws only from that set. Keep just the term of the set S that was in
 fact seen, with k outcomes, outside which P has the mass m. S is picked with probability
 exp(-c m) prod f(p), and with u = p / (1 - m), concavity gives f(p) >= (1 - m) f(u). Within S, Q
-draws in proportion to max(u, a), where the floor a pays back for a member that has a tiny f(u) and
-yet came often. The sum of those numbers is at most exp(sum of max(a - u, 0)), so
+draws in proportion to q = max(u, s u + a), which is above u only below a *knee*. That pays back for
+a member that has a tiny f(u) and yet came often. The q sum to at most exp(sum of q - u), so
 
     log Q / P >= -(n - k) log(1 - m) - c m + sum over S of g(u),
-    g(u) = log f(u)                                     if u >= a,
-    g(u) = log f(a) + (x - 1) log(a / u) - n (a - u)    if not, as then f(u) >= f(a) u / a.
+    g(u) = log f(u) + x log(q / u) - n (q - u).
 
-Each u is at least its outcome's low end, and g is replaced by its least value from there up. What
-is left rises with m if c <= n - k, so a fixed mixture over (c, a) gives a high end for m.
+Each u is at least its outcome's low end, and g is replaced by a bound on it from there up. What is
+left rises with m if c <= n - k, so a fixed mixture over c gives a high end for m.
 
 **Both at once.** Intervals would let nature take a rare outcome to its high end and m to its own,
 though the counts rule out both together. But the unseen outcome stands for anything, a seen one
@@ -47,32 +46,45 @@ As w falls, each row visited has at least w(N), and that is what is used.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ruleward._arrays import Array, Floats, Integers
+from ruleward._arrays import Array, Floats, Integers, Mask
 from ruleward._extract.logs.grouping import numbered
 from ruleward._mdp.uncertainty import Intervals
+
+
+def _weights(values: Floats, centre: float, spread: float, tail: float) -> Floats:
+    """Return weights that are log-normal about `centre`, but for a `tail` that is spread evenly."""
+    peak = np.exp(-(np.log(values / centre) ** 2) / (2 * spread**2))
+    return np.asarray((1 - tail) * peak / peak.sum() + tail / len(values))
+
 
 # Any constants are sound. These were chosen on random grids with slips from 0.02 to 0.3.
 
 # The best tilt is about 5 / sqrt(x). Small counts get most weight, as their intervals are widest.
-_TILTS = np.geomspace(0.002, 16, 32)
-_TILT_WEIGHTS = _TILTS**0.8 * np.exp(-_TILTS / 2)
-_TILT_WEIGHTS /= _TILT_WEIGHTS.sum()
+_TILTS = np.geomspace(0.004, 12, 32)
+_TILT_WEIGHTS = _weights(_TILTS, 1.6, 0.2, tail=0.15)
 
-# The best c is about 1 over the probability of the rarest outcome seen.
-_RATES = 2.0 ** np.arange(1, 21)
-_RATE_WEIGHTS = 1 / ((_RATES / 11) ** 2 + (11 / _RATES) ** 3)
-_RATE_WEIGHTS /= _RATE_WEIGHTS.sum()
-_FLOORS = 0.4 / _RATES
+# The best c is somewhat less than 1 over the probability of the rarest outcome seen.
+_RATES = 1.75 * 2.0 ** np.arange(20)
+_RATE_WEIGHTS = _weights(_RATES, 14, 0.3, tail=0.05)
+_KNEES = 1.1 / _RATES
+_SLOPE = 0.89  # This is s. The knee then fixes a.
 _FEWEST_REPEATS = 8  # With fewer, no bound on m could say much.
 
 # The parts of a row's error, where it may have outcomes never seen. They sum to 1.
-_UNSEEN = 0.45
-_BOTH = 0.15
-_LOW = 0.37
-_HIGH = 0.03
+_UNSEEN = 0.55
+_BOTH = 0.12
+_LOW = 0.32
+_HIGH = 0.01
+
+# Where the outcomes are listed, rules and tasks mostly turn on the *notable* ones, which end the
+# episode or have labels. These are the weights of a row that has one, and of each high end.
+_NOTABLE_ROW = 6.0
+_NOTABLE_HIGH = 2.0
+_PLAIN_HIGH = 0.1
 
 _EVEN = 0.05  # The part of a row's error that all its possible outcomes share evenly.
 _EARLY = 0.02  # The j-th row visited gets this over j, if that is more than an even share.
@@ -81,32 +93,45 @@ _HALVINGS = 32
 _MARGIN = 1e-3  # What each logarithm of Q / P must have to spare. It dwarfs all rounding.
 
 
-def log_row_share(visited: int, possible: int) -> float:
-    """Return log w(N) for N rows `visited`, of so many `possible`."""
-    log_even = -math.log(possible)
+def log_row_share(visited: int, possible: int, weight: Floats | float = 1.0) -> Any:
+    """Return log w(N) for N rows `visited`, of so many `possible`, whose weights average 1."""
+    log_even = np.log(weight) - math.log(possible)
     log_early = math.log(_EARLY / visited)
-    # Only the rows up to _EARLY * possible get more than an even share: a harmonic sum.
-    total = 1 + _EARLY * max(0.0, 1 + math.log(_EARLY) - log_even)
-    return max(log_even, log_early) - math.log(total)
+    # Only the rows up to _EARLY / even can get more than their even share: a harmonic sum.
+    total = 1 + _EARLY * max(0.0, 1 + math.log(_EARLY) - np.min(log_even))
+    return np.maximum(log_even, log_early) - math.log(total)
 
 
-def among_listed(row: Integers, count: Integers, log_error: float) -> Intervals:
+def among_listed(row: Integers, count: Integers, is_notable: Mask, error: float) -> Intervals:
     """Return an interval for each outcome of rows whose possible outcomes are all listed.
 
     Args:
         row: (outcomes,). The row of each.
         count: (outcomes,). How often each came.
-        log_error: The logarithm of the chance that one row may have of being wrong.
+        is_notable: (outcomes,). Which are to get most of the error, whatever the counts are.
+        error: The chance that any interval of any row may have of being wrong.
     """
-    visits = np.bincount(row, count)[row]
-    listed = np.bincount(row)[row]
-    cases, case = _distinct_cases(count, visits, listed)
-    count, visits, listed = cases
-    log_each_side = log_error + np.where(listed > 2, math.log(0.5), 0.0)
-    log_listed = np.log(listed)
-    low = _low_ends(count, visits, log_each_side, log_listed)
-    high = _high_ends(count, visits, lambda p: log_each_side - log_listed)
-    high[listed <= 2] = 1.0
+    listed = np.bincount(row)
+    visits = np.bincount(row, count)
+    notable = np.bincount(row, is_notable)
+    is_random = listed > 1
+    if not is_random.any():
+        return Intervals(np.ones(len(row)), np.ones(len(row)))
+    weight = np.where(notable > 0, _NOTABLE_ROW, 1.0)
+    weight /= weight[is_random].mean()
+    visited = max(int((is_random & (visits > 0)).sum()), 1)
+    row_error = error * np.exp(log_row_share(visited, int(is_random.sum()), weight))
+
+    # A row's low ends have the weight 1 together.
+    high_weight = np.where(is_notable, _NOTABLE_HIGH, _PLAIN_HIGH) * (listed[row] > 2)
+    for_low = (row_error / (1 + np.bincount(row, high_weight)))[row]
+    member, case = numbered([count, visits[row], listed[row], notable[row], is_notable])
+    x = count[member]
+    n = visits[row[member]].astype(np.int64)
+    low = _low_ends(x, n, np.log(for_low[member]), np.log(listed[row[member]]))
+    with np.errstate(divide="ignore"):  # With no error to spend, the end is 1.
+        log_for_high = np.log(for_low * high_weight)[member]
+    high = _high_ends(x, n, lambda p: log_for_high)
     return Intervals(low[case], high[case])
 
 
@@ -200,17 +225,26 @@ def _high_ends(count: Integers, visits: Integers, log_error: Callable[[Floats], 
 
 
 def _least_g(count: Integers, visits: Integers, low: Floats) -> Floats:
-    """Return the least g(u) for u from `low` up, (outcomes, rates)."""
+    """Return a lower bound on g(u) for u from `low` up, (outcomes, rates)."""
     from scipy.special import xlogy
 
     x = count[:, None]
     n = visits[:, None]
     low = low[:, None]
-    # Below the floor, g is convex and least at (x - 1) / n. Above it, g rises.
-    u = np.minimum(np.maximum((x - 1) / n, low), _FLOORS)
-    log_f = np.log(-np.expm1(-_RATES * np.maximum(low, _FLOORS)))
-    least: Floats = log_f - xlogy(x - 1, u / _FLOORS) - n * (_FLOORS - u)
-    return least
+    offset = (1 - _SLOPE) * _KNEES
+    # Since log f(u) >= log(c u) - c u / 2, below the knee and with K = n (1 - s) - c / 2,
+    # g(u) >= log c - n a + x log(s u + a) - (x - 1) log u + K u.
+    linear = n * (1 - _SLOPE) - _RATES / 2
+    rising = np.maximum(linear, 0.0)  # A negative K is charged as if u were at the knee.
+    # That falls and then rises. Its derivative has the sign of K s u^2 + (K a + s) u - (x - 1) a.
+    middle = rising * offset + _SLOPE
+    constant = (x - 1) * offset
+    root = 2 * constant / (middle + np.sqrt(middle**2 + 4 * rising * _SLOPE * constant))
+    u = np.minimum(np.maximum(root, low), _KNEES)
+    below = np.log(_RATES) - n * offset + x * np.log(_SLOPE * u + offset) - xlogy(x - 1, u)
+    below += rising * u + (linear - rising) * _KNEES
+    above = np.log(-np.expm1(-_RATES * np.maximum(low, _KNEES)))
+    return np.where(low < _KNEES, np.minimum(below, above), above)
 
 
 def _unseen_mass(repeats: Array, sum_of_g: Floats, log_error: float) -> Floats:

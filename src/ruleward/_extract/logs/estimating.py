@@ -52,12 +52,14 @@ class Support(NamedTuple):
     Attributes:
         steps: Each of them.
         label: Each one's labels, as an index into some sets of labels.
+        has_labels: Whether each has any.
         n_states: The number of states.
         n_actions: The number of actions.
     """
 
     steps: Steps
     label: Integers
+    has_labels: Mask
     n_states: int
     n_actions: int
 
@@ -142,10 +144,7 @@ def with_support(
     listed = listed._replace(reward=np.where(is_seen, logged, promised))
 
     row = numbered([listed.state, listed.action])[1]
-    is_random = np.bincount(row) > 1
-    visited = int((is_random & (np.bincount(row, count) > 0)).sum())
-    share = log_row_share(max(visited, 1), max(int(is_random.sum()), 1))
-    sets = among_listed(row, count, math.log(error) + share)
+    sets = among_listed(row, count, listed.ended | support.has_labels[member], error)
     no_unknown = np.zeros(len(member), np.bool_)
     outcomes = Outcomes(listed, count, *sets, support.label[member], no_unknown)
     model = _assembled(outcomes, support.n_states, support.n_actions, starts)

@@ -18,6 +18,7 @@ from ruleward._limits import limits
 from ruleward._product.extremes import n_draw_states
 from ruleward._product.product import Product
 from ruleward._product.shield_table import FORBIDDEN, Permissions
+from ruleward._product.shields.data_wanted import advice_on_data
 from ruleward._product.shields.policy_values import LONG_EPISODE, Policies
 from ruleward._product.shields.worst_world import worst_episodes, worst_risks
 from ruleward._product.targets import target_of
@@ -64,7 +65,7 @@ def widest_mask(
             message += " " + target_of(product.spec).words.less_risk
         elif not product.spec.clock:
             message += " With clock=True, it may be less."
-        raise InputError(message)
+        raise InputError(message + advice_on_data(product, steps))
     if not too_large_to_widen(product, steps):
         allowed, risk = family.widest(max_risk, least)
     elif max_risk < 1:
