@@ -169,8 +169,8 @@ class LabelledMDP:
         """Refuse a set of worlds, for a `user` that would take the stepped one as the truth."""
         if self.uncertainty is not None:
             raise NotExactError(
-                f"{user} needs exact probabilities, and this model is a set of worlds. Use one "
-                "world of the set, such as model.stepped_world()."
+                f"{user} needs exact probabilities, and this model is a set of worlds. Give it "
+                "one world, with a number for each probability."
             )
 
     @property
