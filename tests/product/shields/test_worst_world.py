@@ -181,6 +181,19 @@ def test_a_hull_keeps_the_best_guarantee_and_a_timid_mask_warns():
 @pytest.mark.parametrize("kind", ["mask", "budget"])
 def test_the_least_bound_that_logs_support_is_near_their_least_risk_and_works(kind):
     free = rw.make_env(logs_of(50_000), **TASK)
+    with pytest.raises(rw.RulewardError, match=r"More data would help most .* action \d in"):
+        rw.Shield(free, 0.01, kind=kind)
     least = least_bound(free, kind)
     assert 1 <= least / rw.min_violation(free).high < 1.05
     assert rw.Shield(free, least, kind=kind).risk.high <= least
+
+
+def test_the_least_bound_for_several_tasks_is_that_of_the_hardest():
+    labels = {"L": "lava", "G": "goal", "N": "near", "M": "middle"}
+    world = rw.GridWorld(["SNM.L.G"], labels=labels, terminal="L", slip=0.1, slip_to="any")
+    tasks = {"middle": "F middle", "far": "F goal", "near": "F near"}
+    free = rw.make_env(world, task=tasks, rules=["G !lava", "G(near -> X !near)"], max_steps=30)
+    with pytest.raises(rw.RulewardError, match="Task 'far'"):
+        rw.Shield(free, 1e-9)
+    least = least_bound(free, "budget")
+    assert rw.Shield(free, least).risk.high <= least

@@ -13,16 +13,16 @@ import math
 import numpy as np
 
 from ruleward._arrays import Floats, Mask, indices
-from ruleward._errors import InputError, LimitError
+from ruleward._errors import LimitError
 from ruleward._limits import limits
 from ruleward._product.extremes import n_draw_states
 from ruleward._product.product import Product
 from ruleward._product.shield_table import FORBIDDEN, Permissions
-from ruleward._product.shields.data_wanted import advice_on_data
 from ruleward._product.shields.policy_values import LONG_EPISODE, Policies
+from ruleward._product.shields.refusal import too_low
 from ruleward._product.shields.worst_world import worst_episodes, worst_risks
 from ruleward._product.targets import target_of
-from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision, rounded
+from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.elimination import crowded, policy_values
 from ruleward._solvers.expectation import choice_values
@@ -57,15 +57,7 @@ def widest_mask(
     family = _Family(product, steps)
     least = family.worst_case(family.mask(0))
     if least.high > max_risk:
-        message = (
-            f"No shield can promise max_risk={max_risk:g} here. Of the masks that are tried, the "
-            f"least that one can promise is {rounded(min(least.high, otherwise), 4, up=True)}."
-        )
-        if not steps:
-            message += " " + target_of(product.spec).words.less_risk
-        elif not product.spec.clock:
-            message += " With clock=True, it may be less."
-        raise InputError(message + advice_on_data(product, steps))
+        raise too_low(product, steps, max_risk, min(least.high, otherwise))
     if not too_large_to_widen(product, steps):
         allowed, risk = family.widest(max_risk, least)
     elif max_risk < 1:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ruleward._errors import InputError
 from ruleward._product.problem import Problem, Result
 from ruleward._product.product import Product
+from ruleward._product.shields.data_wanted import advice_on_data
 from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import rounded
 
@@ -28,7 +29,7 @@ def too_low(product: Product, steps: int | None, max_risk: float, least: float) 
         message += " " + target_of(product.spec).words.less_risk
     elif not product.spec.clock:
         message += " With clock=True, it may be less."
-    error = BoundError(message)
+    error = BoundError(message + advice_on_data(product, steps))
     error.least = least
     return error
 
