@@ -49,7 +49,8 @@ def hull_env(worlds: Any) -> ModelEnv:
 
     hull = hull_of(list(map(Member, models, numbers)), len(observations), name)
     tested = (text for each in bindings for text in each.source.assumes)
-    hull = replace(hull, names=names, assumes=tuple(dict.fromkeys((*hull.assumes, *tested))))
+    assumes = tuple(dict.fromkeys((*hull.assumes, *tested)))
+    hull = replace(hull, names=names, assumes=assumes, first_action=bindings[0].actions.first)
     env = _like(bindings[0], hull, observations)
     # Not those of the first world's class, which a label function may have replaced.
     env.propositions = NO_LABELS.union(*hull.events.label_sets)
@@ -172,4 +173,4 @@ def _like(first: Binding, hull: LabelledMDP, observations: Sequence[Any]) -> Mod
         and masks_of(first.env) == masks_of(world)
     ):
         return world.stepping_by(hull)
-    return observed_env(hull, first.env.observation_space, observations, first.actions.first)
+    return observed_env(hull, first.env.observation_space, observations)
