@@ -106,7 +106,7 @@ def _standing_alone(binding: Binding) -> StandaloneShield | None:
         return None
     try:
         return binding.env.standalone()
-    except InputError:
+    except (RulewardError, MemoryError):  # It must not cost the trained agent.
         return None
 
 
@@ -352,11 +352,11 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
             if _has_shield(experiment) and experiment.bound:
                 findings["shield"] = shield_figures(binding, unshielded, experiment.bound[1])
             result = _result(experiment, binding, agent, **findings)
+            shield = _standing_alone(binding)
         except KeyboardInterrupt as stop:
             return _unchecked(experiment, binding, agent, stop, "Interrupted during the check.")
         except Exception as error:  # Whatever went wrong, it must not cost the trained agent.
             return _unchecked(experiment, binding, agent, error, str(error) or type(error).__name__)
-        shield = _standing_alone(binding)
     return Run(experiment, agent, result, check=check, binding=binding, shield=shield)
 
 

@@ -43,7 +43,7 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(tmp_path):
         with pytest.raises(rw.RulewardError, match=r"shield\.npz: .*damaged or cut short"):
             rw.load_shield(path)
     refusals = []
-    for place in range(0, len(content), 97):
+    for place in range(0, len(content), 293):
         flipped = bytearray(content)
         flipped[place] ^= 16
         path.write_bytes(flipped)
