@@ -16,6 +16,7 @@ MODULES = {
     "quantecon": "against_quantecon",
     "cores": "cores",
     "storm": "against_storm",
+    "sets": "against_storm_sets",
     "soundness": "soundness",
     "scaling": "scaling",
     "exploring": "exploring",

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from solvers import games
 
+from ruleward import _threads
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.expectation import ULP, choice_values, excess
 from ruleward._solvers.horizon import finite_values
@@ -38,6 +39,13 @@ def test_a_probability_is_0_just_where_it_is_in_fractions(against, nature):
             found = probability(process, 3, PRECISION, least=agent is min)
             truth = games.within(game, 3, agent, nature)
             assert found.high == pytest.approx(truth, rel=1e-8, abs=0)
+
+
+def test_threads_change_no_value(monkeypatch):
+    game = games.random_game(0, PAYS, PAYS, states=40)
+    alone = finite_values(games.process_from(game, against=True), 9)
+    monkeypatch.setattr(_threads, "_SPAN", 10)
+    assert np.array_equal(finite_values(games.process_from(game, against=True), 9), alone)
 
 
 @NATURES

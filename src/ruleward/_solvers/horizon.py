@@ -1,6 +1,7 @@
 """Values over a fixed number of steps, by backward induction. These are exact up to rounding."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ruleward._jit import kernel, leaf, single_pass
 from ruleward._limits import limits
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.expectation import NO_STATE, expectation
+from ruleward._threads import spans_of, threads
 
 _EDGES_PER_CALL = 20_000_000
 _SWEEP_OVERHEAD = 10  # In outcomes. A sweep of a tiny process takes as long as so many more.
@@ -43,14 +45,17 @@ def finite_values(
         needed = prefixes(process)
     chunk = max(1, _EDGES_PER_CALL // (len(process.mdp.successor) + 1))
     patience = _Patience(process, steps, len(needed))
+    induce = _induce
+    if process.nature is not None and len(spans_of(process.n_states)) > 1:
+        induce = _induce_on_threads  # Nature's picks are work enough to be worth sharing out.
     while steps and (give_up == math.inf or process.figure(values) <= give_up):
         sweeps = min(steps, chunk)
-        if _induce(process, gamma, floor, needed, steps, sweeps, values, spare):
+        if induce(process, gamma, floor, needed, steps, sweeps, values, spare):
             break
         steps -= sweeps
         if patience.is_due(steps):
             before = values.copy()
-            _induce(process, gamma, floor, needed, steps, 1, values, spare)
+            induce(process, gamma, floor, needed, steps, 1, values, spare)
             steps -= 1
             patience.check(steps, float(abs(values - before).max()))
     return values
@@ -172,3 +177,38 @@ def _induce(
         if settled:
             return True
     return False
+
+
+def _induce_on_threads(
+    process: DecisionProcess,
+    gamma: float,
+    floor: float,
+    needed: Indices,
+    steps: int,
+    sweeps: int,
+    values: Floats,
+    spare: Floats,
+) -> bool:
+    """Do as `_induce` does. A sweep reads only the last one's values, so its states are shared."""
+    back_up = partial(_back_up_span, process, gamma, floor, values, spare)
+    with threads() as run:
+        for sweep in range(sweeps):
+            states = int(needed[min(steps - sweep - 1, len(needed) - 1)])
+            run(back_up, spans_of(states))
+            if np.array_equal(spare[:states], values[:states]):
+                return True
+            values[:states] = spare[:states]
+    return False
+
+
+@kernel
+def _back_up_span(
+    process: DecisionProcess,
+    gamma: float,
+    floor: float,
+    values: Floats,
+    found: Floats,
+    span: tuple[int, int],
+) -> None:
+    for state in range(span[0], span[1]):
+        found[state] = _backup(process, state, gamma, floor, values)

@@ -54,9 +54,12 @@ def best_with_nature(
         known: Where the figure lies under any policy.
     """
     best = Solution(known, process.mdp.first_choice[:-1])
-    for found in _solutions(process, solve, precision):
+    for tried, found in enumerate(_solutions(process, solve), 1):
         best = intersection(best, found)
         if precision.met_by(best.bounds):
+            return best
+        # A tiny probability's own digits are worth two tries. After that the tolerance will do.
+        if tried >= 2 and Precision(precision.tolerance).met_by(best.bounds):
             return best
     reached = best.bounds
     if known.high <= 0:  # A least probability was solved as the largest of its negative.
@@ -68,7 +71,7 @@ def best_with_nature(
     )
 
 
-def _solutions(process: DecisionProcess, solve: Solve, precision: Precision) -> Iterator[Solution]:
+def _solutions(process: DecisionProcess, solve: Solve) -> Iterator[Solution]:
     """Yield sound bounds, each with a policy that attains the lower."""
     nature = process.nature
     assert nature is not None
@@ -84,7 +87,7 @@ def _solutions(process: DecisionProcess, solve: Solve, precision: Precision) -> 
         searched = process
         if gamma < 1:
             searched = process.discounted(gamma)
-        for choice, weights in _Search(searched, nature, noise).pairs(precision):
+        for choice, weights in _Search(searched, nature, noise).pairs():
             low = -best_together(_left_to_nature(process, choice), solve).bounds.high
             high = solve(_left_to_agent(process, nature, weights)).bounds.high
             yield Solution(Bounds(low + 0.0, high), choice.copy())
@@ -123,20 +126,29 @@ class _Search:
         nearness[nearest] = np.arange(len(nearest))
         self._order = indices(np.lexsort((nearness, graph.component)))
 
-    def pairs(self, precision: Precision) -> Iterator[tuple[Indices, Floats]]:
+    def pairs(self) -> Iterator[tuple[Indices, Floats]]:
         """Yield the agent's policy and nature's weights, whenever they seem worth a proof."""
-        promising, _ = self._improve(_FIRST_SWEEPS)
+        settled, _ = self._improve(_FIRST_SWEEPS)
+        if settled:
+            yield self._choice, self._weights
+        self._iterate()
+        yield self._choice, self._weights
+        # A greedy choice may lose less in a step than rounding shows, on ever so many steps. That
+        # does show in the values of the best answer to it, so its player leads next.
+        self._agent_leads = not self._agent_leads
+        self._iterate()
+        yield self._choice, self._weights
+
+    def _iterate(self) -> None:
+        """Improve the leader's strategy until that makes little difference to the figure."""
+        before = math.inf
         for _ in range(_ROUNDS):
-            if promising:
-                yield self._choice, self._weights
-            before = self._process.figure(self._values)
             self._values = self._evaluate()
             after = self._process.figure(self._values)
             _, switched = self._improve(_SWEEPS)
-            if not switched:
-                break
-            promising = precision.met_by(Bounds(min(before, after), max(before, after)))
-        yield self._choice, self._weights
+            if not switched or abs(after - before) <= _SETTLED * abs(after):
+                return
+            before = after
 
     def _evaluate(self) -> Floats:
         """Return the values of the best answer to the leader's strategy."""
