@@ -175,7 +175,7 @@ def test_bounds_that_can_each_be_kept_but_not_together_are_refused():
     "spoil",
     [
         lambda budgets: budgets * np.array([1, 0.01])[:, None, None],
-        lambda budgets: budgets[..., ::-1],
+        lambda budgets: budgets[..., [*range(30), 0, 31]],
         lambda budgets: budgets - 0.01,
     ],
 )

@@ -114,8 +114,8 @@ class RuleRisks:
         """Return what each choice adds to the risks of `level`, as (rules, choices)."""
         owner = self.product.mdp.choice_states()
         pairs = zip(self.each, level, strict=True)
-        added = np.array([choice_values(risks, own) - own[owner] for risks, own in pairs])
-        return np.maximum(added, 0.0)
+        added = [choice_values(risks, own) - own[owner] for risks, own in pairs]
+        return np.array(added).clip(min=0.0)
 
     def cautious(self, steps: int | None) -> Cautious:
         """Return the policy found whose risks over `steps`, or for ever, best fit the bounds.
