@@ -219,8 +219,9 @@ class _Search:
     def _excess(self, reference: _Reference) -> Floats:
         """Return by what share of its bound each rule's risk is too high."""
         risks = self._risks
-        excess: Floats = risks.at_start(reference.level) - risks.bounds * (1 - 1e-6)
-        return excess / risks.scales
+        excess = risks.at_start(reference.level) - risks.bounds * (1 - 1e-6)
+        shares: Floats = excess / risks.scales
+        return shares
 
     def _worth(self, references: list[_Reference], aim: Aim) -> float:
         return self._risks.first.mean_at_start(self._values(references, aim))
