@@ -54,7 +54,8 @@ def timed_tables(
         table = _table(discounted, refuge, budgets)
         # Caution must not earn more than there was at the start, or a policy could save up.
         starts = risks.base + risks.start @ budgets
-        yield np.minimum(table, max(np.count_nonzero(starts <= share * max_risk) - 1, 0))
+        affordable = int(np.count_nonzero(starts <= share * max_risk))
+        yield np.minimum(table, max(affordable - 1, 0))
 
 
 def _backup(risks: DecisionProcess, allowed: Mask, values: Floats) -> Floats:
