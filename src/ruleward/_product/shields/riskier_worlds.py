@@ -44,7 +44,7 @@ def riskier_world(
     n_choices = risks.mdp.n_choices
     owner = np.repeat(np.arange(n_choices), np.diff(endings.first))
     paid = np.bincount(owner, endings.probability * endings.pay, n_choices)
-    ended = np.bincount(owner, endings.probability, n_choices)
+    ended = np.bincount(owner, endings.probability, n_choices).astype(np.float64)
     return world._replace(
         mdp=world.mdp._replace(probability=chances[:n_edges].copy()),
         endings=endings,
