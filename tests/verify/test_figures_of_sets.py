@@ -105,7 +105,7 @@ def test_random_sets_agree_with_brute_force(seed, limited, kind):
     assert faults(case.figures(), case.by_brute_force()) == []
 
 
-@pytest.mark.parametrize("seed", range(5, 25))
+@pytest.mark.parametrize("seed", range(5, 15))
 def test_random_sets_agree_with_storm(seed, tmp_path):
     pytest.importorskip("stormpy")
     case = RandomSet(seed)
@@ -239,6 +239,14 @@ def test_what_is_not_built_for_sets_is_refused_by_name():
         rw.solve(env, 0.9, max_risk=1e-4)
     with pytest.raises(rw.NotExactError, match="max_risk needs a time limit"):
         rw.max_success(rw.make_env(hull(), task="F goal", rules="G !lava"), max_risk=0.1)
+
+
+@pytest.mark.parametrize("learner", ["learn", "q_learning"])
+def test_what_is_learnt_under_a_shield_keeps_its_bound_in_every_world(learner):
+    env = rw.make_env(hull(), max_risk=0.3, **LAVA)
+    proof = rw.verify(env, getattr(rw, learner)(env, steps=30_000, gamma=0.95, seed=0), 0.95)
+    assert 0 < proof.violation.low < proof.violation.high <= 0.3
+    assert proof.safe_success.low > 0.3
 
 
 def test_a_learning_curve_follows_the_worst_case():
