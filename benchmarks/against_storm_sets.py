@@ -112,4 +112,4 @@ def slow(folder: Path) -> Row:
 def rows(small: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         yield slow(Path(name))
-        yield bounded(2_000 if small else 62_500, 3, Path(name))
+        yield bounded(2_000 if small else 62_500, 2, Path(name))

@@ -17,7 +17,7 @@ import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Array, Floats, Indices, indices
-from ruleward._jit import kernel, leaf, part
+from ruleward._jit import kernel, leaf, part, signed
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.nature import Nature
@@ -91,7 +91,7 @@ def _expectation(
     if nature is not None:  # noqa: SIM102
         if nature.first_part[choice] < nature.first_part[choice + index(1)]:
             total, size, mass, rises = _over_parts(process, nature, choice, values, discount, 0.0)
-            pay = process.choice_pay[min(np.int64(choice), len(process.choice_pay) - 1)]
+            pay = process.choice_pay[min(signed(choice), len(process.choice_pay) - 1)]
             return Expectation(total + pay, size + abs(pay), mass, rises or pay > 0)
     later = over_edges(process.mdp, choice, values, 0, skipped)
     reward = process.reward[choice]
