@@ -40,7 +40,11 @@ def logged(steps: int, seed: int, *, learning: bool = False) -> Episodes:
                 action = q[state].index(max(q[state]))
             after, reward, ended = world.step(state, action, rng)
             episodes[-1].append((state, action, reward, after, ended))
-            target = -1.0 if ended else 1.0 if after == goal else 0.95 * max(q[after])
+            target = 0.95 * max(q[after])
+            if ended:
+                target = -1.0
+            elif after == goal:
+                target = 1.0
             q[state][action] += 0.3 * (target - q[state][action])
             state = after
             if ended:

@@ -244,10 +244,11 @@ def _least_g(count: Integers, visits: Integers, low: Floats) -> Floats:
     below = np.log(_RATES) - n * offset + x * np.log(_SLOPE * u + offset) - xlogy(x - 1, u)
     below += rising * u + (linear - rising) * _KNEES
     above = np.log(-np.expm1(-_RATES * np.maximum(low, _KNEES)))
-    return np.where(low < _KNEES, np.minimum(below, above), above)
+    least: Floats = np.where(low < _KNEES, np.minimum(below, above), above)
+    return least
 
 
-def _unseen_mass(repeats: Array, sum_of_g: Floats, log_error: float) -> Floats:
+def _unseen_mass(repeats: Array, sum_of_g: Array, log_error: float) -> Floats:
     """Return high ends for m, given n - k, (rows,), and the sums of g, (rows, rates)."""
     fixed = np.log(_RATE_WEIGHTS) + sum_of_g + log_error
     fixed[repeats[:, None] < _RATES] = -np.inf  # These terms need not rise with m.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruleward._arrays import Floats, Integers, Mask, indices, offsets_of
+from ruleward._arrays import Array, Floats, Integers, Mask, indices, offsets_of
 from ruleward._errors import InputError
 from ruleward._extract.logs.confidence_sets import among_any, among_listed, log_row_share
 from ruleward._extract.logs.grouping import numbered
@@ -25,13 +25,19 @@ class Steps(NamedTuple):
     ended: Mask
     reward: Floats
 
+    def taken(self, at: Integers) -> "Steps":
+        """Return the steps at these places."""
+        return Steps(
+            self.state[at], self.action[at], self.successor[at], self.ended[at], self.reward[at]
+        )
+
 
 class Outcomes(NamedTuple):
     """Outcomes, each with its interval. Each array has an entry for each outcome.
 
     Attributes:
         steps: What each is, with its mean reward.
-        count: How often it came.
+        times: How often it came.
         low: Its least probability.
         high: Its greatest.
         label: An index into some sets of labels.
@@ -39,7 +45,7 @@ class Outcomes(NamedTuple):
     """
 
     steps: Steps
-    count: Integers
+    times: Integers
     low: Floats
     high: Floats
     label: Integers
@@ -88,7 +94,7 @@ def without_support(
     member, outcome = numbered(steps[:4])
     count = np.bincount(outcome)
     reward, is_noisy = _mean_rewards(outcome, steps.reward, len(member))
-    seen = Steps(*(column[member] for column in steps))._replace(reward=reward)
+    seen = steps.taken(member)._replace(reward=reward)
     tried, row = np.unique(seen.state * n_actions + seen.action, return_inverse=True)
     log_error = math.log(error) + log_row_share(len(tried), n_observations * n_actions)
     # An outcome is a next observation, with or without the end of the episode.
@@ -100,9 +106,10 @@ def without_support(
     unknown = Steps(state, action, state, np.ones(n_choices, np.bool_), zeros)
     most_unknown = np.ones(n_choices)
     most_unknown[tried] = unseen
+    columns: list[Array] = list(map(np.append, seen, unknown))
     outcomes = Outcomes(
-        steps=Steps(*map(np.append, seen, unknown)),
-        count=np.append(count, np.zeros(n_choices, np.int64)),
+        steps=Steps(*columns),
+        times=np.append(count, np.zeros(n_choices, np.int64)),
         low=np.append(sets.low, zeros),
         high=np.append(sets.high, most_unknown),
         label=np.zeros(len(count) + n_choices, np.int64),
@@ -140,7 +147,7 @@ def with_support(
     is_wrong = is_seen & ~np.isclose(logged, promised, rtol=1e-6, atol=0)
     is_guessed = is_wrong.any() and not is_seen.all()
     is_noisy = logged_varies.any() or promised_varies.any() or is_guessed
-    listed = Steps(*(column[member] for column in support.steps))
+    listed = support.steps.taken(member)
     listed = listed._replace(reward=np.where(is_seen, logged, promised))
 
     row = numbered([listed.state, listed.action])[1]
@@ -164,11 +171,13 @@ def _mean_rewards(outcome: Integers, reward: Floats, size: int) -> tuple[Floats,
 def _assembled(outcomes: Outcomes, n_states: int, n_actions: int, starts: Starts) -> LabelledMDP:
     """Return the set of worlds with these outcomes, which steps by their frequencies."""
     order = np.lexsort((outcomes.steps.action, outcomes.steps.state))
-    steps = Steps(*(column[order] for column in outcomes.steps))
-    count, low, high, label, unknown = (column[order] for column in outcomes[1:])
+    steps = outcomes.steps.taken(order)
+    count = outcomes.times[order]
+    label = outcomes.label[order]
+    unknown = outcomes.unknown[order]
     member, choice = numbered([steps.state, steps.action])
     first_outcome = offsets_of(np.bincount(choice))
-    sets = Intervals(low, high).tightened(first_outcome)
+    sets = Intervals(outcomes.low[order], outcomes.high[order]).tightened(first_outcome)
     visits = np.bincount(choice, count)[choice]
     probability = np.divide(count, visits, out=sets.middle(first_outcome), where=visits > 0)
     first_choice = offsets_of(np.bincount(steps.state[member], minlength=n_states))
