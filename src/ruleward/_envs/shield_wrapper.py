@@ -101,7 +101,7 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
             self.risk = Bounds(0.0, self.risk.high)
         if table.tracked.task is not binding.spec.task:  # Left out, it may end episodes sooner.
             self.risk = Bounds(0.0, self.risk.high)
-        elif (is_set or by_rule or table.permissions.budgets is not None) and is_quick(after):
+        elif (is_set or by_rule or not table.is_mask) and is_quick(after):
             with suppress(LimitError):  # The worst case within the time limit may be lower still.
                 worst = _largest(after.for_each_task(lambda p: Checker(p).probability("violation")))
                 self.risk = Bounds(min(worst.low, self.risk.high), min(worst.high, self.risk.high))

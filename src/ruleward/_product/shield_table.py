@@ -89,6 +89,11 @@ class ShieldTable:
         """The number of levels."""
         return int(self.permissions.next_level.shape[2])
 
+    @property
+    def is_mask(self) -> bool:
+        """Whether it keeps no account of the risk that may still be run."""
+        return self.permissions.budgets is None
+
     def find(self, states: Any, configs: list[Config], which: Any = 0) -> Integers:
         """Return the permissions' row for each of `states` with ``configs[which]``, or -1."""
         own = [self.spec.project(config, self.tracked) for config in configs]

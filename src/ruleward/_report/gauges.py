@@ -18,7 +18,7 @@ def gauges_of(
     spec = binding.spec
     shield = binding.shield
     found = {}
-    if shield and shield.permissions.budgets is not None:
+    if shield and not shield.is_mask:
         left = shield.budget_left(
             binding.source.locate(world_obs) if state is None else state, config
         )

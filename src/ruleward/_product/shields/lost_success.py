@@ -110,7 +110,7 @@ def _shortfall(before: Problem, after: Problem, max_risk: float) -> tuple[float,
     if not is_quick(after):
         return None
     share = _TIMID_BUDGET
-    if after.shield.permissions.budgets is None:
+    if after.shield.is_mask:
         share = _TIMID_MASK
     with suppress(RulewardError):  # A figure that cannot be had must not cost the shield.
         kept = Checker(after).probability("safe_success").high
