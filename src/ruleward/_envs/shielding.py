@@ -218,6 +218,7 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         seed = plain_seed(seed)
         obs, info = self.env.reset(seed=seed, options=options)
         self._watch.start(info, seed)
+        self._check_guarded()
         if self.own_tracker:
             task = self._tracker.spec.task_in(self._tracker.config)
             labels = None
@@ -237,6 +238,8 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         obs, reward, terminated, truncated, info = self.env.step(real)
         self._taken = []  # After a difference, nothing is known to be allowed.
         self._watch.step(over=terminated or truncated)
+        if not (terminated or truncated):
+            self._check_guarded()
         own = self.own_tracker
         if own is not None:
             own.previous_config = own.config
@@ -248,6 +251,9 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
             replays = tuple(self._replays(rows, asked, taken))
             info["counterfactual"] = Rows(replays, self._actions.action(asked))
         return obs, reward, terminated, truncated, info
+
+    def _check_guarded(self) -> None:
+        """Raise if the table has no row for this state. In its own world, it always has one."""
 
     def _moved(self, state: int, config: Config, taken: int) -> Config:
         """Return `config` with the shield's own memories as the latest step leaves them."""

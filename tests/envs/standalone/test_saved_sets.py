@@ -2,6 +2,7 @@
 
 import pytest
 from envs.standalone.plants import RIGHT, corridor, field, guarded, steps_by_hand
+from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
 
 import ruleward as rw
@@ -40,7 +41,7 @@ def test_a_step_never_seen_is_followed_guarded_and_counted(name, tmp_path):
     shield.filter(0)
     shield.observe(2)  # A jump that the logs never showed, so the table has no entry for this time.
     assert shield.filter(1) == 0
-    shield.observe(4)
+    shield.observe(4, terminated=True)
     assert shield.violated_rules == ("G !lava",)
 
     def keep_jumping():
@@ -51,6 +52,44 @@ def test_a_step_never_seen_is_followed_guarded_and_counted(name, tmp_path):
 
     with pytest.raises(rw.NotExactError, match="drifted"):
         keep_jumping()
+
+
+def with_a_side_room(start):
+    """Return a shield whose logs never showed state 5, and a world that goes there."""
+    model = rw.Model.from_episodes([WALK] * 2000, Discrete(6), Discrete(2), labels={"lava": [4]})
+    shield = rw.make_env(model, rules="G !lava", max_steps=6, max_risk=0.05).standalone()
+    table = {s: {a: [(1.0, 3, 0, True)] for a in (0, 1)} for s in range(6)}
+    table[0][0] = [(1.0, 5, 0, False)]
+    return shield, rw.Model.from_outcomes(table, start=start)
+
+
+def test_a_state_that_the_table_lacks_stops_the_shield():
+    shield, world = with_a_side_room(start=0)
+    shield.reset(0)
+    shield.filter(0)
+    with pytest.raises(rw.NotExactError, match="cannot guard 5"):
+        shield.observe(5)
+    assert shield.over
+    shield.reset(0)
+    shield.filter(0)
+    shield.observe(5, terminated=True)  # Nothing is left to guard.
+
+    wrapped = shield.wrap(world)
+    wrapped.reset(seed=0)
+    with pytest.raises(rw.NotExactError, match="cannot guard 5"):
+        wrapped.step(0)
+    with pytest.raises(ResetNeeded):
+        wrapped.step(0)
+    found = rw.verify(shield.wrap(world), lambda obs, rng: 0, 0.9)
+    assert (found.violation.low, found.violation.high) == pytest.approx((0, 1))
+
+
+def test_a_start_that_the_table_lacks_stops_the_shield():
+    shield, world = with_a_side_room(start=5)
+    with pytest.raises(rw.NotExactError, match="cannot guard 5"):
+        shield.reset(5)
+    with pytest.raises(rw.NotExactError, match="cannot guard 5"):
+        shield.wrap(world).reset(seed=0)
 
 
 def test_in_the_true_world_steps_never_seen_have_exact_figures(tmp_path):

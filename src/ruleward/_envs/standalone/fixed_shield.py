@@ -45,11 +45,12 @@ class FixedShield(Shielding):
         self.risk = parts.risk
         self.risk_by_rule = dict(parts.risk_by_rule)
         self._model = model = parts.model
+        self._saved_table = parts.table
         limit = parts.time_limit
         if limit is not None and (time_limit(env) or limit + 1) > limit:
             env = TimeLimit(env, limit)
         self._labels = SavedLabels(env, model)
-        self._step_watch = StepWatch(model)
+        self._step_watch = StepWatch(model, parts.table)
 
         spec = replace(parts.table.spec, cost=cost_of(env))
         inner = spec.without_hidden.without_shield_state
@@ -58,9 +59,14 @@ class FixedShield(Shielding):
         table = replace(parts.table, spec=spec)
         super().__init__(_SavedMemories(self._labels, tracker), tracker, table, source)
 
+    def _check_guarded(self) -> None:
+        # A trial goes on, so that the step is compared with the world's own model. The next raises.
+        if self._step_watch.counting:
+            self._step_watch.check_guarded(self._model.locate(self._tracker.world_obs))
+
     def as_watched(self, source: ModelSource) -> ModelSource:
         """Return the model of the world inside, as it is under this shield."""
-        return as_watched(source, self._model, self._labels)
+        return as_watched(source, self._model, self._labels, self._saved_table)
 
     def table_in(self, source: ModelSource) -> ShieldTable:
         """Return the table by the states of that model."""
@@ -158,4 +164,5 @@ class _SavedComparison(Comparison):
 
     def step(self, step: Transition) -> None:
         pair = self.source.locate(step.obs), self.source.actions.index(step.action)
+        self._watch.check_guarded(pair[0])
         self._watch.see(pair, step.next_obs, step.labels, step.terminated)

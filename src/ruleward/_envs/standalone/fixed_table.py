@@ -47,6 +47,10 @@ class FixedTable(ShieldTable):
         end = np.searchsorted(self.own_states[order], states, "right")
         return order[ranges(first, end)], configs, which.repeat(end - first)
 
+    def lacks(self, state: int) -> bool:
+        """Return whether an episode may come to this state of its own model, and find no row."""
+        return self.has_unseen and state not in self._configs_at
+
     def _most_like(self, state: int, config: Config) -> int:
         """Return the row with `state` that is nearest in the rules' states, and then in others."""
         candidates = self._configs_at.get(state)

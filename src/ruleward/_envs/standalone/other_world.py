@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ruleward._arrays import Indices, Mask, indices
+from ruleward._envs.standalone.fixed_table import FixedTable
 from ruleward._envs.standalone.saved_labels import SavedLabels
 from ruleward._envs.standalone.saved_model import NOWHERE, SavedModel
 from ruleward._errors import InputError, NotExactError
@@ -20,8 +21,9 @@ from ruleward._mdp.sparse import Starts
 from ruleward._spec.logic.labels import NO_LABELS, Labels
 
 _RULED_OUT = (
-    "This world can take steps that the shield's model rules out, where the real shield raises. "
-    "From there on anything may happen, so each figure covers the worst and the best of that."
+    "The real shield raises at a step that its model rules out, and in a state that its table "
+    "lacks. From there on anything may happen, so each figure covers the worst and the best of "
+    "that."
 )
 
 
@@ -31,13 +33,15 @@ def own_states(saved: SavedModel, source: ModelSource) -> Indices:
     return indices([saved.locate(source.observe(state)) for state in states])
 
 
-def as_watched(source: ModelSource, saved: SavedModel, labels: SavedLabels) -> ModelSource:
+def as_watched(
+    source: ModelSource, saved: SavedModel, labels: SavedLabels, table: FixedTable
+) -> ModelSource:
     """Return `source` with the `labels` of real steps, and with ruled-out steps made unknown."""
     own = own_states(saved, source)
     world = source.world
     _check_actions(world, saved, own)
     starts = _starts(source, own, saved, labels)
-    label_sets, by_outcome = _labels(world, own, labels)
+    label_sets, by_outcome = _labels(world, own, labels, table)
 
     # Events are split so that each has one label set, of which the first marks what is ruled out.
     model, label = world.model.refined(by_outcome.astype(np.int64))
@@ -86,7 +90,7 @@ def _starts(source: ModelSource, own: Indices, saved: SavedModel, labels: SavedL
 
 
 def _labels(
-    world: KnownWorld, own: Indices, labels: SavedLabels
+    world: KnownWorld, own: Indices, labels: SavedLabels, table: FixedTable
 ) -> tuple[tuple[Labels, ...], Indices]:
     """Return label sets, and the index of each outcome's. It is 0 for one that is ruled out."""
     model = world.model
@@ -110,6 +114,10 @@ def _labels(
     )
     for at, state, action, after, event, is_cut in zip(*(c.tolist() for c in columns), strict=True):
         if state == NOWHERE:  # Only a step that is ruled out leads here.
+            continue
+        # The real shield raises on arriving here, unless the task or the clock ends the episode.
+        if table.lacks(state):
+            label[at] = 0
             continue
         reported = events.labels(event) if world.labelled else None
         ended = None if is_cut else bool(events.ended[event])

@@ -34,7 +34,7 @@ class StandaloneShield:
 
     ``env.standalone()`` and `load_shield` give one. Call `reset`, and then `filter` and `observe`
     in turn. It takes no step of its own. It raises `NotExactError` at a step that its model rules
-    out, and for good once the frequencies have become implausible.
+    out, in a state that it cannot guard, and for good once the frequencies are implausible.
 
     Args:
         parts: What its file holds.
@@ -66,7 +66,7 @@ class StandaloneShield:
         shown = self._spec.without_hidden
         self._layout = layout_for(parts.obs_type, parts.model.space, shown, parts.time_limit)
         self._n_shown = len(shown.fields)
-        self._watch = StepWatch(parts.model)
+        self._watch = StepWatch(parts.model, parts.table)
         self.observation_space = self._layout.space
         self.action_space = self._actions.space
         self.risk = parts.risk
@@ -207,6 +207,8 @@ class StandaloneShield:
         shown = self._layout.encode(world_obs, config[: self._n_shown])
         self._state = state
         self._config = config
+        if not over:
+            self._watch.check_guarded(state)
         self._taken = self._table.row(state, config)
         self.over = over
         return shown

@@ -4,6 +4,7 @@ from typing import Any
 
 from ruleward._envs.shielding import broken_promise
 from ruleward._envs.standalone.drift import FALSE_ALARM, Evidence
+from ruleward._envs.standalone.fixed_table import FixedTable
 from ruleward._envs.standalone.saved_model import Outcome, SavedModel, described
 from ruleward._extract.checks.comparison import RESET
 from ruleward._extract.checks.replay import RuledOutError
@@ -18,9 +19,10 @@ class StepWatch(Restorable):
         counting: Whether steps count as evidence. Those that are only taken on trial do not.
     """
 
-    def __init__(self, model: SavedModel) -> None:
+    def __init__(self, model: SavedModel, table: FixedTable) -> None:
         self.counting = True
         self._model = model
+        self._table = table
         self._evidence = Evidence()
         self._alarm: str | None = None
 
@@ -61,6 +63,15 @@ class StepWatch(Restorable):
         if self._alarm is not None:
             raise broken_promise(self._alarm)
         return after, outcome
+
+    def check_guarded(self, state: int) -> None:
+        """Refuse to go on from a state in which nothing is known to be allowed."""
+        if self._table.lacks(state):
+            raise RuledOutError(
+                f"The shield cannot guard {self._model.name(state)}: a step or a start that its "
+                "logs never showed has led to a state which its table lacks. Stop safely, and make "
+                "a new shield from logs that include this episode."
+            )
 
     def _name(self, pair: tuple[int, int]) -> str:
         if pair == RESET:
