@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
+from ruleward._envs.model import Model
 from ruleward._experiments.deep import deep_keys, learner_class
 from ruleward._experiments.experiment import Experiment
 from ruleward._experiments.sections import CheckSection, LearnerSection, WorldSection
@@ -32,7 +33,10 @@ _PLAIN = (bool, int, float, str)
 def with_own_defaults(experiment: Experiment) -> Experiment:
     """Return the experiment with those of Ruleward's defaults that decide what a run does."""
     world = _filled(experiment.world, {"clock": False, "explore": False})
-    if world.file is not None:
+    if world.logs is not None:
+        logs = _filled(world.logs, {"confidence": _defaults_of(Model.from_episodes)["confidence"]})
+        world = world.model_copy(update={"logs": logs})
+    if world.file is not None or world.is_only_logged:
         world = _filled(world, {"max_steps": _NO_TIME_LIMIT})
     elif world.name in WORLDS:
         world = _filled(world, {"max_steps": _NO_TIME_LIMIT, **_built_in_defaults(world.name)})

@@ -43,12 +43,26 @@ def bound_text(against: str, bound: float | RuleBounds) -> str:
 def _world(world: WorldSection) -> str:
     name = world.file or (world.id and split_id(world.id)[1]) or "a grid from a map"
     given = {key: value for key, value in world.arguments().items() if key not in _OF_THE_MAP}
-    parts = [name, *(f"{key} = {setting_text(value)}" for key, value in given.items())]
+    if world.hull:
+        varied = {key.strip().casefold() for entry in world.hull for key in entry}
+        given = {key: value for key, value in given.items() if key.casefold() not in varied}
+    parts = [name, *_settings(given)]
+    if world.hull:
+        members = (" and ".join(_settings(entry)) or "no change" for entry in world.hull)
+        parts.append(f"as the hull of {'; '.join(members)}")
+    elif world.logs and world.logs.support:
+        parts = [f"learnt from logs, with the outcomes of {name}"]
+    elif world.logs:
+        parts = ["learnt from logs"]
     if world.max_steps not in (None, -1):
         parts.append(f"at most {world.max_steps} steps an episode")
     if world.clock:
         parts.append("with a clock")
     return ", ".join(parts)
+
+
+def _settings(given: dict[str, Any]) -> list[str]:
+    return [f"{key} = {setting_text(value)}" for key, value in given.items()]
 
 
 def _tasks(experiment: Experiment) -> list[str]:

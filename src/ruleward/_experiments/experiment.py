@@ -22,7 +22,7 @@ from ruleward._experiments.sections import (
 )
 from ruleward._experiments.world_module import anchored_id
 from ruleward._experiments.wrapping import SKIPPERS, key_of
-from ruleward._files import as_path, check_version, located, parse_toml, read_text
+from ruleward._files import as_path, check_version, located, parse_toml, read_bytes, read_text
 from ruleward._mdp.formats.loading import ModelFile
 from ruleward._schema import Section, match_keys
 from ruleward._spec.machines.icarte import is_icarte
@@ -165,7 +165,7 @@ def variable_key(name: str) -> str:
 
 
 def load(path: Path) -> Experiment:
-    """Read an experiment file, and take in the map, model and task files that it names."""
+    """Read an experiment file, and take in the map, model, log and task files that it names."""
     text = read_text(path)
     with located(path):
         tables, _ = split_sweep(parse_toml(text))
@@ -188,6 +188,7 @@ def as_written(tables: dict[str, Any], folder: Path) -> Experiment:
     experiment = Experiment.read(tables)
     with experiment.limits.applied():
         world = _with_model_file(_with_map(experiment.world, folder), folder)
+        world = _with_logs(world, folder)
         task = experiment.task and _with_task_file(experiment.task, folder, "task")
         tasks = experiment.tasks and {
             name: _with_task_file(each, folder, f"tasks.{name}")
@@ -214,6 +215,14 @@ def _with_model_file(world: WorldSection, folder: Path) -> WorldSection:
         return world
     with located("world.file"):
         return world.with_model_file(ModelFile.read(folder / as_path(world.file)))
+
+
+def _with_logs(world: WorldSection, folder: Path) -> WorldSection:
+    if world.logs is None:
+        return world
+    with located("world.logs.episodes"):
+        content = read_bytes(folder / as_path(world.logs.episodes))
+    return world.model_copy(update={"logs": world.logs.with_content(content)})
 
 
 def _with_task_file(task: TaskSection, folder: Path, table: str) -> TaskSection:

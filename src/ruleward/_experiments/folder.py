@@ -63,9 +63,8 @@ class Destination:
             scratch.mkdir(parents=True)
             recorded = with_all_defaults(run.experiment, policy_of(run.agent))
             write_atomically(scratch / EXPERIMENT, recorded.to_toml())
-            model = run.experiment.world.model_file
-            if model is not None:
-                write_atomically(scratch / model.name, model.content)
+            for name, content in run.experiment.world.copied_files.items():
+                write_atomically(scratch / name, content)
             write_atomically(scratch / RESULT, run.result.to_json())
             if isinstance(run.agent, DeepAgent):
                 run.agent.save_in(scratch)
@@ -133,16 +132,17 @@ def _is_run(folder: Path) -> bool:
         result = Result.load(folder / RESULT)
     except RulewardError:
         return False
-    own = {*_FILES, *([MODEL, MONITOR] if result.deep else [AGENT]), _model_name(folder)}
+    own = {*_FILES, *([MODEL, MONITOR] if result.deep else [AGENT]), *_copied_names(folder)}
     return all(entry.name in own and entry.is_file() for entry in entries_of(folder))
 
 
-def _model_name(folder: Path) -> str | None:
-    """Return the name of the run's copy of its model file, if it has one."""
+def _copied_names(folder: Path) -> list[str]:
+    """Return the names of the run's copies of its model file and its logs."""
     try:
-        return WorldSection.read(parse_toml(read_text(folder / EXPERIMENT)).get("world")).file
+        world = WorldSection.read(parse_toml(read_text(folder / EXPERIMENT)).get("world"))
     except RulewardError:
-        return None
+        return []
+    return list(world.copied_files)
 
 
 def _swap(scratch: Path, target: Path) -> None:

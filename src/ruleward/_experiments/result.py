@@ -192,6 +192,14 @@ class Result(Section):
             return None
         return _largest(found)
 
+    def number(self, name: str, figure: Interval | float) -> float:
+        """Return a figure of the kind `name` as one number. In a set of worlds, the worst case."""
+        if not self.uncertain or not isinstance(figure, Interval):
+            return float(figure)
+        if name in ("violation", "cost"):
+            return figure.high
+        return figure.low
+
     @property
     def over_bound(self) -> bool:
         """Whether there is a bound, and the policy is not shown to keep it."""

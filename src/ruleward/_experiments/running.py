@@ -11,15 +11,14 @@ from ruleward import __version__, _arguments
 from ruleward._envs.bind import bind, shielded, with_model
 from ruleward._envs.binding import Binding
 from ruleward._envs.comparing import has_labels, names_in, with_comparisons
-from ruleward._envs.default_shield import suggesting_lookahead
 from ruleward._envs.layout import is_numeric
 from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
 from ruleward._envs.make_env import make_env
-from ruleward._envs.model import Model
 from ruleward._envs.monitor_wrapper import SafetyMonitor
 from ruleward._envs.shield_wrapper import Shield
 from ruleward._envs.standalone.standalone_shield import StandaloneShield
 from ruleward._errors import InputError, RulewardError
+from ruleward._experiments.building_worlds import explored, hull_world, logs_world, one_world
 from ruleward._experiments.checkpointing import affordable_checkpoints
 from ruleward._experiments.deep import DeepAgent, network_obs_type
 from ruleward._experiments.experiment import Experiment, variable_key
@@ -39,11 +38,8 @@ from ruleward._experiments.sections import (
     LearnerSection,
     SafetySection,
     TaskSection,
-    WorldSection,
     as_key,
 )
-from ruleward._experiments.world_module import registered
-from ruleward._experiments.wrapping import wrapped
 from ruleward._extract.checks.reading import spelt_for
 from ruleward._extract.checks.trials import may_step_freely, under_shield
 from ruleward._extract.gym.actions import Actions
@@ -177,19 +173,25 @@ def _under_lookahead(env: Env, safety: SafetySection, max_risk: float) -> Bindin
 
 def _labelled_world(experiment: Experiment) -> Env:
     world = experiment.world
-    env = wrapped(_bare_world(world), world.wrappers or [])
     names = _propositions(experiment)
+    if world.logs is not None:
+        return _compared(logs_world(world, world.logs), experiment, names)
+    if world.hull is None:
+        env = one_world(world)
+    else:
+        env = hull_world(world)
+        world = world.model_copy(update={"explore": None})  # Each of its worlds has been explored.
     if isinstance(world.labels, str):
         env = labelled(env, world.labels, world.propositions)
-        return _explored(_compared(env, experiment, names), world)
+        return explored(_compared(env, experiment, names), world)
     if world.labels is not None and not world.renames:  # Lists are checked against the model.
-        env = labelled(_explored(env, world), world.labels, world.propositions)
+        env = labelled(explored(env, world), world.labels, world.propositions)
         return _compared(env, experiment, names)
     if world.name not in WORLDS and has_labels(names):
         _check_labels_itself(env)
     with located("world"):
         env = make_env(env, propositions=world.propositions)
-    return _explored(_compared(env, experiment, names), world)
+    return explored(_compared(env, experiment, names), world)
 
 
 def _propositions(experiment: Experiment) -> list[str]:
@@ -218,29 +220,6 @@ def _compared(env: Env, experiment: Experiment, names: list[str]) -> Env:
             if key in functions:
                 variables[name] = imported(functions[key], key)
         return with_comparisons(env, names, variables or None)
-
-
-def _explored(env: Env, world: WorldSection) -> Env:
-    with located("world.explore"), suggesting_lookahead(not may_step_freely()):
-        if world.explore is None:
-            return env
-        return make_env(env, explore=world.explore)
-
-
-def _bare_world(world: WorldSection) -> Env:
-    with located("world"):
-        if world.model_file is not None:
-            model = Model(*world.model_file.load(**world.arguments()))
-            return make_env(model, max_steps=world.max_steps)
-        try:
-            with registered(world.name) as name:
-                return make_env(name, max_steps=world.max_steps, world_args=world.arguments())
-        except RulewardError:
-            raise
-        except Exception as error:  # Other people's worlds refuse an argument in any way they like.
-            raise InputError(
-                f"{world.name!r} cannot be made with {list(world.arguments())}: {error!r}"
-            ) from None
 
 
 def _first_info(env: Env) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from ruleward._envs.default_shield import default_shield
 from ruleward._errors import InputError, suggestion
 from ruleward._experiments.deep import DEEP, deep_arguments, deep_keys, learner_class
 from ruleward._experiments.functions import split_reference
+from ruleward._experiments.logs_section import LogsSection
 from ruleward._experiments.wrapping import checked_entry
 from ruleward._extract.gym.quantities import checked_variables
 from ruleward._files import located
@@ -72,7 +73,10 @@ class _ExploreSection(Section):
 
 
 class WorldSection(_OpenSection):
-    """``[world]``: a world's id, map or file, its arguments, its labels, and the time limit."""
+    """``[world]``: a world's id, map or file, its arguments, its labels, and the time limit.
+
+    With `hull` or `logs`, it stands for a set of worlds.
+    """
 
     id: str | None = None
     map: Any = None
@@ -84,6 +88,8 @@ class WorldSection(_OpenSection):
     clock: bool | None = None
     explore: Any = None
     wrappers: list[Annotated[Any, AfterValidator(checked_entry)]] | None = None
+    hull: list[dict[str, Any]] | None = None
+    logs: LogsSection | None = None
 
     # Beside an id, `file` and the keys that go with it are that world's arguments, so no fields.
     _model_file: ModelFile | None = PrivateAttr(None)
@@ -137,7 +143,18 @@ class WorldSection(_OpenSection):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.hull is not None and self.logs is not None:
+            raise InputError("give hull or logs, not both.")
+        if self.logs is not None and self.logs.has_spaces:
+            self._check_logs_alone(self.logs)
+            return self
         self.arguments()
+        self.members()
+        if self.logs is not None and not self.logs.support and self.renames:
+            raise InputError(
+                "logs: only with support = true do the logs take this world's own labels. "
+                "Otherwise give labels as lists of observations, like labels = { goal = [15] }."
+            )
         maps = [key for key in ("map", "map_file") if getattr(self, key) is not None]
         if len(maps) > 1:
             raise InputError("give map or map_file, not both.")
@@ -148,10 +165,56 @@ class WorldSection(_OpenSection):
         if maps and self.name != _MAP_WORLD:
             raise InputError(f"give id or {maps[0]}, not both: {self.id!r} has its own map.")
         if not maps and self.name == _MAP_WORLD:
+            if self.logs is not None:
+                raise InputError(
+                    "logs: give observation_space and action_space, or a world that has them."
+                )
             raise InputError(
                 "give the id of a world, or your own map or map_file, or a model's file."
             )
         return self
+
+    def _check_logs_alone(self, logs: LogsSection) -> None:
+        """Refuse whatever describes a world, where the logs give their own spaces."""
+        given = self.model_dump(exclude_none=True)
+        idle = set(given) - {"logs", "labels", "max_steps", "propositions", "variables", "clock"}
+        if self.explore is False:
+            idle.remove("explore")
+        if idle:
+            raise InputError(f"give {min(idle)} or the spaces in [world.logs], not both.")
+        if logs.support:
+            raise InputError("logs: support needs a world, in place of the spaces.")
+
+    def members(self) -> list[Self]:
+        """Return each world of the `hull`: this one, with some arguments replaced."""
+        if self.hull == []:
+            raise InputError("hull: list some worlds, like [{ slip = 0.02 }, { slip = 0.1 }].")
+        members = []
+        for number, entry in enumerate(self.hull or (), 1):
+            with located(f"hull[{number}]"):
+                for key in entry:
+                    if key.strip().casefold() in (*type(self).model_fields, "file"):
+                        raise InputError(f"only the world's arguments may differ, and not {key}.")
+                changes = match_keys(entry, self.model_extra or {}, others=True)
+                member = self.model_copy(update={**changes, "hull": None})
+                member.arguments()
+            members.append(member)
+        return members
+
+    @property
+    def is_only_logged(self) -> bool:
+        """Whether there is no world but the logs."""
+        return self.logs is not None and self.logs.has_spaces
+
+    @property
+    def copied_files(self) -> dict[str, bytes]:
+        """The name and the content of each file that a run's folder gets a copy of."""
+        files = {}
+        if self.file is not None:
+            files[self.file] = self._model_file.content if self._model_file else b""
+        if self.logs is not None:
+            files[self.logs.episodes] = self.logs.content
+        return files
 
     @property
     def name(self) -> str:
@@ -188,7 +251,7 @@ class WorldSection(_OpenSection):
         if self.file is not None:
             values = self.labels.values() if isinstance(self.labels, dict) else ()
             return any(isinstance(each, str) for each in values)
-        if self.name != _MAP_WORLD or not isinstance(self.labels, dict):
+        if self.is_only_logged or self.name != _MAP_WORLD or not isinstance(self.labels, dict):
             return False
         lists = [each for each in self.labels.values() if isinstance(each, list)]
         return not any(isinstance(item, int) for each in lists for item in each)

@@ -33,7 +33,7 @@ from ruleward._report.tiles import DETAILED
 from ruleward._verify.certificate import Certificate
 from ruleward._verify.figures import POLICY_FIGURES
 from ruleward._verify.frontier_points import outline_of, rough_frontier
-from ruleward._verify.percentages import percent
+from ruleward._verify.percentages import ALL_DIGITS, percent
 from ruleward._verify.policies import PolicyTable
 from ruleward._verify.sampled import SampledCheck
 from ruleward._verify.violating_run import RunStep
@@ -71,8 +71,11 @@ def run_page(
     target = target_of(binding.spec)
     runs = {"An episode": played(binding, scene, agent, LONGEST_EPISODE, recipe.seed)}
     policy = violation = frontiers = None
+    confidence = None
     bounds = dict([recipe.bound] if recipe.bound else [])
     if isinstance(check, Certificate):
+        if check.confidence is not None:
+            confidence = percent(check.confidence, "down", ALL_DIGITS)
         table = PolicyTable(agent, binding, replay=False)
         if scene:
             policy = _policy(binding, scene, table, check.gamma)
@@ -89,6 +92,7 @@ def run_page(
         recipe=recipe,
         verdict=verdict,
         check=check,
+        confidence=confidence,
         player=player_of(binding, scene, runs),
         longest=LONGEST_EPISODE,
         policy=policy,

@@ -34,7 +34,7 @@ def runs_csv(sweep: Sweep) -> str:
         line |= _ends(found, "safe_success") | {"by_rule": found["by_rule"]}
         line |= _ends(found, "cost") | {"assumes": found["assumes"]}
         line |= _ends(found, "best_within_risk", "episode_value", "unpenalised_value")
-        last = ("violations", "by_task", "chosen", "conditions", "warnings")
+        last = ("violations", "by_task", "chosen", "conditions", "warnings", "confidence")
         lines.append(line | {name: found[name] for name in last})
     return csv_text(lines)
 
@@ -46,7 +46,8 @@ def _ends(found: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def table_csv(sweep: Sweep) -> str:
     """Return a line for each row of the table."""
-    return csv_text([line.pop("settings") | line for line in map(asdict, sweep.table)])
+    lines = [asdict(row) | {"ranges": _without_infinity(row.ranges)} for row in sweep.table]
+    return csv_text([line.pop("settings") | line for line in lines])
 
 
 def _described(run: SweepRun) -> dict[str, Any]:
@@ -55,8 +56,11 @@ def _described(run: SweepRun) -> dict[str, Any]:
     return {"settings": run.settings, **result, **own, "run": run.folder and run.folder.name}
 
 
-def _without_infinity(fields: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in fields.items()
-    }
+def _without_infinity(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_infinity(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without_infinity(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value

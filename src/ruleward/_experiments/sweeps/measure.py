@@ -22,6 +22,10 @@ def steps_to_95(result: Result) -> float | None:
     if result.value is None or result.optimum is None:
         return None
     best = result.optimum.high
+    if result.uncertain:  # The upper end needs nature's help, so the guarantees are compared.
+        best = result.optimum.low
+        if best == -math.inf:  # Every policy would reach it at once.
+            return math.inf
     target = best if math.isinf(best) else best - _SHORTFALL * abs(best)
     checks = [(point.steps, point.value) for point in result.curve or ()]
     checks.append((result.steps, result.value))

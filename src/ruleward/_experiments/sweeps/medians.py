@@ -9,8 +9,9 @@ from ruleward._experiments.sweeps.measure import spacing
 from ruleward._experiments.sweeps.results import Row, Sweep, SweepRun, groups_of, name_of
 from ruleward._solvers.bounds import without_noise
 from ruleward._text import printable, setting_text
+from ruleward._verify.certificate import confidence_in_words
 from ruleward._verify.figure_table import ASSUMED
-from ruleward._verify.percentages import Direction, percent
+from ruleward._verify.percentages import Direction, amount, percent
 
 _ERRORS_SHOWN = 5
 _NEVER = "Runs that never got there, or failed, count as infinitely many steps."
@@ -21,6 +22,10 @@ _MEANS = "These are means over the tasks, but a bound must hold for each task by
 _OLDER = "Runs from a folder of format 1 hold only their risk, and count in no other column here."
 _ESTIMATES = "Where the world has no model, the figures are sampled."
 _BRACKETS = "In brackets is the 95% bootstrap interval of the median, unless it has no width."
+_RANGES = (
+    "On a set of worlds, a range runs from the least to the greatest in any of them. Brackets, "
+    "steps, curves and rankings go by the worst case."
+)
 _NOTHING = "-"
 _DIGITS = 4
 _AGAINST_THE_POLICY: dict[str, Direction] = {
@@ -60,13 +65,15 @@ def comparison(sweep: Sweep) -> Comparison:
         _ALL_SEEING: any(result.partially_observed for result in results),
     }
     notes = [note for note in applies if applies[note]]
+    if not _has_safety(sweep):  # Otherwise that table, which comes first, says so.
+        notes += _set_notes(sweep)
     caption = "Steps until the greedy policy is proven worth 95% of the optimum"
     return Comparison(caption, *_table(sweep, cells), notes)
 
 
 def safety_comparison(sweep: Sweep) -> Comparison | None:
     """Return the table of risks and costs, or None if the sweep has neither rules nor a cost."""
-    if all(row.violation is None and row.cost is None for row in sweep.table):
+    if not _has_safety(sweep):
         return None
     cells = [_safety_cells(row) for row in sweep.table]
     used = [title for title in cells[0] if any(line[title] != _NOTHING for line in cells)]
@@ -79,6 +86,7 @@ def safety_comparison(sweep: Sweep) -> Comparison | None:
         _ESTIMATES: any(row.sampled for row in sweep.table),
     }
     notes = [note for note in applies if applies[note]]
+    notes += _set_notes(sweep)
     assumed = dict.fromkeys(each for row in sweep.table for each in row.assumes or ())
     if assumed:
         notes.append(ASSUMED)
@@ -88,6 +96,24 @@ def safety_comparison(sweep: Sweep) -> Comparison | None:
         caption += ", and of the training episodes that broke a rule"
     shown = [{title: line[title] for title in used} for line in cells]
     return Comparison(caption, *_table(sweep, shown), notes)
+
+
+def _has_safety(sweep: Sweep) -> bool:
+    return any(row.violation is not None or row.cost is not None for row in sweep.table)
+
+
+def _set_notes(sweep: Sweep) -> list[str]:
+    """Return what a range means, and each confidence with the groups that have it."""
+    if not any(row.ranges for row in sweep.table):
+        return []
+    notes = [_RANGES]
+    for level in sorted({row.confidence for row in sweep.table if row.confidence}):
+        note = confidence_in_words(level)
+        names = [name_of(row.settings) for row in sweep.table if row.confidence == level]
+        if len(names) < len(sweep.table):
+            note += printable(f" ({'; '.join(names)})", None)
+        notes.append(note)
+    return notes
 
 
 def cautions(sweep: Sweep) -> list[str]:
@@ -132,10 +158,24 @@ def figure_text(name: str, figure: float | None) -> str:
     return f"{without_noise(figure):.{_DIGITS}g}"
 
 
+def range_text(name: str, low: float, high: float) -> str:
+    """Write both ends of a figure in a set of worlds, rounded outwards."""
+    write = percent if name in _AGAINST_THE_POLICY else amount
+    ends = write(without_noise(low), "down"), write(without_noise(high, low), "up")
+    return " to ".join(dict.fromkeys(ends))
+
+
+def _middle_text(row: Row, name: str) -> str:
+    """Write the median of a figure or, in a set of worlds, those of its two ends."""
+    if row.ranges and name in row.ranges:
+        return range_text(name, *row.ranges[name])
+    return figure_text(name, getattr(row, name))
+
+
 def median_text(row: Row, name: str) -> str:
     """Write the median of a figure, with its interval if it has one."""
-    ends = "", "_low", "_high"
-    median, low, high = (figure_text(name, getattr(row, name + end)) for end in ends)
+    median = _middle_text(row, name)
+    low, high = (figure_text(name, getattr(row, name + end)) for end in ("_low", "_high"))
     if low == high:
         return median
     return f"{median} ({low} to {high})"
@@ -175,7 +215,7 @@ def _safety_cells(row: Row) -> dict[str, str]:
 
 
 def _cells(row: Row, runs: Sequence[SweepRun]) -> dict[str, str]:
-    final_value = figure_text("value", row.value)
+    final_value = _middle_text(row, "value")
     if row.sampled and row.value is not None:
         final_value += " (sampled)"
     return {

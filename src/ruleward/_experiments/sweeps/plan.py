@@ -121,6 +121,9 @@ def _digest(experiment: Experiment, sources: dict[str, str]) -> str:
     model = experiment.world.model_file
     if model is not None:
         spelt["world.file"] = hashlib.sha256(model.content).hexdigest()
+    logs = experiment.world.logs
+    if logs is not None:
+        spelt["world.logs.episodes"] = hashlib.sha256(logs.content).hexdigest()
     if experiment.tasks:  # Their order numbers the states.
         spelt["tasks"] = list(tables["tasks"].items())
     text = json.dumps([spelt, sources], sort_keys=True, default=str)

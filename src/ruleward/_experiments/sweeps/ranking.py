@@ -1,5 +1,6 @@
 """Which group of a sweep did best within the bound, or why the data cannot tell."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -91,7 +92,9 @@ def _problem(experiment: Experiment) -> str:
     tables = experiment.model_dump(
         exclude={"learner": True, "check": True, "limits": True, **_METHODS}
     )
-    return json.dumps([tables, experiment.learner.gamma], sort_keys=True, default=str)
+    # The name of a copied file does not tell two of them apart.
+    files = [hashlib.sha256(each).hexdigest() for each in experiment.world.copied_files.values()]
+    return json.dumps([tables, files, experiment.learner.gamma], sort_keys=True, default=str)
 
 
 def _quoted(settings: dict[str, Any], shared: dict[str, Any]) -> str:
@@ -112,6 +115,8 @@ def _judged(entrants: list[Entrant], bound: Bound | None) -> tuple[str, list[str
         return "No run finished, so the data cannot tell.", notes
     if any(each.row.sampled for each in entrants):
         notes.append("The figures are sampled, and not proven.")
+    if any(each.row.ranges for each in entrants):
+        notes.append("They are compared in the worst world of the set.")
     if bound is None:
         if any(each.row.violation is not None or each.row.cost is not None for each in entrants):
             notes.append("No bound is set, so none is ruled out.")

@@ -57,6 +57,9 @@ class Row:
     `assumes` has what any of them assumes. `over_bound` counts the final policies that are not
     shown to keep the bound, and `violation_share` is `violations` as a share of the episodes.
     Each `_low` and `_high` is an end of a median's 95% bootstrap interval, or None with one run.
+
+    On a set of worlds each figure is that of the worst case, and `ranges` has the medians of both
+    its ends. `confidence` is that of a set from logs.
     """
 
     settings: dict[str, Any]
@@ -91,6 +94,8 @@ class Row:
     unpenalised_value_high: float | None
     value_low: float | None
     value_high: float | None
+    ranges: dict[str, list[float]] | None = None
+    confidence: float | None = None
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,6 @@ def _row(runs: Sequence[SweepRun]) -> Row:
     counts = [run.steps_to_95 for run in runs]
     results = [run.result for run in runs if run.result]
     checked = [result for result in results if result.method]
-    by_rule = [result.by_rule for result in checked if result.by_rule]
     assumed = [result.assumes for result in checked if result.assumes is not None]
     bounded = [result for result in checked if result.bounded]
     sampled = sum(result.method == "sampled" for result in results)
@@ -148,7 +152,7 @@ def _row(runs: Sequence[SweepRun]) -> Row:
         median, low, high = median_interval([math.inf if n is None else n for n in counts])
     ends: dict[str, Any] = {}
     for name in WITH_INTERVALS:
-        figures = _numbers(getattr(result, name) for result in checked)
+        figures = _numbers(checked, name)
         interval = median_interval(figures)[1:] if figures[1:] else (None, None)
         ends[f"{name}_low"], ends[f"{name}_high"] = interval
     return Row(
@@ -161,10 +165,10 @@ def _row(runs: Sequence[SweepRun]) -> Row:
         median=median,
         low=low,
         high=high,
-        **{name: _median(getattr(result, name) for result in checked) for name in _MEDIANS},
-        by_rule={rule: _median(each.get(rule) for each in by_rule) for rule in by_rule[0]}
-        if by_rule
-        else None,
+        **{name: _median(_numbers(checked, name)) for name in _MEDIANS},
+        by_rule=_by_rule(checked),
+        ranges=_ranges(checked),
+        confidence=min((each.confidence for each in checked if each.confidence), default=None),
         assumes=list(dict.fromkeys(chain(*assumed))) if assumed else None,
         over_bound=sum(result.over_bound for result in bounded) if bounded else None,
         violation_share=_median(
@@ -175,12 +179,33 @@ def _row(runs: Sequence[SweepRun]) -> Row:
     )
 
 
-def _numbers(figures: Iterable[Interval | float | None]) -> list[float]:
-    return [float(figure) for figure in figures if figure is not None]
+def _by_rule(results: Sequence[Result]) -> dict[str, float | None] | None:
+    risks: dict[str, list[float]] = {}
+    for result in results:
+        for rule, risk in (result.by_rule or {}).items():
+            risks.setdefault(rule, []).append(result.number("violation", risk))
+    return {rule: _median(each) for rule, each in risks.items()} or None
 
 
-def _median(figures: Iterable[Interval | float | None]) -> float | None:
-    numbers = _numbers(figures)
+def _ranges(results: Sequence[Result]) -> dict[str, list[float]] | None:
+    ranges = {}
+    for name in _MEDIANS:
+        figures = [getattr(result, name) for result in results if result.uncertain]
+        found = [figure for figure in figures if isinstance(figure, Interval)]
+        if found:
+            low = statistics.median(each.low for each in found)
+            high = statistics.median(each.high for each in found)
+            ranges[name] = [low, high]
+    return ranges or None
+
+
+def _numbers(results: Sequence[Result], name: str) -> list[float]:
+    figures = ((result, getattr(result, name)) for result in results)
+    return [result.number(name, figure) for result, figure in figures if figure is not None]
+
+
+def _median(figures: Iterable[float]) -> float | None:
+    numbers = list(figures)
     if numbers:
         return statistics.median(numbers)
     return None

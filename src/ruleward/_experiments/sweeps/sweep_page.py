@@ -6,12 +6,14 @@ from typing import Any
 
 from ruleward._experiments.describing import description
 from ruleward._experiments.experiment import Experiment
+from ruleward._experiments.result import Interval, Result
 from ruleward._experiments.sweeps.medians import (
     cautions,
     comparison,
     count_text,
     failures,
     figure_text,
+    range_text,
     safety_comparison,
 )
 from ruleward._experiments.sweeps.plots import curve_plots, curves_of, frontier_plots
@@ -56,6 +58,7 @@ def sweep_page(sweep: Sweep, name: str, experiments: Sequence[Experiment]) -> by
         seeds=sweep.table[0].runs,
         settings=len(sweep.table[0].settings),
         sampled=any(row.sampled for row in sweep.table),
+        uncertain=any(row.ranges for row in sweep.table),
         about=_about(sweep, experiments),
         findings=findings(sweep, experiments),
         cautions=cautions(sweep),
@@ -142,16 +145,22 @@ def _figures(run: SweepRun) -> dict[str, str]:
     if result is None:
         return {}
     found = ((name, getattr(result, name)) for name in _FIGURES)
-    figures = {_FIGURES[name]: figure_text(name, float(x)) for name, x in found if x is not None}
+    figures = {_FIGURES[name]: _text(result, name, x) for name, x in found if x is not None}
     for rule, risk in without_repeats(result.figures).by_rule.items():
         assert risk is not None
-        figures[f'Risk of breaking "{printable(rule)}"'] = figure_text("violation", float(risk))
+        figures[f'Risk of breaking "{printable(rule)}"'] = _text(result, "violation", risk)
     for task, own in (result.by_task or {}).items():
-        chance = figure_text("safe_success", float(own.safe_success))
+        chance = _text(result, "safe_success", own.safe_success)
         figures[f"Safe success at {printable(task)}"] = chance
     if run.steps_to_95 is not None:
         figures["Steps to 95% of the optimum"] = count_text(run.steps_to_95)
     return figures | {"Steps": f"{result.steps:,}", "Episodes": f"{result.episodes:,}"}
+
+
+def _text(result: Result, name: str, figure: Interval | float) -> str:
+    if result.uncertain and isinstance(figure, Interval):
+        return range_text(name, figure.low, figure.high)
+    return figure_text(name, float(figure))
 
 
 def _curves(run: SweepRun) -> dict[str, list[list[float]]]:
