@@ -1,6 +1,8 @@
 """The programs in the README and the docs run, and the manual covers the public API."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,7 +22,10 @@ def test_the_programs_on_a_page_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for program in programs(page):
-        exec(compile(program, page.name, "exec"), names)
+        if re.match(r"# \w+\.py\n", program):  # One that names its file is a process of its own.
+            subprocess.run([sys.executable, "-c", program], check=True, timeout=300)
+        else:
+            exec(compile(program, page.name, "exec"), names)
     assert names["rw"] is rw
 
 

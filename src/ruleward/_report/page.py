@@ -28,7 +28,7 @@ from ruleward._report.grid_scene import Scene, scene_of
 from ruleward._report.html import embedded, filled, saveable
 from ruleward._report.player import LONGEST_EPISODE, player_of
 from ruleward._report.policy import Panels, panels_of
-from ruleward._report.shading import risk_shading, value_shading
+from ruleward._report.shading import Shading, risk_shading, value_shading
 from ruleward._report.tiles import DETAILED
 from ruleward._verify.certificate import Certificate
 from ruleward._verify.figures import POLICY_FIGURES
@@ -111,9 +111,12 @@ def _policy(binding: Binding, scene: Scene, table: PolicyTable, gamma: float) ->
         states = binding.products.first().n_states
         if states > _MOST_STATES:
             return {"excuse": f"Its {states:,} states are too many to draw here. rw.draw can."}
-        shadings = [value_shading(binding, table, gamma)]
-        if binding.spec.rules:
-            shadings.append(risk_shading(binding, table))
+        if binding.world.model.uncertainty is not None:  # A colour cannot show a range.
+            shadings = [Shading(binding.products.first())]
+        else:
+            shadings = [value_shading(binding, table, gamma)]
+            if binding.spec.rules:
+                shadings.append(risk_shading(binding, table))
         maps = [panels_of(binding, scene, table, shading) for shading in shadings]
     except (InputError, LimitError, NotExactError) as error:
         return {"excuse": str(error)}
@@ -189,6 +192,7 @@ def _violation(steps: Sequence[RunStep], frames: Sequence[Frame]) -> dict[str, A
     numbers = range(len(steps) - listed + 1, len(steps) + 1)
     return {
         "steps": len(steps),
+        "unseen": steps[-1].unseen,
         "chance": percent(math.prod(step.probability for step in steps), "nearest"),
         "rows": [
             (number, frame, percent(step.probability, "nearest"), step.probability < _UNLIKELY)

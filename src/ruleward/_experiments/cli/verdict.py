@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from ruleward._experiments.cli import claims
 from ruleward._experiments.result import Interval, Result, ShieldResult, TaskResult
 from ruleward._product.shields.lost_success import BARRED
-from ruleward._product.target_words import Words
 from ruleward._text import printable
 from ruleward._verify.certificate import confidence_in_words
 from ruleward._verify.figure_table import ASSUMED
@@ -134,7 +133,7 @@ def _blocks(result: Result) -> dict[str, list[tuple[str, str]]]:
         blocks = {"The learnt policy, checked exactly:": _rows(result, when)}
     if result.shield:
         title = "The shield, for any policy from the first step of training:"
-        blocks[title] = _shield_rows(result.shield, when, result.target.words)
+        blocks[title] = _shield_rows(result, result.shield, when)
     return blocks
 
 
@@ -352,19 +351,23 @@ def _looking_ahead(n_runs: int) -> str:
     )
 
 
-def _shield_rows(shield: ShieldResult, when: str, words: Words) -> list[tuple[str, str]]:
+def _shield_rows(result: Result, shield: ShieldResult, when: str) -> list[tuple[str, str]]:
+    at_least = claims.at_least
+    at_most = claims.at_most
+    if result.uncertain:  # Opposite ends would blame the shield for the width of the set.
+        at_least = at_most = claims.both_ends
     rows = [(f"Chance of breaking a rule{when}", claims.at_most(shield.risk, "%"))]
     for rule, risk in (shield.risk_by_rule or {}).items():
         rows.append((f'Chance of breaking "{printable(rule)}"', claims.at_most(risk, "%")))
-    chance = f"Best chance of {words.succeeding}"
+    chance = f"Best chance of {result.target.words.succeeding}"
     if shield.safe_success_within_risk and shield.safe_success_after:
-        kept = claims.at_least(shield.safe_success_after, "%")
-        best = claims.at_most(shield.safe_success_within_risk, "%")
+        kept = at_least(shield.safe_success_after, "%")
+        best = at_most(shield.safe_success_within_risk, "%")
         rows.append((f"{chance} safely with the shield", kept))
         rows.append(("Best without it, within the same bound", best))
     elif shield.success_before and shield.success_after:
-        rows.append((f"{chance} with the shield", claims.at_least(shield.success_after, "%")))
-        rows.append((f"{chance} without it", claims.at_most(shield.success_before, "%")))
+        rows.append((f"{chance} with the shield", at_least(shield.success_after, "%")))
+        rows.append((f"{chance} without it", at_most(shield.success_before, "%")))
     return rows
 
 
