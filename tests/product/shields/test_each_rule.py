@@ -11,7 +11,9 @@ import pytest
 from product.shields.worst_case import ENDED, TASKS, VIOLATED, Scripted, exactly, parts, worst_risk
 
 import ruleward as rw
+from ruleward._envs.bind import bind
 from ruleward._errors import InputError
+from ruleward._product.checker import Checker
 from ruleward._product.shields import joint
 
 LABELS = {2: ["b"], 3: ["a"], 4: ["g"], 6: ["c"]}
@@ -280,11 +282,43 @@ def test_the_task_is_left_open_where_the_least_bound_alone_bars_it():
     assert rw.max_success(ledge(0), safe=True) == 0
 
 
-def test_a_set_of_worlds_is_refused():
-    labels = {"C": "cliff", "w": "puddle"}
-    worlds = [rw.GridWorld(["S.w", "..C"], labels=labels, slip=slip) for slip in (0.1, 0.2)]
-    with pytest.raises(rw.NotExactError, match="set of worlds"):
-        rw.make_env(rw.Model.hull(worlds), rules=[CLIFF, PUDDLE], max_risk=BOUNDS)
+def worst_by_rule(env):
+    """Return each rule's risk under the worst policy and the worst nature."""
+    problem = bind(env).problem
+    rules = problem.spec.rules_by_text
+    return {name: Checker(problem).probability(rule).high for name, rule in rules.items()}
+
+
+@pytest.mark.parametrize("kind", ["mask", "budget"])
+def test_in_a_set_of_worlds_each_rule_meets_its_own_worst(kind):
+    # In the middle of its interval, action 1 would be within its bound.
+    acts = {
+        0: [(1.0, 3, 0, True)],
+        1: [((0.02, 0.3), 1, 0, True), ((0.7, 0.98), 3, 1, True)],
+        2: [((0.01, 0.05), 2, 0, True), ((0.95, 0.99), 3, 1, True)],
+    }
+    ends = {state: {a: [(1.0, state, 0, True)] for a in acts} for state in (1, 2, 3)}
+    model = rw.Model.from_outcomes({0: acts, **ends}, labels={"a": [1], "c": [2]})
+    bounds = {"G !a": 0.2, "G !c": 0.1}
+    env = rw.make_env(model, rules=list(bounds), max_steps=3, max_risk=bounds, shield=kind)
+    env.reset(seed=0)
+    assert env.action_masks().tolist() == [True, False, True]
+    assert env.risk_by_rule["G !c"].high == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("kind", ["mask", "budget"])
+def test_what_logs_never_showed_counts_against_every_rule(kind):
+    walk = [(0, 0, 0.0, 1, False), (1, 0, 1.0, 2, True)]
+    spaces = gymnasium.spaces.Discrete(5), gymnasium.spaces.Discrete(2)
+    model = rw.Model.from_episodes([walk] * 500, *spaces, labels={"a": [3], "c": [4]})
+    bounds = {"G !a": 0.2, "G !c": 0.1}
+    env = rw.make_env(model, rules=list(bounds), max_steps=2, max_risk=bounds, shield=kind)
+    env.reset(seed=0)
+    assert env.action_masks().tolist() == [True, False]
+    for name, worst in worst_by_rule(env).items():
+        assert 0 < worst <= env.risk_by_rule[name].high + 1e-9 <= bounds[name] + 1e-9
+    with pytest.raises(InputError, match="One can promise"):
+        rw.make_env(model, rules=list(bounds), max_steps=2, max_risk={"G !a": 0, "G !c": 0.1})
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,6 @@ def table_for_each_rule(
     problem: Problem, max_risk: RuleBounds, kind: str
 ) -> tuple[ShieldTable, dict[str, float]]:
     """Return the table, and the risk that it promises for each rule. `max_risk` is `matched`."""
-    problem.world.model.require_exact("A shield with a bound for each rule")
     bounds = {rule: max_risk[name] for name, rule in problem.spec.rules_by_text.items()}
     steps = problem.judged_steps
     product = finite_product(problem)

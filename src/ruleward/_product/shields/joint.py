@@ -22,6 +22,7 @@ from ruleward._product.shield_table import FORBIDDEN, Permissions
 from ruleward._product.shields.budget import next_levels, start_risks, values_at_levels
 from ruleward._product.shields.joint_levels import N_LEVELS, aims_of, joint_budgets, priced_policy
 from ruleward._product.shields.rule_risks import Cautious, Guarded, RuleRisks
+from ruleward._product.shields.worst_world import Violations, episode_steps, worst_episodes
 from ruleward._product.transitions import TransitionTable
 from ruleward._solvers.bounds import Bounds, Precision, rounded
 from ruleward._solvers.reachability import probability
@@ -157,7 +158,7 @@ def _best_budget(risks: RuleRisks, cautious: Cautious) -> JointShield | None:
         return next(iter(first_two), None)
     # A mask can count on the time limit, which now and then is worth more than levels are.
     mask = _widest_mask(risks, risks.cautious(risks.steps))
-    aim = risks.first.paying(aims_of(risks)[0].reward)
+    aim = risks.first.paying(aims_of(risks)[0].reward).with_nature(against=True)
     best = None
     most = 0.0
     for shield in filter(None, chain(first_two, shields, [mask])):
@@ -192,12 +193,12 @@ def _marking(risks: RuleRisks, choice: Indices) -> Mask:
 def _worst_cases(risks: RuleRisks, allowed: Mask, *, give_up: bool) -> Floats:
     """Return an upper bound on each rule's risk under a mask; with `give_up`, 1 past its bound."""
     found = np.ones(len(risks.rules))
+    steps = episode_steps(risks.product, risks.steps)
     for at, rule in enumerate(risks.rules):
         limit = rule.bound if give_up else np.inf
+        episodes = worst_episodes(risks.product, allowed, Violations(rule.hits, rule.at_start))
         try:
-            worst = probability(
-                risks.process([rule], allowed), risks.steps, _PRECISION, give_up=limit
-            )
+            worst = probability(episodes, steps, _PRECISION, give_up=limit)
         except LimitError:  # What cannot be proved is not promised.
             worst = Bounds(0.0, 1.0)
         if worst.high > limit:

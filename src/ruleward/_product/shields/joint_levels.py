@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask
+from ruleward._product.shields.riskier_worlds import stepped_world
 from ruleward._product.shields.rule_risks import Cautious, RuleRisks
 from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import NEGLIGIBLE
@@ -74,7 +75,7 @@ def priced_policy(
 ) -> tuple[Indices, float]:
     """Return the best policy with a price on each rule's regret, and the value at stake."""
     pay = aim.reward - prices @ regrets - _BANNED * risks.banned
-    process = risks.first.paying(pay).from_everywhere()
+    process = stepped_world(risks.first).paying(pay).from_everywhere()
     values = finite_values(process, risks.policies[0].horizon + 1, aim.gamma, floor=NEGLIGIBLE)
     worth = choice_values(process, aim.gamma * values)
     first = process.mdp.first_choice
@@ -228,7 +229,7 @@ class _Search:
 
     def _values(self, references: list[_Reference], aim: Aim) -> Floats:
         """Return about what the last reference earns, as each hands over to the one before."""
-        process = self._risks.first.paying(aim.reward).from_everywhere()
+        process = stepped_world(self._risks.first).paying(aim.reward).from_everywhere()
         whole = max(at for at, each in enumerate(references) if not each.stops.any())
         values = np.zeros(process.n_states)
         for choice, stops, _ in references[whole:]:

@@ -15,12 +15,11 @@ import numpy as np
 from ruleward._arrays import Floats, Mask, indices
 from ruleward._errors import LimitError
 from ruleward._limits import limits
-from ruleward._product.extremes import n_draw_states
 from ruleward._product.product import Product
 from ruleward._product.shield_table import FORBIDDEN, Permissions
 from ruleward._product.shields.policy_values import LONG_EPISODE, Policies
 from ruleward._product.shields.refusal import too_low
-from ruleward._product.shields.worst_world import worst_episodes, worst_risks
+from ruleward._product.shields.worst_world import episode_steps, worst_episodes, worst_risks
 from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess
@@ -133,9 +132,7 @@ class _Family:
         return Permissions(next_level[:, :, None], indices(safest))
 
     def worst_case(self, allowed: Mask, give_up: float = math.inf) -> Bounds:
-        steps = self._steps
-        if steps and n_draw_states(self._product):
-            steps += 1
+        steps = episode_steps(self._product, self._steps)
         return _largest_risk(worst_episodes(self._product, allowed), steps, give_up)
 
     def widest(self, max_risk: float, least: Bounds) -> tuple[Mask, Bounds]:

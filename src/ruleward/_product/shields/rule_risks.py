@@ -6,6 +6,8 @@ which stops at that rule's violation alone.
 
 The safest policies of two rules may differ, and two shields laid over each other may leave no
 action. So a joint shield is built on one *cautious* policy, whose actions it always allows.
+
+In a set of worlds, each rule's risk is that of the world which is worst for it.
 """
 
 from collections.abc import Sequence
@@ -17,12 +19,13 @@ from ruleward._arrays import Floats, Indices, Mask
 from ruleward._product.product import Product
 from ruleward._product.shields.budget import next_levels, start_risks
 from ruleward._product.shields.policy_values import LONG_EPISODE, Policies
+from ruleward._product.shields.riskier_worlds import riskier_world, stepped_world
+from ruleward._product.shields.worst_world import Violations, worst_risks
 from ruleward._solvers.bounds import NEGLIGIBLE, Precision
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.expectation import choice_values, greedy_choices
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import finite_values
-from ruleward._solvers.payoff import Payoff, process_of
 from ruleward._solvers.quotient import numbered, quotient
 from ruleward._solvers.reachability import certain_states
 from ruleward._solvers.transient import good_policy
@@ -97,13 +100,9 @@ class RuleRisks:
 
     def process(self, rules: Sequence[Guarded], allowed: Mask) -> DecisionProcess:
         """Return the process that pays 1, and stops, at the first violation of one of `rules`."""
-        product = self.product
         hits = np.logical_or.reduce([rule.hits for rule in rules])
         at_start = np.logical_or.reduce([rule.at_start for rule in rules])
-        start = np.where(at_start, 0.0, product.start)
-        already = min(float(product.start[at_start].sum()), 1.0)
-        payoff = Payoff(hits.astype(np.float64), hits, 0.0)
-        return process_of(product.mdp, product.event, payoff, allowed, start, already)
+        return worst_risks(self.product, allowed, Violations(hits, at_start))
 
     def at_start(self, level: Floats) -> Floats:
         """Return each rule's risk in a whole episode, given its risks as (rules, states)."""
@@ -144,7 +143,9 @@ class RuleRisks:
 
     def _least_weighted(self, weights: Floats, later: Floats, steps: int | None) -> Indices:
         """Return the policy of least weighted risk, if the risks after a violation are `later`."""
-        first = self.first
+        # In a set of worlds, this answers the one that is worst for those risks together.
+        together = weights @ later / weights.sum()
+        first = riskier_world(self.first, stepped_world(self.first), together)
         cost = np.zeros(first.mdp.n_choices)
         for weight, risks, own in zip(weights, self.each, later, strict=True):
             harmless = choice_values(first, own) - first.reward
