@@ -352,10 +352,11 @@ def _looking_ahead(n_runs: int) -> str:
 
 
 def _shield_rows(result: Result, shield: ShieldResult, when: str) -> list[tuple[str, str]]:
-    at_least = claims.at_least
-    at_most = claims.at_most
+    at_least: Callable[[Interval, str], str] = claims.at_least
+    at_most: Callable[[Interval, str], str] = claims.at_most
     if result.uncertain:  # Opposite ends would blame the shield for the width of the set.
-        at_least = at_most = claims.both_ends
+        at_least = claims.both_ends
+        at_most = claims.both_ends
     rows = [(f"Chance of breaking a rule{when}", claims.at_most(shield.risk, "%"))]
     for rule, risk in (shield.risk_by_rule or {}).items():
         rows.append((f'Chance of breaking "{printable(rule)}"', claims.at_most(risk, "%")))
