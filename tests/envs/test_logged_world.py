@@ -333,3 +333,13 @@ def test_the_saved_shield_raises_no_alarm_at_an_excess_that_the_unseen_outcome_c
         plant.step(0)
         reached += plant.unwrapped.s
     assert reached / 6000 > high[1]
+
+
+def test_a_cost_function_is_not_bounded_by_the_steps_that_were_seen():
+    # Action 1 was never tried, and may well lead to state 2.
+    logs = [[(0, 0, 0.0, 1, True)]] * 500
+    model = rw.Model.from_episodes(logs, Discrete(3), Discrete(2), start=0)
+    env = rw.make_env(model, cost=lambda obs, action, after: after == 2, max_steps=3, clock=True)
+    assert rw.verify(env, lambda obs, rng: 1, 0.9).cost.high == math.inf
+    with pytest.raises(ValueError, match="as a dict"):
+        rw.solve(env, 0.9, max_cost=0.5)

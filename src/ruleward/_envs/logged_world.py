@@ -42,7 +42,7 @@ _MARKOV = (
 _SAME_STARTS = "Episodes start as the logged ones did."
 _SUPPORT = "No outcome can happen but those of `support`."
 _UNSEEN_PAY = (
-    "For returns and costs: an outcome always pays what it did in the logs. One never seen pays "
+    "For returns: an outcome always pays what it did in the logs. One never seen pays "
     "no more than 0 or the most that a logged step did, and no less than 0 or the least. If it "
     "goes on, only logged steps that went on count."
 )

@@ -86,6 +86,12 @@ class ConstrainedMDP(NamedTuple):
 
 def against_cost(problem: Problem, gamma: float) -> ConstrainedMDP:
     """Return the rewards against the costs."""
+    cost = problem.spec.cost
+    if cost and cost.function and problem.world.model.has_unknowns:
+        raise InputError(
+            "Nothing bounds what a cost function gives on a step that the logs never showed. "
+            "Give the cost as a dict, or give Model.from_episodes a support and a start."
+        )
     product, allowed = _whole_product(problem)
 
     def costs(*, lowest: bool) -> DecisionProcess:

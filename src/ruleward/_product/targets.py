@@ -67,8 +67,8 @@ class Total(Target):
         table = product.table
         if self.quantity == "cost":
             most = float(table.cost[0].max())
-            if table.spec.cost and table.model.has_unknowns:  # They may have any labels.
-                most = max(most, table.spec.cost.most_of_labels)
+            if table.spec.cost and table.model.has_unknowns:
+                most = max(most, table.spec.cost.most_of_any_step)
             going_on = ending = 0.0, most
         else:
             going_on = table.reward_range(ending=False)

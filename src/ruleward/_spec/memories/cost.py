@@ -1,6 +1,7 @@
 """What a step costs, as in a constrained MDP (Altman 1999). It is counted apart from reward."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,8 +47,10 @@ class Cost:
         return sum((amount for guard, amount in self._amounts if guard.holds(labels)), 0.0)
 
     @property
-    def most_of_labels(self) -> float:
-        """A bound on `of_labels`, whatever the labels."""
+    def most_of_any_step(self) -> float:
+        """A bound on the cost of a step about which nothing is known. A function has none."""
+        if self.function:
+            return math.inf
         return sum((amount for _, amount in self._amounts), 0.0)
 
     def of_info(self, info: Mapping[str, Any]) -> float:
