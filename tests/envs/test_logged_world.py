@@ -343,3 +343,17 @@ def test_a_cost_function_is_not_bounded_by_the_steps_that_were_seen():
     assert rw.verify(env, lambda obs, rng: 1, 0.9).cost.high == math.inf
     with pytest.raises(ValueError, match="as a dict"):
         rw.solve(env, 0.9, max_cost=0.5)
+
+
+def test_noisy_rewards_bound_no_plan_and_exploring_is_not_advised():
+    logs = [[(0, 0, float(at % 2), 1, True)] for at in range(500)]
+    model = rw.Model.from_episodes(logs, Discrete(3), Discrete(2), start=0, labels={"bad": [2]})
+    env = rw.make_env(model, rules="G !bad", max_steps=3, clock=True)
+    value = rw.solve(env, 0.9, max_risk=0.3).value
+    assert (value.low, value.high) == (-math.inf, math.inf)
+    assert rw.solve(env, 0.9).value.high == math.inf
+
+    by_reward = rw.make_env(model, rules="G !bad", label_fn=lambda obs, action, after, r: {"bad"})
+    with pytest.raises(NotExactError, match="reads the reward") as refusal:
+        rw.min_violation(by_reward)
+    assert "explore=True" not in str(refusal.value)

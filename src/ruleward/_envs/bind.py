@@ -49,6 +49,7 @@ from ruleward._extract.gym.labelled import changes_nothing, labeller_of
 from ruleward._extract.known_world import KnownWorld
 from ruleward._extract.sources.kinds import kind_of
 from ruleward._extract.sources.model_source import ModelSource
+from ruleward._mdp.model_env import ModelEnv
 from ruleward._ours import is_ours
 from ruleward._product.problem import Problem
 from ruleward._product.steered import as_read_by
@@ -128,6 +129,7 @@ def _with_advice(binding: Binding, refusal: NotExactError) -> NotExactError:
         isinstance(refusal, UnexplorableError)
         or binding.unknown_wrappers  # They are outside what would be explored.
         or modelled_in(world)
+        or _is_a_set(innermost(world))
         or not isinstance(world.action_space, spaces.Discrete)
         or _looks_continuous(world.observation_space)
     ):
@@ -136,6 +138,10 @@ def _with_advice(binding: Binding, refusal: NotExactError) -> NotExactError:
         f"{refusal}. If it has finitely many states, make a model from its code with explore=True "
         "(in an experiment file, explore = true under [world])"
     )
+
+
+def _is_a_set(world: Env) -> bool:
+    return isinstance(world, ModelEnv) and world.labelled_mdp.uncertainty is not None
 
 
 def _looks_continuous(space: spaces.Space[Any]) -> bool:

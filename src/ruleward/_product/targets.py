@@ -102,9 +102,7 @@ class Total(Target):
             found = self._after_the_draw(query, product, process, steps, beyond, precision)
         else:
             found = self._largest(query, product, process, steps, beyond, precision)
-        table = product.table
-        if self.quantity != "cost" and table.model.noisy_rewards and table.spec.world_reward:
-            # Nothing limits the noise, so the mean rewards only guide the policy.
+        if self.quantity != "cost" and pays_noise(product):
             return Solution(Bounds(-math.inf, math.inf), found.choice)
         if query.direction == "least":
             return Solution(-found.bounds, found.choice)
@@ -158,6 +156,11 @@ class Total(Target):
             if rewards.min() < 0 < rewards.max():  # They may cancel, and the sign be rounding's.
                 return Solution(Bounds(-abs(figure), abs(figure)), choice)
         return Solution(Bounds(figure, figure), choice)
+
+
+def pays_noise(product: Product) -> bool:
+    """Return whether rewards are only means from logs, which guide a policy and bound no return."""
+    return product.table.model.noisy_rewards and bool(product.table.spec.world_reward)
 
 
 def _steps(product: Product, horizon: int | None) -> int | None:

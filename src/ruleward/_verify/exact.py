@@ -206,7 +206,8 @@ def solve(
     if bound:
         return constrained_plan(binding, gamma, *bound, checker.tolerance)
     plan = OptimalPolicy(binding, checker, gamma)
-    if plan.value.low == -math.inf and binding.world.model.has_unknowns:
+    endless = gamma == 1 and binding.spec.clock is None
+    if endless and plan.value.low == -math.inf and binding.world.model.has_unknowns:
         raise InputError(
             "No return can be guaranteed at gamma 1: after an outcome that the logs never showed, "
             "losses may go on for ever. Use a gamma below 1, or clock=True, or give the model its "

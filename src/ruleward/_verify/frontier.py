@@ -20,7 +20,7 @@ from ruleward._product.constrained import ConstrainedMDP, against_cost, against_
 from ruleward._product.guaranteed_plans import guaranteed_plan
 from ruleward._product.product import Product
 from ruleward._product.queries import TOLERANCE
-from ruleward._product.targets import target_of
+from ruleward._product.targets import pays_noise, target_of
 from ruleward._solvers.bounds import Bounds, mean_of
 from ruleward._solvers.tradeoff import unmet_bound
 from ruleward._spec.rule_bounds import single_risk
@@ -161,6 +161,8 @@ def _planned(
     else:
         low, chances = guaranteed_plan(mdp, mixture, gamma, against, aim)
     value = Bounds(low, max(best.value.high, low))
+    if pays_noise(mdp.product):
+        value = Bounds(-math.inf, math.inf)
     # If no room is left for rounding, or the plan cannot see all, do as `verify` would.
     if bound * _INSIDE < tradeoff.least or binding.spec.hidden:
         plan = RandomPlan(value, binding, mdp.product, chances)

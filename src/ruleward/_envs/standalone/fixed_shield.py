@@ -45,6 +45,7 @@ class FixedShield(Shielding):
         self.risk = parts.risk
         self.risk_by_rule = dict(parts.risk_by_rule)
         self._model = model = parts.model
+        assert isinstance(parts.table, FixedTable)
         self._saved_table = parts.table
         limit = parts.time_limit
         if limit is not None and (time_limit(env) or limit + 1) > limit:

@@ -11,6 +11,7 @@ from ruleward import _arguments
 from ruleward._arrays import Mask
 from ruleward._envs.layout import layout_for
 from ruleward._envs.standalone.fixed_shield import FixedShield
+from ruleward._envs.standalone.fixed_table import FixedTable
 from ruleward._envs.standalone.shield_file import Parts, read_shield, write_shield
 from ruleward._envs.standalone.step_watch import StepWatch
 from ruleward._envs.start_draw import task_number
@@ -58,6 +59,7 @@ class StandaloneShield:
     """
 
     def __init__(self, parts: Parts) -> None:
+        assert isinstance(parts.table, FixedTable)
         self._parts = parts
         self._table = parts.table
         self._spec = parts.table.spec
