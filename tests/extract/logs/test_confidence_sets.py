@@ -61,6 +61,25 @@ def test_the_exact_chance_of_overlooking_one_outcome_is_within_its_part_of_the_e
     assert 1e-5 < (1 - rare) ** fooled_after <= 0.01 * confidence_sets._UNSEEN
 
 
+@pytest.mark.parametrize("counts", [[900], [300, 9, 1], [188, 6, 6], [60, 25, 2, 1], [9400, 600]])
+def test_every_world_at_the_high_end_of_the_unseen_mass_has_the_ratio_that_rejects_it(counts):
+    """Compute Q / P from its definition, with none of the inequalities that bound it."""
+    from scipy.special import logsumexp
+
+    sets = confidence_sets
+    x = np.array(counts)
+    (low, _), (m,) = among_any(np.zeros(len(x), int), x, 60, math.log(1e-4))
+    assert m < 1 - low.sum()
+    spread = np.random.default_rng(0).dirichlet(np.full(len(x), 0.7), 3000)
+    p = (low + (1 - m - low.sum()) * spread)[:, None, :]  # (worlds, rates, outcomes)
+    u = p / (1 - m)
+    q = np.maximum(u, sets._SLOPE * u + (1 - sets._SLOPE) * sets._KNEES[:, None])
+    picked = np.log(-np.expm1(-sets._RATES[:, None] * p)).sum(axis=2) - sets._RATES * m
+    drawn = np.log(q / q.sum(axis=2, keepdims=True) / p) @ x
+    least = logsumexp(picked + drawn, b=sets._RATE_WEIGHTS, axis=1).min()
+    assert 0 <= least + math.log(1e-4 * sets._UNSEEN) < 1
+
+
 def test_the_bound_on_g_is_below_it_everywhere_and_close():
     rng = np.random.default_rng(0)
     visits = rng.integers(1, 3000, 60)
@@ -104,6 +123,8 @@ def test_the_shares_of_weighted_rows_sum_to_at_most_one_in_any_order():
 def test_the_parts_of_an_error_sum_to_one():
     sets = confidence_sets
     assert pytest.approx(1) == sets._UNSEEN + sets._BOTH + sets._LOW + sets._HIGH
+    assert pytest.approx(1) == sets._TILT_WEIGHTS.sum()
+    assert pytest.approx(1) == sets._RATE_WEIGHTS.sum()
 
 
 def test_a_huge_space_costs_little():

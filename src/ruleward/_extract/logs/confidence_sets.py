@@ -29,15 +29,17 @@ a member that has a tiny f(u) and yet came often. The q sum to at most exp(sum o
     log Q / P >= -(n - k) log(1 - m) - c m + sum over S of g(u),
     g(u) = log f(u) + x log(q / u) - n (q - u).
 
-Each u is at least its outcome's low end, and g is replaced by a bound on it from there up. What is
-left rises with m if c <= n - k, so a fixed mixture over c gives a high end for m.
+Each u is at least its outcome's low end, and g is replaced by a bound on it from there up. A member
+whose low end is past the knee has q = u and f(p) >= f(low), so k need not count it. What is left
+rises with m if c <= n - k, so a fixed mixture over c gives a high end for m.
 
 **Both at once.** Intervals would let nature take a rare outcome to its high end and m to its own,
 though the counts rule out both together. But the unseen outcome stands for anything, a seen one
 included. So it is enough that the intervals hold P after whatever exceeds a high end has been moved
 to the unseen outcome, and a high end may be lowered while that fits. For one outcome in excess,
 that needs a bound on b = m + p. It comes from the same Q with S less that outcome as its set, which
-it leaves with a tilted probability instead of never. For several in excess, the low ends suffice.
+it leaves with a tilted probability instead of never. That Q sums over all sets, so one event serves
+every outcome. For several in excess, the low ends suffice.
 
 **The rows.** Dividing the error by the number N of rows visited would be wrong, since N depends on
 the draws too. The j-th row to be visited gets a share w(j), which is settled before its first draw.
@@ -55,29 +57,38 @@ from ruleward._extract.logs.grouping import numbered
 from ruleward._mdp.uncertainty import Intervals
 
 
-def _weights(values: Floats, centre: float, spread: float, tail: float) -> Floats:
-    """Return weights that are log-normal about `centre`, but for a `tail` that is spread evenly."""
-    peak = np.exp(-(np.log(values / centre) ** 2) / (2 * spread**2))
-    return np.asarray((1 - tail) * peak / peak.sum() + tail / len(values))
+def _weights(values: Floats, few: float, many: float, for_many: float) -> Floats:
+    """Return weights that sum to 1, with a peak at the value that suits `few` visits.
+
+    The part `for_many` is spread widely about the value for `many` visits, but for a tenth of it,
+    which all values share.
+    """
+    wide = 0.9 * _log_normal(values, many, 0.6) + 0.1 / len(values)
+    return np.asarray((1 - for_many) * _log_normal(values, few, 0.17) + for_many * wide)
 
 
-# Any constants are sound. These were chosen on random grids with slips from 0.02 to 0.3.
+def _log_normal(values: Floats, centre: float, spread: float) -> Floats:
+    density = np.exp(-(np.log(values / centre) ** 2) / (2 * spread**2))
+    return np.asarray(density / density.sum())
+
+
+# Any constants are sound. These were chosen on random grids with slips from 0.03 to 0.1.
 
 # The best tilt is about 5 / sqrt(x). Small counts get most weight, as their intervals are widest.
 _TILTS = np.geomspace(0.004, 12, 32)
-_TILT_WEIGHTS = _weights(_TILTS, 1.6, 0.2, tail=0.15)
+_TILT_WEIGHTS = _weights(_TILTS, few=1.75, many=0.8, for_many=0.19)
 
 # The best c is somewhat less than 1 over the probability of the rarest outcome seen.
-_RATES = 1.75 * 2.0 ** np.arange(20)
-_RATE_WEIGHTS = _weights(_RATES, 14, 0.3, tail=0.05)
-_KNEES = 1.1 / _RATES
-_SLOPE = 0.89  # This is s. The knee then fixes a.
+_RATES = 1.8 * 2.0 ** np.arange(20)
+_RATE_WEIGHTS = _weights(_RATES, few=14.4, many=29, for_many=0.16)
+_KNEES = 1.02 / _RATES
+_SLOPE = 0.9  # This is s. The knee then fixes a.
 _FEWEST_REPEATS = 8  # With fewer, no bound on m could say much.
 
 # The parts of a row's error, where it may have outcomes never seen. They sum to 1.
-_UNSEEN = 0.55
+_UNSEEN = 0.66
 _BOTH = 0.12
-_LOW = 0.32
+_LOW = 0.21
 _HIGH = 0.01
 
 # Where the outcomes are listed, rules and tasks mostly turn on the *notable* ones, which end the
@@ -97,8 +108,9 @@ def log_row_share(visited: int, possible: int, weight: Floats | float = 1.0) -> 
     """Return log w(N) for N rows `visited`, of so many `possible`, whose weights average 1."""
     log_even = np.log(weight) - math.log(possible)
     log_early = math.log(_EARLY / visited)
-    # Only the rows up to _EARLY / even can get more than their even share: a harmonic sum.
-    total = 1 + _EARLY * max(0.0, 1 + math.log(_EARLY) - np.min(log_even))
+    # Row j gets _EARLY / j - even more than its even share, up to J = _EARLY / even. The first of
+    # those and the integral from 1 to J bound their sum, and come to _EARLY log J.
+    total = 1 + _EARLY * max(0.0, math.log(_EARLY) - np.min(log_even))
     return np.maximum(log_even, log_early) - math.log(total)
 
 
@@ -155,11 +167,11 @@ def among_any(
     g = _least_g(x, n, low)
     low = low[case]
 
-    repeats = np.bincount(row, count - 1)  # This is n - k.
+    powers = np.transpose([np.bincount(row, count - (low < knee)) for knee in _KNEES])  # n - k
     sum_of_g = np.transpose([np.bincount(row, each[case]) for each in g.T])
-    useful = repeats >= _FEWEST_REPEATS
-    unseen = np.ones(len(repeats))
-    unseen[useful] = _unseen_mass(repeats[useful], sum_of_g[useful], log_error + math.log(_UNSEEN))
+    useful = np.bincount(row, count - 1) >= _FEWEST_REPEATS
+    unseen = np.ones(len(useful))
+    unseen[useful] = _unseen_mass(powers[useful], sum_of_g[useful], log_error + math.log(_UNSEEN))
     spare = 1 - np.bincount(row, low)  # No outcomes together exceed their low ends by more.
     unseen = np.minimum(unseen, spare)
 
@@ -248,16 +260,16 @@ def _least_g(count: Integers, visits: Integers, low: Floats) -> Floats:
     return least
 
 
-def _unseen_mass(repeats: Array, sum_of_g: Array, log_error: float) -> Floats:
-    """Return high ends for m, given n - k, (rows,), and the sums of g, (rows, rates)."""
+def _unseen_mass(powers: Array, sum_of_g: Array, log_error: float) -> Floats:
+    """Return high ends for m, given n - k and the sums of g, both (rows, rates)."""
     fixed = np.log(_RATE_WEIGHTS) + sum_of_g + log_error
-    fixed[repeats[:, None] < _RATES] = -np.inf  # These terms need not rise with m.
+    fixed[powers < _RATES] = -np.inf  # These terms need not rise with m.
 
     def log_terms(m: Floats) -> Floats:
-        terms: Floats = fixed - (repeats * np.log1p(-m))[:, None] - np.outer(m, _RATES)
+        terms: Floats = fixed - powers * np.log1p(-m)[:, None] - np.outer(m, _RATES)
         return terms
 
-    return _least_rejected(log_terms, len(repeats))
+    return _least_rejected(log_terms, len(powers))
 
 
 def _with_unseen(
