@@ -19,7 +19,7 @@ from ruleward._spec.memories.clock import ClockMemory
 from ruleward._spec.memories.first_violation import FirstViolation
 from ruleward._spec.memories.forever import ForeverMemory
 from ruleward._spec.memories.level import BudgetMemory
-from ruleward._spec.memories.memory import Memory, Role
+from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.restart import Restarting
 from ruleward._spec.memories.rule import RuleMemory
 from ruleward._spec.memories.task import TaskMemory
@@ -35,28 +35,15 @@ def unsaved_function(obs: Any, action: Any, next_obs: Any) -> NoReturn:
 
 def memory_as_data(memory: Memory, earlier: Sequence[Memory]) -> Data:
     """Return a memory as JSON can hold it. Any that it follows is among the `earlier` ones."""
-    if type(memory) is TaskMemory:
-        return {"kind": "task", "machine": _automaton_as_data(memory.machine)}
-    if type(memory) is ForeverMemory:
-        return {"kind": "never-ending task", "machine": _automaton_as_data(memory.machine)}
-    if type(memory) is RuleMemory:
-        dfa = _automaton_as_data(memory.dfa)
-        return {"kind": "rule", "dfa": dfa, "terminate": memory.terminate}
-    if type(memory) is ClockMemory:
-        return {"kind": "clock", "limit": memory.limit}
-    if type(memory) is BudgetMemory:
-        first = [int(level) for level in memory.first_levels]
-        return {"kind": "budget", "levels": memory.fields[0].size, "first": first}
-    if type(memory) is FirstViolation:
-        return {"kind": "first violation", "follows": earlier.index(memory.follows)}
-    if type(memory) is Restarting:
-        return {
-            "kind": "restarting",
-            "follows": earlier.index(memory.follows),
-            "of_states": memory.of_states,
-            "judges": Role.VIOLATES in memory.roles,
-        }
-    raise InputError(f"a file cannot hold the memory {memory.name!r}")
+    data: Data = memory.recipe()
+    if not data:
+        raise InputError(f"a file cannot hold the memory {memory.name!r}")
+    for key, value in data.items():
+        if isinstance(value, Automaton):
+            data[key] = _automaton_as_data(value)
+    if "follows" in data:
+        data["follows"] = earlier.index(data["follows"])
+    return data
 
 
 def memory_from(data: Data, earlier: Sequence[Memory]) -> Memory:

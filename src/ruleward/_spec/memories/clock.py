@@ -16,6 +16,10 @@ class ClockMemory(Memory):
         self.limit = limit
         self.fields = (Field("steps_left", limit + 1),)
 
+    def recipe(self) -> dict[str, object]:
+        """Return its kind, and what it is made from."""
+        return {"kind": "clock", "limit": self.limit}
+
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the whole limit."""
         return (self.limit,)

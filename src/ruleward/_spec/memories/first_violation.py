@@ -19,6 +19,10 @@ class FirstViolation(Memory):
         self.reads_action = rule.reads_action
         self.reads_end = rule.reads_end
 
+    def recipe(self) -> dict[str, object]:
+        """Return its kind, and what it is made from."""
+        return {"kind": "first violation", "follows": self.follows}
+
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the rule's state at reset."""
         return self.follows.start(labels)

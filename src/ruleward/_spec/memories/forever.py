@@ -27,6 +27,10 @@ class ForeverMemory(TaskMemory):
         if self.n_options > 1:
             self.roles |= Role.NARROWS
 
+    def recipe(self) -> dict[str, object]:
+        """Return its kind, and what it is made from."""
+        return {"kind": "never-ending task", "machine": self.machine}
+
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the state after the start's labels, as model checkers read them."""
         initial = (self.machine.start,)

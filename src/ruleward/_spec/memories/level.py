@@ -20,6 +20,11 @@ class BudgetMemory(Memory):
         self.fields = (Field("budget", n_levels),)
         self.first_levels = first_levels
 
+    def recipe(self) -> dict[str, object]:
+        """Return its kind, and what it is made from."""
+        first = [int(level) for level in self.first_levels]
+        return {"kind": "budget", "levels": self.fields[0].size, "first": first}
+
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the first level."""
         return self.start_of(0)

@@ -115,6 +115,10 @@ class Memory(ABC):
     def read(self, state: MemoryState, step: Step) -> Update:
         """Return what a step does. It must answer for every action, even one not on offer."""
 
+    def recipe(self) -> dict[str, object]:
+        """Return its "kind", and what it is made from; or nothing, if no file can hold it."""
+        return {}
+
     def sizes(self, time_limit: int | None) -> list[int | None]:
         """Return how many values each field can take in one episode; None if there is no bound."""
         return [field.size for field in self.fields]

@@ -35,6 +35,15 @@ class Restarting(Memory):
         """Whether it may ever leave its first state, which for a rule like `G !lava` it cannot."""
         return self.follows.varies
 
+    def recipe(self) -> dict[str, object]:
+        """Return its kind, and what it is made from."""
+        return {
+            "kind": "restarting",
+            "follows": self.follows,
+            "of_states": self.of_states,
+            "judges": Role.VIOLATES in self.roles,
+        }
+
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the rule's state at reset, passing over labels that violate it at once."""
         return self.implied_by(self.follows.start(labels))

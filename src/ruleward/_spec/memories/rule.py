@@ -26,6 +26,10 @@ class RuleMemory(Memory):
         if terminate:
             self.roles |= Role.ENDS
 
+    def recipe(self) -> dict[str, object]:
+        """Return its kind, and what it is made from."""
+        return {"kind": "rule", "dfa": self.dfa, "terminate": self.terminate}
+
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the state after the start's labels, so that a start can violate a rule."""
         initial = (self.dfa.start,)

@@ -30,6 +30,10 @@ class TaskMemory(Memory):
         counters = (Field("counters", None),) * len(machine.counters)
         self.fields = Field("machine", self._done + 2), *counters
 
+    def recipe(self) -> dict[str, object]:
+        """Return its kind, and what it is made from."""
+        return {"kind": "task", "machine": self.machine}
+
     def start(self, labels: Labels | None) -> MemoryState:
         """Return the initial state."""
         return self.start_of(0)
