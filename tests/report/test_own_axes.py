@@ -40,7 +40,7 @@ def test_text_is_scaled_with_the_picture(env):
 
 
 def test_a_moving_mean():
-    steps, heights = moving_mean(np.array([1.0, 3.0, 8.0]), np.array([10, 20, 10]), 2)
+    steps, heights, _ = moving_mean(np.array([1.0, 3.0, 8.0]), np.array([10, 20, 10]), 2)
     assert (steps.tolist(), heights.tolist()) == ([10, 30, 40], [1, 2, 5.5])
 
 
