@@ -64,7 +64,10 @@ def with_all_defaults(experiment: Experiment, policy: Any) -> Experiment:
     experiment = with_own_defaults(experiment)
     world = experiment.world
     if world.id in gymnasium.registry:  # A built-in world goes by its short name, which is not.
-        world = _filled(world, _gymnasium_defaults(gymnasium.registry[world.id]))
+        defaults = _gymnasium_defaults(gymnasium.registry[world.id])
+        for key in world.arguments():  # Some may stand in the table `arguments`.
+            defaults.pop(key, None)
+        world = _filled(world, defaults)
     if world.wrappers is not None:
         wrappers = [_wrapper_with_defaults(each) for each in world.wrappers]
         world = world.model_copy(update={"wrappers": wrappers})
@@ -115,7 +118,7 @@ def _gymnasium_defaults(spec: Any) -> dict[str, Any]:
         creator = entry if callable(entry) else load_env_creator(entry)
         defaults = _defaults_of(creator) | defaults
     # Under one of these names, the table or `gymnasium.make` would take a value for itself.
-    taken = {*WorldSection.model_fields, *inspect.signature(gymnasium.make).parameters}
+    taken = {"arguments", *WorldSection.model_fields, *inspect.signature(gymnasium.make).parameters}
     arguments = {
         key: value for key, value in _plain(defaults).items() if key.casefold() not in taken
     }

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from ruleward import _arguments
 from ruleward._errors import InputError
 from ruleward._experiments.functions import anchored
-from ruleward._experiments.migration import migrated
+from ruleward._experiments.migration import migrated, with_todays_keys
 from ruleward._experiments.sections import (
     Bound,
     CheckSection,
@@ -185,7 +185,7 @@ def from_tables(tables: dict[str, Any], folder: Path) -> Experiment:
 
 def as_written(tables: dict[str, Any], folder: Path) -> Experiment:
     """Do as `from_tables` does, but leave the experiment in its file's format version."""
-    experiment = Experiment.read(tables)
+    experiment = Experiment.read(with_todays_keys(tables))
     with experiment.limits.applied():
         world = _with_model_file(_with_map(experiment.world, folder), folder)
         world = _with_logs(world, folder)

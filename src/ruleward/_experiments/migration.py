@@ -1,12 +1,28 @@
 """Rewriting an experiment of an earlier format version, so that it keeps its meaning."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ruleward._experiments.sections import SafetySection, TaskSection, WorldSection
+from ruleward._schema import match_keys
 from ruleward._spec.logic.former_meanings import rule_as_meant, task_as_meant
 
 if TYPE_CHECKING:
     from ruleward._experiments.experiment import Experiment
+
+_NEW_WORLD_KEYS = ("arguments", "hull", "logs", "variables")
+
+
+def with_todays_keys(tables: dict[str, Any]) -> dict[str, Any]:
+    """Return a file's tables with no key that has taken on another meaning since its version."""
+    tables = match_keys(tables, ["version", "world"], others=True)
+    if tables.get("version") != 1 or not isinstance(tables.get("world"), dict):
+        return tables
+    # In version 1, these could only be arguments of the user's own world.
+    world = dict(tables["world"])
+    moved = [key for key in world if key.strip().casefold() in _NEW_WORLD_KEYS]
+    if moved:
+        world["arguments"] = {key: world.pop(key) for key in moved}
+    return tables | {"world": world}
 
 
 def migrated(experiment: "Experiment") -> "Experiment":

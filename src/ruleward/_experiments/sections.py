@@ -264,10 +264,7 @@ class WorldSection(_OpenSection):
             return {**given, "labels": self.labels if self.renames else None}
         world = WORLDS.get(self.name)
         if world is None:
-            known = _gymnasium_parameters(self.name)
-            if known is None:
-                return dict(self.model_extra or {})
-            return self._other_keys(known)
+            return self._gymnasium_arguments()
         fixed = ["render_mode", *world.arguments]
         given = self._other_keys(_parameters(load_env_creator(world.entry_point), without=fixed))
         if self.renames:
@@ -275,6 +272,21 @@ class WorldSection(_OpenSection):
         if self.map is None:
             return given
         return {"map": self.map, **given}
+
+    def _gymnasium_arguments(self) -> dict[str, Any]:
+        """Return the other keys, and those under ``arguments``, which may be named like ours."""
+        given = match_keys(self.model_extra or {}, ["arguments"], others=True)
+        nested = given.pop("arguments", {})
+        if not isinstance(nested, dict):
+            raise InputError(f"arguments: expected a table, not {nested!r}.")
+        for key in given.keys() & nested.keys():
+            raise InputError(f"the key {key!r} is given twice.")
+        known = _gymnasium_parameters(self.name)
+        if known is None:
+            return given | nested
+        # The section's own keys count as known, so that a misspelling of one is suggested too.
+        given = match_keys(given, [*type(self).model_fields, *known], others=False)
+        return given | match_keys(nested, known, others=False)
 
 
 def _gymnasium_parameters(name: str) -> list[str] | None:
