@@ -1,0 +1,1 @@
+"""The kinds of object, in families. `kind` has their base, and `object_kinds` lists them."""

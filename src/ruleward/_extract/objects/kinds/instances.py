@@ -1,0 +1,120 @@
+"""The kinds of all other objects."""
+
+import struct
+from collections.abc import Hashable
+from types import (
+    SimpleNamespace,
+)
+from typing import TYPE_CHECKING, Any
+
+from ruleward._extract.objects.chance import (
+    Placeholder,
+)
+from ruleward._extract.objects.kinds.kind import Classes, Kind, UnfreezableError, WithSubclasses
+from ruleward._extract.objects.variables import (
+    slot_names,
+)
+
+if TYPE_CHECKING:
+    from ruleward._extract.objects.freezing import Freezer, Thawer
+
+
+class StoodFor(WithSubclasses):
+    """A `Placeholder`."""
+
+    classes: Classes = (Placeholder,)
+    has_attributes = False
+
+    @staticmethod
+    def freeze(freezer: "Freezer", value: Any) -> Hashable:
+        return freezer.freeze(type(value).stands_for(value))
+
+
+class _Bare:
+    """An object with a `__dict__` and nothing else. Slots or a base in C make one larger."""
+
+
+class Instance(Kind):
+    """Any other object. What can be seen of it is its attributes."""
+
+    classes: Classes = (object,)
+    is_mutable = True
+
+    @staticmethod
+    def can_restore(candidate: type) -> bool:
+        if candidate is SimpleNamespace:
+            return True
+        n_slots = len(slot_names(candidate))
+        if not n_slots and not candidate.__dictoffset__:
+            return candidate.__basicsize__ == object.__basicsize__
+        return candidate.__basicsize__ <= _Bare.__basicsize__ + n_slots * struct.calcsize("P")
+
+    @classmethod
+    def can_freeze(cls, candidate: type) -> bool:
+        has_slots = any(vars(base).get("__slots__") for base in candidate.__mro__)
+        return bool(candidate.__dictoffset__) and not has_slots and cls.can_restore(candidate)
+
+    @staticmethod
+    def freeze(freezer: "Freezer", value: Any) -> Hashable:
+        freezer.note(value)
+        made: type = type(value)
+        attributes = value.__dict__
+        return Instance, made, tuple(attributes), freezer.freeze_all(attributes.values())
+
+    @staticmethod
+    def thaw(thawer: "Thawer", frozen: Any) -> Any:
+        _, made, names, attributes = frozen
+        if made is SimpleNamespace:
+            value = thawer.note(SimpleNamespace())
+        else:
+            value = thawer.note(object.__new__(made))
+        value.__dict__.update(zip(names, thawer.thaw_all(attributes), strict=True))
+        return value
+
+
+class Pickled(Kind):
+    """The frozen form of all else, as of a deque or a Counter: what `pickle` and `copy` use."""
+
+    is_mutable = True
+
+    @staticmethod
+    def freeze(freezer: "Freezer", value: Any) -> Hashable:
+        freezer.note(value)
+        freezer.opaque = True
+        try:
+            reduced = value.__reduce_ex__(4)
+        except (TypeError, NotImplementedError):
+            raise UnfreezableError(type(value)) from None
+        if isinstance(reduced, str):
+            raise UnfreezableError(type(value))
+        make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        parts = arguments, state, tuple(items or ()), tuple(pairs or ())
+        return Pickled, make, *map(freezer.freeze, parts)
+
+    @staticmethod
+    def thaw(thawer: "Thawer", frozen: Any) -> Any:
+        _, make, arguments, *parts = frozen
+        # It was numbered before its arguments, but can only be made after them.
+        number = len(thawer.objects)
+        thawer.note(None)
+        value = make(*thawer.thaw(arguments))
+        thawer.objects[number] = value
+        state, items, pairs = map(thawer.thaw, parts)
+        if state is not None:
+            _set_state(value, state)
+        for item in items:
+            value.append(item)
+        for key, item in pairs:
+            value[key] = item
+        return value
+
+
+def _set_state(value: Any, state: Any) -> None:
+    if hasattr(value, "__setstate__"):
+        value.__setstate__(state)
+        return
+    if not isinstance(state, tuple):  # With slots it is a pair of dicts.
+        state = (state,)
+    for attributes in filter(None, state):
+        for name, attribute in attributes.items():
+            object.__setattr__(value, name, attribute)
