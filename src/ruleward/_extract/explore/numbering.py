@@ -1,7 +1,7 @@
 """Numbering the states that are met."""
 
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from ruleward._errors import LimitError
@@ -52,33 +52,70 @@ class StateNumbers:
         # A column keeps the first of all equal values. These states first had other types.
         self._own_values: dict[int, Values] = {}
         self._typed: set[int] = set()  # A hash of each state, with each set of types that it had.
-        self._typed_variants: set[int] = set()
+        self._variants_of: dict[int, list[Values]] = {}
         self._n_values = self._n_observations = self._size = 0
 
     def add(self, obs: Any) -> int:
         """Return the number of the state that the environment is in, having shown `obs`."""
-        shown, size = (obs, 1) if type(obs) in PLAIN else _frozen(obs)
+        shown, size = _frozen(obs)
         values = self.state.read()
         key = tuple(map(operator.getitem, self._columns, (*values, shown)))
-        number = self._numbers.get(key)
         freezer = self.state.freezer
-        is_new = number is None
+        types = *map(type, values), *freezer.types
+        return self._add(key, values, size, types, shares=freezer.shared)
+
+    def add_successor(
+        self, number: int, before: Values, changed: dict[int, Hashable], obs: Any
+    ) -> int:
+        """Do as `add`, if the environment has only `changed` some values of the state `number`.
+
+        Args:
+            number: The state.
+            before: Its values, or a variant of them.
+            changed: The new values by their places, as `state.freezer` has frozen them. The step
+                has not changed which variables share objects.
+            obs: What the step has shown.
+        """
+        shown, size = _frozen(obs)
+        columns = self._columns
+        key = list(self.keys[number])
+        key[-1] = columns[-1][shown]
+        values = list(before)
+        for at, value in changed.items():
+            key[at] = columns[at][value]
+            values[at] = value
+        # The frozen values that are kept live on, so their ids stand for all the types in them.
+        types: list[Hashable] = [id(each) if type(each) is tuple else type(each) for each in values]
+        for at, value in changed.items():
+            types[at] = type(value)
+        types += self.state.freezer.types
+        return self._add(tuple(key), values, size, types, shares=number in self.sharing)
+
+    def _add(
+        self, key: tuple[int, ...], values: Values, size: int, types: Iterable[Any], *, shares: bool
+    ) -> int:
+        """Return the number of a state. Equal `values` with equal `types` have the same types."""
+        number = self._numbers.get(key)
         if number is None:
             number = self._add_key(key, size)
+            if shares:
+                self.sharing.add(number)
             self._keep_types(number, values)
-        typed = hash((number, *map(type, values), *freezer.types))
-        if is_new:
-            self._typed.add(typed)
-        elif typed not in self._typed:
+            self._typed.add(hash((number, *types)))
+            return number
+        typed = hash((number, *types))
+        if typed not in self._typed:
             self._typed.add(typed)
             alike = list(map(same_types, values, self.values(number)))
             if not all(alike):
-                self._typed_variants.add(typed)
-                name = self.state.variables[alike.index(False)].name
-                self.variants.append((number, values, name))
-        if freezer.objects and typed not in self._typed_variants:
-            self.state.was_read_as(self.values(number))  # It spares comparing large values again.
+                self._add_variant(number, values, alike.index(False))
         return number
+
+    def _add_variant(self, number: int, values: Values, differing: int) -> None:
+        met = self._variants_of.setdefault(number, [])
+        if not any(all(map(same_types, values, other)) for other in met):
+            met.append(values)
+            self.variants.append((number, values, self.state.variables[differing].name))
 
     def _keep_types(self, number: int, values: Values) -> None:
         """Let a new state be explored with the types that it has, and so only once."""
@@ -91,8 +128,6 @@ class StateNumbers:
     def _add_key(self, key: tuple[int, ...], size: int) -> int:
         number = self._numbers[key] = len(self.keys)
         self.keys.append(key)
-        if self.state.freezer.shared:
-            self.sharing.add(number)
         count = sum(map(len, self._columns[:-1]))
         if count > self._n_values:
             self.novel.append(number)
@@ -149,5 +184,7 @@ class StateNumbers:
 
 
 def _frozen(obs: Any) -> tuple[Hashable, int]:
+    if type(obs) in PLAIN:
+        return obs, 1
     freezer = Freezer({})
     return freezer.freeze(obs), freezer.size

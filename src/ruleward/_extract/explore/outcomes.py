@@ -14,6 +14,7 @@ from ruleward._extract.explore.ignoring import LATEST_STEP, IgnoredNumbers, Numb
 from ruleward._extract.explore.lazy.unknown import Unknown
 from ruleward._extract.explore.lazy.varied import Varied
 from ruleward._extract.explore.numbering import StateNumbers
+from ruleward._extract.explore.revisiting import Visit
 from ruleward._extract.explore.seed_dependence import SEED_ADVICE, TRIED
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.substitution import BUILT_INS, CONVERSIONS, StandIns
@@ -125,6 +126,7 @@ class Stepper:
         self.action_type: type = int
         self._branches = Branches()
         self._stand_ins = StandIns(self._branches)
+        self._visit = Visit(numbers, self._stand_ins.sources)
         self._held = self._state.held()
         self._initial = self._state.read()
         self._alive = generators_alive()
@@ -222,17 +224,15 @@ class Stepper:
             actions = offered_actions(self._masks, self._n_actions)
             if not actions:
                 raise NotExactError("its action_masks() leaves a state with no action")
-        self._state.write(values, self._stand_ins.sources)
-        self._state.read()
-        step = partial(self._step, values, number not in self._numbers.sharing)
+        self._visit.begin(number, values)
         found = {}
         for index in actions:
             action = self.action_type(self._actions.action(index))
-            found[index] = self._in_all_cases(partial(step, action))
+            found[index] = self._in_all_cases(partial(self._step, action))
         return found
 
-    def _step(self, values: Values, unshared: bool, action: Any) -> Outcome:
-        self._state.write(values, self._stand_ins.sources, unshared)
+    def _step(self, action: Any) -> Outcome:
+        self._visit.restore()
         if self._state.ignored:
             self.ignored.write()
         obs, reward, terminated, truncated, info = self._env.step(action)
@@ -250,7 +250,7 @@ class Stepper:
             stray = self.ignored.stray_counter()
             if stray:
                 self._stop_guessing({stray})
-        state = self._arrive(obs, real=False)
+        state = self._arrive(self._visit.arrive, obs, real=False)
         ended = bool(terminated)
         return Outcome(state, _labels(info), ended, bool(truncated) and not ended, reward)
 
@@ -273,14 +273,15 @@ class Stepper:
             self._plan.numbers.counters.discard(stray)
             self._plan.own_limit = None
             raise RestartError
-        return Outcome(self._arrive(obs, real=seed is not None), _labels(info))
+        state = self._arrive(self._numbers.add, obs, real=seed is not None)
+        return Outcome(state, _labels(info))
 
-    def _arrive(self, obs: Any, *, real: bool) -> int:
+    def _arrive(self, number_of: Callable[[Any], int], obs: Any, *, real: bool) -> int:
         """Return the state reached. Unless `real` generators are in use, it must hold none."""
         if not self._state.constants_hold():
             self._plan.changing.update(self._state.changed_constants())
             raise RestartError
-        number = self._numbers.add(obs)
+        number = number_of(obs)
         if real:
             return number
         for each in self._state.freezer.random:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ruleward._extract.objects.chance import GENERATORS, GLOBALS, real_sources
 from ruleward._extract.objects.constants import Constants, numbered
-from ruleward._extract.objects.freezing import Freezer, Thawer, differ, same_types, unsaved
+from ruleward._extract.objects.freezing import Freezer, Thawer, differ, unsaved
 from ruleward._extract.objects.object_kinds import FROZEN_STAND_INS, PLAIN, View
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
@@ -35,6 +35,7 @@ class InnerState:
         ignored: Those ignored.
         constants: The others.
         freezer: What froze the latest `read`.
+        unused_freezer: One that has frozen nothing.
     """
 
     def __init__(
@@ -55,9 +56,8 @@ class InnerState:
         self._first_constants = self.constants.frozen
         self._constants_differ = False
         self._readers = [each.read for each in self.variables]
-        self._unused = Freezer({})  # A state of plain values needs no new one.
-        self.freezer = self._unused
-        self._last: Values | None = None
+        self.unused_freezer = Freezer({})  # A state of plain values needs no new one.
+        self.freezer = self.unused_freezer
         self._ordinary = real_sources()
 
     def _is_opaque(self, variable: Variable) -> bool:
@@ -95,7 +95,7 @@ class InnerState:
 
     def read(self, bases: Collection[int] = ()) -> Values:
         """Return the state. It is read again if arrays share memory, with their `bases`."""
-        freezer = self._unused
+        freezer = self.unused_freezer
         values = list(map(operator.call, self._readers))
         for at, value in enumerate(values):
             made: type = type(value)
@@ -104,7 +104,7 @@ class InnerState:
             if made in FROZEN_STAND_INS:  # Nearly every world has one.
                 values[at] = FROZEN_STAND_INS[made]
                 continue
-            if freezer is self._unused:
+            if freezer is self.unused_freezer:
                 freezer = Freezer(self.constants.numbers, bases)
             values[at] = freezer.freeze_variable(self.variables[at], value)
         if freezer.views and not bases:
@@ -112,36 +112,13 @@ class InnerState:
             if bases:
                 return self.read(bases)
         self.freezer = freezer
-        self._last = None if freezer.shared else values
         return values
 
-    def was_read_as(self, values: Values) -> None:
-        """Note `values` that equal the latest `read`, with the same types.
-
-        If `write` is later given some of those very objects, it need not compare them.
-        """
-        self._last = None if self.freezer.shared else values
-
-    def write(self, values: Values, sources: dict[Any, Any], just_read: bool = False) -> None:
-        """Put the environment into a state.
-
-        Args:
-            values: The state.
-            sources: What it gets for each class of generator, as a `Thawer` takes it.
-            just_read: Whether nothing has run since the last `read`, and no two parts of `values`
-                share an object. Then the variables that are already right are left alone.
-        """
-        last = self._last if just_read else None
-        self._last = None
-        thawer = None
-        for at, value in enumerate(values):
-            if last is not None and last[at] is value:
-                continue
-            if type(value) is not tuple:
-                self.variables[at].write(value)
-            elif last is None or last[at] != value or not same_types(last[at], value):
-                thawer = thawer or Thawer(self.constants.objects, sources)
-                self.variables[at].write(thawer.thaw(value))
+    def write(self, values: Values, sources: dict[Any, Any]) -> None:
+        """Put the environment into a state, with `sources` as a `Thawer` takes them."""
+        thawer = Thawer(self.constants.objects, sources)
+        for variable, value in zip(self.variables, values, strict=True):
+            variable.write(thawer.thaw(value))
 
     def save(self) -> Snapshot:
         """Return a snapshot of the state and of what is ignored, or refuse a variable by name.

@@ -1,0 +1,91 @@
+"""The quick and exact test that nothing has written to some objects."""
+
+import ctypes
+import gc
+import operator
+import struct
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ruleward._extract.objects.object_kinds import Instance, frozen_as
+
+_CONTAINERS = (list, set, dict)
+_POINTER_BYTES = struct.calcsize("P")
+_FEW = 48  # So many entries are sooner compared one by one.
+_END = (object(),)  # It follows each container, or an entry could move unseen to the next one.
+_FORM = operator.attrgetter("shape", "dtype")
+
+
+def can_watch(value: object) -> bool:
+    """Return whether a `Watch` sees every change of a mutable object."""
+    made: type = type(value)
+    if isinstance(value, np.ndarray):
+        return made is np.ndarray and not value.dtype.hasobject
+    return made in _CONTAINERS or frozen_as(made) is Instance
+
+
+class Watch:
+    """Notes which very objects some containers and instances hold, and the bytes of some arrays.
+
+    The garbage collector lists the entries of them all in one call. Those are compared by identity,
+    so even True in the place of 1 is a change, as is another order of a dict's keys.
+
+    Args:
+        objects: Those to watch, each of which `can_watch`. What they hold is not opened.
+    """
+
+    def __init__(self, objects: Iterable[Any]) -> None:
+        self._arrays = []
+        self._holders: list[Any] = []
+        self._dicts = []  # The collector does not list keys that are strings.
+        for each in objects:
+            if type(each) is np.ndarray:
+                self._arrays.append(each)
+            elif type(each) in _CONTAINERS:
+                self._holders += each, _END
+                if type(each) is dict:
+                    self._dicts.append(each)
+            else:
+                self._holders += each.__dict__, each
+                self._dicts.append(each.__dict__)
+        self._entries = Identities(self._listed())
+        self._bytes = list(map(np.ndarray.tobytes, self._arrays))
+        self._forms = list(map(_FORM, self._arrays))
+
+    def untouched(self) -> bool:
+        """Return whether they are all as they were."""
+        if self._arrays and (
+            list(map(np.ndarray.tobytes, self._arrays)) != self._bytes
+            or list(map(_FORM, self._arrays)) != self._forms
+        ):
+            return False
+        return not self._holders or self._entries.are(self._listed())
+
+    def _listed(self) -> tuple[Any, ...]:
+        entries = gc.get_referents(*self._holders)
+        entries += chain.from_iterable(self._dicts)
+        return tuple(entries)
+
+
+class Identities:
+    """A tuple of objects. It keeps them alive, so that no other can get the address of one."""
+
+    def __init__(self, objects: tuple[Any, ...]) -> None:
+        self._objects = objects
+        self._addresses = _addresses(objects)
+
+    def are(self, others: tuple[Any, ...]) -> bool:
+        """Return whether `others` are the very same objects, in the same order."""
+        if len(others) != len(self._objects):
+            return False
+        if len(others) <= _FEW:
+            return all(map(operator.is_, others, self._objects))
+        return _addresses(others) == self._addresses
+
+
+def _addresses(objects: tuple[Any, ...]) -> bytes:
+    """Return the ids of a tuple's entries, which follow its header in memory."""
+    return ctypes.string_at(id(objects) + tuple.__basicsize__, len(objects) * _POINTER_BYTES)
