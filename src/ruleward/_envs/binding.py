@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
 from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
@@ -21,7 +20,6 @@ from ruleward._extract.gym.adapting import (
     Masks,
     Wrapper,
     is_recorder,
-    offered_actions,
     wrappers_of,
 )
 from ruleward._extract.gym.keys import key_of
@@ -161,14 +159,8 @@ class Binding:
         return min(filter(None, (given, self.time_limit)), default=None)
 
     def n_actions(self, purpose: str) -> int:
-        """Return the number of actions, which must be Discrete for this `purpose`."""
-        space = self.env.action_space
-        if not isinstance(space, Discrete):
-            raise InputError(
-                f"{purpose} needs Discrete actions, not {space}. For continuous "
-                "actions, train with Stable-Baselines3, for example its SAC."
-            )
-        return int(space.n)
+        """Return the number of actions, which must be listed for this `purpose`."""
+        return Actions.needed(self.env.action_space, purpose).n
 
     @cached_property
     def actions(self) -> Actions:
@@ -235,7 +227,7 @@ class Binding:
             here = int(product.world_state[state])
             obs = self.encode(self.source.observe(here), product.configs[product.config[state]])
             at = f"{obs}, in state {model.name(here)}" if model.names else obs
-            action = self.actions.action(stray[state].argmax())
+            action = self.actions.shown(stray[state].argmax())
             raise InputError(
                 f"The policy takes action {action} at the observation {at}, where "
                 "action_masks() does not offer it. Keep the policy to the masks, as MaskablePPO "
@@ -248,10 +240,10 @@ class Binding:
         """Return the actions that the real environment offers. They must be the tables'."""
         if self.action_masks is None:
             return range(self.world.model.n_actions)
-        real = offered_actions(self.action_masks, self.world.model.n_actions)
+        real = self.actions.offered(self.action_masks())
         if self.shield is None:
             known = np.flatnonzero(self.allowed_actions(state, [config])).tolist()
         else:
             known = [a for a, taken in enumerate(self.shield.row(state, config)) if a == taken]
-        check_offered(self.source, state, real, known)
-        return real
+        check_offered(self.source, state, real, self.actions.in_mask(known))
+        return known

@@ -67,6 +67,8 @@ def _bound(world: Any) -> Binding:
             "it has a task, rules, a cost or a clock. Make the hull of the bare worlds, and give "
             "those to make_env with the hull."
         )
+    if binding.actions.dimensions:
+        raise InputError(f"a hull needs Discrete actions, not {binding.env.action_space}.")
     known = binding.world
     if binding.partially_observed or known.cut or known.unfollowed:
         raise NotExactError(

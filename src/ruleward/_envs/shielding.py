@@ -15,7 +15,7 @@ from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.masks import check_offered
 from ruleward._extract.gym.actions import Actions
-from ruleward._extract.gym.adapting import Env, masks_of, offered_actions
+from ruleward._extract.gym.adapting import Env, masks_of
 from ruleward._extract.known_world import KnownWorld
 from ruleward._extract.objects.randomness import global_states
 from ruleward._extract.sources.model_source import ModelSource
@@ -52,6 +52,7 @@ class Watch(Restorable):
         self._table = table
         self._tracker = tracker
         self._masks = masks_of(env)
+        self._actions = Actions.of(env.action_space)
         self._source = source
         self._comparison = source.comparison(rewards=False)
         self._steps = 0
@@ -116,7 +117,7 @@ class Watch(Restorable):
         if self._masks is not None:
             world = self._table.world
             state = self._source.locate(self._tracker.world_obs)
-            real = offered_actions(self._masks, world.model.n_actions)
+            real = self._actions.offered(self._masks())
             known = offered(world, self._tracker.spec, state, [self._tracker.config])
             check_offered(self._source, state, real, np.flatnonzero(known).tolist())
 
@@ -205,9 +206,12 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         return StandaloneShield(detached(self, self._tracker))
 
     def action_masks(self) -> Mask:
-        """Return which actions are allowed now."""
+        """Return which actions are allowed now. Of joint actions, it offers a product of those."""
         if not self._taken:
             raise ResetNeeded(EPISODE_OVER)
+        return self._actions.mask(self._allowed())
+
+    def _allowed(self) -> Mask:
         return np.equal(self._taken, range(len(self._taken)))
 
     def reset(
@@ -296,10 +300,6 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
         tracker = self.own_tracker or self._tracker
         self._taken = table.row(self.source.locate(tracker.world_obs), tracker.config)
         info = {**info, "shield": report}
-        advice = info.get("action_mask", ())
-        if np.shape(advice) == (len(self._taken),):
-            narrowed = np.asarray(advice) * self.action_masks()  # This keeps its dtype.
-            if not isinstance(advice, np.ndarray):
-                narrowed = narrowed.tolist()
-            info["action_mask"] = narrowed
+        if "action_mask" in info:
+            info["action_mask"] = self._actions.narrowed(info["action_mask"], self._allowed())
         return info

@@ -32,7 +32,7 @@ class Steering(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._own = Actions.of(env.action_space)
         self._actions = self._own.repeated(spec.n_options)
         if spec.n_options > 1:
-            if not self._own.n:
+            if not isinstance(env.action_space, gymnasium.spaces.Discrete):
                 raise InputError(
                     "This task's automaton is not deterministic, so the agent steers it by its "
                     f"actions. That needs Discrete actions, not {env.action_space}."

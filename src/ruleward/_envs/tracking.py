@@ -28,7 +28,6 @@ from ruleward._extract.gym.adapting import (
     is_built_in,
     is_our_layer,
     masks_of,
-    offered_actions,
     time_limit,
     wrappers_of,
 )
@@ -180,11 +179,8 @@ class Tracking(Layer):
         self._reads_start = reads_start and labels_start(env)
         self._signals = spec.reads_action or spec.reads_end
         self._actions = Actions.of(env.action_space)
-        if (spec.reads_action or spec.narrows) and not self._actions.n:
-            raise InputError(
-                "A memory that reads or narrows the action needs Discrete actions, not "
-                f"{env.action_space}."
-            )
+        if spec.reads_action or spec.narrows:
+            Actions.needed(env.action_space, "A memory that reads or narrows the action")
 
         # What follows from the roles of the memories that this wrapper adds.
         self._reports = reports_of(tracker)
@@ -233,6 +229,14 @@ class Tracking(Layer):
             return owner.world_masks
         return masks
 
+    @property
+    def world_actions(self) -> Actions:
+        """The actions that `world_masks` speaks of: ours, without any options."""
+        steering = [each for each in wrappers_of(self) if isinstance(each, Steering)]
+        if steering:
+            return Actions.of(steering[0].env.action_space)
+        return self._actions
+
     def _narrowed_masks(self) -> Mask:
         """Return the actions that both the world and the memories offer now."""
         tracker = self.memory_tracker
@@ -240,9 +244,9 @@ class Tracking(Layer):
         mask: Mask = tracker.spec.offered([tracker.config], n_actions)[0]
         masks = masks_of(self._unsteered)
         if masks is not None:
-            n_inside = Actions.of(self._unsteered.action_space).n
-            mask &= np.isin(np.arange(n_actions) % n_inside, offered_actions(masks, n_inside))
-        return mask
+            inside = Actions.of(self._unsteered.action_space)
+            mask &= np.isin(np.arange(n_actions) % inside.n, inside.offered(masks()))
+        return self._actions.mask(mask)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -329,6 +333,8 @@ class Tracking(Layer):
             `info` of what is inside, and the step's labels.
         """
         paid: Any
+        if type(action) is ndarray:  # A world may change it in place, and it is read afterwards.
+            action = action.copy()
         try:
             if self._counts_steps:
                 with at_most_steps(self.env, 1):

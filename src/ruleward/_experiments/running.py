@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ruleward import __version__, _arguments
 from ruleward._envs.bind import bind, shielded, with_model
 from ruleward._envs.binding import Binding
@@ -227,7 +225,8 @@ def _first_info(env: Env) -> dict[str, Any]:
     reset_env(env, seed=0)
     masks = masks_of(env)
     if masks:
-        action = Actions.of(env.action_space).action(np.argmax(masks()))
+        actions = Actions.of(env.action_space)
+        action = actions.action(min(actions.offered(masks()), default=0))
     else:
         action = env.action_space.sample()
     return step_env(env, action)[4]

@@ -10,7 +10,7 @@ from ruleward._envs.binding import Binding
 from ruleward._envs.shielding import Shielding
 from ruleward._envs.tracking import Tracking
 from ruleward._errors import InputError
-from ruleward._extract.gym.adapting import masks_of, offered_actions
+from ruleward._extract.gym.adapting import masks_of
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._learn.agent_state import AgentState
 from ruleward._learn.episodes import STEPS, VIOLATIONS
@@ -34,7 +34,7 @@ class SteppingLoop(Loop):
         self._masks = binding.action_masks
         self._shield = binding.shield if self._masks else None
         self._narrows = self._masks is not None and binding.spec.narrows
-        self._n_masked = agent.spaces.n_actions  # The length of what `_masks` returns.
+        self._masked = binding.actions  # What `_masks` speaks of.
         # What the shield and the memories allow depends on the configuration. Their tables also
         # serve those that are only replayed, so only the world's own masks are read.
         owner: Any = getattr(self._masks, "__self__", None)
@@ -46,13 +46,13 @@ class SteppingLoop(Loop):
             self._masks = masks_of(owner.env)
         elif isinstance(owner, Tracking) and self._narrows:
             self._masks = owner.world_masks
-            self._n_masked //= binding.spec.n_options
+            self._masked = owner.world_actions
 
     def _offered(self) -> Mask | None:
         """Return the actions that the real world offers now, if it has masks."""
         if self._masks is None:
             return None
-        actions = offered_actions(self._masks, self._n_masked)
+        actions = self._masked.offered(self._masks())
         if not actions:
             raise InputError("action_masks() offers no action, though the episode has not ended.")
         # Which options there are depends on the configuration, and is left to `_allowed`.
@@ -91,7 +91,7 @@ class SteppingLoop(Loop):
     def run(self, last_step: int, last_episode: int) -> None:
         """Learn until the history holds that many steps or that many episodes."""
         env = self._binding.env
-        actions = self._binding.actions.listed
+        action_of = self._binding.actions.action
         history = self._agent.history
         for step in range(history.steps, last_step):
             if not self._running:
@@ -99,7 +99,7 @@ class SteppingLoop(Loop):
                     break
                 self._reset()
             action = self._act(step)
-            obs, reward, terminated, truncated, info = step_env(env, actions[action])
+            obs, reward, terminated, truncated, info = step_env(env, action_of(action))
             # A quick test for the usual case: x - x is 0 unless x is infinite or NaN.
             if type(reward) is not float or reward - reward != 0:
                 reward = _arguments.number("The environment's reward", reward_of(reward))

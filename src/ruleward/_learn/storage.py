@@ -190,7 +190,10 @@ def _spaces(stored: dict[str, Any]) -> Spaces:
     texts = spaces.observations, spaces.layout or "", *spaces.rules, *spaces.tasks
     if type(spaces.first_action) is not int or not all(isinstance(each, str) for each in texts):
         raise ValueError
-    return spaces._replace(rules=tuple(spaces.rules), tasks=tuple(spaces.tasks))
+    dimensions = spaces.actions.dimensions  # This checks them, and turns JSON's lists into tuples.
+    return spaces._replace(
+        rules=tuple(spaces.rules), tasks=tuple(spaces.tasks), dimensions=dimensions
+    )
 
 
 def _options(stored: dict[str, Any], arrays: Any, n_actions: int) -> Options:

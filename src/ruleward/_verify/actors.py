@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class Actor(ABC):
         raise NotImplementedError
 
     def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
-        """Return what it does at an observation, at which ``action_masks()`` gives `allowed`."""
+        """Return what it does at an observation, at which the actions `allowed` are on offer."""
         return self._index(self.act(obs, rng), obs)
 
     def training_records(self) -> list[Reported]:
@@ -66,8 +67,8 @@ class Actor(ABC):
         return []
 
     def _index(self, action: Any, obs: Any) -> int:
-        if type(action) is int and action in self.actions.listed:
-            return self.actions.index(action)  # Printing the observation would be slow.
+        with suppress(InputError):  # Printing the observation is slow, so it waits for a fault.
+            return self.actions.checked_index(action)
         return self.actions.checked_index(action, f"The policy's action for the observation {obs}")
 
 

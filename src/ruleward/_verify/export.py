@@ -192,7 +192,7 @@ class _Export:
         """Yield the text of the choices of each of these states of the product."""
         mdp = self._product.mdp
         share = mdp.probability * self._weights[mdp.outcome_choices()]
-        taken = self._binding.actions.batch(self._product.action)
+        taken = self._binding.actions.numbers(self._product.action)
         first_choice = mdp.first_choice.tolist()
 
         def merged(action: int, first: int, end: int) -> str:
@@ -289,7 +289,7 @@ class _SetExport(_Export):
             return self._unpaid(targets, self._weights[kept].tolist())
         if self._is_chain:
             return self._with_nature(0, kept[0])
-        actions = self._binding.actions.batch(self._product.action[kept]).tolist()
+        actions = self._binding.actions.numbers(self._product.action[kept]).tolist()
         return "".join(map(self._with_nature, actions, kept))
 
     def _with_nature(self, action: int, choice: int) -> str:

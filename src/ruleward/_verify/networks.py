@@ -140,9 +140,13 @@ class NetworkActor(Actor):
 
     def act(self, obs: Any, rng: np.random.Generator) -> Any:
         """Return the model's deterministic action."""
-        action = counted_from_start(
-            self._predict(obs, self._masks and self._masks()), self._taken_in
-        )
+        mask = None
+        if self._masks:
+            mask = self.actions.end_to_end(self._masks())
+        return self._action(obs, mask)
+
+    def _action(self, obs: Any, mask: Any) -> Any:
+        action = counted_from_start(self._predict(obs, mask), self._taken_in)
         return int(action) if self._discrete else action
 
     def act_on_batch(self, obs: Any) -> Any:
@@ -151,7 +155,8 @@ class NetworkActor(Actor):
 
     def answer(self, obs: Any, allowed: Mask, rng: np.random.Generator) -> Answer:
         """Ask for one observation at a time, as in use: a batch may round a tie another way."""
-        return int(self._predict(obs, allowed))
+        mask = self.actions.mask(allowed) if self._masks else None
+        return self._index(self._action(obs, mask), obs)
 
     def training_records(self) -> list[Reported]:
         """Ask each copy in the model's own environment, if it still has one."""

@@ -240,7 +240,9 @@ class PolicyTable:
             for obs, row in zip(observations, chances, strict=True):
                 action = self.policy.predict(copied(obs))
                 possible = self.binding.actions.batch(np.flatnonzero(row))
-                if isinstance(action, int | np.integer) and action not in possible:
+                is_action = isinstance(action, int | np.integer | np.ndarray)
+                comparable = is_action and np.shape(action) == possible.shape[1:]
+                if comparable and np.asarray(action).tolist() not in possible.tolist():
                     raise InputError(
                         f"The policy's predict takes action {action} at the observation {obs}, to "
                         "which its action_probabilities gives probability 0. Make the two agree."
@@ -307,7 +309,7 @@ class PolicyTable:
                 raise _refusal(f"{real.where}, {difference}")
 
     def _two_answers(self, obs: Any, *answers: Answer) -> str:
-        action = self.binding.actions.action
+        action = self.binding.actions.shown
         first, second = (each if isinstance(each, list) else action(each) for each in answers)
         return (
             f"it gave two different actions for the observation {obs}, {first} and then {second}, "

@@ -8,7 +8,7 @@ from ruleward._arrays import Integers
 from ruleward._envs.binding import Binding
 from ruleward._envs.layout import Space
 from ruleward._errors import InputError
-from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.actions import Actions, Dimensions
 from ruleward._extract.gym.keys import fits, key_of, outline
 
 MASK_ADVICE = (
@@ -38,6 +38,7 @@ class Spaces(NamedTuple):
             own observations. It is None if an older file does not say.
         rules: The rules, in the order in which an observation shows their states.
         tasks: The names of several tasks, in the order in which their states are numbered.
+        dimensions: The parts of an action, if it is a joint one.
     """
 
     observations: str
@@ -46,6 +47,7 @@ class Spaces(NamedTuple):
     layout: str | None = None
     rules: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
+    dimensions: Dimensions | None = None
 
     @classmethod
     def of(cls, binding: Binding) -> "Spaces":
@@ -54,6 +56,7 @@ class Spaces(NamedTuple):
         tracker = binding.tracker
         n_actions = binding.n_actions("A table")
         plain = cls(outline(binding.env.observation_space), n_actions, binding.actions.first, "")
+        plain = plain._replace(dimensions=binding.actions.dimensions)
         if tracker is None:
             return plain
         rules = tuple(rule.name for rule in tracker.spec.rules)
@@ -63,7 +66,7 @@ class Spaces(NamedTuple):
     @property
     def actions(self) -> Actions:
         """The action of each of the table's columns."""
-        return Actions(self.n_actions, self.first_action)
+        return Actions.stored(self.n_actions, self.first_action, self.dimensions)
 
     @property
     def may_lack_level(self) -> bool:
@@ -72,7 +75,7 @@ class Spaces(NamedTuple):
 
     def difference(self, found: "Spaces") -> tuple[str, str] | None:
         """Return what a table was made for and what is `found`, if it would misread the latter."""
-        if self[:3] != found[:3]:
+        if self.observations != found.observations or self.actions != found.actions:
             return _sizes(self), _sizes(found)
         if self.layout not in (None, found.layout):
             return _laid_out(self.layout), _laid_out(found.layout)
@@ -130,7 +133,7 @@ class Table:
 class TabularPolicy(Table):
     """A deterministic policy."""
 
-    def predict(self, obs: Any) -> int:
+    def predict(self, obs: Any) -> Any:
         """Return the action for the observation `obs`, which is always the same one."""
         return self._real_actions.action(self.actions_at([self._key_of(obs)])[0])
 

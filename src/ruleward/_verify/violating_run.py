@@ -28,7 +28,7 @@ class RunStep:
     """
 
     obs: Any
-    action: int
+    action: Any
     next_obs: Any
     reward: float
     labels: Labels

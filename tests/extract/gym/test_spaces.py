@@ -111,8 +111,6 @@ def test_the_table_grows_as_states_are_met():
     "actions",
     [
         spaces.Box(-1, 1, (2,)),
-        spaces.MultiDiscrete([2, 3]),
-        spaces.MultiBinary(2),
         spaces.Dict(turn=spaces.Discrete(2), push=spaces.Box(0, 1, (1,))),
     ],
 )

@@ -32,8 +32,9 @@ class Tried(NamedTuple):
 
 def constant_actions(space: spaces.Space[Any]) -> list[Any]:
     """Return a few actions: all of a small space, or the middle and the ends of a Box."""
-    if isinstance(space, spaces.Discrete):
-        return list(Actions.of(space).listed[:_MOST_CONSTANTS])
+    known = Actions.of(space)
+    if isinstance(space, spaces.Discrete) or 0 < known.n <= _MOST_CONSTANTS:
+        return [known.action(index) for index in range(min(known.n, _MOST_CONSTANTS))]
     if isinstance(space, spaces.Box):
         low = np.where(np.isfinite(space.low), space.low, np.minimum(space.high, 0) - 1)
         high = np.where(np.isfinite(space.high), space.high, np.maximum(space.low, 0) + 1)

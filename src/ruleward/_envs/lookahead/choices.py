@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ruleward._errors import InputError
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.parts import leaves
 
 HALVINGS = 10
@@ -27,8 +28,9 @@ def has_floats(space: spaces.Space[Any]) -> bool:
 
 def tests_per_step(space: spaces.Space[Any], n_backups: int) -> int:
     """Return the most tests that one step of a world with chance can have."""
-    if isinstance(space, spaces.Discrete):
-        return (int(space.n) - 1) * n_backups  # A mask tests all but the backup's own.
+    n_actions = Actions.of(space).n
+    if n_actions:
+        return (n_actions - 1) * n_backups  # A mask tests all but the backup's own.
     if is_continuous(space):
         return (1 + HALVINGS_WITH_CHANCE) * n_backups
     return n_backups

@@ -232,7 +232,7 @@ class _Player:
             self._real_state = trace.numbers()
             self._read_for = now
         self._write_state(*self._real_state)
-        if self._actions.n:
+        if type(action) is int:
             self._write_action(action)
         else:
             self._action[:] = np.ravel(action)

@@ -33,7 +33,6 @@ from ruleward._extract.gym.adapting import (
     check_order,
     copied,
     masks_of,
-    offered_actions,
     refuse_set_of_worlds,
 )
 from ruleward._extract.gym.specs import Layer
@@ -285,7 +284,8 @@ class Lookahead(Layer, RecordConstructorArgs):
             raise ResetNeeded(EPISODE_OVER)
         if self.promise.n_runs:
             self._notice_changes(now)
-        return np.array([self._permit_of(now, at) is not None for at in range(self._actions.n)])
+        allowed = [self._permit_of(now, at) is not None for at in range(self._actions.n)]
+        return self._actions.mask(np.array(allowed))
 
     # Decisions.
 
@@ -316,26 +316,26 @@ class Lookahead(Layer, RecordConstructorArgs):
         return Permit(permit.action, permit.backup, verdict.expected)
 
     def _permit_of(self, now: Situation, index: int) -> Permit | None:
-        """Return the permit of a Discrete action. Asking again is no further test."""
+        """Return the permit of a listed action. Asking again is no further test."""
         if index not in self._permits:
             self._permits[index] = self._new_permit(now, index)
         return self._permits[index]
 
     def _new_permit(self, now: Situation, index: int) -> Permit | None:
-        action = self._actions.first + index
+        action = self._actions.action(index)
         if self._world_masks is not None and index not in self._on_offer():
             return None
         # K does not count the backup's own action. Without chance, looking it up first is slower.
-        if self._met_chance and self._fall_back(now).action == action:
+        if self._met_chance and self._actions.index(self._fall_back(now).action) == index:
             return self._fallback
         permit = self._tested(now, action)
-        if permit is None and self._fall_back(now).action == action:
+        if permit is None and self._actions.index(self._fall_back(now).action) == index:
             return self._fallback
         return permit
 
     def _on_offer(self) -> list[int]:
         assert self._world_masks is not None
-        return offered_actions(self._world_masks, self._actions.n)
+        return self._actions.offered(self._world_masks())
 
     def _moved_towards(self, now: Situation, action: Any, fallback: Permit) -> Permit:
         """Return the permit of the action nearest to `action` on the way to the backup's."""

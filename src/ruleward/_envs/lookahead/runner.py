@@ -15,7 +15,7 @@ from ruleward._envs.lookahead.sandbox import Sandbox
 from ruleward._envs.lookahead.scene import Scene, Situation
 from ruleward._errors import InputError
 from ruleward._extract.gym.actions import Actions
-from ruleward._extract.gym.adapting import copied, innermost, masks_of, offered_actions
+from ruleward._extract.gym.adapting import copied, innermost, masks_of
 from ruleward._extract.gym.conventions import reset_env, step_env
 from ruleward._extract.objects.freezing import differ
 from ruleward._extract.objects.variables import Variable
@@ -111,7 +111,7 @@ class Runner:
         """Return a backup's `action`; or, if the world's masks withhold it, the first on offer."""
         if self._masks is None or not self._actions.n:
             return action
-        offered = offered_actions(self._masks, self._actions.n)
+        offered = self._actions.offered(self._masks())
         if not offered or self._actions.index(action) in offered:
             return action
         return self._actions.action(offered[0])

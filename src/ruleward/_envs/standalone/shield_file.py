@@ -152,6 +152,7 @@ def _write_model(saved: SavedModel, arrays: Arrays) -> Document:
         "space": space_as_data(saved.space),
         "n_actions": saved.actions.n,
         "first_action": saved.actions.first,
+        "action_dimensions": saved.actions.dimensions,
         "label_sets": [sorted(labels) for labels in events.label_sets],
         "start_labels": start_labels,
         "relabelled": saved.relabelled,
@@ -191,7 +192,9 @@ def _read_model(stored: Document, arrays: Arrays, spec: Specification) -> SavedM
     return SavedModel(
         KnownWorld(model, labelled=True, cut=frozenset(stored["cut"])),
         space_from(stored["space"]),
-        Actions(stored["n_actions"], stored["first_action"]),
+        Actions.stored(
+            stored["n_actions"], stored["first_action"], stored.get("action_dimensions")
+        ),
         arrays["observations"],
         arrays["state_label"],
         spec.propositions,

@@ -117,12 +117,12 @@ class StandaloneShield:
         return self._arrive(world_obs, state, config, over=False)
 
     def action_masks(self) -> Mask:
-        """Return which actions are allowed now."""
+        """Return which actions are allowed now. Of joint actions, it offers a product of those."""
         if not self._taken:
             raise NoEpisodeError("No episode is running. Call reset() before action_masks().")
-        return np.equal(self._taken, range(len(self._taken)))
+        return self._actions.mask(np.equal(self._taken, range(len(self._taken))))
 
-    def filter(self, action: Any) -> int:
+    def filter(self, action: Any) -> Any:
         """Return the world's action: `action` if it is allowed, or else the one of least risk.
 
         Args:

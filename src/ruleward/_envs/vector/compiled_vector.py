@@ -155,7 +155,7 @@ class CompiledVectorEnv(VectorEnv[Any, Any, Any], ABC):
         return self._observe(), self._entries(flags & ~over)
 
     def action_masks(self) -> Mask:
-        """Return which actions each copy allows now, as (copies, actions)."""
+        """Return which actions each copy allows now, with a row for each copy."""
         if not self._running:
             raise ResetNeeded("There is no episode yet. Call reset() first.")
         return self._allowed()

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ruleward import _arguments
@@ -48,22 +47,26 @@ class PlainVectorEnv(SyncVectorEnv[Any, Any]):
 
     def checked(self, actions: Any) -> Any:
         """Return `actions`, or refuse discrete ones outside the space before any copy moves."""
-        space = self.single_action_space
-        if isinstance(space, Discrete):
-            known = Actions.of(space)
-            return known.batch(known.checked_indices(actions, self.num_envs))
-        return actions
+        return self._known_actions.checked_batch(actions, self.num_envs)
+
+    @cached_property
+    def _known_actions(self) -> Actions:
+        return Actions.of(self.single_action_space)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         """Take one action in each copy."""
         return super().step(self.checked(actions))
 
     def action_masks(self) -> Mask:
-        """Return which actions each copy allows now, as (copies, actions)."""
-        everything = np.ones(getattr(self.single_action_space, "n", 0), np.bool_)
-        return np.array(
-            [masks() if (masks := masks_of(env)) else everything for env in self.envs], np.bool_
-        )
+        """Return which actions each copy allows now, with a row for each copy."""
+        actions = self._known_actions
+        rows = []
+        for masks in map(masks_of, self.envs):
+            if masks is None:
+                rows.append(actions.full_mask)
+            else:
+                rows.append(actions.end_to_end(masks()))
+        return np.array(rows)
 
 
 def make_vec(

@@ -71,7 +71,7 @@ class ModelVectorEnv(CompiledVectorEnv):
                 return
             table = self._tables.simulator.table
             if status == batch_step.NO_SUCH_ACTION:
-                action = self.binding.actions.action(actions[copy])
+                action = self.binding.actions.shown(actions[copy])
                 raise InputError(f"Copy {copy} is in a state that has no action {action}.")
             if status == batch_step.NEGATIVE_COUNTER:
                 self._abandon()
@@ -91,6 +91,9 @@ class ModelVectorEnv(CompiledVectorEnv):
         return self._infos.of(self._copies, self._seen, flags, allowed)
 
     def _allowed(self) -> Mask:
+        return self.binding.actions.mask(self._allowed_sets())
+
+    def _allowed_sets(self) -> Mask:
         state = self._copies[STATE]
         shield = self._tables.simulator.shield
         if shield is not None:

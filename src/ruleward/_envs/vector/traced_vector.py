@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from ruleward._arrays import Floats, Mask, with_room
@@ -83,9 +82,9 @@ class TracedVectorEnv(CompiledVectorEnv):
     def _take_in_actions(self, actions: Any) -> None:
         """Kernels check no index, so no action of a wrong form may reach them."""
         space = self.single_action_space
-        if isinstance(space, spaces.Discrete):
+        if self.binding.actions.n:
             self._indices = self.binding.actions.checked_indices(actions, self.num_envs)
-            self._actions[0] = actions
+            self._actions[:] = np.asarray(actions).reshape(self.num_envs, -1).T
             return
         shape = (self.num_envs, *(space.shape or ()))
         try:
@@ -189,4 +188,4 @@ class TracedVectorEnv(CompiledVectorEnv):
         return found
 
     def _allowed(self) -> Mask:
-        return np.ones((self.num_envs, self.binding.actions.n), np.bool_)
+        return np.tile(self.binding.actions.full_mask, (self.num_envs, 1))

@@ -157,7 +157,7 @@ def _keys_seen(env: Env) -> list[set[str]]:
         masks = masks_of(real)
         for _ in range(_TRIAL_STEPS):
             if masks:
-                action = actions.action(rng.choice(np.flatnonzero(masks())))
+                action = actions.action(rng.choice(actions.offered(masks())))
             elif actions.n:
                 action = actions.action(rng.choice(actions.n))
             else:
@@ -172,7 +172,8 @@ def _keys_seen(env: Env) -> list[set[str]]:
 def _advice(binding: Binding) -> Array | None:
     """Return ``info["action_mask"]`` for each state, if a method gives it, as Taxi's does."""
     world, inner = binding.world, innermost(binding.env)
-    if binding.spec.n_options > 1 or not callable(advise := getattr(inner, "action_mask", None)):
+    advise = getattr(inner, "action_mask", None)
+    if binding.spec.n_options > 1 or binding.actions.dimensions or not callable(advise):
         return None
     return np.array(
         [advise(binding.source.observe(state)) for state in range(world.model.n_states)]

@@ -10,6 +10,7 @@ from rich.text import Text
 from ruleward._envs.bind import bind
 from ruleward._envs.lookahead.lookahead_wrapper import Lookahead
 from ruleward._envs.shielding import Shielding
+from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import Env, innermost
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._extract.gym.labelled import labeller_of
@@ -37,6 +38,10 @@ class Game:
     def __init__(self, env: Env, seed: int | None) -> None:
         self._binding = bind(env, model=False)
         self._world = innermost(env)
+        if self._binding.actions.dimensions:
+            raise InputError(
+                f"ruleward play needs Discrete actions, one for each key, not {env.action_space}."
+            )
         n_actions = self._binding.n_actions("ruleward play") // self._binding.spec.n_options
         numbered = tuple(map(str, self._binding.actions.listed[:n_actions]))
         own = self._world.move_names if isinstance(self._world, BoardEnv) else None

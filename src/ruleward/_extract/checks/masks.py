@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ruleward._extract.checks.comparison import MismatchError
-from ruleward._extract.gym.adapting import Masks, offered_actions
+from ruleward._extract.gym.adapting import Masks
 from ruleward._mdp.sparse import LabelledMDP
 
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ class MaskMismatchError(MismatchError):
 def check_offered(source: "ModelSource", state: int, real: list[int], known: list[int]) -> None:
     """Refuse unless the actions that `state` really offers are those `known` of it."""
     if real != known:
-        real = [source.actions.action(index) for index in real]
-        known = [source.actions.action(index) for index in known]
+        real = [source.actions.shown(index) for index in real]
+        known = [source.actions.shown(index) for index in known]
         name = source.world.model.name(state)
         raise MaskMismatchError(
             f"action_masks() offered the actions {real} in state {name}, where the "
@@ -42,6 +42,7 @@ class MaskTable:
         self._source = source
         self._model = source.world.model
         self._masks = masks
+        self._actions = source.actions
         self._all = list(range(self._model.n_actions))
         self._offered: dict[int, list[int]] = {}
 
@@ -49,7 +50,7 @@ class MaskTable:
         """Return the actions of `state`, in which the real world must be now."""
         if self._masks is None:
             return self._all
-        real = offered_actions(self._masks, self._model.n_actions)
+        real = self._actions.offered(self._masks())
         if not real:
             name = self._model.name(state)
             raise MaskMismatchError(f"action_masks() leaves state {name} with no action")
@@ -73,7 +74,7 @@ class MaskTable:
             for action in self.read(state):
                 choice = model.choice(state, action)
                 if choice is None:
-                    real = self._source.actions.action(action)
+                    real = self._source.actions.shown(action)
                     raise MismatchError(
                         f"state {model.name(state)} offers action {real}, which its table lacks"
                     )

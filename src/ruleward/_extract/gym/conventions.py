@@ -79,6 +79,8 @@ def step_env(env: gymnasium.Env[Any, Any], action: Any) -> Step:
 
     A reward vector passes, since a wrapper outside may yet weigh it. See `reward_of`.
     """
+    if type(action) is np.ndarray:  # A world may change it in place, and callers read it later.
+        action = action.copy()
     try:
         obs, reward, terminated, truncated, info = env.step(action)
     except Exception as error:

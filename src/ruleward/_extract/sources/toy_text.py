@@ -37,7 +37,7 @@ class ToyTextTable(PublishedTable):
         first = first_observation(env)
         actions = Actions.of(env.action_space)
         n_actions = actions.n if masked and actions.n else None
-        return from_outcomes(env.P, _start(env, first), n_actions, (first, actions.action(0)))
+        return from_outcomes(env.P, _start(env, first), n_actions, (first, actions.first))
 
 
 def _start(env: Env, first: int) -> Any:

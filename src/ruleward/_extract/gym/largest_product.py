@@ -1,0 +1,85 @@
+"""A product of sets, one for each dimension, that lies inside a set of joint actions.
+
+Whoever picks each dimension by itself, as MaskablePPO or the members of a team do, can only be
+told a product. Inside the allowed set, every combination of such picks is allowed.
+
+Finding the largest is NP-hard, since in two dimensions it is the maximum edge biclique. So this is
+branch and bound with a fixed effort. A product that holds a forbidden action must lose one of that
+action's values, which gives the branches. The allowed actions that it holds give the bound.
+"""
+
+import numpy as np
+
+from ruleward._arrays import Mask
+
+_MOST_BRANCHINGS = 200
+"""How often the search branches once it has an answer. Small sets are searched to the end."""
+
+Sides = list[Mask]
+"""For each dimension, the values that a product holds."""
+
+
+def largest_product(allowed: Mask) -> Sides:
+    """Return a product inside `allowed`, which has an axis for each dimension.
+
+    It depends on `allowed` alone, is empty only if that is, and no value can be added to it.
+    A set that is a product is returned whole.
+
+    >>> [side.tolist() for side in largest_product(np.array([[1, 1, 1], [1, 1, 0]], bool))]
+    [[True, True], [True, True, False]]
+    """
+    best = [np.zeros(size, np.bool_) for size in allowed.shape]
+    best_size = 0
+    branchings = 0
+    waiting = [allowed]  # Each is the part of `allowed` that lies inside some product.
+    while waiting and branchings < _MOST_BRANCHINGS:
+        kept = waiting.pop()
+        size = int(np.count_nonzero(kept))
+        if size <= best_size:
+            continue
+        sides = sides_of(kept)
+        forbidden = product_of(sides) & ~kept
+        if not forbidden.any():
+            best = sides
+            best_size = size
+            continue
+        if best_size:
+            branchings += 1
+        action = np.unravel_index(forbidden.argmax(), allowed.shape)
+        branches = [_without(kept, axis, int(value)) for axis, value in enumerate(action)]
+        waiting.extend(sorted(branches, key=np.count_nonzero))  # The fullest is tried first.
+    if best_size:
+        _widen(best, allowed)
+    return best
+
+
+def product_of(sides: Sides) -> Mask:
+    """Return the joint actions of a product, with an axis for each dimension."""
+    joint = np.ones((), np.bool_)
+    for side in sides:
+        joint = np.logical_and.outer(joint, side)
+    return joint
+
+
+def sides_of(joint: Mask) -> Sides:
+    """Return the least product that holds all of `joint`."""
+    return [_by_value(joint, axis).any(axis=1) for axis in range(joint.ndim)]
+
+
+def _by_value(joint: Mask, axis: int) -> Mask:
+    """Return `joint` with a row for each value of one dimension."""
+    return joint.swapaxes(0, axis).reshape(joint.shape[axis], -1)
+
+
+def _without(joint: Mask, axis: int, value: int) -> Mask:
+    rest = joint.copy()
+    rest.swapaxes(0, axis)[value] = False
+    return rest
+
+
+def _widen(sides: Sides, allowed: Mask) -> None:
+    """Add each value that is allowed with all combinations of the other dimensions' values."""
+    for axis, size in enumerate(allowed.shape):
+        sides[axis] = np.ones(size, np.bool_)
+        forbidden = product_of(sides) & ~allowed
+        sides[axis] = ~_by_value(forbidden, axis).any(axis=1)
