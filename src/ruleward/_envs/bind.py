@@ -15,6 +15,8 @@ from ruleward._envs.standalone.fixed_shield import fixed_shield_in
 from ruleward._envs.steering import Steering
 from ruleward._envs.tracking import Tracking
 from ruleward._errors import InputError, NotExactError
+from ruleward._extract.checks.fingerprint import contents_of, fingerprint
+from ruleward._extract.checks.passed import Passed
 from ruleward._extract.checks.reading import (
     UnexplorableError,
     extended_world,
@@ -57,6 +59,7 @@ from ruleward._spec.logic.comparisons import comparisons_among
 from ruleward._spec.memories.memory import Memory
 from ruleward._spec.memories.specification import Specification
 
+_REPLAYED = Passed[bool]()
 _UNREAD = NotExactError("it was not asked for")
 _LOOKS_AHEAD = "its look-ahead shield decides each step by imagined runs, which no table holds"
 
@@ -112,13 +115,21 @@ def replayed(binding: Binding) -> Binding:
     """Return `binding`, without its model if real episodes differ from that."""
     if is_wholly_ours(binding):
         return binding
+    env = binding.env
+    source = binding.source
+    is_shielded = bool(binding.shield and binding.tracker)
+    if not is_shielded and not may_step_freely():
+        return binding
+    key = fingerprint(env, binding.action_masks, contents_of(source.world), binding.time_limit)
+    briefly = bool(_REPLAYED.get(key))
     try:
-        if binding.shield and binding.tracker:
-            replay_shielded(binding.env, binding.source, binding.offered_now, binding.tracker)
-        elif may_step_freely():
-            replay_world(binding.env, binding.source, binding.offered_now, binding.tracker)
+        if is_shielded and binding.tracker:
+            replay_shielded(env, source, binding.offered_now, binding.tracker, briefly=briefly)
+        else:
+            replay_world(env, source, binding.offered_now, binding.tracker, briefly=briefly)
     except NotExactError as refusal:
         return replace(binding, model=_with_advice(binding, refusal))
+    _REPLAYED.add(key, finding=True)
     return binding
 
 

@@ -12,6 +12,7 @@ from ruleward._arrays import Indices
 from ruleward._errors import NotExactError, RulewardError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.checks.masks import MaskMismatchError, MaskTable
+from ruleward._extract.checks.passed import SPOT_CHECK
 from ruleward._extract.checks.replay import Offered, Replay, Tracked
 from ruleward._extract.checks.tabulation import Order, first_difference, tabulated, with_truths
 from ruleward._extract.checks.trials import may_step_freely, under_shield
@@ -163,15 +164,28 @@ def _outer_labeller(env: Env) -> Labeller | None:
     return labeller
 
 
-def replay_world(env: Env, source: ModelSource, offered: Offered, tracker: Tracked | None) -> None:
-    """Compare exploring episodes of the whole environment with its model. See `Replay`."""
+def replay_world(
+    env: Env,
+    source: ModelSource,
+    offered: Offered,
+    tracker: Tracked | None,
+    *,
+    briefly: bool = False,
+) -> None:
+    """Compare exploring episodes of the whole environment with its model. See `Replay`.
+
+    One that has passed before, and has not changed, need only be compared `briefly`.
+    """
     spec = tracker.spec if tracker else Specification(cost=cost_of(env))
     with _users_errors(), restoring(env) as real:
         comparison = source.comparison(rewards=bool(spec.world_reward), paying=spec)
         replay = Replay(real, comparison, offered, tracker)
         try:
-            replay.wander(_WANDERED)
-            replay.linger(_LINGERED)
+            if briefly:
+                replay.wander(SPOT_CHECK)
+            else:
+                replay.wander(_WANDERED)
+                replay.linger(_LINGERED)
         except MaskMismatchError as error:
             raise NotExactError(str(error)) from None
         except MismatchError as error:

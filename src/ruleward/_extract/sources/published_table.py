@@ -3,14 +3,17 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from ruleward._arrays import Mask
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import Comparison, MismatchError
+from ruleward._extract.checks.fingerprint import contents_of, fingerprint
 from ruleward._extract.checks.masks import MaskMismatchError, MaskTable
+from ruleward._extract.checks.passed import Passed
 from ruleward._extract.checks.replay import Replay
 from ruleward._extract.checks.table_check import TableCheck, set_by_reset, wander_on
 from ruleward._extract.checks.trials import may_step_freely
@@ -20,6 +23,16 @@ from ruleward._extract.known_world import KnownWorld
 from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.sources.model_source import ModelSource
 from ruleward._mdp.sparse import LabelledMDP
+
+
+class _Findings(NamedTuple):
+    """What the test of a table learns: where the world keeps its state, and the actions offered."""
+
+    state_attributes: tuple[str, ...]
+    available: Mask
+
+
+_PASSED = Passed[_Findings]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +94,21 @@ class PublishedTable(ModelSource):
         """
         if not may_step_freely():
             return self._without_steps(masks)
+        key = fingerprint(self.env, masks, type(self), contents_of(self.world))
+        findings = _PASSED.get(key)
+        if findings is None:
+            findings = self._test_in_full(masks)
+            _PASSED.add(key, findings)
+        assumed = (
+            f"The {self.title} describes {type(self.env).__name__}: every reachable state and "
+            "action was tried, and agreed with it."
+        )
+        found = replace(self, state_attributes=findings.state_attributes, assumes=(assumed,))
+        if masks is None:
+            return found
+        return found.with_model(self.world.model.restricted(findings.available))
+
+    def _test_in_full(self, masks: Masks | None) -> _Findings:
         check = TableCheck(self, masks)
         try:
             with restoring(self.env):
@@ -97,12 +125,7 @@ class PublishedTable(ModelSource):
                 f"{untried:,} rows of its {self.title} could not be reached to check them. Keep "
                 "the current state in an attribute, such as s, so that each can be tried"
             )
-        assumed = (
-            f"The {self.title} describes {type(self.env).__name__}: every reachable state and "
-            "action was tried, and agreed with it."
-        )
-        found = replace(self, state_attributes=tuple(check.state_attributes), assumes=(assumed,))
-        return found.with_model(check.masks.model())
+        return _Findings(tuple(check.state_attributes), check.masks.model().available)
 
     def _without_steps(self, masks: Masks | None) -> "PublishedTable":
         """Do what `tested` can do with no step. Masks that cannot be read come from the table."""
