@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ruleward import _arguments
 from ruleward._errors import InputError, NotExactError, RulewardError
+from ruleward._extract.explore.blame import CodeError, blamed, code_error
 from ruleward._extract.explore.branching import Branches, calling_site, described
 from ruleward._extract.explore.ignoring import LATEST_STEP, IgnoredNumbers, Numbers
 from ruleward._extract.explore.lazy.unknown import Unknown
@@ -130,6 +131,8 @@ class Stepper:
         self._held = self._state.held()
         self._initial = self._state.read()
         self._alive = generators_alive()
+        self._real_ignored = [(each, each.read()) for each in self._state.ignored]
+        self._latest: tuple[Values, Any] | None = None  # The state and action; None in a reset.
 
     def starts(self) -> Distribution:
         """Return the outcomes of a reset."""
@@ -219,6 +222,7 @@ class Stepper:
         values = variant or self._numbers.values(number)
         actions = list(range(self._n_actions))
         if self._masks is not None:
+            self._latest = values, None
             self._state.write(values, self._stand_ins.sources)
             self.ignored.write()
             actions = offered_actions(self._masks, self._n_actions)
@@ -228,6 +232,7 @@ class Stepper:
         found = {}
         for index in actions:
             action = self.action_type(self._actions.action(index))
+            self._latest = values, action
             found[index] = self._in_all_cases(partial(self._step, action))
         return found
 
@@ -255,6 +260,7 @@ class Stepper:
         return Outcome(state, _labels(info), ended, bool(truncated) and not ended, reward)
 
     def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
+        self._latest = None
         seed = self._plan.seed
         if seed is None:
             self._state.write(values, self._stand_ins.sources)
@@ -410,9 +416,26 @@ class Stepper:
             raise NotExactError(
                 f"{where}it draws from a generator that cannot be enumerated. Draw from np_random"
             )
+        if isinstance(result, CodeError):
+            raise blamed(result, self._repeat_for_real)
         if isinstance(result, RulewardError):
             raise result
         return result
+
+    def _repeat_for_real(self) -> None:
+        """Make the latest call again, with ordinary generators and no stand-in."""
+        self._state.place(self._initial, self._held)
+        for variable, value in self._real_ignored:
+            variable.write(value)
+        self._env.reset()  # It gives the ignored variables the values of an episode.
+        if self._latest is None:
+            return
+        values, action = self._latest
+        self._state.place(values, self._held)
+        if self._masks is not None:
+            self._masks()
+        if action is not None:
+            self._env.step(action)
 
 
 @contextmanager
@@ -423,7 +446,7 @@ def users_errors() -> Iterator[None]:
     except (RulewardError, RestartError):
         raise
     except Exception as error:
-        raise NotExactError(f"its code raised {error!r}") from error
+        raise code_error(error) from error
 
 
 def without(found: Distribution, **fixed: Any) -> Distribution:

@@ -116,7 +116,7 @@ class Visit:
 
     def _may_share_anew(self, changed: list[int], freezer: Freezer) -> bool:
         """Return whether the changed variables must be frozen together with the others."""
-        if freezer.shared or freezer.views:
+        if freezer.shared or freezer.views or freezer.omitted:
             return True
         if self._shares:
             return bool(freezer.objects) or any(
@@ -151,7 +151,8 @@ class Visit:
         part = _Part(places, name, [self._live[at] for at in places], set(map(id, thawer.objects)))
         if name not in self._watchable:
             freezer = Freezer(self._state.constants.numbers)
-            freezer.freeze_all(part.live)
+            for at in places:
+                freezer.freeze_variable(self._state.variables[at], self._live[at])
             is_plain = not freezer.opaque and not freezer.views
             self._watchable[name] = is_plain and all(map(can_watch, freezer.objects))
         if self._watchable[name]:

@@ -15,6 +15,7 @@ from ruleward._arrays import Indices, Mask, indices, offsets_of
 from ruleward._errors import InputError, NotExactError, RulewardError, suggestion
 from ruleward._extract.explore.ignoring import LATEST_STEP, Numbers
 from ruleward._extract.explore.numbering import StateNumbers
+from ruleward._extract.explore.omitting import omitting
 from ruleward._extract.explore.outcomes import (
     CUT_SHORT,
     Distribution,
@@ -94,7 +95,7 @@ def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
     plan.changing.update(each for each in survey.variables[count:] if each.read() is ABSENT)
     while True:
         state = InnerState(survey, plan.changing, [*plan.ignored, *plan.guessed])
-        with suppress(RestartError), _borrowed(env, state) as bare:
+        with suppress(RestartError), _borrowed(env, state) as bare, omitting(state.variables):
             found = _Search(bare, StateNumbers(state), plan, n_actions).run()
             break
     names = [each.name for each in survey.variables]

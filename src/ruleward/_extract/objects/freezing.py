@@ -5,12 +5,13 @@ An object met twice becomes a reference, so what was shared is shared again. Pic
 that too, but gives equal values different bytes.
 """
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ruleward._errors import NotExactError
 from ruleward._extract.objects.object_kinds import PLAIN, Kind, UnfreezableError, frozen_as
+from ruleward._extract.objects.omissions import Omissions
 from ruleward._extract.objects.variables import Variable
 
 
@@ -63,10 +64,13 @@ class Freezer:
 
     Args:
         known: The number of each object, by id, that is only to be referred to.
-        bases: The ids of the arrays whose views are to stay views, as `shared_bases` finds them.
+        bases: The ids of the arrays whose views are to stay views, and of the objects that are not
+            to be omitted, as `shared_bases` finds them.
 
     Attributes:
         views: The arrays met that look at the memory of another.
+        omissions: Those of the variable that is being frozen.
+        omitted: The mutable objects that were left out, since they equal a default.
         objects: The mutable objects met, in the order in which they are numbered.
         random: The spaces met, and the generators that are no stand-ins.
         shared: Whether one of `objects` was met twice.
@@ -75,11 +79,13 @@ class Freezer:
         types: The types of the entries of each container.
     """
 
-    def __init__(self, known: dict[int, int], bases: Collection[int] = ()) -> None:
+    def __init__(self, known: Mapping[int, int], bases: Collection[int] = ()) -> None:
         self._known = known
         self._numbers: dict[int, int] = {}
         self.bases = bases
         self.views: list[Any] = []
+        self.omissions: Omissions | None = None
+        self.omitted: list[Any] = []
         self.objects: list[Any] = []
         self.random: list[Any] = []
         self.shared = False
@@ -104,6 +110,7 @@ class Freezer:
 
     def freeze_variable(self, variable: Variable, value: Any) -> Hashable:
         """Return the frozen form of a variable's `value`, or refuse the variable by name."""
+        self.omissions = variable.omissions
         try:
             return self.freeze(value)
         except UnfreezableError as error:
@@ -120,6 +127,32 @@ class Freezer:
         freeze = self.freeze
         return tuple([each if type(each) in PLAIN else freeze(each) for each in items])
 
+    def reference_to(self, value: Any) -> Hashable:
+        """Return the frozen form of an object that has been noted, or else None."""
+        if id(value) not in self._numbers:
+            return None
+        self.shared = True
+        return _MetBefore, self._numbers[id(value)]
+
+    def apart(self) -> "Freezer":
+        """Return a freezer for a trial, which only refers to the objects that this one has met."""
+        trial = Freezer(ChainMap(self._numbers, self._known), self.bases)  # type: ignore[arg-type]
+        trial.omissions = self.omissions
+        return trial
+
+    def omits(self, value: Any, default: Hashable) -> bool:
+        """Return whether to leave out a `value`: it equals a frozen `default` and is unshared."""
+        if type(value) in PLAIN:
+            return type(value) is type(default) and bool(value == default)
+        trial = self.apart()
+        frozen = trial.freeze(value)
+        if differ(frozen, default) or not same_types(frozen, default) or trial.views:
+            return False
+        if any(id(each) in self.bases for each in trial.objects):
+            return False
+        self.omitted += trial.objects + trial.omitted
+        return True
+
     def note(self, value: Any) -> None:
         """Number a mutable object. This comes before its contents, which may lead back to it."""
         self._numbers[id(value)] = len(self.objects)
@@ -130,8 +163,9 @@ class Freezer:
         return value  # type: ignore[no-any-return]
 
     def shared_bases(self) -> set[int]:
-        """Return the ids of the arrays whose memory has been met in more than one way."""
+        """Return the ids of the arrays and omitted objects that were met in more than one way."""
         counts = Counter(id(each.base) for each in self.views)
+        counts.update(map(id, self.omitted))
         return {
             base
             for base, count in counts.items()

@@ -17,7 +17,17 @@ from ruleward._extract.objects.kinds.code_kinds import (
     Place,
     TypeHint,
 )
-from ruleward._extract.objects.kinds.containers import Array, Buffer, Deque, Dict, List, Set, View
+from ruleward._extract.objects.kinds.containers import (
+    Array,
+    Buffer,
+    Deque,
+    Dict,
+    DictView,
+    List,
+    Set,
+    View,
+)
+from ruleward._extract.objects.kinds.default_dicts import DefaultDict
 from ruleward._extract.objects.kinds.generator_kinds import (
     FROZEN_STAND_INS,
     BitGenerator,
@@ -37,7 +47,7 @@ from ruleward._extract.objects.kinds.kind import (
     UnfreezableError,
 )
 from ruleward._extract.objects.kinds.mujoco_kinds import MujocoData, MujocoModel
-from ruleward._extract.objects.kinds.pygame_kinds import Window
+from ruleward._extract.objects.kinds.pygame_kinds import FrameClock, Geometry, Image, Picture
 
 __all__ = [
     "FROZEN_STAND_INS",
@@ -61,8 +71,8 @@ _TABLE: tuple[type[Kind], ...] = (
     *(Source, StoodFor, Place, ContextVariable),
     *(Module, Function, Class, Descriptor, Method, Partial, Atom, TypeHint),
     *(PythonGenerator, NumpyGenerator, LegacyGenerator, SeedSequence, BitGenerator, TorchGenerator),
-    *(Tuple, Space, List, Deque, Set, Dict, Buffer, Array),
-    *(MujocoData, MujocoModel, Window, Instance),
+    *(Tuple, Space, List, Deque, Set, DefaultDict, Dict, DictView, Buffer, Array),
+    *(MujocoData, MujocoModel, Geometry, Picture, FrameClock, Image, Instance),
 )
 
 

@@ -3,7 +3,7 @@
 import copy
 import operator
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from ruleward._extract.objects.chance import GENERATORS, GLOBALS, real_sources
@@ -17,6 +17,21 @@ from ruleward._extract.objects.walking import STATE, generators_among, scope_of_
 
 Values = Sequence[Hashable]
 """The frozen value of each variable of the state."""
+
+
+def _copied(value: Any, copies: dict[int, Any]) -> Any:
+    """Return a deep copy; or `value` itself, if it holds such a thing as a font or an open file."""
+    made = dict(copies)  # A copy that fails would leave half-made objects in it.
+    try:
+        copied = copy.deepcopy(value, made)
+    except Exception:
+        copies.update({id(each): each for each, _ in walk([value], STATE, copies)})
+        return value
+    for original in made.get(id(made), ()):  # Here `deepcopy` lists what it has copied.
+        if getattr(original, "__dict__", None) is original:
+            made[id(original)].__dict__ = made[id(original)]
+    copies.update(made)
+    return copied
 
 
 class InnerState:
@@ -107,7 +122,7 @@ class InnerState:
             if freezer is self.unused_freezer:
                 freezer = Freezer(self.constants.numbers, bases)
             values[at] = freezer.freeze_variable(self.variables[at], value)
-        if freezer.views and not bases:
+        if (freezer.views or freezer.omitted) and not bases:
             bases = freezer.shared_bases()
             if bases:
                 return self.read(bases)
@@ -185,7 +200,8 @@ class InnerState:
                 value = variable.read()
                 if type(value) in PLAIN:
                     continue
-                # An open file or a SystemRandom, say, can only be shared.
-                with suppress(TypeError, NotImplementedError):
-                    variable.write(copy.deepcopy(value, copies))
+                copied = _copied(value, copies)
+                if copied is value:
+                    snapshot.add(walk([value], STATE, self.constants.numbers))
+                variable.write(copied)
             yield

@@ -127,7 +127,7 @@ class Survey:
         self.owners.append(owner)
         if owner not in self._left_out:
             names = _PLUMBING | _DRAWING
-            if self.is_layer(owner):
+            if isinstance(owner, gymnasium.Wrapper) and self.is_layer(owner):
                 names.add("env")
             self._names.append((vars(owner), names))
             if is_users(type(owner), self._own):

@@ -7,6 +7,8 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
+from ruleward._extract.objects.omissions import Omissions
+
 ABSENT = object()
 """The value of a variable that is not set."""
 
@@ -18,6 +20,7 @@ class Variable:
         name: What the user calls it.
         read: Returns its value, or `ABSENT`.
         identity: Equal for two that are the same variable.
+        omissions: What exploring leaves out of its value, if it is part of an explored state.
     """
 
     def __init__(self, owner: Any, attribute: str, name: str | None = None) -> None:
@@ -25,6 +28,7 @@ class Variable:
         self._attribute = attribute
         self.name = name or attribute
         self.identity = id(owner), attribute
+        self.omissions: Omissions | None = None
         self.read: Callable[[], Any] = self._read_attribute
         # Exploring reads variables often, and these readers are all in C.
         if isinstance(owner, dict):

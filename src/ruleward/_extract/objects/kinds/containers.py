@@ -1,10 +1,12 @@
 """The kinds of containers. One that has not changed is not written to, since it may forbid that."""
 
 import array
+import gc
 import operator
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import chain
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -120,6 +122,36 @@ class Dict(List):
         value = thawer.note({})
         value.update(zip(thawer.thaw_all(keys), thawer.thaw_all(items), strict=True))
         return value
+
+
+_VIEW_MAKERS: dict[type, Callable[[Any], Any]] = {
+    MappingProxyType: MappingProxyType,
+    type({}.keys()): operator.methodcaller("keys"),
+    type({}.values()): operator.methodcaller("values"),
+    type({}.items()): operator.methodcaller("items"),
+}
+
+
+class DictView(Kind):
+    """A read-only view of a dict, or of its keys, values or items. It follows that dict."""
+
+    classes: Classes = tuple(_VIEW_MAKERS)
+    has_attributes = False
+
+    @staticmethod
+    def contents(value: Any, own: set[str]) -> Iterable[Any]:
+        return gc.get_referents(value)  # Nothing else gives the dict itself.
+
+    @staticmethod
+    def freeze(freezer: "Freezer", value: Any) -> Hashable:
+        made: type = type(value)
+        (viewed,) = gc.get_referents(value)
+        return DictView, made, freezer.freeze(viewed)
+
+    @staticmethod
+    def thaw(thawer: "Thawer", frozen: Any) -> Any:
+        _, made, viewed = frozen
+        return _VIEW_MAKERS[made](thawer.thaw(viewed))
 
 
 class Buffer(OnlyPickled):

@@ -6,10 +6,12 @@ import io
 import logging
 import numbers
 import re
+import struct
 import threading
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from pathlib import PurePath
+from types import EllipsisType, NotImplementedType
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -30,7 +32,8 @@ class Atom(WithSubclasses):
 
     classes: Classes = (
         *(numbers.Number, np.generic, np.dtype, enum.Enum, str, range, PurePath, re.Pattern),
-        *(datetime.date, datetime.timedelta, logging.Logger, io.TextIOBase),
+        *(datetime.date, datetime.timedelta, logging.Logger, io.TextIOBase, io.BufferedWriter),
+        *(EllipsisType, NotImplementedType, re.Match, struct.Struct),
         *(type(threading.Lock()), type(threading.RLock()), type(lru_cache(len))),
         *(np.ufunc, type(np.argmax), type(np.random.default_rng)),  # NumPy's functions.
     )

@@ -1,6 +1,8 @@
 """The kinds of all other objects."""
 
+import copyreg
 import struct
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from types import (
     SimpleNamespace,
@@ -82,12 +84,17 @@ class Pickled(Kind):
         freezer.note(value)
         freezer.opaque = True
         try:
-            reduced = value.__reduce_ex__(4)
+            reduced = _reduced(value)
         except (TypeError, NotImplementedError):
             raise UnfreezableError(type(value)) from None
         if isinstance(reduced, str):
             raise UnfreezableError(type(value))
         make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        attributes = getattr(value, "__dict__", None)
+        if attributes is value:  # A dict whose keys are its attributes.
+            state = value
+        elif state is None and attributes and isinstance(value, defaultdict | Counter):
+            state = attributes  # Pickling drops those of a subclass.
         parts = arguments, state, tuple(items or ()), tuple(pairs or ())
         return Pickled, make, *map(freezer.freeze, parts)
 
@@ -109,8 +116,18 @@ class Pickled(Kind):
         return value
 
 
+def _reduced(value: Any) -> Any:
+    reducer = copyreg.dispatch_table.get(type(value))
+    if reducer is not None:
+        return reducer(value)
+    return value.__reduce_ex__(4)
+
+
 def _set_state(value: Any, state: Any) -> None:
-    if hasattr(value, "__setstate__"):
+    if state is value:
+        object.__setattr__(value, "__dict__", value)
+        return
+    if hasattr(type(value), "__setstate__"):
         value.__setstate__(state)
         return
     if not isinstance(state, tuple):  # With slots it is a pair of dicts.

@@ -18,6 +18,20 @@ class UnfreezableError(Exception):
     """A value holds an object whose state cannot be read. The argument is that object's type."""
 
 
+class Keyed:
+    """A `value` that is kept as it is, and counts as equal to any other with the same `key`."""
+
+    def __init__(self, key: Hashable, value: Any) -> None:
+        self.key = key
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Keyed) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
 class Kind:
     """A row of the table. By default an object holds nothing, and has nothing to save.
 
