@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from ruleward._arrays import Integers
 from ruleward._extract.explore.branching import Branches
 from ruleward._extract.explore.lazy.unknown import Unknown
 from ruleward._extract.explore.lazy.varied import Cases, Varied
+from ruleward._extract.explore.truncating import Truncations
 from ruleward._extract.objects.variables import Variable
 
 Result = TypeVar("Result")
@@ -26,6 +28,9 @@ _SOME_STEPS = np.concatenate([np.arange(1024), np.geomspace(1024, LATEST_STEP, 3
 # many classes of cases in order, as many more are spread out, unless a counter needs them all.
 _CLASSES = 8
 _GOLDEN = 0.618034  # Its multiples spread evenly. A generator here would be taken for the world's.
+
+_COMPARISONS = 64  # So many are tested for only truncating.
+_LAZY = Varied.__module__.rpartition(".")[0]
 
 _LATE_STEPS = 8  # So many steps past the time limit are tried, beside the `Numbers.turns`.
 # Every combination of answers is tried for a run's first questions. Later ones get them again,
@@ -69,6 +74,8 @@ class IgnoredNumbers:
         counters: The step counters.
         others: The ignored variables that are none.
         steps: (cases,). The steps that have been taken in each case.
+        truncates_in_time: Whether the code that has run since `write` is proven to truncate at the
+            last step, although it has followed an earlier one.
     """
 
     def __init__(self, variables: list[Variable], numbers: Numbers, horizon: int | None) -> None:
@@ -86,6 +93,9 @@ class IgnoredNumbers:
         self._timely = self.steps < (horizon or np.inf)
         self._cases = Cases(self.steps)
         self._numbers = numbers
+        self._timely_steps = self.steps[self._timely]
+        self._advanced: dict[Variable, Varied] = {}  # Each counter plus its stride, in every case.
+        self.truncates_in_time = False
         self._values: dict[Variable, Varied] = {}
         for variable in (each for each in variables if each in numbers.at_reset):
             first = numbers.at_reset[variable]
@@ -109,6 +119,30 @@ class IgnoredNumbers:
         self._covered = set(self.counters if horizon else ())
         # A search as far as `LATEST_STEP` only looks for the time limit, and is then begun again.
         self._exhausted = self._covered if horizon != LATEST_STEP else set()
+
+    def spare_truncation(self, limit: int | None, truncations: Truncations) -> None:
+        """Let one run stand for all steps, if a comparison only truncates at the step `limit`."""
+        due = self._timely_steps + 1 >= (limit or np.inf)
+        is_timely: dict[int, bool] = {}  # By the id of a comparison's results.
+        kept: list[Varied] = []  # While they live, no others get their ids.
+
+        def only_truncates(results: Varied) -> bool:
+            if id(results) not in is_timely:
+                if len(is_timely) == _COMPARISONS:
+                    return False
+                is_timely[id(results)] = np.array_equal(results.array[self._timely], due)
+                kept.append(results)
+            if not is_timely[id(results)] or results.values[self._cases.pivot]:
+                return False
+            frame = sys._getframe(1)  # noqa: SLF001
+            while frame.f_globals.get("__package__") == _LAZY and frame.f_back:
+                frame = frame.f_back
+            if not truncations.only_truncates(frame):
+                return False
+            self.truncates_in_time = True
+            return True
+
+        self._cases.only_truncates = only_truncates
 
     def unproven(self) -> set[Variable]:
         """Return the numbers on which the code has acted, and which may have untried values."""
@@ -136,6 +170,7 @@ class IgnoredNumbers:
         for variable, value in self._values.items():
             variable.write(value)
         self._asked = 0
+        self.truncates_in_time = False
         if self._unknown is not None:
             for variable, value in self._real:
                 variable.write(self._unknown.instead_of(value))
@@ -178,11 +213,15 @@ class IgnoredNumbers:
         cases = self._cases
         for variable in self.counters:
             now = variable.read()
+            if self._advanced.get(variable, self) is now:
+                continue
             before = self._values[variable]
             if now.__class__ is not before.__class__:
                 return variable
             due = before.array + self._numbers.strides[variable]
             if isinstance(now, Varied):
+                if np.array_equal(now.array, due) and now.kinds == before.kinds:
+                    self._advanced[variable] = now
                 now = now.array
             strays = cases.agreeing & (due != now)
             if strays.any():
@@ -211,13 +250,20 @@ class IgnoredNumbers:
         if not self._values:
             yield run(), self.steps
             return
-        left = np.ones(len(self.steps), np.bool_)
         cases.pivot = 0
+        cases.agreeing.fill(True)
+        result = run()
+        if np.count_nonzero(cases.agreeing) == len(self.steps):  # As is usual.
+            yield result, self._timely_steps
+            return
+        left = np.ones(len(self.steps), np.bool_)
         for turn in itertools.count():
             if turn >= 2 * _CLASSES and cases.read.isdisjoint(self._exhausted):
                 break
-            cases.agreeing[:] = left
-            yield run(), self.steps[cases.agreeing & self._timely]
+            if turn:
+                cases.agreeing[:] = left
+                result = run()
+            yield result, self.steps[cases.agreeing & self._timely]
             left &= ~cases.agreeing
             left[cases.pivot] = False  # NaN does not even agree with itself.
             open_ = np.flatnonzero(left)

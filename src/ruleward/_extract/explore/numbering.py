@@ -12,6 +12,9 @@ from ruleward._extract.objects.state import InnerState, Values
 from ruleward._limits import limits
 
 _ENTRIES_PER_STATE = 400  # About 3 kB, on average, for each state of the limit.
+# No step writes to a constant, as exploring has shown, but the user may. Each real step pays for
+# comparing so many bytes of large tables. Whatever asks for the model compares them all.
+_STEP_ALLOWANCE = 2**20
 
 
 class _Column(dict[Hashable, int]):
@@ -154,7 +157,7 @@ class StateNumbers:
 
     def find(self, obs: Any) -> int:
         """Return what `add` would, or raise `MismatchError` if the state is new."""
-        variable = self.state.differing_constant()
+        variable = self.state.differing_constant(_STEP_ALLOWANCE)
         if variable is not None:
             raise MismatchError(f"its variable {variable.name!r} has changed since it was explored")
         key = tuple(map(_Column.get, self._columns, (*self.state.read(), _frozen(obs)[0])))

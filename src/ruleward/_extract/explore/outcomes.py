@@ -19,12 +19,14 @@ from ruleward._extract.explore.revisiting import Visit
 from ruleward._extract.explore.seed_dependence import SEED_ADVICE, TRIED
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.substitution import BUILT_INS, CONVERSIONS, StandIns
+from ruleward._extract.explore.truncating import Truncations
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, masks_of, offered_actions
 from ruleward._extract.gym.conventions import reward_of
 from ruleward._extract.objects.chance import GENERATORS
 from ruleward._extract.objects.randomness import drawing_frame, generators_alive, run_watched
 from ruleward._extract.objects.state import Values
+from ruleward._extract.objects.tables import is_due_to_lock
 from ruleward._extract.objects.variables import ABSENT, Variable
 from ruleward._spec.logic.labels import Labels, as_labels
 
@@ -56,6 +58,7 @@ class Plan:
         scanned: Whether every step up to `LATEST_STEP` has been searched for that one.
         rewatched: Whether it has been explored again, to watch generators that it made late.
         reward_reads: The ignored numbers, if the reward depends on one.
+        locks: Whether large constant arrays are made read-only, in place of being compared.
         stops_at_limit: Whether a state that counts the steps is followed only to `outer_limit`.
     """
 
@@ -69,6 +72,7 @@ class Plan:
     scanned: bool = False
     rewatched: bool = False
     reward_reads: tuple[str, ...] = ()
+    locks: bool = True
     stops_at_limit: bool = False
 
     @property
@@ -123,6 +127,8 @@ class Stepper:
         self._n_actions = n_actions
         self._actions = Actions.of(env.action_space)
         self.ignored = IgnoredNumbers(self._state.ignored, plan.numbers, plan.horizon)
+        self.ignored.spare_truncation(plan.own_limit, Truncations(Stepper._step.__code__))
+        self._goes_on = False  # Whether a run in the latest case would outlast the last step.
         self.matters_late = False
         self.action_type: type = int
         self._branches = Branches()
@@ -187,7 +193,9 @@ class Stepper:
             raise self._refusal(self.ignored.others, "may depend") from error
         except (RulewardError, RestartError):
             raise
-        except (ArithmeticError, AssertionError, IndexError, RuntimeError, ValueError):
+        except (ArithmeticError, AssertionError, IndexError, RuntimeError, ValueError) as error:
+            if self._plan.locks and is_due_to_lock(error):
+                raise
             return None
 
     def check_resets(self, states: list[int], first: Outcome) -> None:
@@ -257,6 +265,8 @@ class Stepper:
                 self._stop_guessing({stray})
         state = self._arrive(self._visit.arrive, obs, real=False)
         ended = bool(terminated)
+        if not (ended or truncated or self.ignored.truncates_in_time):
+            self._goes_on = True
         return Outcome(state, _labels(info), ended, bool(truncated) and not ended, reward)
 
     def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
@@ -315,9 +325,10 @@ class Stepper:
             if self.ignored.counters and run.func == self._step:  # type: ignore[attr-defined]
                 if len(steps):
                     self._check_truncation(found, steps)
-                found = without(found, truncated=False)
+                if any(each.truncated for each in found):
+                    found = without(found, truncated=False)
             first = first or found
-            if first != found:
+            if first is not found and first != found:
                 if not same(without(first, reward=0.0), without(found, reward=0.0)):
                     self._note_dependence()
                 elif not same(first, found):
@@ -330,6 +341,7 @@ class Stepper:
 
     def _in_one_case(self, run: Callable[[], Outcome]) -> Distribution | None:
         """Return the outcomes, or None if the code fails at values that no episode need have."""
+        self._goes_on = False
         try:
             return self._distribution(run)
         except (RulewardError, RestartError):
@@ -356,7 +368,7 @@ class Stepper:
         if True in flags and (plan.own_limit is None or steps[0] + 1 < plan.own_limit):
             plan.own_limit = int(steps[0]) + 1
             raise RestartError
-        if False in flags and steps[-1] + 1 == plan.own_limit:
+        if self._goes_on and steps[-1] + 1 == plan.own_limit:
             raise NotExactError(CUT_SHORT)
 
     def _note_dependence(self) -> None:

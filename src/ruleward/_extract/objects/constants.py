@@ -1,14 +1,25 @@
 """The variables that have not been seen to change, and the quick test that they still have not."""
 
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from ruleward._extract.objects import tables
 from ruleward._extract.objects.freezing import Freezer
+from ruleward._extract.objects.object_kinds import Instance, frozen_as
+from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
-from ruleward._extract.objects.variables import Variable
+from ruleward._extract.objects.touching import Identities
+from ruleward._extract.objects.variables import ABSENT, Variable
+from ruleward._extract.objects.walking import STATE, walk
+from ruleward._interrupts import uninterrupted
+
+_MANY_ENTRIES = 1000  # Containers that have so many in all are treated as a large table.
+_ENTRY_BYTES = 64  # Comparing an entry of a container takes about as long as so many bytes do.
 
 
 class Constants:
@@ -29,53 +40,206 @@ class Constants:
 
     def __init__(self, variables: list[Variable], survey: Survey) -> None:
         self.variables = variables
-        self._readers = [each.read for each in variables]
-        self._values = [each.read() for each in variables]
+        self._survey = survey
+        self._bindings = _Bindings(variables)
         self.frozen: list[Hashable] = []
-        self._holders: list[Variable] = []  # The first variable that holds each of `watched`.
-        freezer = Freezer(numbered(survey.owners))
-        for variable, value in zip(variables, self._values, strict=True):
+        holders: list[Variable] = []  # The first variable that holds each of `watched`.
+        freezer = _SharingFreezer(numbered(survey.owners), survey.copies)
+        for variable, value in zip(variables, self._bindings.values, strict=True):
             if survey.is_layer(value):
                 self.frozen.append(None)
             else:
                 self.frozen.append(freezer.freeze_variable(variable, value))
             while freezer.views:  # Another variable may come to look at the same memory.
                 freezer.freeze(freezer.views.pop().base)
-            self._holders += [variable] * (len(freezer.objects) - len(self._holders))
+            holders += [variable] * (len(freezer.objects) - len(holders))
         self.objects = [*survey.owners, *freezer.objects]
         self.numbers = numbered(self.objects)
         self.spaces = freezer.random
+        self._held = freezer.objects
         self.watched = [getattr(each, "__dict__", each) for each in freezer.objects]
-        self._arrays = [each for each in self.watched if isinstance(each, np.ndarray)]
-        self._containers = [each for each in self.watched if not isinstance(each, np.ndarray)]
-        self._bytes = [each.tobytes() for each in self._arrays]
-        self._copies = [each.copy() for each in self._containers]
+        self._holders = dict(zip(map(id, self.watched), holders, strict=True))
+        self._arrays = [each for each in self._held if tables.is_large_array(each)]
+        self._containers = [each for each in self._held if type(each) in (list, dict, set)]
+        if sum(map(len, self._containers)) < _MANY_ENTRIES:
+            self._containers = []
+        large = set(map(id, self._arrays + self._containers))
+        self._small = _Copies([each for each in self.watched if id(each) not in large], freezer)
+        self._large = _Copies(self._arrays + self._containers, freezer)
+        self._freezer = freezer
+        self._allowance = 0.0
+        self._written: dict[int, tables.Guard] = {}
 
-    def hold(self) -> bool:
-        """Return whether none has been touched."""
-        try:
-            return (
-                all(map(operator.is_, map(operator.call, self._readers), self._values))
-                and self._containers == self._copies
-                and (not self._arrays or list(map(np.ndarray.tobytes, self._arrays)) == self._bytes)
-            )
-        except ValueError:  # An array has been replaced, and has no truth value.
+    def hold(self, allowance: float | None = None) -> bool:
+        """Return whether none has been touched.
+
+        With an `allowance` in bytes, large tables are compared once the allowances add up to them.
+        """
+        if not (self._bindings.hold() and self._small.hold()):
             return False
+        if self._written and self._changed_guards():
+            return False
+        if allowance is not None:
+            self._allowance += allowance
+            if self._allowance < self._large.size:
+                return True
+            self._allowance = 0.0
+        return not self._large.size or self._large.hold()
 
     def changed(self) -> list[Variable]:
         """Return those that have been touched."""
-        pairs = zip(self.variables, self._values, strict=True)
+        pairs = zip(self.variables, self._bindings.values, strict=True)
         changed = [variable for variable, value in pairs if variable.read() is not value]
-        copies = iter(self._copies)
-        data = iter(self._bytes)
-        for holder, each in zip(self._holders, self.watched, strict=True):
-            if isinstance(each, np.ndarray):
-                same = each.tobytes() == next(data)
+        touched = *self._small.changed(), *self._changed_guards()
+        return changed + [self._holders[id(each)] for each in touched] + self.changed_tables()
+
+    def changed_tables(self) -> list[Variable]:
+        """Return those whose large tables have been touched."""
+        return [self._holders[id(each)] for each in self._large.changed()]
+
+    def _changed_guards(self) -> list[Any]:
+        return [each.original for each in self._written.values() if not _equal(each, each.original)]
+
+    @contextmanager
+    def protected(self, ignored: list[Variable], *, locks: bool) -> Iterator[None]:
+        """Let large tables report a write in the block, so that `hold` need not compare them.
+
+        Args:
+            ignored: Variables that may lead to the tables too.
+            locks: Whether arrays may be made read-only. A write to one then raises an error.
+        """
+        functions = self._survey.functions
+        before = self._bindings, self._small, self._large, self.objects
+        safe: list[Any] = []
+        with ExitStack() as stack:
+            if self._arrays and locks and tables.respect_locks(functions):
+                safe += filter(tables.stays_locked, self._arrays)
+                stack.enter_context(tables.locked(safe))
+            try:
+                if self._containers and tables.respect_guards(functions):
+                    safe += self._guard(ignored, stack)
+                if safe:
+                    skipped = set(map(id, safe))
+                    compared = [each for each in self.watched if id(each) not in skipped]
+                    self._bindings = _Bindings(self.variables)
+                    self._small = _Copies(compared, self._freezer)
+                    self._large = _Copies([], self._freezer)
+                yield
+            finally:
+                self._bindings, self._small, self._large, self.objects = before
+                self._written = {}
+
+    def _guard(self, ignored: list[Variable], stack: ExitStack) -> list[Any]:
+        """Put guards in the containers' places. Return the containers that are out of reach now."""
+        instances = [each for each in self._held if frozen_as(type(each)) is Instance]
+        places = list(self.variables)
+        for instance in instances:
+            places += [Variable(vars(instance), name) for name in vars(instance)]
+        stack.callback(Snapshot(places).restore)
+        guards = tables.Guards(self.numbers)
+        for place in places:
+            place.write(guards.instead_of(place.read()))
+        self._written = guards.written
+        self.objects = [guards.made.get(id(each), each) for each in self.objects]
+        # A bound method, say, still leads to an original, which must then be compared too.
+        closed = numbered([*self._survey.owners, *instances])
+        reached = {id(each) for each, _ in walk([*guards.others, *ignored], STATE, closed)}
+        return [each.original for key, each in guards.made.items() if key not in reached]
+
+    @contextmanager
+    def arrays_restored(self) -> Iterator[None]:
+        """Put the large arrays back when the block ends, without one more copy of each."""
+        saved = [(each, self._survey.copies.of(each)) for each in self._arrays]
+        try:
+            yield
+        finally:
+            with uninterrupted():
+                for array, data in saved:
+                    if array.flags.writeable and not tables.has_bytes(array, data):
+                        np.copyto(array, np.frombuffer(data, array.dtype).reshape(array.shape))
+
+
+class _SharingFreezer(Freezer):
+    """A freezer that takes the bytes of large arrays from `copies`, and lists them in `data`."""
+
+    def __init__(self, known: dict[int, int], copies: tables.Copies) -> None:
+        super().__init__(known)
+        self._copies = copies
+        self.data: dict[int, bytes] = {}
+
+    def bytes_of(self, array: Any) -> bytes:
+        """Return the entries of an array of numbers."""
+        if not tables.is_large_array(array):
+            return super().bytes_of(array)
+        self.data[id(array)] = self._copies.of(array)
+        return self.data[id(array)]
+
+
+class _Bindings:
+    """The very objects that some variables hold."""
+
+    def __init__(self, variables: list[Variable]) -> None:
+        self.values = [each.read() for each in variables]
+        # Most are entries of namespaces, and are read without a call for each.
+        self._namespaces: list[Any] = []
+        self._keys: list[str] = []
+        self._readers = []
+        unset: dict[int, tuple[Any, set[str]]] = {}
+        for variable, value in zip(variables, self.values, strict=True):
+            namespace = variable.namespace
+            if type(namespace) not in (dict, MappingProxyType):
+                self._readers.append(variable.read)
+            elif value is ABSENT:
+                unset.setdefault(id(namespace), (namespace.keys(), set()))[1].add(variable.key)
             else:
-                same = _equal(each, next(copies))
-            if not same:
-                changed.append(holder)
-        return changed
+                self._namespaces.append(namespace)
+                self._keys.append(variable.key)
+        self._unset = list(unset.values())
+        self._identities = Identities(self._read())
+
+    def _read(self) -> tuple[Any, ...]:
+        entries = map(operator.getitem, self._namespaces, self._keys)
+        return *entries, *map(operator.call, self._readers)
+
+    def hold(self) -> bool:
+        """Return whether they still do."""
+        for keys, unset in self._unset:
+            if not keys.isdisjoint(unset):
+                return False
+        try:
+            return self._identities.are(self._read())
+        except KeyError:
+            return False
+
+
+class _Copies:
+    """Shallow copies of some containers and arrays.
+
+    Attributes:
+        size: How long comparing them takes, as a number of bytes.
+    """
+
+    def __init__(self, objects: list[Any], freezer: _SharingFreezer) -> None:
+        self._arrays = [each for each in objects if isinstance(each, np.ndarray)]
+        self._containers = [each for each in objects if not isinstance(each, np.ndarray)]
+        self._bytes = [freezer.data.get(id(each)) or each.tobytes() for each in self._arrays]
+        self._copies = [each.copy() for each in self._containers]
+        self.size = sum(map(len, self._bytes)) + _ENTRY_BYTES * sum(map(len, self._copies))
+
+    def hold(self) -> bool:
+        """Return whether all equal their copies."""
+        if self._arrays and not all(map(tables.has_bytes, self._arrays, self._bytes)):
+            return False
+        return _equal(self._containers, self._copies)
+
+    def changed(self) -> list[Any]:
+        """Return those that do not."""
+        arrays = zip(self._arrays, self._bytes, strict=True)
+        containers = zip(self._containers, self._copies, strict=True)
+        return [
+            *(each for each, data in arrays if not tables.has_bytes(each, data)),
+            *(each for each, copy in containers if not _equal(each, copy)),
+        ]
 
 
 def numbered(objects: list[Any]) -> dict[int, int]:

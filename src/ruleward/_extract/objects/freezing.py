@@ -158,6 +158,10 @@ class Freezer:
         self._numbers[id(value)] = len(self.objects)
         self.objects.append(value)
 
+    def bytes_of(self, array: Any) -> bytes:
+        """Return the entries of an array of numbers."""
+        return array.tobytes()  # type: ignore[no-any-return]
+
     def atom(self, value: Any) -> Hashable:
         """Return `value`, which is its own frozen form."""
         return value  # type: ignore[no-any-return]
@@ -173,7 +177,15 @@ class Freezer:
         }
 
 
-class Surveyor(Freezer):
+class Inspector(Freezer):
+    """A freezer of which only the attributes are wanted. It copies no array's entries."""
+
+    def bytes_of(self, array: Any) -> bytes:
+        """Return nothing."""
+        return b""
+
+
+class Surveyor(Inspector):
     """A freezer that also lists, in `code`, the functions, classes and modules that it meets."""
 
     def __init__(self, known: dict[int, int]) -> None:

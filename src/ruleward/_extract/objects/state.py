@@ -8,10 +8,11 @@ from typing import Any
 
 from ruleward._extract.objects.chance import GENERATORS, GLOBALS, real_sources
 from ruleward._extract.objects.constants import Constants, numbered
-from ruleward._extract.objects.freezing import Freezer, Thawer, differ, unsaved
+from ruleward._extract.objects.freezing import Freezer, Inspector, Thawer, differ, unsaved
 from ruleward._extract.objects.object_kinds import FROZEN_STAND_INS, PLAIN, View
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
+from ruleward._extract.objects.tables import is_large_array
 from ruleward._extract.objects.variables import Variable
 from ruleward._extract.objects.walking import STATE, generators_among, scope_of_world, walk
 
@@ -79,13 +80,15 @@ class InnerState:
         value = variable.read()
         if self.survey.is_layer(value):
             return False
-        freezer = Freezer(numbered(self.survey.owners))
+        freezer = Inspector(numbered(self.survey.owners))
         freezer.freeze_variable(variable, value)
         return freezer.opaque
 
-    def constants_hold(self) -> bool:
-        """Return whether no constant has been touched, and no attribute added."""
-        return not self._constants_differ and self.constants.hold() and self.survey.is_complete()
+    def constants_hold(self, allowance: float | None = None) -> bool:
+        """Return whether no attribute is new, and `Constants.hold` with this `allowance`."""
+        if self._constants_differ:
+            return False
+        return self.constants.hold(allowance) and self.survey.is_complete()
 
     def changed_constants(self) -> list[Variable]:
         """Return the constants that have been touched. The survey gains any new variables."""
@@ -94,9 +97,9 @@ class InnerState:
             return self.constants.variables
         return self.constants.changed()
 
-    def differing_constant(self) -> Variable | None:
+    def differing_constant(self, allowance: float | None = None) -> Variable | None:
         """Return a constant that has another value now, if any. Equal new objects are adopted."""
-        if self.constants_hold():
+        if self.constants_hold(allowance):
             return None
         variables = self.constants.variables
         count = len(variables) + len(self.variables) + len(self.ignored)
@@ -184,7 +187,7 @@ class InnerState:
         spaces = [each for each in self.generators() if not isinstance(each, GENERATORS)]
         snapshot = Snapshot(
             [
-                *self.constants.watched,
+                *(each for each in self.constants.watched if not is_large_array(each)),
                 *generators_among(spaces),
                 *self.survey.variables,
                 *map(vars, self.survey.owners),
@@ -195,7 +198,7 @@ class InnerState:
         for view in self.freezer.views:  # `deepcopy` would give each its own memory.
             if id(view.base) in self.freezer.bases:
                 copies[id(view)] = View.onto(copy.deepcopy(view.base, copies), View.layout(view))
-        with snapshot.restored_afterwards():
+        with snapshot.restored_afterwards(), self.constants.arrays_restored():
             for variable in (*self.variables, *self.ignored):
                 value = variable.read()
                 if type(value) in PLAIN:

@@ -21,6 +21,7 @@ from ruleward._extract.gym.skipped_steps import may_repeat
 from ruleward._extract.objects.chance import GENERATORS
 from ruleward._extract.objects.freezing import Surveyor
 from ruleward._extract.objects.object_kinds import Class, Function, UnfreezableError, kind_of
+from ruleward._extract.objects.tables import Copies
 from ruleward._extract.objects.variables import ABSENT, Variable, is_users, package_of, slots_of
 from ruleward._mdp.model_env import Sampler
 
@@ -65,6 +66,7 @@ class Survey:
         variables: The variables.
         owners: The environments whose attributes are among them: these layers, and any that they
             hold. They are never copied.
+        copies: Those of the large arrays among the constants.
         functions: The users' functions that were met.
         built_ins: The globals by which that code would find one of those `replaced`. None is set.
     """
@@ -79,6 +81,7 @@ class Survey:
         self.owners: list[Any] = []
         self.functions: list[FunctionType] = []
         self.built_ins: list[Variable] = []
+        self.copies = Copies()
         self._seen: set[object] = set()
         self._names: list[tuple[dict[str, Any], set[str]]] = []
         self._surveyed = 0

@@ -2,7 +2,7 @@
 
 import dis
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -20,27 +20,32 @@ class Variable:
         name: What the user calls it.
         read: Returns its value, or `ABSENT`.
         identity: Equal for two that are the same variable.
+        namespace: The mapping of which it is an entry, if any.
+        key: Its key there.
         omissions: What exploring leaves out of its value, if it is part of an explored state.
     """
 
     def __init__(self, owner: Any, attribute: str, name: str | None = None) -> None:
         self._owner = owner
-        self._attribute = attribute
         self.name = name or attribute
         self.identity = id(owner), attribute
+        self.namespace: Mapping[str, Any] | None = None
+        self.key = attribute
         self.omissions: Omissions | None = None
         self.read: Callable[[], Any] = self._read_attribute
         # Exploring reads variables often, and these readers are all in C.
         if isinstance(owner, dict):
+            self.namespace = owner
             self.read = partial(owner.get, attribute, ABSENT)
         elif isinstance(owner, type):
+            self.namespace = vars(owner)
             self.read = partial(vars(owner).get, attribute, ABSENT)
         elif isinstance(owner, FunctionType):
             self.read = partial(getattr, owner, attribute, ABSENT)
 
     def _read_attribute(self) -> object:
         try:
-            return object.__getattribute__(self._owner, self._attribute)
+            return object.__getattribute__(self._owner, self.key)
         except (AttributeError, ValueError):  # An empty cell raises the latter.
             return ABSENT
 
@@ -50,13 +55,13 @@ class Variable:
             return
         if isinstance(self._owner, dict):
             if value is ABSENT:
-                del self._owner[self._attribute]
+                del self._owner[self.key]
             else:
-                self._owner[self._attribute] = value
+                self._owner[self.key] = value
         elif value is ABSENT:
-            delattr(self._owner, self._attribute)
+            delattr(self._owner, self.key)
         else:
-            setattr(self._owner, self._attribute, value)
+            setattr(self._owner, self.key, value)
 
 
 def globals_of(function: FunctionType, own: set[str]) -> Iterator[Variable]:

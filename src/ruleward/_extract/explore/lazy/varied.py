@@ -1,6 +1,7 @@
 """A step counter, or another ignored number, with many values at once."""
 
 import operator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
@@ -35,6 +36,7 @@ class Cases:
         turns: The steps around which a comparison of linear functions of the step changes.
         irregular: The variables on which the code has acted in any other way. Only for these can
             it do something new at a step that is no case, once the `turns` are cases.
+        only_truncates: Says whether the running comparison, with these results, parts no cases.
     """
 
     def __init__(self, steps: Integers) -> None:
@@ -44,6 +46,7 @@ class Cases:
         self.read: set[Any] = set()
         self.turns: set[int] = set()
         self.irregular: set[Any] = set()
+        self.only_truncates: Callable[[Varied], bool] = lambda results: False
 
     def note_turn(self, first: float, last: float) -> None:
         """Note where a linear function is 0, from its values in the first and the last case."""
@@ -131,6 +134,9 @@ class Varied(Lazy):
                 return _bounded(operation, *map(settled, operands))  # It raises the real error.
             cases.agreeing &= np.not_equal(result.array, None)  # type: ignore[call-overload]
         if OPERATIONS.get(operation, operation) in COMPARING:
+            if result.linear and cases.only_truncates(result):
+                cases.read |= result.sources
+                return result.values[cases.pivot]
             if result.linear:
                 return result.followed()
             return result.settled()

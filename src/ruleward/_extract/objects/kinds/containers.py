@@ -209,7 +209,7 @@ class Array(Kind):
         if value.dtype.hasobject:
             freezer.opaque = True
             return Array, value.dtype, value.shape, freezer.freeze_all(value.flat)
-        return Array, value.dtype, value.shape, value.tobytes()
+        return Array, value.dtype, value.shape, freezer.bytes_of(value)
 
     @staticmethod
     def thaw(thawer: "Thawer", frozen: Any) -> Any:
