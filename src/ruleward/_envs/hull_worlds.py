@@ -67,8 +67,6 @@ def _bound(world: Any) -> Binding:
             "it has a task, rules, a cost or a clock. Make the hull of the bare worlds, and give "
             "those to make_env with the hull."
         )
-    if binding.actions.dimensions:
-        raise InputError(f"a hull needs Discrete actions, not {binding.env.action_space}.")
     known = binding.world
     if binding.partially_observed or known.cut or known.unfollowed:
         raise NotExactError(
@@ -175,4 +173,4 @@ def _like(first: Binding, hull: LabelledMDP, observations: Sequence[Any]) -> Mod
         and masks_of(first.env) == masks_of(world)
     ):
         return world.stepping_by(hull)
-    return observed_env(hull, first.env.observation_space, observations)
+    return observed_env(hull, first.env.observation_space, observations, first.actions)

@@ -15,6 +15,7 @@ from ruleward._envs.binding import Binding
 from ruleward._envs.observed_env import observed_env
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.tabulation import lacking_in_logs
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.keys import key_of
 from ruleward._extract.gym.labelled import Labelled, labeller_of
 from ruleward._extract.gym.parts import Space
@@ -100,8 +101,7 @@ def logged_world(
     confidence = _arguments.fraction("confidence", confidence)
     if not 0 < confidence < 1:
         raise InputError(f"confidence must lie strictly between 0 and 1, not {confidence}.")
-    if not isinstance(action_space, Discrete):
-        raise InputError(f"A model from logs needs Discrete actions, not {action_space!r:.80}.")
+    actions = Actions.needed(action_space, "A model from logs")
     space = FiniteSpace(observation_space, "observation_space")
     start_rows, start_chances = _given_start(start, space)
     allowed = None
@@ -111,14 +111,13 @@ def logged_world(
             allowed = _bound_support(support, observation_space, action_space)
             shown = list(map(allowed.source.observe, range(allowed.world.model.n_states)))
             support_rows = space.rows(shown, lambda state: "its observation")
-    log = read_log(episodes, space, action_space)
+    log = read_log(episodes, space, actions)
 
-    n_actions = int(action_space.n)
+    n_actions = actions.n
     states = _States(space, n_actions, [log.obs, log.next_obs, start_rows, support_rows])
     state, successor, start_states, support_states = states.numbers
     steps = Steps(state, log.action, successor, log.ended, log.reward)
-    first_action = int(action_space.start)
-    words = _Words(log, space, first_action)
+    words = _Words(log, space, actions)
     check_markov(log, state, successor, (space.size, n_actions), words.choice)
 
     error = 1 - confidence
@@ -141,7 +140,7 @@ def logged_world(
         listed = _listed(allowed.world.model, support_states, n_states)
         model = estimating.with_support(steps, starts, listed, error, words.step)
         assumes += [_SUPPORT, *allowed.source.assumes]
-    model = replace(model, start_sets=start_sets, confidence=confidence, first_action=first_action)
+    model = replace(model, start_sets=start_sets, confidence=confidence, first_action=actions.first)
     if not states.are_numbers:
         model = replace(model, names=tuple(map(key_of, states.observations)))
     if allowed is not None:
@@ -169,7 +168,7 @@ def logged_world(
         masks = _masks(labels, states)
         model = with_label_masks(model, masks)
         declared = frozenset(masks)
-    env = observed_env(model, observation_space, states.observations)
+    env = observed_env(model, observation_space, states.observations, actions)
     env.propositions |= declared
     if label_fn is not None:
         env.propositions = _names_given(label_fn, env)
@@ -181,11 +180,11 @@ class _Words(NamedTuple):
 
     log: Log
     space: FiniteSpace
-    first_action: int
+    actions: Actions
 
     def choice(self, step: int) -> str:
         obs = self.space.value(self.log.obs[step])
-        return f"action {self.log.action[step] + self.first_action} at the observation {obs}"
+        return f"action {self.actions.shown(self.log.action[step])} at the observation {obs}"
 
     def step(self, step: int) -> str:
         after = self.space.value(self.log.next_obs[step])

@@ -136,7 +136,7 @@ class Model(FiniteWorld):
                 Minari's fields. A Minari dataset will do.
             observation_space: Discrete, MultiDiscrete, MultiBinary or an integer Box, or a Tuple or
                 a Dict of those. The model's environment shows these observations.
-            action_space: A Discrete space.
+            action_space: A Discrete, MultiDiscrete or MultiBinary space.
             start: The first observation of the episodes to be judged, or ``{observation:
                 probability}``. By default it is learnt from the logs too.
             labels: ``{name: the observations at which it holds}``, or a label function as for

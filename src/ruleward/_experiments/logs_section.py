@@ -32,17 +32,12 @@ class LogsSection(Section):
 
     _content: bytes = PrivateAttr(b"")
 
-    @field_validator("observation_space")
+    @field_validator("observation_space", "action_space")
     @classmethod
     def _size_or_sizes(cls, sizes: object) -> object:
         if isinstance(sizes, list) and sizes:
             return [_arguments.integer("each size", size, 1) for size in sizes]
         return _arguments.integer("it", sizes, 1)
-
-    @field_validator("action_space")
-    @classmethod
-    def _size(cls, size: object) -> object:
-        return _arguments.integer("it", size, 1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -59,9 +54,7 @@ class LogsSection(Section):
 
     def spaces(self) -> tuple[Space[Any], Space[Any]]:
         """Return the spaces of observations and of actions, if it `has_spaces`."""
-        if isinstance(self.observation_space, list):
-            return MultiDiscrete(self.observation_space), Discrete(self.action_space)
-        return Discrete(self.observation_space), Discrete(self.action_space)
+        return _space(self.observation_space), _space(self.action_space)
 
     @property
     def content(self) -> bytes:
@@ -85,3 +78,9 @@ class LogsSection(Section):
                     f"not valid JSON: {error}. The file must hold one list of episodes, as "
                     "json.dump writes it."
                 ) from None
+
+
+def _space(sizes: int | list[int]) -> Space[Any]:
+    if isinstance(sizes, list):
+        return MultiDiscrete(sizes)
+    return Discrete(sizes)

@@ -33,7 +33,6 @@ from ruleward._extract.gym.adapting import (
     Env,
     innermost,
     masks_of,
-    offered_actions,
     wrappers_of,
 )
 from ruleward._extract.gym.compared import labels_start
@@ -143,7 +142,7 @@ def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> N
             seeded_reset(env, seed, state.generators, 0)
         episodes.append([numbers()])
         for _ in range(_TRIAL_STEPS):
-            offered = offered_actions(masks, n_actions) if masks else range(n_actions)
+            offered = actions.offered(masks()) if masks else range(n_actions)
             if not offered or any(step_env(env, actions.action(rng.choice(offered)))[2:4]):
                 break
             episodes[-1].append(numbers())

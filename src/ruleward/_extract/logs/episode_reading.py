@@ -10,6 +10,7 @@ from gymnasium import spaces
 from ruleward import _arguments
 from ruleward._arrays import Floats, Integers, Mask
 from ruleward._errors import InputError
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.parts import Space
 from ruleward._extract.logs.finite_spaces import FiniteSpace
 
@@ -43,7 +44,7 @@ class Log(NamedTuple):
         return f"Episode {self.episode[step]}, step {self.time[step]}"
 
 
-def read_log(episodes: Any, observations: FiniteSpace, actions: spaces.Discrete[Any]) -> Log:
+def read_log(episodes: Any, observations: FiniteSpace, actions: Actions) -> Log:
     """Return the steps of `episodes`, or refuse the first fault, naming its episode and step."""
     if isinstance(episodes, str | bytes | Mapping) or not isinstance(episodes, Iterable):
         raise InputError(f"episodes must be a list of episodes, not {episodes!r:.80}.")
@@ -63,13 +64,15 @@ def read_log(episodes: Any, observations: FiniteSpace, actions: spaces.Discrete[
 
     obs, action, reward, next_obs, ended = columns
     episode = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
-    action_space = FiniteSpace(actions, "action_space")
+    action_space = FiniteSpace(actions.space, "action_space")
+    shown = observations.rows(obs, lambda at: f"{place(at)}: the observation")
+    taken = action_space.rows(action, lambda at: f"{place(at)}: the action")
+    taken = taken.reshape(len(taken), *(action_space.space.shape or ()))
     log = Log(
         episode=episode,
         time=np.arange(len(episode)) - np.array(firsts)[episode],
-        obs=observations.rows(obs, lambda at: f"{place(at)}: the observation"),
-        action=action_space.rows(action, lambda at: f"{place(at)}: the action")[:, 0]
-        - int(actions.start),
+        obs=shown,
+        action=actions.checked_indices(taken, len(taken)),
         reward=_rewards(reward, place),
         next_obs=observations.rows(next_obs, lambda at: f"{place(at)}: the next observation"),
         ended=_ends(ended, place),
