@@ -9,7 +9,6 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.spaces import Discrete
 from gymnasium.utils import RecordConstructorArgs
 
 from ruleward import _arguments
@@ -19,6 +18,7 @@ from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.explore.outcomes import Plan
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.state_search import Exploration, explore
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     World,
     as_env,
@@ -43,7 +43,7 @@ class Explored(Modelled, RecordConstructorArgs):
     steps stay the environment's own. If its attributes are changed later, it is explored again.
 
     Args:
-        env: An environment with Discrete actions, or a `KeyedEnv`.
+        env: An environment with Discrete, MultiDiscrete or MultiBinary actions, or a `KeyedEnv`.
         seed: Fixes what ``reset`` draws, such as a layout, in the model and in every real episode.
         ignore: The names of attributes that are no part of the state, such as a log. One on which
             anything else depends is refused. A step counter is recognised without being named.
@@ -74,10 +74,8 @@ class Explored(Modelled, RecordConstructorArgs):
         refuse_set_of_worlds(self.env, "Exploring")
         if any(isinstance(each, Modelled) for each in wrappers_of(self.env)):
             raise InputError("This environment has already been explored.")
-        space = self.env.action_space
-        if not isinstance(space, Discrete):
-            raise InputError(f"Exploring needs Discrete actions, not {space}.")
-        self._n_actions = _arguments.integer("The number of actions", space.n, 1)
+        self._actions = Actions.needed(self.env.action_space, "Exploring")
+        self._n_actions = _arguments.integer("The number of actions", self._actions.n, 1)
         self._guesses = True
         self._digest = b""
         self._found: Exploration | None = None
@@ -103,7 +101,7 @@ class Explored(Modelled, RecordConstructorArgs):
         """Take `action`, and note the state reached."""
         if self._states is None:
             raise ResetNeeded(EPISODE_OVER)
-        result = step_env(self.env, action)
+        result = step_env(self.env, self._actions.as_explored(action))
         self._states = self._states[1], self._find(result[0])
         return result
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+import numpy as np
+
 from ruleward import _arguments
 from ruleward._errors import InputError, NotExactError, RulewardError
 from ruleward._extract.explore.blame import CodeError, blamed, code_error
@@ -21,7 +23,7 @@ from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.substitution import BUILT_INS, CONVERSIONS, StandIns
 from ruleward._extract.explore.truncating import Truncations
 from ruleward._extract.gym.actions import Actions
-from ruleward._extract.gym.adapting import Env, masks_of, offered_actions
+from ruleward._extract.gym.adapting import Env, masks_of
 from ruleward._extract.gym.conventions import reward_of
 from ruleward._extract.objects.chance import GENERATORS
 from ruleward._extract.objects.randomness import drawing_frame, generators_alive, run_watched
@@ -233,13 +235,13 @@ class Stepper:
             self._latest = values, None
             self._state.write(values, self._stand_ins.sources)
             self.ignored.write()
-            actions = offered_actions(self._masks, self._n_actions)
+            actions = self._actions.offered(self._masks())
             if not actions:
                 raise NotExactError("its action_masks() leaves a state with no action")
         self._visit.begin(number, values)
         found = {}
         for index in actions:
-            action = self.action_type(self._actions.action(index))
+            action = self._actions.typed(index, self.action_type)
             self._latest = values, action
             found[index] = self._in_all_cases(partial(self._step, action))
         return found
@@ -248,6 +250,8 @@ class Stepper:
         self._visit.restore()
         if self._state.ignored:
             self.ignored.write()
+        if type(action) is np.ndarray:  # A world may change it in place, and it is used again.
+            action = action.copy()
         obs, reward, terminated, truncated, info = self._env.step(action)
         if type(reward) is Varied:
             self._plan.reward_reads = tuple(self.ignored.names)
