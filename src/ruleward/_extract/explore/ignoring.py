@@ -104,9 +104,8 @@ class IgnoredNumbers:
             if counts:
                 offsets = numbers.strides[variable] * self.steps
             with np.errstate(all="ignore"):
-                values = list((first + offsets).astype(type(first)))
-            if not isinstance(first, np.generic):
-                values = [each.item() for each in values]
+                array = (first + offsets).astype(type(first))
+            values = list(array) if isinstance(first, np.generic) else array.tolist()
             self._values[variable] = Varied(
                 self._cases, values, frozenset([variable]), linear=counts
             )

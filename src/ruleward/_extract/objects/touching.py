@@ -40,17 +40,18 @@ class Watch:
     def __init__(self, objects: Iterable[Any]) -> None:
         self._arrays = []
         self._holders: list[Any] = []
-        self._dicts = []  # The collector does not list keys that are strings.
+        self._dicts = []  # Those whose keys the collector does not list.
         for each in objects:
             if type(each) is np.ndarray:
                 self._arrays.append(each)
             elif type(each) in _CONTAINERS:
                 self._holders += each, _END
-                if type(each) is dict:
+                if type(each) is dict and not _shows_keys(each):
                     self._dicts.append(each)
             else:
                 self._holders += each.__dict__, each
-                self._dicts.append(each.__dict__)
+                if not _shows_keys(each.__dict__):
+                    self._dicts.append(each.__dict__)
         self._entries = Identities(self._listed())
         self._bytes = list(map(np.ndarray.tobytes, self._arrays))
         self._forms = list(map(_FORM, self._arrays))
@@ -66,8 +67,16 @@ class Watch:
 
     def _listed(self) -> tuple[Any, ...]:
         entries = gc.get_referents(*self._holders)
-        entries += chain.from_iterable(self._dicts)
+        if self._dicts:
+            entries += chain.from_iterable(self._dicts)
         return tuple(entries)
+
+
+def _shows_keys(entries: dict[Any, Any]) -> bool:
+    """Try to have the collector list a dict's keys. It skips them while all have been strings."""
+    entries[_END] = None
+    del entries[_END]
+    return len(gc.get_referents(entries)) == 2 * len(entries)
 
 
 class Identities:

@@ -122,7 +122,12 @@ class Varied(Lazy):
         return self._computed(operation, (left, right))
 
     def _computed(self, operation: Operation, operands: tuple[Any, ...]) -> Any:
-        key = operation, *(each is self or repr(each) for each in operands if _is_plain(each, self))
+        key: tuple[Any, ...]
+        if len(operands) == 2 and type(operands[1]) is int:  # As in ``steps += 1``.
+            key = operation, None, operands[1]
+        else:
+            plain = [each for each in operands if _is_plain(each, self)]
+            key = operation, *[each is self or repr(each) for each in plain]
         result = self._results.get(key)
         if result is None:
             result = self._in_each_case(operation, operands)
