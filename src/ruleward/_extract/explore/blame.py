@@ -15,6 +15,8 @@ class CodeError(NotExactError):
 
 def code_error(error: Exception) -> CodeError:
     """Return the refusal of an error, in words that suit a run with real values."""
+    if _site_of(error) is None:
+        return CodeError(f"Ruleward's own code raised {error!r}")
     return CodeError(f"{_where(error)}its code raised {error!r}")
 
 
@@ -26,11 +28,13 @@ def blamed(refusal: CodeError, run_for_real: Callable[[], object]) -> NotExactEr
     error = refusal.__cause__
     assert isinstance(error, Exception)
     site = _site_of(error)
+    if site is None:
+        return refusal
     for _ in range(_REAL_TRIES):
         try:
             run_for_real()
         except Exception as real:
-            if site is not None and type(real) is type(error) and _site_of(real) == site:
+            if type(real) is type(error) and _site_of(real) == site:
                 return refusal
     ours = NotExactError(
         f"{_where(error)}Ruleward could not follow the code with its stand-ins for draws, clocks "

@@ -15,7 +15,7 @@ from ruleward._arrays import Indices, Mask, indices, offsets_of
 from ruleward._errors import InputError, NotExactError, RulewardError, suggestion
 from ruleward._extract.explore.ignoring import LATEST_STEP, Numbers
 from ruleward._extract.explore.numbering import StateNumbers
-from ruleward._extract.explore.omitting import omitting
+from ruleward._extract.explore.omitting import allow_omissions, omitting
 from ruleward._extract.explore.outcomes import (
     CUT_SHORT,
     Distribution,
@@ -93,6 +93,7 @@ def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
     # Those that only a reset or a step has set. Learning that later would cost a restart.
     plan.changing.update(each for each in survey.variables[count:] if each.read() is ABSENT)
     while True:
+        allow_omissions(survey.variables)
         state = InnerState(survey, plan.changing, [*plan.ignored, *plan.guessed])
         with suppress(RestartError), _borrowed(env, state) as bare, omitting(state.variables):
             found = _Search(bare, StateNumbers(state), plan, n_actions).run()

@@ -1,6 +1,20 @@
 """What is left out of a variable's frozen value, for as long as no step can tell."""
 
 from collections.abc import Callable, Hashable
+from enum import IntEnum
+
+
+class Pictures(IntEnum):
+    """How much a state keeps of surfaces, fonts and the like. It only ever grows."""
+
+    UNMET = 0
+    """The variable has held none."""
+    NOTHING = 1
+    """Steps do not use them, and get None in their place."""
+    SHAPES = 2
+    """Steps draw on them or measure them, and get blank ones."""
+    PIXELS = 3
+    """Steps read their pixels."""
 
 
 class Omissions:
@@ -8,18 +22,23 @@ class Omissions:
 
     Attributes:
         default_entries: Whether to leave out the entries of a `defaultdict` that equal its default.
-        pictures: Whether to leave out surfaces, fonts and the like.
-        has_pictures: Whether one of those has been left out.
+        pictures: How much to keep of surfaces, fonts and the like.
         defaults: The frozen value that each default factory gave when it was first met.
         interrupt: What ends the search that is under way, if one is.
     """
 
     def __init__(self) -> None:
         self.default_entries = True
-        self.pictures = True
-        self.has_pictures = False
+        self.pictures = Pictures.UNMET
         self.defaults: dict[Hashable, Hashable] = {}
         self.interrupt: Callable[[], None] | None = None
+
+    def note_picture(self) -> None:
+        """Note that the variable holds a picture, so that the search watches what is done to it."""
+        if self.pictures is Pictures.UNMET:
+            self.pictures = Pictures.NOTHING
+            if self.interrupt is not None:
+                self.interrupt()
 
     def keep_default_entries(self) -> None:
         """Note that the code can tell. Once the search is over, its states keep their form."""

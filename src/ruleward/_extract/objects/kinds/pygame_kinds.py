@@ -13,6 +13,7 @@ from ruleward._extract.objects.kinds.kind import (
     UnfreezableError,
     WithSubclasses,
 )
+from ruleward._extract.objects.omissions import Pictures
 
 if TYPE_CHECKING:
     from ruleward._extract.objects.freezing import Freezer, Thawer
@@ -76,7 +77,7 @@ class Geometry(WithSubclasses):
 class Picture(WithSubclasses):
     """What a world makes in order to be rendered. It is frozen as if it had not been made.
 
-    If steps turn out to need it, `Omissions.pictures` is switched off and it is frozen in full.
+    If steps turn out to need it, `Omissions.pictures` comes to say how much more to freeze.
     """
 
     @classmethod
@@ -92,13 +93,13 @@ class Picture(WithSubclasses):
         omissions = freezer.omissions
         if omissions is None:
             return None
-        if omissions.pictures:
-            omissions.has_pictures = True
+        freezer.opaque = True  # Even as a constant, it could keep what a step draws.
+        omissions.note_picture()
+        if omissions.pictures is Pictures.NOTHING:
             return None
-        freezer.opaque = True
         made: type = type(value)
         if _base_in(made, "pygame", ("Surface",)):
-            return _Pixels.freeze_once(freezer, value)
+            return _Pixels.freeze_once(freezer, value, omissions.pictures)
         if _base_in(made, "pygame", ("Clock",)):
             return (FrameClock,)
         if _base_in(made, "pygame", ("Font",)):
@@ -124,8 +125,8 @@ class _Pixels(WithSubclasses):
     """The frozen form of a surface that steps use."""
 
     @staticmethod
-    def freeze_once(freezer: "Freezer", value: Any) -> Hashable:
-        """Return the pixels, or a reference if the surface has been met before."""
+    def freeze_once(freezer: "Freezer", value: Any, kept: Pictures) -> Hashable:
+        """Return the shape and any pixels, or a reference if the surface has been met before."""
         reference = freezer.reference_to(value)
         if reference is not None:
             return reference
@@ -133,7 +134,9 @@ class _Pixels(WithSubclasses):
         if not is_simple or getattr(value, "__dict__", None):
             raise UnfreezableError(type(value))
         freezer.note(value)
-        pixels = zlib.compress(value.get_buffer().raw, 1)
+        pixels = b""
+        if kept is Pictures.PIXELS:
+            pixels = zlib.compress(value.get_buffer().raw, 1)
         freezer.size += len(pixels) // 8
         alpha = value.get_flags() & sys.modules["pygame"].SRCALPHA
         form = value.get_size(), alpha, value.get_bitsize(), value.get_masks()
@@ -150,7 +153,8 @@ class _Pixels(WithSubclasses):
     def thaw(thawer: "Thawer", frozen: Any) -> Any:
         _, form, pixels, colour_key, alpha, clip = frozen
         value = thawer.note(sys.modules["pygame"].Surface(*form))
-        value.get_buffer().write(zlib.decompress(pixels))
+        if pixels:
+            value.get_buffer().write(zlib.decompress(pixels))
         value.set_colorkey(colour_key)
         if value.get_alpha() != alpha:
             value.set_alpha(alpha)
