@@ -26,6 +26,7 @@ from ruleward._extract.checks.reading import (
 )
 from ruleward._extract.checks.shielded_replay import replay_shielded
 from ruleward._extract.checks.trials import may_step_freely, under_shield
+from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     Env,
     Masks,
@@ -141,7 +142,7 @@ def _with_advice(binding: Binding, refusal: NotExactError) -> NotExactError:
         or binding.unknown_wrappers  # They are outside what would be explored.
         or modelled_in(world)
         or _is_a_set(innermost(world))
-        or not isinstance(world.action_space, spaces.Discrete)
+        or not Actions.of(world.action_space).n
         or _looks_continuous(world.observation_space)
     ):
         return refusal

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -13,9 +14,12 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
 
+from ruleward._arrays import Mask
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, RulewardError
 from ruleward._experiments.deep import DeepAgent, learner_class
+from ruleward._extract.gym.actions import Actions
+from ruleward._extract.gym.adapting import Env, Masks
 from ruleward._extract.gym.conventions import Conforming
 from ruleward._interrupts import carrying
 from ruleward._learn.checkpoints import NEVER, Checkpoints, Recorder
@@ -55,16 +59,39 @@ def train_deep(
     return agent
 
 
+class _EndToEnd(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Gives `masks` in MaskablePPO's form, where a world may give them in Gymnasium's."""
+
+    def __init__(self, env: Env, actions: Actions, masks: Masks) -> None:
+        super().__init__(env)
+        self._actions = actions
+        self._masks = masks
+
+    def action_masks(self) -> Mask:
+        return self._actions.end_to_end(self._masks())
+
+
 def _model(algorithm: str, binding: Binding, counterfactual: object = False, **given: Any) -> Any:
     env = binding.env if binding.tracker else Conforming(binding.env)
     actions: Any = env.action_space
     needed = _ACTIONS.get(algorithm, spaces.Space)
     if not isinstance(actions, needed):
-        others = '"ppo" or "dqn"' if isinstance(actions, spaces.Discrete) else '"ppo" or "sac"'
+        others = '"ppo"'
+        if isinstance(actions, spaces.Discrete):
+            others += ' or "dqn"'
+        elif isinstance(actions, spaces.Box):
+            others += ' or "sac"'
         raise InputError(
             f'"{algorithm}" needs {needed.__name__} actions, and this world\'s are {actions}. '
             f"Try {others}."
         )
+    if binding.actions.dimensions and len(actions.shape) != 1:
+        raise InputError(
+            f"Stable-Baselines3 needs joint actions in one row, and this world's are {actions}. "
+            "Flatten them with a wrapper, or use a tabular learner."
+        )
+    if binding.actions.dimensions and binding.action_masks:
+        env = _EndToEnd(env, binding.actions, binding.action_masks)
     if counterfactual is not False:
         given["replay_buffer_class"] = CounterfactualReplayBuffer
     if "action_noise" in given:

@@ -44,7 +44,7 @@ def learn(
     alone, and never reads the world's probabilities.
 
     Args:
-        env: An environment with Discrete actions.
+        env: An environment with finitely many actions.
         episodes: How many episodes to learn for.
         steps: How many steps to learn for, instead.
         gamma: The discount.
@@ -85,7 +85,7 @@ def q_learning(
     """Learn by Q-learning (Watkins 1989), for a number of `episodes` or of `steps`.
 
     Args:
-        env: An environment with Discrete actions.
+        env: An environment with finitely many actions.
         episodes: How many episodes to learn for.
         steps: How many steps to learn for, instead.
         alpha: The step size: a number, or a schedule.
@@ -127,7 +127,7 @@ def sarsa(
     It is on-policy: it learns the values of the epsilon-greedy policy that it follows.
 
     Args:
-        env: An environment with Discrete actions.
+        env: An environment with finitely many actions.
         episodes: How many episodes to learn for.
         steps: How many steps to learn for, instead.
         alpha: The step size: a number, or a schedule.
@@ -160,7 +160,7 @@ def expected_sarsa(
     Its target averages over the epsilon-greedy policy's next action, where SARSA's samples one.
 
     Args:
-        env: An environment with Discrete actions.
+        env: An environment with finitely many actions.
         episodes: How many episodes to learn for.
         steps: How many steps to learn for, instead.
         alpha: The step size: a number, or a schedule.
@@ -190,7 +190,7 @@ def model_based(
     It never reads the world's probabilities.
 
     Args:
-        env: An environment with Discrete actions.
+        env: An environment with finitely many actions.
         episodes: How many episodes to learn for.
         steps: How many steps to learn for, instead.
         gamma: The discount.
@@ -220,7 +220,7 @@ def hierarchical(
     settle below the optimum. The agent acts as the option that is best at each observation.
 
     Args:
-        env: An environment with Discrete actions, and a task that ends and has no counters.
+        env: An environment with finitely many actions, and a task that ends and has no counters.
         episodes: How many episodes to learn for.
         steps: How many steps to learn for, instead.
         alpha: The step size of the options and of their controller: a number, or a schedule.
@@ -267,7 +267,7 @@ def lagrangian(
     With `max_risk`, an episode's first violation costs 1. It promises nothing: `verify` judges it.
 
     Args:
-        env: An environment with Discrete actions, and with rules or a cost.
+        env: An environment with finitely many actions, and with rules or a cost.
         episodes: How many episodes to learn for.
         steps: How many steps to learn for, instead.
         max_risk: A bound on the probability of violating a rule in one episode.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ruleward._extract.gym.largest_product import Sides, largest_product, produc
 
 MOST_JOINT_ACTIONS = 65_536
 _KEPT_MASKS = 2048
+_KEPT_SPACES = 8
 _EITHER_BIT = 2  # In Gymnasium's mask of a MultiBinary space. 0 and 1 stand for themselves.
 
 
@@ -39,7 +40,7 @@ class Dimensions(NamedTuple):
 
 @dataclass(frozen=True)
 class Actions:
-    """The actions of a Discrete space, numbered from 0.
+    """The actions of a Discrete space, numbered from 0. `JointActions` numbers other spaces.
 
     Models, tables and masks go by the index. Real steps, users' functions and messages take the
     action.
@@ -242,6 +243,9 @@ class JointActions(Actions):
         self._shape = dimensions.shape
         self._sizes = dimensions.sizes
         self._starts = np.array(dimensions.starts, np.int64)
+        self._strides = np.zeros_like(self._starts)
+        if self.n:
+            self._strides = _strides(dimensions.sizes)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, JointActions) and self.dimensions == other.dimensions
@@ -273,17 +277,10 @@ class JointActions(Actions):
         """What is reported where none was taken. Each entry is below its least value."""
         return (self._starts - 1).reshape(self._shape)
 
-    @cached_property
-    def _strides(self) -> Integers:
-        """What one more in each dimension adds to the index."""
-        return self.n // np.cumprod(self._sizes, dtype=np.int64)
-
-    @cached_property
+    @property
     def _table(self) -> Array:
-        """The action of each index."""
-        offsets = np.arange(self.n)[:, None] // self._strides % self._sizes
-        actions: Array = (offsets + self._starts).astype(self._dimensions.dtype)
-        return actions.reshape(self.n, *self._shape)
+        # It is kept outside, since a world that holds this must not seem to change when it is made.
+        return _all_actions(self._dimensions)
 
     def action(self, index: int | np.integer[Any]) -> Any:
         """Return the action that has an index, as a new array."""
@@ -411,6 +408,20 @@ class JointActions(Actions):
         elif lengths != self._sizes:
             return None
         return [row != 0 for row in rows]
+
+
+def _strides(sizes: tuple[int, ...]) -> Integers:
+    """Return what one more in each dimension adds to the index."""
+    return math.prod(sizes) // np.cumprod(sizes, dtype=np.int64)
+
+
+@lru_cache(_KEPT_SPACES)
+def _all_actions(dimensions: Dimensions) -> Array:
+    """Return the action of each index."""
+    sizes = dimensions.sizes
+    offsets = np.arange(math.prod(sizes))[:, None] // _strides(sizes) % sizes
+    actions: Array = (offsets + dimensions.starts).astype(dimensions.dtype)
+    return actions.reshape(-1, *dimensions.shape)
 
 
 @lru_cache(_KEPT_MASKS)

@@ -156,14 +156,6 @@ def foreign_masks(masks: Masks | None, world: Env) -> Masks | None:
     return None if masks == MethodType(MaskedModelEnv.action_masks, world) else masks
 
 
-def offered_actions(masks: Masks, n_actions: int) -> list[int]:
-    """Call `masks`, and return the indices of the actions that it marks."""
-    mask = np.asarray(masks())
-    if mask.size != n_actions:
-        raise InputError(f"action_masks() must give {n_actions} truth values, not {mask!s:.60}.")
-    return np.flatnonzero(mask).tolist()
-
-
 def is_built_in(env: Env) -> bool:
     """Return whether steps come straight from a model: in plain types, and sharing no array."""
     return behaves_as(innermost(env), ModelEnv) and all(map(is_bookkeeping, wrappers_of(env)))

@@ -8,12 +8,16 @@ branch and bound with a fixed effort. A product that holds a forbidden action mu
 action's values, which gives the branches. The allowed actions that it holds give the bound.
 """
 
+import math
+
 import numpy as np
 
 from ruleward._arrays import Mask
 
 _MOST_BRANCHINGS = 200
 """How often the search branches once it has an answer. Small sets are searched to the end."""
+_MOST_ENTRIES = 2**17
+"""A bound on those branchings times the number of joint actions, since each reads them all."""
 
 Sides = list[Mask]
 """For each dimension, the values that a product holds."""
@@ -31,8 +35,9 @@ def largest_product(allowed: Mask) -> Sides:
     best = [np.zeros(size, np.bool_) for size in allowed.shape]
     best_size = 0
     branchings = 0
+    most_branchings = min(_MOST_BRANCHINGS, _MOST_ENTRIES // allowed.size + 1)
     waiting = [allowed]  # Each is the part of `allowed` that lies inside some product.
-    while waiting and branchings < _MOST_BRANCHINGS:
+    while waiting and branchings < most_branchings:
         kept = waiting.pop()
         size = int(np.count_nonzero(kept))
         if size <= best_size:
@@ -55,25 +60,25 @@ def largest_product(allowed: Mask) -> Sides:
 
 def product_of(sides: Sides) -> Mask:
     """Return the joint actions of a product, with an axis for each dimension."""
-    joint = np.ones((), np.bool_)
-    for side in sides:
-        joint = np.logical_and.outer(joint, side)
-    return joint
+    joint = np.ones(1, np.bool_)
+    for side in reversed(sides):
+        joint = np.logical_and.outer(side, joint).ravel()
+    return joint.reshape([len(side) for side in sides])
 
 
 def sides_of(joint: Mask) -> Sides:
     """Return the least product that holds all of `joint`."""
-    return [_by_value(joint, axis).any(axis=1) for axis in range(joint.ndim)]
+    return [_by_value(joint, axis).any(axis=(0, 2)) for axis in range(joint.ndim)]
 
 
 def _by_value(joint: Mask, axis: int) -> Mask:
-    """Return `joint` with a row for each value of one dimension."""
-    return joint.swapaxes(0, axis).reshape(joint.shape[axis], -1)
+    """Return `joint` as (the earlier dimensions, this one, the later ones)."""
+    return joint.reshape(math.prod(joint.shape[:axis]), joint.shape[axis], -1)
 
 
 def _without(joint: Mask, axis: int, value: int) -> Mask:
     rest = joint.copy()
-    rest.swapaxes(0, axis)[value] = False
+    _by_value(rest, axis)[:, value] = False
     return rest
 
 
@@ -82,4 +87,4 @@ def _widen(sides: Sides, allowed: Mask) -> None:
     for axis, size in enumerate(allowed.shape):
         sides[axis] = np.ones(size, np.bool_)
         forbidden = product_of(sides) & ~allowed
-        sides[axis] = ~_by_value(forbidden, axis).any(axis=1)
+        sides[axis] = ~_by_value(forbidden, axis).any(axis=(0, 2))

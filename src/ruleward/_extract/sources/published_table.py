@@ -17,7 +17,6 @@ from ruleward._extract.checks.passed import Passed
 from ruleward._extract.checks.replay import Replay
 from ruleward._extract.checks.table_check import TableCheck, set_by_reset, wander_on
 from ruleward._extract.checks.trials import may_step_freely
-from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, Masks
 from ruleward._extract.known_world import KnownWorld
 from ruleward._extract.objects.borrowing import restoring
@@ -80,7 +79,10 @@ class PublishedTable(ModelSource):
             )
         space = env.observation_space
         states_fit = isinstance(space, Discrete) and space.n == model.n_states
-        if not states_fit or Actions.of(env.action_space).n != model.n_actions:
+        # A table does not say in which order it numbers joint actions.
+        actions = env.action_space
+        actions_fit = isinstance(actions, Discrete) and actions.n == model.n_actions
+        if not states_fit or not actions_fit:
             raise NotExactError(
                 f"{subject} has {model.n_states} states and {model.n_actions} actions, but its "
                 f"spaces are {space} and {env.action_space}"
