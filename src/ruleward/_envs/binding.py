@@ -25,7 +25,6 @@ from ruleward._extract.gym.adapting import (
 from ruleward._extract.gym.keys import key_of
 from ruleward._extract.known_world import KnownWorld
 from ruleward._extract.sources.model_source import ModelSource
-from ruleward._files import located
 from ruleward._product.counter_ranges import Products
 from ruleward._product.problem import Problem
 from ruleward._product.product import Product
@@ -140,13 +139,14 @@ class Binding:
         """Whether there is a model that compiled tables can hold."""
         return self.is_exact and self._exact.fits_in_tables
 
-    def for_each_task(self, work: Callable[["Binding"], Result]) -> list[Result]:
-        """Return `work` for each of several tasks, or else for this Binding. Errors name it."""
-        found = []
-        for name, binding in self.by_task.items():
-            with located(f"Task {name!r}"):
-                found.append(work(binding))
-        return found or [work(self)]
+    @property
+    def part_names(self) -> list[str]:
+        """The names of `Problem.parts`. This refuses if there is no model."""
+        return list(self._exact.parts)
+
+    def for_each_part(self, work: Callable[["Binding"], Result]) -> list[Result]:
+        """Do as `Problem.for_each_part`, with the Binding of each."""
+        return self._exact.for_each_part(lambda part: work(self.posing(part)))
 
     @property
     def judged_steps(self) -> int | None:

@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 from gymnasium.utils import RecordConstructorArgs
 
@@ -25,16 +25,13 @@ from ruleward._product.shields.afterwards import (
 )
 from ruleward._product.shields.assembling import (
     finite_product,
-    joined,
     restarted,
     table_of,
     with_afterwards,
 )
 from ruleward._product.shields.each_rule import table_for_each_rule, union_bound
 from ruleward._product.shields.lost_success import is_quick, lost_success_warning
-from ruleward._product.shields.mask import widest_mask
-from ruleward._product.shields.refusal import for_every_task
-from ruleward._product.shields.synthesis import budget_shield
+from ruleward._product.shields.parts import largest, shield_for_each_part
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.rule_bounds import (
     MaxRisk,
@@ -62,7 +59,7 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
             budget if `max_risk` is above 0, and otherwise a mask.
 
     Attributes:
-        risk: Bounds on the probability of a violation under the worst policy, and the worst task.
+        risk: Bounds on the probability of a violation under the worst policy, task and layout.
         risk_by_rule: The same for each rule by itself, under the rule's text.
 
     >>> import ruleward as rw
@@ -103,7 +100,7 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
             self.risk = Bounds(0.0, self.risk.high)
         elif (is_set or by_rule or not table.is_mask) and is_quick(after):
             with suppress(LimitError):  # The worst case within the time limit may be lower still.
-                worst = _largest(after.for_each_task(lambda p: Checker(p).probability("violation")))
+                worst = largest(after.for_each_part(lambda p: Checker(p).probability("violation")))
                 self.risk = Bounds(min(worst.low, self.risk.high), min(worst.high, self.risk.high))
         self.risk_by_rule = {
             name: Bounds(0.0, min(by_rule.get(name, 1.0), self.risk.high))
@@ -136,19 +133,8 @@ def best_success(binding: Binding) -> Bounds | None:
 def _table(problem: Problem, max_risk: float, kind: str) -> tuple[ShieldTable, Bounds]:
     """Return the shield for one bound on violating any rule, and its promise."""
     product = finite_product(problem)
-    synthesise = partial(
-        widest_mask if kind == "mask" else budget_shield,
-        steps=problem.judged_steps,
-        max_risk=max_risk,
-    )
-    if product.spec.task and problem.by_task:  # The user may pick any, so each must meet the bound.
-        products = problem.for_each_task(finite_product)
-        found = for_every_task(problem, lambda each: synthesise(finite_product(each)))
-        permissions = joined(product, products, [own for own, _ in found])
-        risk = _largest([risk for _, risk in found])
-    else:
-        permissions, risk = synthesise(product)
-    table = table_of(problem, product, permissions, kind)
+    permissions, levels, risk = shield_for_each_part(problem, product, max_risk, kind)
+    table = table_of(problem, product, permissions, kind, levels)
     if risk.high > 0 and max_risk < 1 and outlasts_violation(product):
         table = _guarding_afterwards(table, problem, product, max_risk)
     return table, risk
@@ -164,7 +150,3 @@ def _guarding_afterwards(
         later, violated_starts, table.time_limit, max_risk, table.n_levels
     )
     return with_afterwards(table, problem, later, second)
-
-
-def _largest(risks: list[Bounds]) -> Bounds:
-    return Bounds(max(risk.low for risk in risks), max(risk.high for risk in risks))

@@ -228,7 +228,9 @@ class Shielding(gymnasium.Wrapper[Any, Any, Any, Any]):
             labels = None
             if self.shield_table.world.model.starts.labels is not None:
                 labels = info.get("labels", NO_LABELS)
-            obs = self._show(self.own_tracker, self.own_tracker.spec.start(labels, task))
+            config = self.own_tracker.spec.start(labels, task)
+            state = self.source.locate(self._tracker.world_obs)
+            obs = self._show(self.own_tracker, self.shield_table.started(config, task, state))
         return obs, self._arrive(info, {"replaced": False, "action": self._actions.no_action})
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:

@@ -28,7 +28,11 @@ def explored(env: Env, world: WorldSection) -> Env:
     with located("world.explore"), suggesting_lookahead(not may_step_freely()):
         if world.explore is None:
             return env
-        return make_env(env, explore=world.explore)
+        explore = world.explore
+        if isinstance(explore, dict) and isinstance(explore.get("seed"), dict):
+            seeds = explore["seed"]
+            explore = explore | {"seed": range(seeds["start"], seeds["stop"])}
+        return make_env(env, explore=explore)
 
 
 def hull_world(world: WorldSection) -> Env:

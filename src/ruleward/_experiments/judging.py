@@ -19,6 +19,7 @@ from ruleward._experiments.result import (
 from ruleward._experiments.sections import LOOKAHEAD, CheckSection
 from ruleward._product.checker import Checker
 from ruleward._product.queries import TOLERANCE
+from ruleward._product.shields.parts import largest
 from ruleward._product.targets import target_of
 from ruleward._spec.rule_bounds import RuleBounds
 from ruleward._verify.certificate import Certificate
@@ -77,6 +78,8 @@ def judge(
         found = kind_of_check(check) | _episode_returns(binding, agent, gamma)
         if check.by_task:
             found["by_task"] = {name: _task_result(own) for name, own in check.by_task.items()}
+        if check.by_seed:
+            found["by_seed"] = {str(at): _seed_result(own) for at, own in check.by_seed.items()}
     else:
         check = sampled_check(binding, agent, gamma, seed=seed, **settings.arguments(exact=False))
         sample = SampleResult(
@@ -107,6 +110,21 @@ def _within_promise(sampled: Interval, promised: float) -> Interval:
 
 def _task_result(certificate: Certificate) -> TaskResult:
     return TaskResult(**converted(certificate, _interval))
+
+
+def _seed_result(certificate: Certificate) -> TaskResult:
+    """Return a layout's figures, with the worst task's in place of each that a bound is about."""
+    tasks = list(certificate.by_task.values())
+    if not tasks:
+        return _task_result(certificate)
+    worst: dict[str, Any] = {}
+    for name in ("violation", "cost"):
+        if getattr(certificate, name) is not None:
+            worst[name] = largest([getattr(task, name) for task in tasks])
+    worst["by_rule"] = {
+        rule: largest([task.by_rule[rule] for task in tasks]) for rule in certificate.by_rule
+    }
+    return _task_result(replace(certificate, **worst))
 
 
 def _episode_returns(binding: Binding, agent: Any, gamma: float) -> dict[str, Any]:

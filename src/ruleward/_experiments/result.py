@@ -97,7 +97,8 @@ class Result(Section):
     If the world is `partially_observed`, each best figure is for an agent that sees everything.
     If the task goes on `forever`, exact figures are about the infinite run: `value` is `success`,
     and `best_within_risk` is the best `safe_success`. `steered` is as in a `Certificate`.
-    With several tasks the figures are means, and `by_task` has each one's. `chosen` holds the keys
+    With several tasks the figures are means, and `by_task` has each one's. So has `by_seed` for a
+    set of layouts, and its risk and cost are those of the worst task there. `chosen` holds the keys
     of ``[learner]`` that ``algorithm = "auto"`` stood for.
     A `deep` run has a Stable-Baselines3 model in place of an agent. In a sweep, a group's first
     run has `frontiers`: against "risk" and "cost", the points with no shield and no penalty.
@@ -137,6 +138,7 @@ class Result(Section):
     forever: bool | None = None
     steered: bool | None = None
     by_task: dict[str, TaskResult] | None = None
+    by_seed: dict[str, TaskResult] | None = None
     chosen: dict[str, Any] | None = None
     deep: bool | None = None
     frontiers: dict[str, list[list[_Bound]]] | None = None
@@ -178,16 +180,20 @@ class Result(Section):
         """The risk of each rule that has its own bound, on the worst task, and that bound."""
         if not self.by_rule:
             return {}
-        tasks = [each.by_rule for each in (self.by_task or {}).values() if each.by_rule]
+        tasks = [each.by_rule for each in self._parts if each.by_rule]
         return {
             rule: (_largest([own[rule] for own in tasks or [self.by_rule]]), bound)
             for rule, bound in (self.max_risk_by_rule or {}).items()
         }
 
+    @property
+    def _parts(self) -> list[TaskResult]:
+        """The figures of each task and of each layout, all of which must keep a bound."""
+        return [*(self.by_task or {}).values(), *(self.by_seed or {}).values()]
+
     def worst(self, name: str) -> Interval | None:
-        """Return "violation" or "cost"; of several tasks the largest, as each must keep a bound."""
-        tasks = (self.by_task or {}).values()
-        found = [getattr(each, name) for each in tasks] or [getattr(self, name)]
+        """Return "violation" or "cost"; of several tasks or layouts, the largest."""
+        found = [getattr(each, name) for each in self._parts] or [getattr(self, name)]
         if not all(found):
             return None
         return _largest(found)

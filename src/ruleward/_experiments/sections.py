@@ -67,9 +67,27 @@ class _OpenSection(Section):
         return match_keys(self.model_extra or {}, known, others=False)
 
 
+class _SeedRange(Section):
+    start: int = 0
+    stop: int
+
+
 class _ExploreSection(Section):
-    seed: int | None = None
+    seed: Any = None
     ignore: list[str] | None = None
+
+    @field_validator("seed")
+    @classmethod
+    def _one_or_a_set(cls, seed: object) -> object:
+        if isinstance(seed, dict):
+            return _SeedRange.read(seed).model_dump()
+        listed = seed if isinstance(seed, list) else [seed]
+        if not all(type(each) is int for each in listed):
+            raise InputError(
+                "expected a whole number, a list of them or a table like "
+                f"{{ start = 0, stop = 100 }}, not {seed!r}."
+            )
+        return seed
 
 
 class WorldSection(_OpenSection):

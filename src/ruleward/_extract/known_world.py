@@ -1,7 +1,7 @@
 """A world's model as plain arrays, with nothing of the environment that it describes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ruleward._arrays import Floats, Mask
 from ruleward._errors import NotExactError
+from ruleward._mdp.layouts import Layouts, starting_in
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._spec.machines.edges import RewardFunction
 
@@ -26,6 +27,7 @@ class KnownWorld:
             episode ends there.
         unfollowed: The step counters that may matter past the time limit, where they were not
             explored. If there are any, the model only holds within that limit.
+        layouts: If each episode draws one of a set of seeds, the start state of each.
     """
 
     model: LabelledMDP
@@ -33,6 +35,12 @@ class KnownWorld:
     payments: Mapping[RewardFunction, Floats] = field(default_factory=dict)
     cut: frozenset[int] = frozenset()
     unfollowed: tuple[str, ...] = ()
+    layouts: Layouts = field(default_factory=dict)
+
+    def with_seeds(self, seeds: Iterable[int]) -> "KnownWorld":
+        """Return this with only some of its layouts. The states keep their numbers."""
+        layouts = {seed: self.layouts[seed] for seed in seeds}
+        return replace(self, model=starting_in(self.model, layouts), layouts=layouts)
 
     @cached_property
     def acting(self) -> Mask:

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 class Modelled(Layer):
     """A wrapper that has the model of everything inside it. `Explored` is the one."""
 
-    _seed: int | None = None
+    _seeds: tuple[int, ...] = ()
 
     @property
-    def layout_seed(self) -> int | None:
-        """The seed that fixes what ``reset`` draws, in the model and in real episodes, if any."""
-        return self._seed
+    def layout_seeds(self) -> tuple[int, ...]:
+        """The seeds, if any, of which one fixes what ``reset`` draws in each episode."""
+        return self._seeds
 
     @abstractmethod
     def source(self, *, rewards: bool) -> "ExploredCode":

@@ -81,7 +81,7 @@ class Products:
         if self.plain is self:
             return plain
         assert self._shield is not None
-        first = self.spec.first_shield_states
+        first = self._shield.first_levels(self.spec, self.world)
         if self._origins:
             first = [self._origins.level]
         configs = [self.spec.with_shield_state(config, 0) for config in plain.configs]

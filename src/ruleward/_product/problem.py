@@ -13,6 +13,7 @@ from ruleward._arrays import Array, Mask
 from ruleward._content import content_digest
 from ruleward._extract.known_world import KnownWorld
 from ruleward._files import located
+from ruleward._mdp.layouts import seeds_in_words, separate_groups
 from ruleward._product.counter_ranges import Products
 from ruleward._product.folding import folded, unfolding_may_not_fit
 from ruleward._product.product import Product
@@ -102,13 +103,56 @@ class Problem:
             for task, name in enumerate(self.spec.task_names)
         }
 
-    def for_each_task(self, work: Callable[["Problem"], Result]) -> list[Result]:
-        """Return `work` for each of several tasks, or else for this Problem. Errors name it."""
-        found = []
-        for name, problem in self.by_task.items():
-            with located(f"Task {name!r}"):
-                found.append(work(problem))
-        return found or [work(self)]
+    @cached_property
+    def by_seed(self) -> dict[int, "Problem"]:
+        """The Problem of each of a set of layouts. Seeds that start alike have the same one."""
+        by_start: dict[int, Problem] = {}
+        for seed, state in self.world.layouts.items():
+            if state not in by_start:
+                by_start[state] = replace(self, world=self.world.with_seeds([seed]))
+        return {seed: by_start[state] for seed, state in self.world.layouts.items()}
+
+    @property
+    def has_several_layouts(self) -> bool:
+        """Whether it has a set of seeds that do not all start alike."""
+        return len(set(self.world.layouts.values())) > 1
+
+    @cached_property
+    def parts(self) -> dict[str, "Problem"]:
+        """The Problem of each task on each layout, under the name that a message gives it.
+
+        They are equally likely, and a bound must hold in each. One task on one layout has none.
+        """
+        return self._split(lambda task: {f"seed {s}": own for s, own in task.by_seed.items()})
+
+    @cached_property
+    def separate_parts(self) -> dict[str, "Problem"]:
+        """As `parts`, but layouts that share states stay together. So no two parts share any."""
+        world = self.world
+        groups = separate_groups(world.model, world.layouts) if world.layouts else []
+        worlds = {seeds_in_words(seeds): world.with_seeds(seeds) for seeds in groups}
+        return self._split(lambda task: {n: replace(task, world=own) for n, own in worlds.items()})
+
+    def _split(self, layouts: Callable[["Problem"], dict[str, "Problem"]]) -> dict[str, "Problem"]:
+        """Return each task on each of its `layouts`."""
+        if not self.by_task:
+            return {name.capitalize(): own for name, own in layouts(self).items()}
+        if not self.world.layouts:
+            return {f"Task {name!r}": task for name, task in self.by_task.items()}
+        return {
+            f"Task {name!r}, {seeds}": own
+            for name, task in self.by_task.items()
+            for seeds, own in layouts(task).items()
+        }
+
+    def for_each_part(self, work: Callable[["Problem"], Result]) -> list[Result]:
+        """Return `work` for each of the `parts`, or else for this Problem. Errors name the part."""
+        done: dict[int, Result] = {}
+        for name, problem in self.parts.items():
+            if id(problem) not in done:
+                with located(name):
+                    done[id(problem)] = work(problem)
+        return [done[id(problem)] for problem in self.parts.values()] or [work(self)]
 
     @property
     def folded(self) -> "Problem":

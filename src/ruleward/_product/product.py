@@ -127,7 +127,7 @@ class Product:
         return zip(self.world_state.tolist(), configs, strict=True)
 
     def place_of(self, part: "Product") -> Integers:
-        """Return the number here of each state of the product of one of several tasks."""
+        """Return the number here of each state of the product of one task or layout."""
         return self.index.find(part.world_state, part.configs, part.config)
 
     def actions_of(self, choices: Indices) -> Indices:
@@ -187,7 +187,7 @@ def with_shield_states(
         plain: The product of all the other memories.
         spec: The memories with the shield's.
         next_state: (states, actions, shield states). Negative where an action is forbidden.
-        first: The shield's state at the starts, for each task that is drawn.
+        first: The shield's state at each start, or one for them all.
     """
     mdp = plain.mdp
     factor = _Factor(mdp, mdp.outcome_choices(), plain.event, 0)

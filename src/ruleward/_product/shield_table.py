@@ -1,6 +1,7 @@
 """What a shield allows, as arrays over the states of a product."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ from ruleward._spec.memories.specification import Config, Specification
 SHIELDS = ("mask", "budget")
 FORBIDDEN = -1
 """In place of a next level. Kernels know it as the only negative one."""
+
+StartLevels = Mapping[tuple[int, int], int]
+"""The level at which an episode starts, by its task and the world's first state."""
 
 _CACHED_ROWS = 200_000
 
@@ -74,6 +78,7 @@ class ShieldTable:
         index: The product's states.
         permissions: What is allowed in them, and then in those of `afterwards`.
         afterwards: What decides after a violation, if an episode can outlast one.
+        start_levels: For a set of layouts, these take the place of the budget's own first levels.
     """
 
     world: KnownWorld
@@ -83,6 +88,7 @@ class ShieldTable:
     index: PairIndex
     permissions: Permissions
     afterwards: Afterwards | None = None
+    start_levels: StartLevels = field(default_factory=dict)
 
     @property
     def n_levels(self) -> int:
@@ -93,6 +99,26 @@ class ShieldTable:
     def is_mask(self) -> bool:
         """Whether it keeps no account of the risk that may still be run."""
         return self.permissions.budgets is None
+
+    def first_level(self, task: int, state: int) -> int:
+        """Return the level at which an episode of a task starts in a state of the world."""
+        if self.start_levels:
+            return self.start_levels.get((task, state), 0)  # The lowest level allows least.
+        return self.spec.shield_state(self.spec.start(None, task))
+
+    def first_levels(self, spec: Specification, world: KnownWorld) -> list[int]:
+        """Return the level at each start of the product of `world` with the memories `spec`."""
+        states = world.model.starts.states.tolist()
+        if not self.start_levels or spec.shield_memory is None:
+            return [level for level in spec.first_shield_states for _ in states]
+        return [self.first_level(task, state) for task in spec.drawn_tasks for state in states]
+
+    def started(self, config: Config, task: int, state: int) -> Config:
+        """Return `config`, which is a start, with its `first_level`."""
+        budget = self.spec.shield_memory
+        if budget is None:
+            return config
+        return self.spec.replacing(config, budget, (self.first_level(task, state),))
 
     def find(self, states: Any, configs: list[Config], which: Any = 0) -> Integers:
         """Return the permissions' row for each of `states` with ``configs[which]``, or -1."""

@@ -47,7 +47,9 @@ class Simulator:
             table.reward,
             table.violated,
         )
-        shield_states = np.repeat(spec.first_shield_states, len(model.starts.states))
+        shield_states = [0] * len(table.starts)
+        if shield is not None:
+            shield_states = shield.first_levels(spec, world)
         positions = np.column_stack([table.start_states, table.starts, shield_states])
         self.starts = _start_table(model.starts, positions, table.violated_at_start())
         self.shield: ShieldMoves | None = None

@@ -106,7 +106,7 @@ def _measure(binding: Binding, against: str) -> dict[str, Sequence[Array]]:
 def measured(frontier: Frontier, binding: Binding, table: PolicyTable) -> Point:
     """Return a policy's risk or cost, and the discounted return of one episode.
 
-    Of several tasks it is the worst one's risk or cost, since the frontier bounds each by itself.
+    Of several tasks or layouts it is the worst one's risk or cost, as the frontier bounds each.
     """
 
     def spent(checker: Checker, own: PolicyTable) -> float:
@@ -115,11 +115,12 @@ def measured(frontier: Frontier, binding: Binding, table: PolicyTable) -> Point:
 
     whole = Checker(binding.problem)
     earned = without_noise(float(whole.value(table, frontier.gamma, binding.time_limit)))
-    each_task = [
-        spent(Checker(each.problem), PolicyTable(table.policy, each, replay=False))
-        for each in binding.by_task.values()
-    ]
-    return max(each_task) if each_task else spent(whole, table), earned
+    if not binding.part_names:
+        return spent(whole, table), earned
+    each_part = binding.for_each_part(
+        lambda part: spent(Checker(part.problem), PolicyTable(table.policy, part, replay=False))
+    )
+    return max(each_part), earned
 
 
 @styled()

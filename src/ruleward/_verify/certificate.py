@@ -55,6 +55,8 @@ class Certificate(Figures[Bounds]):
             formula may hold more often than `success` says.
         by_task: With several tasks, a certificate for each under its name. The figures here are
             then their means, as each episode draws a task uniformly.
+        by_seed: With a set of layouts, a certificate for each under its seed. The figures here are
+            then their means, and `worst_seed` names the worst.
         conditions: A sentence for each way in which the figures are narrower than they look: for
             one layout, for a network's deterministic actions, or for episodes that were cut short.
         uncertain: Whether the model is a set of worlds. Each figure then runs from the least to
@@ -74,6 +76,7 @@ class Certificate(Figures[Bounds]):
     forever: bool = field(default=False, repr=False)
     steered: bool = field(default=False, repr=False)
     by_task: dict[str, "Certificate"] = field(default=None, repr=False, hash=False)  # type: ignore[arg-type]
+    by_seed: dict[int, "Certificate"] = field(default_factory=dict, repr=False, hash=False)
     conditions: tuple[str, ...] = field(default=(), compare=False)
     uncertain: bool = field(default=False, repr=False)
     confidence: float | None = field(default=None, repr=False)
@@ -81,6 +84,11 @@ class Certificate(Figures[Bounds]):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "by_task", self.by_task or {})
+
+    @property
+    def worst_seed(self) -> int | None:
+        """The seed with the most risk, then the least safe success, then the least value."""
+        return max(self.by_seed, key=lambda seed: _badness(self.by_seed[seed]), default=None)
 
     def __str__(self) -> str:
         return self._table().text()
@@ -107,6 +115,24 @@ class Certificate(Figures[Bounds]):
         if self.confidence is not None:
             heading += f" {confidence_in_words(self.confidence)}"
         return FigureTable(heading, self.conditions, rows, self.assumes)
+
+
+def _badness(found: Certificate) -> tuple[float, float, float]:
+    """Order certificates from the best to the worst. Digits that are only noise do not count."""
+    risk = 0.0 if found.violation is None else found.violation.high
+    success = 0.0 if found.safe_success is None else found.safe_success.low
+    return float(f"{risk:.6g}"), -round(success, 6), -found.value.low
+
+
+def worst_layout(found: Certificate) -> list[str]:
+    """Return the sentence that names the worst of a set of layouts, if there is a set."""
+    seed = found.worst_seed
+    if seed is None:
+        return []
+    own = found.by_seed[seed]
+    figures = {"violation": own.violation, "success": own.success, "value": own.value}
+    listed = ", ".join(f"{name} {each}" for name, each in figures.items() if each is not None)
+    return [f"The worst is seed {seed}: {listed}."]
 
 
 def confidence_in_words(confidence: float) -> str:

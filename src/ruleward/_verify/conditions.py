@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from ruleward._envs.binding import Binding
 from ruleward._extract.gym.adapting import innermost, modelled_in
+from ruleward._mdp.layouts import seeds_in_words
 from ruleward._mdp.model_env import ModelEnv
 from ruleward._verify.actors import Actor
 
@@ -21,10 +22,11 @@ def conditions_of(binding: Binding, actor: Actor, cuts: Collection[int] = ()) ->
     """
     conditions = []
     modelled = modelled_in(binding.env)
-    if modelled and modelled.layout_seed is not None:
-        conditions.append(
-            f"For one layout only: the one that reset draws with seed {modelled.layout_seed}."
-        )
+    if modelled and modelled.layout_seeds:
+        seeds: Collection[int] = modelled.layout_seeds
+        if binding.is_exact and binding.world.layouts:  # It may pose only some of them.
+            seeds = binding.world.layouts
+        conditions.append(layout_condition(seeds))
     if actor.condition:
         conditions.append(actor.condition)
     if cuts:
@@ -33,6 +35,14 @@ def conditions_of(binding: Binding, actor: Actor, cuts: Collection[int] = ()) ->
             f"For episodes that the world cut short{when}: no figure counts what would come later."
         )
     return tuple(conditions)
+
+
+def layout_condition(seeds: Collection[int]) -> str:
+    """Return the condition of figures for the layouts of these `seeds`."""
+    named = seeds_in_words(seeds)
+    if len(seeds) == 1:
+        return f"For one layout only: the one that reset draws with {named}."
+    return f"For {len(seeds):,} layouts only: the mean over those that reset draws with {named}."
 
 
 def stepped_world_in(binding: Binding) -> tuple[str, ...]:

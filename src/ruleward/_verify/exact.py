@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,8 @@ from ruleward._solvers.bounds import Bounds, mean_of
 from ruleward._spec.machines.automaton import Automaton
 from ruleward._spec.machines.conversion import Rules, as_rule, listed_rules
 from ruleward._spec.memories.rule import RuleMemory
-from ruleward._verify.certificate import Certificate, kind_of_task
+from ruleward._verify.certificate import Certificate, kind_of_task, worst_layout
+from ruleward._verify.conditions import layout_condition
 from ruleward._verify.figure_table import ALL_SEEING
 from ruleward._verify.frontier import check_counted, checked_bound, chosen_bound, constrained_plan
 from ruleward._verify.plans import OptimalPolicy, RandomPlan
@@ -63,13 +65,39 @@ def verify(
             binding.env, {f"The rule {dfa.name!r}": dfa.propositions for dfa in dfas}
         )
     found = _judged(checker, PolicyTable(policy, binding), gamma, dfas)
-    by_task = {
-        name: _judged(
-            Checker(each.problem, tolerance), PolicyTable(policy, each, replay=False), gamma, dfas
-        )
-        for name, each in binding.by_task.items()
-    }
-    return replace(found, by_task=by_task)
+
+    def judge(part: Binding) -> Certificate:
+        table = PolicyTable(policy, part, replay=False)
+        return _judged(Checker(part.problem, tolerance), table, gamma, dfas)
+
+    return _with_parts(found, binding, judge)
+
+
+def _with_parts(
+    whole: Certificate, binding: Binding, judge: Callable[[Binding], Certificate]
+) -> Certificate:
+    """Return the certificate of the `whole`, with one for each task and one for each seed."""
+
+    def with_tasks(found: Certificate, part: Binding) -> Certificate:
+        return replace(found, by_task={name: judge(task) for name, task in part.by_task.items()})
+
+    by_start: dict[int, Certificate] = {}
+    by_seed = {}
+    for seed, problem in binding.problem.by_seed.items():
+        start = binding.world.layouts[seed]
+        if start not in by_start:
+            layout = binding.posing(problem)
+            by_start[start] = with_tasks(judge(layout), layout)
+        by_seed[seed] = _of_seed(by_start[start], seed)
+    found = replace(with_tasks(whole, binding), by_seed=by_seed)
+    return replace(found, conditions=(*found.conditions, *worst_layout(found)))
+
+
+def _of_seed(found: Certificate, seed: int) -> Certificate:
+    """Return the certificate of a seed, given that of one which starts alike."""
+    by_task = {name: _of_seed(own, seed) for name, own in found.by_task.items()}
+    conditions = layout_condition([seed]), *found.conditions[1:]  # That of layouts comes first.
+    return replace(found, by_task=by_task, conditions=conditions)
 
 
 def _judged(
@@ -246,7 +274,7 @@ def max_success(
     bound = checked_bound("risk", max_risk)
     check_counted(binding, "risk")
     found = mean_of(
-        checker.problem.for_each_task(
+        checker.problem.for_each_part(
             lambda each: safe_success_tradeoff(each, checker.tolerance).best_within(bound).value
         )
     )

@@ -53,8 +53,8 @@ class Frontier(Drawable):
         given = gamma, binding.time_limit, tolerance, f"max_{against}"
         _check_frontier(binding, gamma, against)
         binding.world.model.require_exact("A frontier")
-        self._names = list(binding.by_task)
-        self._tradeoffs = binding.for_each_task(
+        self._names = binding.part_names
+        self._tradeoffs = binding.for_each_part(
             lambda each: _constrained(each, against, gamma).tradeoff(*given)
         )
 
@@ -80,7 +80,7 @@ class Frontier(Drawable):
         bound = checked_bound(self.against, bound)
         values = []
         for name, tradeoff in zip_longest(self._names, self._tradeoffs):
-            with located(f"Task {name!r}") if name else nullcontext():
+            with located(name) if name else nullcontext():
                 values.append(tradeoff.best_within(bound).value)
         return mean_of(values)
 
@@ -131,10 +131,16 @@ def constrained_plan(
                 f"The rule {rule.name!r} can leave its accepting states, so a plan could not "
                 "see whether it has been violated. Let those states keep to themselves."
             )
+    if any(part.has_several_layouts for part in binding.problem.separate_parts.values()):
+        raise InputError(
+            f"solve with max_{against} keeps its bound for each seed, and some of these seeds lead "
+            "to the same states, where a plan could not tell them apart. Solve for one seed at a "
+            "time, or use a shield."
+        )
     _check_frontier(binding, gamma, against)
-    parts = binding.for_each_task(lambda each: _planned(each, gamma, against, bound, tolerance))
+    parts = binding.for_each_part(lambda each: _planned(each, gamma, against, bound, tolerance))
     value, product, chances = parts[0]
-    if binding.by_task:
+    if binding.part_names:
         value = mean_of([own for own, _, _ in parts])
         product = _constrained(binding, against, gamma).product
         chances = np.eye(1, chances.shape[1]).repeat(product.n_states, axis=0)

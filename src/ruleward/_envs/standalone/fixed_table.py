@@ -37,6 +37,12 @@ class FixedTable(ShieldTable):
             found[at] = self._most_like(int(states[at]), configs[which[at]])
         return found
 
+    def first_level(self, task: int, state: int) -> int:
+        """Return the level at which an episode of a task starts in a state of the world."""
+        if self.own_states is not None:
+            state = int(self.own_states[state])
+        return super().first_level(task, state)
+
     def pairs(self) -> tuple[Integers, list[Config], Integers]:
         """Return the product's states at every level, as the arguments of `allowed`."""
         states, configs, which = super().pairs()

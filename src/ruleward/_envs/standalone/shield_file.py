@@ -157,6 +157,7 @@ def _write_model(saved: SavedModel, arrays: Arrays) -> Document:
         "start_labels": start_labels,
         "relabelled": saved.relabelled,
         "cut": sorted(saved.world.cut),
+        "layouts": list(saved.world.layouts.items()),
         "confidence": model.confidence,
         "assumes": model.assumes,
     }
@@ -189,8 +190,9 @@ def _read_model(stored: Document, arrays: Arrays, spec: Specification) -> SavedM
         confidence=stored["confidence"],
         assumes=tuple(stored["assumes"]),
     )
+    layouts = dict(stored.get("layouts", ()))
     return SavedModel(
-        KnownWorld(model, labelled=True, cut=frozenset(stored["cut"])),
+        KnownWorld(model, labelled=True, cut=frozenset(stored["cut"]), layouts=layouts),
         space_from(stored["space"]),
         Actions.stored(
             stored["n_actions"], stored["first_action"], stored.get("action_dimensions")
@@ -220,6 +222,8 @@ def _write_table(table: ShieldTable, arrays: Arrays) -> Document:
         "first_levels": permissions.first_levels,
         "product": _write_product("product", table.tracked, table.index, memories, arrays),
     }
+    if table.start_levels:
+        stored["start_levels"] = [[*start, level] for start, level in table.start_levels.items()]
     if table.afterwards is not None:
         tracked, index, stored["offset"] = table.afterwards
         stored["afterwards"] = _write_product("afterwards", tracked, index, memories, arrays)
@@ -236,6 +240,9 @@ def _read_table(
     # Kernels check no index.
     if next_level.min() < FORBIDDEN or next_level.max() >= next_level.shape[2]:
         raise ValueError
+    start_levels = {(task, state): level for task, state, level in stored.get("start_levels", ())}
+    if not all(level in range(next_level.shape[2]) for level in start_levels.values()):
+        raise ValueError
     afterwards = None
     if "afterwards" in stored:
         later = _read_product("afterwards", stored, arrays, memories)
@@ -247,6 +254,7 @@ def _read_table(
         *_read_product("product", stored, arrays, memories),
         permissions,
         afterwards,
+        start_levels,
         has_unseen=world.model.has_unknowns,
     )
 

@@ -113,6 +113,7 @@ class StandaloneShield:
             given = _given(labels)
         state, outcome = self._watch.see(RESET, world_obs, given, None)
         config = self._spec.start(outcome.labels if has_labels else None, drawn)
+        config = self._parts.table.started(config, drawn, state)
         self._steps = 0
         return self._arrive(world_obs, state, config, over=False)
 

@@ -52,7 +52,8 @@ class StepWatch(Restorable):
             raise RuledOutError(*broken_promise(difference).args)
         if not self.counting:
             return after, outcome
-        if self._alarm is None and outcome.odds is not None:
+        may_be_picked = pair == RESET and bool(model.world.layouts)  # The bound holds for each.
+        if self._alarm is None and outcome.odds is not None and not may_be_picked:
             found = self._evidence.add(pair, outcome.odds, outcome.place)
             if found is not None:
                 self._alarm = (

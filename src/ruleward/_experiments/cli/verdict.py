@@ -143,7 +143,7 @@ def _headline(result: Result) -> list[tuple[str, bool]]:
     if result.violation and result.safe_success:
         write = _writer(result, claims.at_least)
         text = f"Safe success {write(result.safe_success, '%')}"
-        if result.by_task:
+        if result.by_task or result.by_seed:
             text += " on average"
         said.append((f"{text}.", False))
     risk = result.worst("violation")
@@ -177,8 +177,7 @@ def _against_bound(
     """Return the sentence on the risk or the cost, and whether it is bad news."""
     write = _writer(result, claims.worst_case)
     text = f"{title} {write(figure, unit)}"
-    if result.by_task:
-        text += " on the worst task"
+    text += _worst_part(result).replace("its", "the")
     if bound is None:
         return f"{text}.", False
     kept = figure.high <= bound or not result.over_bound
@@ -452,13 +451,20 @@ def _way_out(result: Result) -> str:
     return "raise max_risk"
 
 
+def _worst_part(result: Result) -> str:
+    """Return the words that say where a risk or a cost is the largest, if there is a choice."""
+    kinds = {"task": result.by_task, "layout": result.by_seed}
+    named = " and ".join(kind for kind, parts in kinds.items() if parts)
+    return f" on its worst {named}" if named else ""
+
+
 def _exposure(result: Result) -> str:
     """Return the policy's risk and cost as a predicate, or nothing if neither is counted."""
     parts = []
     violation = result.worst("violation")
     cost = result.worst("cost")
     words = result.target.words
-    where = " on its worst task" if result.by_task else ""
+    where = _worst_part(result)
     if violation and violation.high == 0:
         parts.append(f"never breaks a rule{words.in_a_run}")
     elif violation:

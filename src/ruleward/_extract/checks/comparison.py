@@ -90,6 +90,8 @@ class Comparison(Restorable):
         if compared and labels is not None:
             outcome = outcome._replace(labels=as_labels(labels))
         self._count(RESET, outcome)
+        if self.world.layouts:  # The user may pick any of them, as often as they like.
+            del self.counts[RESET]
 
     def step(self, step: Transition) -> None:
         """Compare one step."""

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -16,7 +17,7 @@ from ruleward._arrays import indices
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.explore.outcomes import Plan
-from ruleward._extract.explore.seeding import seeded_reset
+from ruleward._extract.explore.seeding import checked_seeds, drawn_layout, is_a_set, seeded_reset
 from ruleward._extract.explore.state_search import Exploration, explore
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
@@ -45,6 +46,8 @@ class Explored(Modelled, RecordConstructorArgs):
     Args:
         env: An environment with Discrete, MultiDiscrete or MultiBinary actions, or a `KeyedEnv`.
         seed: Fixes what ``reset`` draws, such as a layout, in the model and in every real episode.
+            Of a set, such as ``range(100)``, each episode draws one, or takes the one in
+            ``options={"layout": 3}``. A shield then keeps its bound for each.
         ignore: The names of attributes that are no part of the state, such as a log. One on which
             anything else depends is refused. A step counter is recognised without being named.
 
@@ -60,15 +63,19 @@ class Explored(Modelled, RecordConstructorArgs):
 
     ruleward_layer = "model"
 
-    def __init__(self, env: World, *, seed: int | None = None, ignore: Iterable[str] = ()) -> None:
+    def __init__(
+        self, env: World, *, seed: int | Iterable[int] | None = None, ignore: Iterable[str] = ()
+    ) -> None:
         names: list[Any] = [ignore]
         if isinstance(ignore, Iterable) and not isinstance(ignore, str):
             names = list(ignore)
         if not all(isinstance(name, str) for name in names):
             raise InputError(f"ignore must list the names of attributes, not {ignore!r}.")
-        self._seed = plain_seed(seed)
+        self._seeds = checked_seeds(seed)
+        self._has_set = is_a_set(seed)
+        recorded = list(self._seeds) if self._has_set else plain_seed(seed)
         self._ignored = tuple(names)
-        RecordConstructorArgs.__init__(self, seed=self._seed, ignore=list(names))
+        RecordConstructorArgs.__init__(self, seed=recorded, ignore=list(names))
         gymnasium.Wrapper.__init__(self, as_env(env))
         check_order(self.env, "labels")
         refuse_set_of_worlds(self.env, "Exploring")
@@ -89,11 +96,30 @@ class Explored(Modelled, RecordConstructorArgs):
         state = self._exploration().numbers.state
         seed = plain_seed(seed)
         self.np_random  # noqa: B018 (Gymnasium makes it on first use, which is no change of state.)
-        if self._seed is None:
+        if self._has_set:
+            return self._reset_to_layout(seed, options)
+        if not self._seeds:
             obs, info = self.env.reset(seed=seed, options=options)
         else:
-            obs, info = seeded_reset(self.env, self._seed, state.generators, seed, options)
+            obs, info = seeded_reset(self.env, self._seeds[0], state.generators, seed, options)
         now = self._find(obs)
+        self._states = now, now
+        return obs, info
+
+    def _reset_to_layout(
+        self, seed: int | None, options: dict[str, Any] | None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode on one of a set of layouts."""
+        found = self._exploration()
+        if seed is None:
+            seed = int(self.np_random.integers(2**63))
+        others = dict(options or {})
+        layout = drawn_layout(self._seeds, seed, others.pop("layout", None))
+        generators = found.numbers.state.generators
+        obs, info = seeded_reset(self.env, layout, generators, seed, others or None)
+        now = self._find(obs)
+        if isinstance(now, int) and now != found.layouts[layout]:
+            now = f"seed {layout} has started it otherwise than when it was explored"
         self._states = now, now
         return obs, info
 
@@ -169,9 +195,12 @@ class Explored(Modelled, RecordConstructorArgs):
                 f"{found.own_limit}, so no figure, not even the value, goes past that step."
             )
         cut = frozenset(np.flatnonzero(found.cut).tolist())
+        world = KnownWorld(found.model, found.labelled, cut=cut, unfollowed=found.unfollowed)
+        if self._has_set:
+            world = replace(world, layouts=found.layouts)
         return ExploredCode(
             self,
-            KnownWorld(found.model, found.labelled, cut=cut, unfollowed=found.unfollowed),
+            world,
             tuple(assumes),
             digest=self._digest,
             classes=indices(np.arange(found.model.n_states)),
@@ -181,7 +210,7 @@ class Explored(Modelled, RecordConstructorArgs):
 
     def _exploration(self) -> Exploration:
         if self._found is None:
-            plan = Plan(self._seed, self._ignored, self._outer_limit(), self._guesses)
+            plan = Plan(self._seeds, self._ignored, self._outer_limit(), self._guesses)
             try:
                 found = self._explore(plan)
             except NotExactError as error:

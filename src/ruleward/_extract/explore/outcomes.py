@@ -12,11 +12,12 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._errors import InputError, NotExactError, RulewardError
 from ruleward._extract.explore.blame import CodeError, blamed, code_error
-from ruleward._extract.explore.branching import Branches, calling_site, described
+from ruleward._extract.explore.branching import calling_site, described
 from ruleward._extract.explore.ignoring import LATEST_STEP, IgnoredNumbers, Numbers
 from ruleward._extract.explore.lazy.unknown import Unknown
 from ruleward._extract.explore.lazy.varied import Varied
 from ruleward._extract.explore.numbering import StateNumbers
+from ruleward._extract.explore.rejection_loops import LoopingBranches
 from ruleward._extract.explore.revisiting import Visit
 from ruleward._extract.explore.seed_dependence import SEED_ADVICE, TRIED
 from ruleward._extract.explore.seeding import seeded_reset
@@ -50,7 +51,7 @@ class Plan:
     """What is known of how to explore an environment. Each restart adds to it.
 
     Attributes:
-        seed: What fixes the reset, if anything.
+        seeds: If there are any, each reset draws one of them, which fixes all its other draws.
         ignored: The names that the user ignores.
         outer_limit: The time limit of the wrappers that are left out.
         guesses: Whether to ignore step counters unasked, as long as nothing depends on them.
@@ -64,7 +65,7 @@ class Plan:
         stops_at_limit: Whether a state that counts the steps is followed only to `outer_limit`.
     """
 
-    seed: int | None
+    seeds: tuple[int, ...]
     ignored: tuple[str, ...]
     outer_limit: int | None
     guesses: bool
@@ -117,6 +118,7 @@ class Stepper:
 
     Attributes:
         matters_late: Whether a step counter has been seen to matter past the time limit.
+        layouts: The start state of each of the plan's seeds.
         action_type: The type of the actions that the environment is given.
     """
 
@@ -132,8 +134,9 @@ class Stepper:
         self.ignored.spare_truncation(plan.own_limit, Truncations(Stepper._step.__code__))
         self._goes_on = False  # Whether a run in the latest case would outlast the last step.
         self.matters_late = False
+        self.layouts: dict[int, int] = {}
         self.action_type: type = int
-        self._branches = Branches()
+        self._branches = LoopingBranches(self._state, self._check_constants)
         self._stand_ins = StandIns(self._branches)
         self._visit = Visit(numbers, self._stand_ins.sources)
         self._held = self._state.held()
@@ -205,16 +208,29 @@ class Stepper:
 
         def reset_all() -> list[Outcome]:
             runs = (partial(self._reset, self._numbers.values(each)) for each in states)
-            return [next(self._branches.each(run))[1] for run in runs]
+            return [self._branches.first(run) for run in runs]
 
         if not states:
             return
         for other in set(self._resetting(reset_all)) - {first}:
-            names = self._numbers.differences(first.state, other.state)
-            raise NotExactError(
-                f"reset leaves {_listed(names) or 'something'} as the last episode left it, so "
-                f"episodes differ. Reset it, or if no step depends on it pass ignore={names}"
-            )
+            raise self._not_reset(first.state, other.state)
+        if len(self._plan.seeds) > 1:  # Those were the draws of the first seed alone.
+            self._check_each_seed(states[-1])
+
+    def _check_each_seed(self, state: int) -> None:
+        """Refuse unless each seed gives its own start after `state` too."""
+        run = partial(self._reset, self._numbers.values(state))
+        found = self._resetting(lambda: [start for _, start in self._branches.each(run)])
+        for seed, start in zip(self._plan.seeds, found, strict=True):
+            if start.state != self.layouts[seed]:
+                raise self._not_reset(self.layouts[seed], start.state)
+
+    def _not_reset(self, start: int, other: int) -> NotExactError:
+        names = self._numbers.differences(start, other)
+        return NotExactError(
+            f"reset leaves {_listed(names) or 'something'} as the last episode left it, so "
+            f"episodes differ. Reset it, or if no step depends on it pass ignore={names}"
+        )
 
     def has_missed_generators(self) -> bool:
         """Return whether a generator has been made, and kept, since the watch on them began."""
@@ -247,6 +263,7 @@ class Stepper:
         return found
 
     def _step(self, action: Any) -> Outcome:
+        self._branches.call = "step"
         self._visit.restore()
         if self._state.ignored:
             self.ignored.write()
@@ -275,7 +292,11 @@ class Stepper:
 
     def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
         self._latest = None
-        seed = self._plan.seed
+        self._branches.call = "reset"
+        seed = None
+        if self._plan.seeds:
+            seed = self._plan.seeds[self._branches.uniformly(len(self._plan.seeds))]
+            self._branches.stop_following()
         if seed is None:
             self._state.write(values, self._stand_ins.sources)
         else:
@@ -294,13 +315,19 @@ class Stepper:
             self._plan.own_limit = None
             raise RestartError
         state = self._arrive(self._numbers.add, obs, real=seed is not None)
+        if seed is not None:
+            self.layouts.setdefault(seed, state)
         return Outcome(state, _labels(info))
 
-    def _arrive(self, number_of: Callable[[Any], int], obs: Any, *, real: bool) -> int:
-        """Return the state reached. Unless `real` generators are in use, it must hold none."""
+    def _check_constants(self) -> None:
+        """Begin again if a variable has changed that was taken for a constant."""
         if not self._state.constants_hold():
             self._plan.changing.update(self._state.changed_constants())
             raise RestartError
+
+    def _arrive(self, number_of: Callable[[Any], int], obs: Any, *, real: bool) -> int:
+        """Return the state reached. Unless `real` generators are in use, it must hold none."""
+        self._check_constants()
         number = number_of(obs)
         if real:
             return number
@@ -314,7 +341,7 @@ class Stepper:
 
     def _distribution(self, run: Callable[[], Outcome]) -> Distribution:
         found: Distribution = {}
-        for probability, outcome in self._branches.each(run):
+        for probability, outcome in self._branches.outcomes(run):
             found[outcome] = found.get(outcome, 0.0) + probability
         return found
 
@@ -396,7 +423,7 @@ class Stepper:
         )
 
     def _resetting(self, work: Callable[[], Any]) -> Any:
-        return self.watched(work, draws=self._plan.seed is None)
+        return self.watched(work, draws=not self._plan.seeds)
 
     @contextmanager
     def _built_ins(self, *, conversions: bool = False) -> Iterator[None]:

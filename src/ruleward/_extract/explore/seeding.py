@@ -1,15 +1,58 @@
 """Fixing what ``reset`` draws, while the steps that follow stay random."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from ruleward import _arguments
+from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import Env
 from ruleward._extract.gym.conventions import reset_env
 from ruleward._extract.objects.chance import DEFAULT_RNG, GLOBALS
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.walking import generators_among
+from ruleward._limits import limits
+from ruleward._mdp.layouts import seeds_in_words
+
+_LAYOUT_STREAM = 0x1A7  # It sets the draw of a layout apart from all else that a seed seeds.
+
+
+def checked_seeds(seed: Any) -> tuple[int, ...]:
+    """Return the seeds that a user has given: none, one, or a set of them in their order."""
+    if seed is None:
+        return ()
+    if not is_a_set(seed):
+        return (_arguments.integer("seed", seed, 0, 2**128),)
+    given = list(islice(seed, limits.explored_states + 1))
+    if len(given) > limits.explored_states:
+        raise limits.error("explored_states", "There are too many seeds", "Give fewer")
+    seeds = tuple(_arguments.integer("Each seed", each, 0, 2**128) for each in given)
+    if not seeds:
+        raise InputError("seed must hold at least one seed, as range(100) does.")
+    repeated, count = Counter(seeds).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"seed holds {repeated} more than once. Give each layout once.")
+    return seeds
+
+
+def is_a_set(seed: Any) -> bool:
+    """Return whether a user's `seed` is a set of layouts, even if of only one."""
+    if isinstance(seed, np.ndarray):
+        return seed.ndim > 0
+    return isinstance(seed, Iterable) and not isinstance(seed, str | bytes | Mapping)
+
+
+def drawn_layout(seeds: tuple[int, ...], later: int, wanted: Any) -> int:
+    """Return the seed that is `wanted`, or else one drawn for the episode that `later` seeds."""
+    if wanted is None:
+        return seeds[DEFAULT_RNG([later, _LAYOUT_STREAM]).integers(len(seeds))]
+    layout = _arguments.integer('options["layout"]', wanted, 0, 2**128)
+    if layout not in seeds:
+        raise InputError(f"There is no layout {layout}. This world has {seeds_in_words(seeds)}.")
+    return layout
 
 
 def seeded_reset(

@@ -68,6 +68,7 @@ class Exploration:
         own_limit: The step at which it truncates, if any.
         plan: How it was explored.
         unfollowed: The step counters on whose account the model only holds within the time limit.
+        layouts: The start state of each of the plan's seeds.
     """
 
     model: LabelledMDP
@@ -79,6 +80,7 @@ class Exploration:
     own_limit: int | None
     plan: Plan
     unfollowed: tuple[str, ...]
+    layouts: dict[int, int]
 
 
 def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
@@ -88,7 +90,7 @@ def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
     state = InnerState(survey, plan.changing, plan.ignored)
     count = len(survey.variables)
     with _borrowed(env, state) as bare, users_errors():
-        plan.numbers = _try_out(bare, state, n_actions, plan.seed)
+        plan.numbers = _try_out(bare, state, n_actions, plan.seeds)
         plan.changing.update(state.changed_constants())
     # Those that only a reset or a step has set. Learning that later would cost a restart.
     plan.changing.update(each for each in survey.variables[count:] if each.read() is ABSENT)
@@ -119,7 +121,7 @@ def _borrowed(env: Env, state: InnerState) -> Iterator[Env]:
         yield layers[0]
 
 
-def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> Numbers:
+def _try_out(env: Env, state: InnerState, n_actions: int, seeds: tuple[int, ...]) -> Numbers:
     """Play a little for real, to find most of the variables that change, and the step counters."""
     rng = random.Random(0)
     masks = masks_of(env)
@@ -136,11 +138,11 @@ def _try_out(env: Env, state: InnerState, n_actions: int, seed: int | None) -> N
         }
 
     actions = Actions.of(env.action_space)
-    for _ in range(_TRIAL_EPISODES):
-        if seed is None:
+    for trial in range(_TRIAL_EPISODES):
+        if not seeds:
             reset_env(env)
         else:
-            seeded_reset(env, seed, state.generators, 0)
+            seeded_reset(env, seeds[trial % len(seeds)], state.generators, 0)
         episodes.append([numbers()])
         for _ in range(_TRIAL_STEPS):
             offered = actions.offered(masks()) if masks else range(n_actions)
@@ -214,7 +216,7 @@ class _Search:
         stepper = self._stepper
         novel = self._numbers.novel
         starts = self._stepper.starts()
-        if self._plan.seed is None:
+        if not self._plan.seeds:
             stepper.check_seeds(starts)
         self._depth = dict.fromkeys((each.state for each in starts), 0)
         self._queue = list(self._depth)
@@ -390,6 +392,7 @@ class _Search:
             self._own_limit(),
             self._plan,
             self._unfollowed(),
+            self._stepper.layouts,
         )
 
     def _starts(self, starts: Distribution) -> Starts:

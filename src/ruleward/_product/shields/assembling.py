@@ -8,7 +8,13 @@ import numpy as np
 from ruleward._errors import LimitError
 from ruleward._product.problem import Problem
 from ruleward._product.product import Product
-from ruleward._product.shield_table import FORBIDDEN, Afterwards, Permissions, ShieldTable
+from ruleward._product.shield_table import (
+    FORBIDDEN,
+    Afterwards,
+    Permissions,
+    ShieldTable,
+    StartLevels,
+)
 from ruleward._product.shields.afterwards import hidden_memories, restarting
 from ruleward._spec.memories.level import BudgetMemory
 
@@ -16,7 +22,7 @@ _RANGES_TRIED = 3
 
 
 def table_of(
-    problem: Problem, product: Product, permissions: Permissions, kind: str
+    problem: Problem, product: Product, permissions: Permissions, kind: str, levels: StartLevels
 ) -> ShieldTable:
     """Return the table of a shield of that `kind`, with `permissions` in the product's states."""
     spec = problem.spec
@@ -25,7 +31,8 @@ def table_of(
         spec = spec.adding(BudgetMemory(n_levels, permissions.first_levels))
     permissions = without_idle_steering(product, permissions)
     limit = problem.judged_steps
-    return ShieldTable(problem.world, limit, spec, product.spec, product.index, permissions)
+    table = ShieldTable(problem.world, limit, spec, product.spec, product.index, permissions)
+    return replace(table, start_levels=levels)
 
 
 def restarted(problem: Problem, product: Product) -> Problem:
@@ -56,17 +63,17 @@ def with_afterwards(
     )
 
 
-def joined(whole: Product, products: list[Product], parts: list[Permissions]) -> Permissions:
-    """Return the permissions of several tasks in the states of them all. No two share a state."""
-    n_levels, n_actions = (
-        max(part.next_level.shape[2] for part in parts),
-        whole.table.model.n_actions,
-    )
+def joined(
+    whole: Product, products: list[Product], parts: list[Permissions], least_levels: int = 1
+) -> Permissions:
+    """Return the permissions of several parts in the states of them all. No two share a state."""
+    n_levels = max(least_levels, *(part.next_level.shape[2] for part in parts))
+    n_actions = whole.table.model.n_actions
     next_level = np.full((whole.n_states, n_actions, n_levels), FORBIDDEN, np.int8)
     fallback, budgets = np.zeros(whole.n_states, np.int32), np.zeros((whole.n_states, n_levels))
     for product, part in zip(products, parts, strict=True):
         at = whole.place_of(product)
-        # A task with fewer levels never reaches the others, which repeat its last.
+        # A part with fewer levels never reaches the others, which repeat its last.
         levels = np.minimum(np.arange(n_levels), part.next_level.shape[2] - 1)
         next_level[at], fallback[at] = part.next_level[..., levels], part.fallback
         if part.budgets is not None:

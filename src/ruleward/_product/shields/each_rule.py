@@ -8,7 +8,7 @@ import numpy as np
 
 from ruleward._errors import InputError
 from ruleward._product.problem import Problem
-from ruleward._product.shield_table import ShieldTable
+from ruleward._product.shield_table import ShieldTable, StartLevels
 from ruleward._product.shields.afterwards import outlasts_violation
 from ruleward._product.shields.assembling import (
     finite_product,
@@ -23,6 +23,7 @@ from ruleward._product.shields.joint import (
     guarded_rules,
     joint_shield,
 )
+from ruleward._product.shields.parts import at_one_level, joined_parts, separate_parts
 from ruleward._spec.rule_bounds import RuleBounds
 
 
@@ -35,10 +36,10 @@ def table_for_each_rule(
     product = finite_product(problem)
     again = restarted(problem, product)
     later = finite_product(again)
-    several = bool(later.spec.task and again.by_task)
-    parts = [later]
-    if several:  # The user may pick any task, so each must meet the bounds.
-        parts = again.for_each_task(finite_product)
+    several = separate_parts(again, later)  # Each task and each layout must meet the bounds.
+    spends = any(0 < bound < 1 for bound in bounds.values())
+    _check_separate(several, spends=spends)
+    parts = [finite_product(part) for part in several.values()] or [later]
     asked = [(part, guarded_rules(problem.world, part, bounds)) for part in parts]
     shields = []
     for part, rules in asked:
@@ -49,15 +50,30 @@ def table_for_each_rule(
         shields.append(shield)
     permissions = shields[0].permissions
     afterwards = shields[0].afterwards
+    levels: StartLevels = {}
     if several:
-        permissions = joined(later, parts, [shield.permissions for shield in shields])
-        afterwards = joined(later, parts, [shield.afterwards for shield in shields])
-    table = table_of(problem, product, carried_over(permissions, later, product), kind)
+        own = list(map(at_one_level, parts, [shield.permissions for shield in shields]))
+        permissions, levels = joined_parts(problem, later, own, spends=spends and kind == "budget")
+        n_levels = permissions.next_level.shape[2]
+        afterwards = joined(later, parts, [shield.afterwards for shield in shields], n_levels)
+    table = table_of(problem, product, carried_over(permissions, later, product), kind, levels)
     # Here the promise rests on the steps after a violation too, and `later` decides those.
     if outlasts_violation(product):
         table = with_afterwards(table, problem, later, afterwards)
     promised = np.max([shield.promised for shield in shields], axis=0)
+    if any(part.has_several_layouts for part in several.values()):
+        promised = np.ceil(promised)  # Of a mean over layouts, only 0 says anything about each.
     return table, dict(zip(max_risk, promised.tolist(), strict=True))
+
+
+def _check_separate(parts: dict[str, Problem], *, spends: bool) -> None:
+    """Refuse layouts that share states, where the joint shield would only bound their mean."""
+    for name, part in parts.items():
+        if spends and part.has_several_layouts:
+            raise InputError(
+                f"{name} lead to the same states, and a bound for each rule cannot be kept for "
+                "each of such seeds. Give max_risk one number, which bounds all the rules together."
+            )
 
 
 def union_bound(risks: Iterable[float]) -> float:

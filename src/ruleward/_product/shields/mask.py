@@ -52,8 +52,14 @@ def widest_mask(
 
     A refusal names the least that can be promised, by a mask or `otherwise`.
     """
+    return _widest(_Family, product, steps, max_risk, otherwise)
+
+
+def _widest(
+    kind: "type[_Family]", product: Product, steps: int | None, max_risk: float, otherwise: float
+) -> tuple[Permissions, Bounds]:
     steps = _steps_ahead(product, steps)
-    family = _Family(product, steps)
+    family = kind(product, steps)
     least = family.worst_case(family.mask(0))
     if least.high > max_risk:
         raise too_low(product, steps, max_risk, min(least.high, otherwise))
@@ -68,6 +74,13 @@ def widest_mask(
     if not _PRECISION.met_by(risk):  # The search asked only whether it was within the bound.
         risk = min(family.worst_case(allowed), risk, key=lambda found: found.high)
     return family.permissions(allowed), risk
+
+
+def mask_for_each_start(
+    product: Product, steps: int | None, max_risk: float
+) -> tuple[Permissions, Bounds]:
+    """Do as `widest_mask`, but keep the bound from every start, and not only on average."""
+    return _widest(_FamilyForEachStart, product, steps, max_risk, 1.0)
 
 
 def narrowest_mask(product: Product, steps: int | None) -> Mask:
@@ -202,6 +215,18 @@ class _Family:
         by_action = product.by_action(worth, -np.inf)
         best = np.arange(by_action.shape[1]) == by_action.argmax(axis=1, keepdims=True)
         return np.asarray(product.by_choice(best) & (worth > 0) & (self._gap > 0))
+
+
+class _FamilyForEachStart(_Family):
+    """Its worst case is that of the worst start."""
+
+    def worst_case(self, allowed: Mask, give_up: float = math.inf) -> Bounds:
+        product = self._product
+        if product.table.violated_at_start().any():
+            return Bounds(1.0, 1.0)
+        process = worst_risks(product, allowed).starting_among(np.arange(len(product.start)))
+        steps = self._steps and self._steps + 1  # Picking the start is a step of its own.
+        return _largest_risk(process, steps, give_up)
 
 
 class _FamilyFromEach(_Family):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ruleward._errors import InputError
+from ruleward._files import located
 from ruleward._product.problem import Problem, Result
 from ruleward._product.product import Product
 from ruleward._product.shields.data_wanted import advice_on_data
@@ -34,19 +35,19 @@ def too_low(product: Product, steps: int | None, max_risk: float, least: float) 
     return error
 
 
-def for_every_task(problem: Problem, synthesise: Callable[[Problem], Result]) -> list[Result]:
-    """Do as `Problem.for_each_task`, but refuse a bound for the task that needs the highest."""
-
-    def attempt(task: Problem) -> Result | BoundError:
-        try:
-            return synthesise(task)
-        except BoundError as error:
-            return error
-
-    found = problem.for_each_task(attempt)
-    named = zip(problem.by_task, found, strict=True)
-    refused = {name: each for name, each in named if isinstance(each, BoundError)}
+def for_every_part(
+    parts: dict[str, Problem], synthesise: Callable[[Problem], Result]
+) -> list[Result]:
+    """Return each part's shield, or refuse the bound for the part that needs the highest."""
+    found = []
+    refused: dict[str, BoundError] = {}
+    for name, part in parts.items():
+        with located(name):
+            try:
+                found.append(synthesise(part))
+            except BoundError as error:
+                refused[name] = error
     if refused:
         hardest = max(refused, key=lambda name: refused[name].least)
-        raise BoundError(f"Task {hardest!r}: {refused[hardest]}")
-    return [each for each in found if not isinstance(each, BoundError)]
+        raise BoundError(f"{hardest}: {refused[hardest]}")
+    return found
