@@ -85,12 +85,13 @@ def _model(algorithm: str, binding: Binding, counterfactual: object = False, **g
             f'"{algorithm}" needs {needed.__name__} actions, and this world\'s are {actions}. '
             f"Try {others}."
         )
-    if binding.actions.dimensions and len(actions.shape) != 1:
+    dimensions = binding.actions.dimensions
+    if dimensions and len(dimensions.shape) != 1:
         raise InputError(
             f"Stable-Baselines3 needs joint actions in one row, and this world's are {actions}. "
             "Flatten them with a wrapper, or use a tabular learner."
         )
-    if binding.actions.dimensions and binding.action_masks:
+    if dimensions and binding.action_masks:
         env = _EndToEnd(env, binding.actions, binding.action_masks)
     if counterfactual is not False:
         given["replay_buffer_class"] = CounterfactualReplayBuffer

@@ -68,7 +68,12 @@ def product_of(sides: Sides) -> Mask:
 
 def sides_of(joint: Mask) -> Sides:
     """Return the least product that holds all of `joint`."""
-    return [_by_value(joint, axis).any(axis=(0, 2)) for axis in range(joint.ndim)]
+    return [_values_in(joint, axis) for axis in range(joint.ndim)]
+
+
+def _values_in(joint: Mask, axis: int) -> Mask:
+    """Return which values of one dimension occur in `joint`."""
+    return np.asarray(_by_value(joint, axis).any(axis=(0, 2)))
 
 
 def _by_value(joint: Mask, axis: int) -> Mask:
@@ -87,4 +92,4 @@ def _widen(sides: Sides, allowed: Mask) -> None:
     for axis, size in enumerate(allowed.shape):
         sides[axis] = np.ones(size, np.bool_)
         forbidden = product_of(sides) & ~allowed
-        sides[axis] = ~_by_value(forbidden, axis).any(axis=(0, 2))
+        sides[axis] = ~_values_in(forbidden, axis)
