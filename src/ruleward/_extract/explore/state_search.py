@@ -26,6 +26,7 @@ from ruleward._extract.explore.outcomes import (
     same_but_rewards,
     users_errors,
 )
+from ruleward._extract.explore.protecting import tables_protected
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.substitution import BUILT_INS
 from ruleward._extract.gym.actions import Actions
@@ -98,7 +99,8 @@ def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
         allow_omissions(survey.variables)
         state = InnerState(survey, plan.changing, [*plan.ignored, *plan.guessed])
         with suppress(RestartError), _borrowed(env, state) as bare, omitting(state.variables):
-            found = _Search(bare, StateNumbers(state), plan, n_actions).run()
+            with tables_protected(state, plan):
+                found = _Search(bare, StateNumbers(state), plan, n_actions).run()
             break
     names = [each.name for each in survey.variables]
     for name in (each for each in plan.ignored if each not in names):

@@ -1,0 +1,242 @@
+"""Exploring spares work on each step, and must still notice all that a step does."""
+
+import heapq
+from contextlib import suppress
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from explorable import Corridor, risk_of_advancing
+from gymnasium.spaces import Discrete
+
+import ruleward as rw
+from ruleward._extract.objects import constants
+from ruleward._extract.objects.touching import Watch
+
+
+def states_of(world, **options):
+    return rw.Explored(world, **options).known_world(rewards=False).model.n_states
+
+
+def rename(held):
+    held.flag.other = vars(held.flag).pop("on")
+
+
+def reorder(held):
+    held.names["a"] = held.names.pop("a")
+
+
+@pytest.mark.parametrize("padding", [0, 100])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda held: held.first.__setitem__(0, True),
+        lambda held: held.second.insert(0, held.first.pop()),
+        lambda held: held.array.__setitem__(0, 1),
+        lambda held: setattr(held.flag, "on", 0),
+        lambda held: held.members.add(2),
+        rename,
+        reorder,
+    ],
+)
+def test_a_watch_sees_every_write(write, padding):
+    held = SimpleNamespace(
+        first=[1, 2],
+        second=[3] + [0] * padding,
+        array=np.zeros(2),
+        flag=SimpleNamespace(on=1),
+        members={1},
+        names={"a": 1, "b": 1},
+    )
+    watch = Watch(vars(held).values())
+    assert watch.untouched()
+    write(held)
+    assert not watch.untouched()
+
+
+class Handover(gym.Env):
+    """Action 0 takes the box from the shelf, or an equal one. Action 1 marks what is held."""
+
+    observation_space, action_space = Discrete(2), Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shelf = [[0]]
+        self.held = None
+        return 0, {}
+
+    def step(self, action):
+        if action == 0:
+            self.held = self.shelf[0]
+        elif action == 1 and self.held:
+            self.held[0] = 1
+        elif action == 2:
+            self.held = [0]
+        return self.shelf[0][0], 0.0, False, False, {}
+
+
+def test_a_step_may_come_to_share_what_it_has_not_touched():
+    # Nothing is held; or the shelf's box, marked or not; or another box, with any two marks.
+    assert states_of(Handover()) == 1 + 2 + 4
+
+
+class Timed(gym.Env):
+    """Its subclasses have ten steps. Only the last may fall."""
+
+    observation_space, action_space = Discrete(2), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = self.cell = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        self.cell = int(action)
+        truncated = False
+        if self.steps >= 10:
+            truncated = True
+        return self.cell, 0.0, False, truncated, {"labels": set()}
+
+
+class FallsInside(Timed):
+    def step(self, action):
+        self.steps += 1
+        truncated = self.steps >= 10
+        return 0, 0.0, False, truncated, {"labels": {"fall"} if truncated else set()}
+
+
+class FallsInTheBranch(Timed):
+    def step(self, action):
+        self.steps += 1
+        labels = set()
+        truncated = False
+        if self.steps >= 10:
+            truncated = True
+            labels.add("fall")
+        return 0, 0.0, False, truncated, {"labels": labels}
+
+
+class FallsOutside(Timed):
+    def step(self, action):
+        obs, reward, terminated, truncated, info = super().step(action)
+        if truncated:
+            info["labels"].add("fall")
+        return obs, reward, terminated, truncated, info
+
+
+@pytest.mark.parametrize("world", [FallsInside, FallsInTheBranch, FallsOutside])
+def test_what_goes_with_a_truncation_is_explored(world):
+    assert risk_of_advancing(world()) == pytest.approx(1)
+
+
+class SometimesTimed(Timed):
+    def step(self, action):
+        self.steps += 1
+        if self.np_random.random() < 0.5:
+            return 0, 0.0, False, False, {}
+        return 0, 0.0, False, self.steps >= 10, {}
+
+
+def test_every_draw_must_truncate():
+    with pytest.raises(rw.NotExactError, match="not always at the same step"):
+        rw.Explored(SometimesTimed())
+
+
+def test_a_step_that_only_truncates_is_run_once(monkeypatch):
+    from ruleward._extract.explore.revisiting import Visit
+    from ruleward._extract.explore.truncating import Truncations
+
+    runs = []
+    restore = Visit.restore
+    monkeypatch.setattr(Visit, "restore", lambda self: runs.append(1) or restore(self))
+    assert rw.Explored(Timed()).time_limit == 10
+    with_proof = len(runs)
+    monkeypatch.setattr(Truncations, "only_truncates", lambda self, frame: False)
+    assert rw.Explored(Timed()).time_limit == 10
+    assert with_proof < 0.75 * (len(runs) - with_proof)
+
+
+# Each of these flips an entry. Both actions do so, so no look at the table between states sees it.
+
+
+def flip(env):
+    env.table[7][0] = 1 - env.table[7][0]
+
+
+def flip_quietly(env):
+    with suppress(ValueError):
+        flip(env)
+
+
+def flip_in_a_try(env):
+    try:
+        flip(env)
+    except Exception:
+        return
+
+
+def flip_in_an_object(env):
+    flip(env.maze)
+
+
+def flip_through_a_method(env):
+    env.row(7)[0] = 1 - env.row(7)[0]
+
+
+def flip_as_a_heap(env):
+    heapq.heapreplace(env.table[7], 1 - env.table[7][0])
+
+
+def rows():
+    return {row: [0] for row in range(600)}
+
+
+def with_method():
+    table = rows()
+    return {"table": table, "row": table.get}
+
+
+@pytest.mark.parametrize(
+    ("write", "attributes"),
+    [
+        (flip, lambda: {"table": np.zeros((8, 600))}),
+        (flip_quietly, lambda: {"table": np.zeros((8, 600))}),
+        (flip_in_a_try, lambda: {"table": np.zeros((8, 600))}),
+        (flip, lambda: {"table": rows()}),
+        (flip, lambda: {"table": tuple([0] * 200 for _ in range(8))}),
+        (flip_in_an_object, lambda: {"maze": SimpleNamespace(table=rows())}),
+        (flip_through_a_method, with_method),
+        (flip_as_a_heap, lambda: {"table": rows()}),
+    ],
+)
+def test_a_write_to_a_large_table_is_noticed(write, attributes):
+    world = Corridor(write, **attributes())
+    # The table is no constant, and no reset puts it back.
+    with pytest.raises(rw.NotExactError, match="as the last episode left it"):
+        rw.Explored(world)
+    table = getattr(world, "maze", world).table
+    assert table[7][0] == 0
+    assert type(table[7]) in (list, np.ndarray)
+    table[7][0] = 1
+
+
+@pytest.mark.parametrize("table", [np.zeros((8, 600)), rows()])
+def test_a_large_table_is_not_compared_on_every_step(table, monkeypatch):
+    sizes = []
+    hold = constants._Copies.hold
+    monkeypatch.setattr(constants._Copies, "hold", lambda s: sizes.append(s.size) or hold(s))
+    world = Corridor(lambda env: env.table[7][0], table=table)
+    assert states_of(world) == 32
+    assert sum(size > 30_000 for size in sizes) < 5
+    assert world.table is table
+
+
+def test_the_user_may_change_a_large_table():
+    world = Corridor(lambda env: env.table[7][0], table=np.zeros((8, 50_000)))
+    explored = rw.Explored(world)
+    env = rw.make_env(explored, max_steps=40, rules="G !fall", propositions=["fall"])
+    assert rw.verify(env, lambda obs, rng: 1, gamma=0.9).violation == 0
+    world.table[7][0] = 1
+    assert rw.verify(env, lambda obs, rng: 1, gamma=0.9).violation == pytest.approx(1)
