@@ -30,6 +30,7 @@ class Limits:
     episode_steps: int = 1_000_000
     explored_states: int = 250_000
     explored_branches: int = 100_000
+    explored_seconds: int = 900
     model_bytes: int = 1_000_000_000
     translation_work: int = 10_000_000
     sampled_episodes: int = 100_000_000

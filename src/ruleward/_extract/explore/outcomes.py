@@ -23,6 +23,7 @@ from ruleward._extract.explore.seed_dependence import SEED_ADVICE, TRIED
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.substitution import BUILT_INS, CONVERSIONS, StandIns
 from ruleward._extract.explore.truncating import Truncations
+from ruleward._extract.explore.workload import Workload
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, masks_of
 from ruleward._extract.gym.conventions import reward_of
@@ -63,6 +64,7 @@ class Plan:
         reward_reads: The ignored numbers, if the reward depends on one.
         locks: Whether large constant arrays are made read-only, in place of being compared.
         stops_at_limit: Whether a state that counts the steps is followed only to `outer_limit`.
+        workload: The time that has been taken, and that is still needed.
     """
 
     seeds: tuple[int, ...]
@@ -77,6 +79,7 @@ class Plan:
     reward_reads: tuple[str, ...] = ()
     locks: bool = True
     stops_at_limit: bool = False
+    workload: Workload = field(default_factory=Workload)
 
     @property
     def guessed(self) -> list[Variable]:
@@ -256,7 +259,8 @@ class Stepper:
                 raise NotExactError("its action_masks() leaves a state with no action")
         self._visit.begin(number, values)
         found = {}
-        for index in actions:
+        for begun, index in enumerate(actions, 1):
+            self._plan.workload.begin_action(begun, len(actions))
             action = self._actions.typed(index, self.action_type)
             self._latest = values, action
             found[index] = self._in_all_cases(partial(self._step, action))
@@ -341,9 +345,19 @@ class Stepper:
 
     def _distribution(self, run: Callable[[], Outcome]) -> Distribution:
         found: Distribution = {}
-        for probability, outcome in self._branches.outcomes(run):
+        for probability, outcome in self._branches.outcomes(partial(self._counted, run)):
             found[outcome] = found.get(outcome, 0.0) + probability
         return found
+
+    def _counted(self, run: Callable[[], Outcome]) -> Outcome:
+        """Make one `run`, as part of the plan's workload."""
+        workload = self._plan.workload
+        workload.add_run()
+        outcome = run()
+        workload.note_odds(self._branches._probability)  # noqa: SLF001
+        if not outcome.terminated and not outcome.truncated:
+            workload.reached.add(outcome.state)
+        return outcome
 
     def _in_all_cases(self, run: Callable[[], Outcome]) -> Distribution:
         """Return the outcomes of `run`, which must not depend on the ignored numbers."""

@@ -1,0 +1,188 @@
+"""Foreseeing how long exploring will take, so that hours of work are refused within seconds.
+
+The time left is the time for one state, multiplied by the states that are known and not yet
+expanded. More states may turn up, so the estimate tends to be too low.
+
+A quick search is timed as it goes. One whose first states are slow is broken off, since they may
+be unlike the rest: a few others are timed, and real play looks for more states. If the estimate is
+then within the limit, the search begins again, so the model never depends on any timing.
+"""
+
+import math
+import random
+import statistics
+from collections.abc import Callable
+from contextlib import suppress
+from time import thread_time  # Neither a pause nor a busy machine adds to it.
+from typing import NamedTuple
+
+from ruleward._errors import LimitError
+from ruleward._limits import limits
+
+_RUNS_BETWEEN_LOOKS = 16
+# A search is slow if it expands fewer than so many states in so many seconds.
+_FIRST_STATES = 40
+_FIRST_SECONDS = 2.0
+# The pace of any search is taken over stretches of at least so many states and seconds.
+_STRETCH_STATES = 10
+_STRETCH_SECONDS = 1.0
+_SAMPLES = 3
+_SAMPLE_SECONDS = 0.5
+
+
+class BrokenOff(BaseException):
+    """Ends slow work between two runs of the world's code. No handler of errors is to catch it."""
+
+
+class Cost(NamedTuple):
+    """What it takes to expand one state: the time, and the runs of the world's code."""
+
+    seconds: float
+    runs: float
+
+
+class _Mark(NamedTuple):
+    """The clock, the states expanded and the runs made, at one moment."""
+
+    time: float
+    states: int
+    runs: int
+
+
+class Workload:
+    """The time that one exploration has taken, in all its attempts, and the time that it needs.
+
+    Attributes:
+        reached: The states of this attempt in which an episode is known to go on.
+        sampled_cost: The median cost of a few of them, if this attempt has been broken off.
+    """
+
+    def __init__(self) -> None:
+        self.reached: set[int] = set()
+        self.sampled_cost: Cost | None = None
+        self._began = thread_time()
+        self._attempt_began = self._began
+        self._break_off_at = math.inf
+        self._is_sampled = False
+        self._runs = 0
+        self._expanded = 0
+        self._stretch = _Mark(self._began, 0, 0)
+        self._earlier_pace = 0.0
+        self._actions_begun = 0
+        self._actions_offered = 1
+        self._runs_before_action = 0
+        self._run_probability = 1.0
+        self._is_uniform = True  # Whether all the runs of this action have been equally likely.
+
+    def begin_attempt(self) -> None:
+        """Forget the states of the last attempt."""
+        self.reached = set()
+        self.sampled_cost = None
+        self._attempt_began = thread_time()
+        self._break_off_at = math.inf
+
+    def begin_expanding(self) -> None:
+        """Note that the starts have been found."""
+        now = thread_time()
+        self._expanded = 0
+        self._stretch = _Mark(now, 0, self._runs)
+        self._earlier_pace = 0.0
+        if not self._is_sampled:
+            # To begin again is to find the starts again, which is not worth it for less than that.
+            self._break_off_at = now + max(_FIRST_SECONDS, now - self._attempt_began)
+
+    def begin_action(self, begun: int, offered: int) -> None:
+        """Note that the action is number `begun`, from 1, of those that its state has `offered`."""
+        self._actions_begun = begun
+        self._actions_offered = offered
+        self._runs_before_action = self._runs
+        self._run_probability = 1.0
+        self._is_uniform = True
+
+    def note_odds(self, probability: float) -> None:
+        """Note the `probability` of the draws of the run that has just ended."""
+        if probability != self._run_probability and self._runs > self._runs_before_action + 1:
+            self._is_uniform = False
+        self._run_probability = probability
+
+    def add_run(self) -> None:
+        """Count a run of the world's code that is about to begin."""
+        self._runs += 1
+        if self._runs % _RUNS_BETWEEN_LOOKS:
+            return
+        now = thread_time()
+        if now > self._break_off_at:
+            raise BrokenOff
+        if now - self._began > limits.explored_seconds:
+            raise _refusal(f"Exploring has taken {self._runs:,} steps, and is not finished")
+
+    def add_state(self, waiting: int) -> None:
+        """Count one expanded state, and refuse if those still `waiting` would take too long."""
+        self._expanded += 1
+        if self._expanded >= _FIRST_STATES or not waiting:
+            self._break_off_at = math.inf
+        states = self._expanded - self._stretch.states
+        if states < _STRETCH_STATES:
+            return
+        now = thread_time()
+        seconds = now - self._stretch.time
+        if seconds < _STRETCH_SECONDS:
+            return
+        pace = seconds / states
+        runs = (self._runs - self._stretch.runs) / states
+        # One slow stretch may be due to a single odd state.
+        self.check(waiting, Cost(min(pace, self._earlier_pace), runs))
+        self._earlier_pace = pace
+        self._stretch = _Mark(now, self._expanded, self._runs)
+
+    def sample(self, expand: Callable[[int], object]) -> None:
+        """Find the `sampled_cost`, by expanding a few of the states `reached` for a moment each."""
+        self._is_sampled = True
+        states = random.Random(0).choices(sorted(self.reached), k=_SAMPLES)
+        costs = [self._cost_of(expand, state) for state in states]
+        self.sampled_cost = statistics.median_low(costs)
+
+    def _cost_of(self, expand: Callable[[int], object], state: int) -> Cost:
+        began = _Mark(thread_time(), 0, self._runs)
+        self._break_off_at = began.time + _SAMPLE_SECONDS
+        is_finished = False
+        with suppress(BrokenOff):
+            expand(state)
+            is_finished = True
+        self._break_off_at = math.inf
+        runs = self._runs - began.runs
+        seconds_a_run = (thread_time() - began.time) / max(runs, 1)
+        if is_finished:
+            return Cost(seconds_a_run * runs, runs)
+        runs_begun = runs + self._runs_left_in_action()
+        all_runs = runs_begun * self._actions_offered / self._actions_begun
+        return Cost(seconds_a_run * all_runs, all_runs)
+
+    def _runs_left_in_action(self) -> float:
+        """Return how many runs the action still needs, or 0 if their odds do not tell."""
+        if not self._is_uniform:
+            return 0
+        done = self._runs - self._runs_before_action
+        expected = 1 / max(self._run_probability, 1 / limits.explored_branches)
+        return max(expected - done, 0)
+
+    def check(self, states: int, cost: Cost) -> None:
+        """Refuse if so many more `states`, each at this `cost`, would pass the limit."""
+        seconds = thread_time() - self._began + states * cost.seconds
+        if seconds > limits.explored_seconds:
+            raise _refusal(
+                f"Exploring would take about {_duration(seconds)} or more, since at least "
+                f"{states:,} states are left, with about {cost.runs:,.0f} steps to take in each"
+            )
+
+
+def _refusal(cause: str) -> LimitError:
+    way_out = "Make the world smaller, let a step draw fewer values, or fix its layout with seed="
+    return limits.error("explored_seconds", cause, way_out)
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in ("days", 86_400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"
