@@ -1,14 +1,19 @@
 """How fast an ordinary environment is explored, and the memory for 100,000 states."""
 
+import time
 from collections.abc import Iterator
+from functools import partial
 
 import gymnasium
+import numpy as np
 from gymnasium.spaces import Discrete
 from measuring import Row, alone, at_least, at_most, peak_megabytes, require, spread, timed
 
 import ruleward as rw
 
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
+_MINIGRIDS = ("FourRooms", "DoorKey-6x6", "DoorKey-8x8", "ObstructedMaze-1Dl")
+_TIMED_STEPS = 5000
 
 
 class Field(gymnasium.Env):
@@ -48,11 +53,45 @@ def field(side: int, repeats: int) -> tuple[list[float], float]:
     return [states_a_second(Field(side), side * side) for _ in range(repeats)], peak_megabytes()
 
 
-def door_key(side: int, repeats: int) -> list[float]:
+def step_seconds(world: gymnasium.Env, seed: int | None) -> float:
+    """Return the mean time of a real step under random actions. Resets are not counted."""
+    world.reset(seed=seed)
+    actions = np.random.default_rng(0).integers(world.action_space.n, size=_TIMED_STEPS).tolist()
+    spent = 0.0
+    for action in actions:
+        began = time.perf_counter()
+        result = world.step(action)
+        spent += time.perf_counter() - began
+        if result[2] or result[3]:
+            world.reset(seed=seed)
+    return spent / _TIMED_STEPS
+
+
+def against_real_steps(name: str, repeats: int) -> tuple[int, list[float], list[float]]:
+    """Return a world's states, their number a second, and the times over those of its real steps.
+
+    It needs a step for each action in each state, and in the field for each of three outcomes.
+    """
     import minigrid  # noqa: F401 (It registers its environments.)
 
-    name = f"MiniGrid-DoorKey-{side}x{side}-v0"
-    return [states_a_second(gymnasium.make(name), seed=1) for _ in range(repeats)]
+    rw.Explored(Field(2))  # Its modules load on first use.
+    if name == "field":
+        make = partial(Field, 50)
+        seed = None
+        steps_a_state = 12
+    else:
+        make = partial(gymnasium.make, f"MiniGrid-{name}-v0")
+        seed = 2
+        steps_a_state = 7
+    speeds = []
+    ratios = []
+    for _ in range(repeats):
+        step = step_seconds(make(), seed)
+        seconds, explored = timed(partial(rw.Explored, make(), seed=seed))
+        states = explored.known_world(rewards=False).model.n_states
+        speeds.append(states / seconds)
+        ratios.append(seconds / (states * steps_a_state * step))
+    return states, speeds, ratios
 
 
 def rows(small: bool) -> Iterator[Row]:
@@ -65,5 +104,15 @@ def rows(small: bool) -> Iterator[Row]:
     speeds, megabytes = alone(field, side, 1)
     work, note = f"Exploring {side * side:,} states", f"{speeds[0]:,.0f} states/s"
     yield Row(work, f"{megabytes:,.0f} MB", "", "", at_most([megabytes], 2_000), note)
-    speeds = alone(door_key, 5, 1 if small else 3)
-    yield Row("Exploring MiniGrid's DoorKey, 5 by 5", f"{spread(speeds)} states/s", "", "", "")
+    for name in ("field", "DoorKey-5x5") if small else ("field", *_MINIGRIDS):
+        states, speeds, ratios = alone(against_real_steps, name, 1 if small else 3)
+        target = "" if name == "field" or small else at_most(ratios, 4)
+        ours = f"{spread(speeds)} states/s"
+        yield Row(
+            f"Exploring {name}",
+            ours,
+            "its real steps",
+            spread(ratios),
+            target,
+            f"{states:,} states",
+        )
