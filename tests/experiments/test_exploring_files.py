@@ -74,6 +74,25 @@ def test_a_run_says_who_the_best_is_and_its_folder_repeats_it(write, tmp_path):
     assert (result["success"]["low"], result["optimum"]["low"]) == pytest.approx((0.75, 1), 1e-5)
 
 
+@pytest.mark.parametrize("seeds", ["{ start = 3, stop = 6 }", "[3, 4, 5]"])
+def test_a_run_on_a_set_of_layouts_names_the_worst_and_repeats(write, tmp_path, seeds):
+    first, second = tmp_path / "first", tmp_path / "second"
+    balls = {}
+    for seed in 3, 4, 5:
+        cups = Cups()
+        cups.reset(seed=seed)
+        balls[seed] = cups.ball
+    assert list(balls.values()) == [1, 0, 0]
+    said = run(write(f'explore = {{ ignore = ["log"], seed = {seeds} }}'), first)
+    assert "The worst is seed 3" in said
+    assert "The worst is seed 3" in (first / "report.html").read_text()
+    run(first / "experiment.toml", second)
+    result, again = (json.loads((each / "result.json").read_text()) for each in (first, second))
+    assert result == again
+    successes = {seed: own["success"]["low"] for seed, own in result["by_seed"].items()}
+    assert successes == pytest.approx({"3": 0, "4": 1, "5": 1})
+
+
 def test_a_sweep_varies_the_layout(tmp_path):
     (path := tmp_path / "taxi.toml").write_text(
         '[world]\nid = "Taxi-v4"\n[learner]\nsteps = 100\ncheckpoints = 100\n'

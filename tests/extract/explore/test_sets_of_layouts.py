@@ -1,5 +1,8 @@
 """Exploring with a set of seeds: means, a certificate for each, and a bound for each."""
 
+import runpy
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -167,6 +170,15 @@ def test_an_agent_goes_from_one_set_to_another():
     found = rw.verify(made(Ice, [by_ice[3]], max_risk=0.2), agent, 0.5)
     # It has met none of these observations, so it takes the first action, and walks.
     assert float(found.value) == pytest.approx(0.5 ** (LENGTH - 1))
+
+
+def test_the_door_key_example_certifies_other_seeds_than_it_trains_on(capsys):
+    pytest.importorskip("minigrid")
+    example = Path(__file__).parents[3] / "examples" / "minigrid_unseen_layouts.py"
+    runpy.run_path(str(example))["main"](20_000, range(3), range(100, 103))
+    printed = capsys.readouterr().out
+    assert "seeds 100 to 102" in printed
+    assert "The worst is seed 10" in printed
 
 
 def test_a_reset_that_forgets_a_variable_for_a_later_seed_is_refused():
