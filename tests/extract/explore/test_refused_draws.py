@@ -15,23 +15,24 @@ from time import perf_counter
 import gymnasium as gym
 import numpy as np
 import pytest
-from explorable import Corridor, Toss, risk_of_advancing
+from explorable import Corridor, Toss, risk_of_advancing, shown_after
 from numpy.random import seed as imported_seed
 
 import ruleward as rw
 
 REAL, FOREIGN, CLOCK = "draws a real number", "cannot be enumerated", "reads the clock"
 REFUSED = {
-    "normal": (lambda env: env.np_random.normal() > 9, "normal"),
-    "poisson": (lambda env: np.random.poisson(1) > 99, "poisson"),
-    "gauss": (lambda env: random.gauss(0, 1) > 9, "gauss"),
+    "normal": (lambda env: env.np_random.normal() ** 2 > 81, REAL),
+    "zipf": (lambda env: np.random.zipf(2) > 99, "zipf"),
+    "Pareto": (lambda env: random.paretovariate(2) > 9, "paretovariate"),
+    "spiky gamma": (lambda env: env.np_random.gamma(0.01) > 0, "shape below 1"),
     "spawn": (lambda env: env.np_random.spawn(1)[0].random() < 1e-9, "spawn"),
     "squared": (lambda env: env.np_random.random() ** 2 < 1e-9, REAL),
     "two compared": (lambda env: random.random() < random.random(), REAL),
-    "float": (lambda env: float(np.random.rand()) < 1e-9, REAL),
+    "float": (lambda env: float(np.random.rand()) % 0.5 < 1e-9, REAL),
     "logarithm": (lambda env: np.log(env.np_random.random()) < -99, REAL),
     "kept": (lambda env: setattr(env, "noise", random.random()), REAL),
-    "Box": (lambda env: gym.spaces.Box(0, 1).sample()[0] < 1e-9, f"{REAL}|normal"),
+    "Box": (lambda env: gym.spaces.Box(0, 1).sample()[0] < 1e-9, REAL),
     "seeded": (lambda env: np.random.seed(0), "seeds a generator"),
     "imported seed": (lambda env: imported_seed(0), "seeds a generator"),
     "bits": (lambda env: env.np_random.bit_generator.random_raw() == 0, FOREIGN),
@@ -82,11 +83,11 @@ def test_a_held_system_random_is_refused():
 def test_a_refusal_that_the_environment_catches_still_counts():
     def draw(env):
         try:
-            return env.np_random.normal() > 9
+            return env.np_random.wald(1, 1) > 9
         except Exception:
             return False
 
-    with pytest.raises(rw.NotExactError, match=f"{line_of(draw, 2)}.*normal"):
+    with pytest.raises(rw.NotExactError, match=f"{line_of(draw, 2)}.*wald"):
         rw.Explored(Corridor(draw))
 
 
@@ -153,14 +154,13 @@ def test_cartpole_is_refused_for_its_real_valued_draw():
         rw.Explored(gym.make("CartPole-v1"))
 
 
-def test_drawing_until_it_succeeds_is_refused():
+def test_drawing_until_it_succeeds_is_followed():
     def draw(env):
         while env.np_random.integers(2) == 0:
             pass
         return 0
 
-    with pytest.raises(rw.NotExactError, match=f"{line_of(draw, 1)}.*until it succeeds"):
-        rw.Explored(Toss(draw))
+    assert shown_after(Toss(draw)) == [{0: pytest.approx(1)}]
 
 
 def test_a_draw_with_too_many_results_is_refused_at_the_limit():

@@ -12,7 +12,10 @@ from explorable import Corridor, Toss, risk_of_advancing, shown_after
 import ruleward as rw
 from ruleward._extract.explore.branching import Branches
 from ruleward._extract.explore.generators import make_stand_ins
-from ruleward._extract.explore.lazy.uniform import Uniform
+from ruleward._extract.explore.lazy import laws
+from ruleward._extract.explore.lazy.count import Count
+from ruleward._extract.explore.lazy.draw import Draw
+from ruleward._extract.explore.lazy.real import Real
 from ruleward._extract.explore.lazy.varied import Cases, Varied
 from ruleward._extract.explore.seed_dependence import Seeds
 
@@ -52,7 +55,7 @@ def result(code, x):
     try:
         with np.errstate(all="ignore"):
             value = eval(code, {"np": np, "math": math, "copy": copy, "x": x})
-            if type(value) in (Uniform, Varied):
+            if type(value) in (Real, Count, Varied):
                 value = value.settled()
     except (ArithmeticError, TypeError, ValueError) as error:
         if isinstance(error, rw.NotExactError):
@@ -82,8 +85,8 @@ def branches_of(code, kind):
     branches = Branches()
 
     def run():
-        interval = [0.0, 1.0]
-        return result(code, Uniform(branches, (code, 1), interval, 0.0, 1.0, kind)), interval
+        draw = Draw(branches, (code, 1), laws.UNIFORM)
+        return result(code, Real(draw, 0.0, 1.0, kind)), draw.interval
 
     return list(branches.each(run))
 
@@ -106,6 +109,28 @@ def test_a_draw_acts_as_each_value_in_its_branch(kind):
     assert followed > 500
 
 
+@pytest.mark.parametrize("kind", [int, np.int64])
+def test_a_count_acts_as_each_value_in_its_branch(kind):
+    rng, branches, exact = random.Random(3), Branches(), 0
+
+    def run():
+        draw = Draw(branches, (code, 1), laws.poisson(0.3))
+        return result(code, Count(draw, kind)), draw.interval
+
+    for _ in range(700):
+        text = expression(rng, rng.randint(1, 4))
+        code, total, cut = compile(text, "<test>", "eval"), 0, False
+        for probability, (found, (low, high)) in branches.each(run):
+            total += probability
+            cut |= bool(branches.cut_site)
+            for k in (low, low + 1, low + 7, low + 300, low + 10**5):
+                if k < high:
+                    assert result(code, kind(k)) == found, (text, k)
+        assert total == pytest.approx(1)
+        exact += not cut
+    assert exact > 200
+
+
 NUMPY_CALLS = [
     *("random()", "random(2)[0]", "uniform(1, 2)", "uniform(np.float32(1), 2)", "uniform(1, 1)"),
     *("uniform(np.array(1), 2)", "uniform([0, 1], 2)[0]", "uniform(1, 1, 2)[0]", "choice(3)"),
@@ -113,7 +138,9 @@ NUMPY_CALLS = [
     *("choice(np.int8(3))", "choice(2, p=[0.5, 0.5])", "choice(3, 2)", "choice(3, replace=False)"),
     *("choice([1, 2])", "choice([True, False])", "choice(['a', 'b'])", "choice([None, 1], 1)"),
     *("choice(np.int8([1, 2]))", "choice(2, ())", "permutation(2)", "permutation(np.int8([1, 2]))"),
-    "permutation(np.int8(2))",
+    *("permutation(np.int8(2))", "poisson(2)", "geometric(0.5)", "negative_binomial(2, 0.5)"),
+    *("normal()", "exponential(2)", "standard_normal()", "poisson([1, 2])[0]", "poisson(0, 2)"),
+    *("hypergeometric(2, 2, 1)", "multinomial(2, [0.5, 0.5], 3)", "binomial(900, 0.5)", "bytes(1)"),
 ]
 BOUNDS = [
     *("3", "np.int8(3)", "np.array(3)", "1, 3, 2", "[2, 3]", "2, dtype=bool", "2, dtype=np.bool_"),

@@ -45,7 +45,12 @@ def described(site: Site) -> str:
 
 
 class Branches:
-    """A depth-first search of the tree of one call's draws. Each run follows one path."""
+    """A depth-first search of the tree of one call's draws. Each run follows one path.
+
+    Attributes:
+        cut_site: Where the latest run made a draw whose far tail it stands for, if it does.
+        met_conversion: Whether `int` or `float` has been applied to a draw without end of values.
+    """
 
     def __init__(self) -> None:
         self._path: list[int] = []
@@ -54,6 +59,8 @@ class Branches:
         self._probability = 1.0
         self._runs = 0
         self._fault: NotExactError | None = None
+        self.cut_site: Site | None = None
+        self.met_conversion = False
 
     def each(self, run: Callable[[], Result]) -> Iterator[tuple[float, Result]]:
         """Call `run` once for each path; yield the path's probability and the result."""
@@ -67,6 +74,7 @@ class Branches:
             self._depth = 0
             self._probability = 1.0
             self._runs = self._runs + 1
+            self.cut_site = None
             try:
                 result = run()
             finally:  # The user's code may have caught the refusal, or raised another for it.

@@ -13,6 +13,7 @@ from ruleward import _arguments
 from ruleward._errors import InputError, NotExactError, RulewardError
 from ruleward._extract.explore.blame import CodeError, blamed, code_error
 from ruleward._extract.explore.branching import calling_site, described
+from ruleward._extract.explore.cut_tails import CUT_IN_RESET, NO_STATE
 from ruleward._extract.explore.ignoring import LATEST_STEP, IgnoredNumbers, Numbers
 from ruleward._extract.explore.lazy.unknown import Unknown
 from ruleward._extract.explore.lazy.varied import Varied
@@ -64,6 +65,7 @@ class Plan:
         reward_reads: The ignored numbers, if the reward depends on one.
         locks: Whether large constant arrays are made read-only, in place of being compared.
         stops_at_limit: Whether a state that counts the steps is followed only to `outer_limit`.
+        converts_draws: Whether the code applies `int` or `float` to a draw that should stay open.
         workload: The time that has been taken, and that is still needed.
     """
 
@@ -79,6 +81,7 @@ class Plan:
     reward_reads: tuple[str, ...] = ()
     locks: bool = True
     stops_at_limit: bool = False
+    converts_draws: bool = False
     workload: Workload = field(default_factory=Workload)
 
     @property
@@ -108,6 +111,7 @@ class Outcome(NamedTuple):
 
 
 Distribution = dict[Outcome, float]
+_CUT_OFF = Outcome(NO_STATE, None, terminated=True)
 
 
 class Stepper:
@@ -292,7 +296,10 @@ class Stepper:
         ended = bool(terminated)
         if not (ended or truncated or self.ignored.truncates_in_time):
             self._goes_on = True
-        return Outcome(state, _labels(info), ended, bool(truncated) and not ended, reward)
+        outcome = Outcome(state, _labels(info), ended, bool(truncated) and not ended, reward)
+        if self._branches.cut_site:
+            return _CUT_OFF
+        return outcome
 
     def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
         self._latest = None
@@ -319,6 +326,8 @@ class Stepper:
             self._plan.own_limit = None
             raise RestartError
         state = self._arrive(self._numbers.add, obs, real=seed is not None)
+        if self._branches.cut_site:
+            self._branches.refuse(CUT_IN_RESET, self._branches.cut_site)
         if seed is not None:
             self.layouts.setdefault(seed, state)
         return Outcome(state, _labels(info))
@@ -345,8 +354,13 @@ class Stepper:
 
     def _distribution(self, run: Callable[[], Outcome]) -> Distribution:
         found: Distribution = {}
-        for probability, outcome in self._branches.outcomes(partial(self._counted, run)):
-            found[outcome] = found.get(outcome, 0.0) + probability
+        try:
+            for probability, outcome in self._branches.outcomes(partial(self._counted, run)):
+                found[outcome] = found.get(outcome, 0.0) + probability
+        finally:  # It may have been refused for want of the `CONVERSIONS`.
+            if self._branches.met_conversion and not self._plan.converts_draws:
+                self._plan.converts_draws = True
+                raise RestartError
         return found
 
     def _counted(self, run: Callable[[], Outcome]) -> Outcome:
@@ -444,6 +458,8 @@ class Stepper:
         """Stand in for the `CONVERSIONS`, or else for the other built-in functions."""
         named = self._state.survey.built_ins
         variables = [each for each in named if (each.name in CONVERSIONS) == conversions]
+        if self._plan.converts_draws:  # Then the `CONVERSIONS` serve throughout.
+            variables = [] if conversions else list(named)
         try:
             for variable in variables:
                 variable.write(BUILT_INS[variable.name])

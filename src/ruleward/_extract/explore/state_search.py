@@ -13,6 +13,7 @@ import numpy as np
 
 from ruleward._arrays import Indices, Mask, indices, offsets_of
 from ruleward._errors import InputError, NotExactError, RulewardError, suggestion
+from ruleward._extract.explore.cut_tails import with_cut_tails
 from ruleward._extract.explore.ignoring import LATEST_STEP, Numbers
 from ruleward._extract.explore.numbering import StateNumbers
 from ruleward._extract.explore.omitting import allow_omissions, omitting
@@ -384,8 +385,11 @@ class _Search:
         label = indices([places[each or NO_LABELS] for each in labels])
         events = Events(np.array(rewards), np.array(ends), label, label_sets)
         event = indices(self._event)[outcomes]
+        model = LabelledMDP(
+            mdp, self._n_actions, action[order], event, events, self._starts(starts)
+        )
         return Exploration(
-            LabelledMDP(mdp, self._n_actions, action[order], event, events, self._starts(starts)),
+            with_cut_tails(model),
             self._numbers,
             self._numbers.observations(),
             indices([key[-1] for key in self._numbers.keys]),

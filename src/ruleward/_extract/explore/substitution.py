@@ -17,6 +17,7 @@ import gymnasium
 import numpy as np
 from gymnasium.utils import seeding
 
+from ruleward._extract.explore.box_samples import sample_whole_numbers
 from ruleward._extract.explore.branching import Branches, calling_site, is_library
 from ruleward._extract.explore.generators import (
     STAND_INS,
@@ -24,6 +25,7 @@ from ruleward._extract.explore.generators import (
     retire,
 )
 from ruleward._extract.explore.lazy.clock_reading import ClockReading
+from ruleward._extract.explore.lazy.draw import Drawn
 from ruleward._extract.explore.lazy.number import Lazy
 from ruleward._extract.explore.lazy.unknown import Unknown
 from ruleward._extract.explore.seed_dependence import Seed, Seeds
@@ -133,11 +135,15 @@ class StandIns:
             (np.random, "default_rng", sources[DEFAULT_RNG]),
             (seeding, "np_random", self._either(self._np_random, _NP_RANDOM)),
             (gymnasium.Space, "np_random", property(getter)),
+            (gymnasium.spaces.Box, "sample", self._box_sample(gymnasium.spaces.Box.sample)),
             (gymnasium.Env, "np_random", held.getter(partial(self._env_generator, held.fget))),
         ]
         for space in vars(gymnasium.spaces).values():
             if isinstance(space, type) and "seed" in vars(space):
                 self._draws.append((space, "seed", self._space_seed(space.seed)))  # type: ignore[attr-defined]
+        for name in ("ranf", "sample"):  # These are functions, and no methods of the generator.
+            ours = sources[np.random.RandomState].random_sample
+            self._draws.append((np.random, name, self._either(ours, getattr(np.random, name))))
         for module, kind in zip((np.random, random), GENERATORS[1:], strict=True):
             for name, real in list(vars(module).items()):
                 if getattr(real, "__self__", None) is GLOBALS[kind] or name == "seed":
@@ -229,6 +235,15 @@ class StandIns:
         self.seeds.asked.add(id(space))
         return self.sources[np.random.Generator]
 
+    def _box_sample(self, real: Callable[..., Any]) -> Callable[..., Any]:
+        def sample(space: Any, mask: Any = None, probability: Any = None) -> Any:
+            is_plain = mask is None and probability is None
+            if self._applies() and is_plain and space.dtype.kind in "biu":
+                return sample_whole_numbers(space)
+            return real(space, mask, probability)
+
+        return sample
+
     def _space_seed(self, real: Callable[..., Any]) -> Callable[..., Any]:
         def seed(space: Any, seed: Any = None) -> Any:
             if self._applies() and self.seeds.takes(seed, np.random.Generator, space):
@@ -268,11 +283,13 @@ def _type(*arguments: Any) -> Any:
 
 
 def _conversion(kind: type) -> type:
-    """Return what passes for `int` or `float`, and leaves a seed or an ignored value marked."""
+    """Return what passes for `int` or `float`, and keeps seeds, draws and ignored values open."""
 
     def convert(*arguments: Any, **named: Any) -> Any:
         if arguments and type(arguments[0]) in (Seed, Unknown):
             return arguments[0]
+        if len(arguments) == 1 and isinstance(arguments[0], Drawn):
+            return arguments[0].converted(kind)
         return kind(*arguments, **named)
 
     passing = _made_by(convert, kind)
@@ -287,6 +304,6 @@ def _len(value: Any) -> Any:
 
 
 CONVERSIONS = {"int": _conversion(int), "float": _conversion(float)}
-"""These are slow, and only serve while a seed or the ignored values are tested."""
+"""These are slow. They serve while seeds or ignored values are tested, or if draws need it."""
 BUILT_INS = {"type": _made_by(_type, type), "len": _len} | CONVERSIONS
 """What the user's code gets for the built-in functions whose result no object can choose."""

@@ -78,6 +78,8 @@ class ExploredCode(ModelSource):
     def simplified(self) -> "ExploredCode":
         """Return this with the states merged that differ in nothing which matters."""
         world = self.world
+        if world.model.uncertainty is not None:  # The tail of a draw was cut off.
+            return self
         is_cut = np.isin(np.arange(world.model.n_states), list(world.cut))
         merged = bisimilar_classes(world.model, indices(2 * self._observed + is_cut))
         cut = frozenset(merged[is_cut].tolist())

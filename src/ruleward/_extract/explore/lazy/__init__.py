@@ -1,7 +1,8 @@
 """Numbers whose value is left open until code compares them.
 
-A `Uniform` stands for a random draw, and branches where it is compared. A `Varied` stands for an
-attribute that is no part of the state, and notes for which of its values the code does the same.
+A `Real` or a `Count` stands for a random draw, and branches where it is compared.
+A `Varied` stands for an attribute that is no part of the state, and notes for which of its values
+the code does the same.
 A `ClockReading` stands for the time, which may be logged but must decide nothing.
 An `Unknown` stands for an ignored value of any type.
 

@@ -2,14 +2,16 @@
 
 import math
 import operator
+from collections.abc import Callable
 from functools import lru_cache
-from itertools import pairwise
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ruleward._arrays import Array
-from ruleward._extract.explore.branching import Branches, Site
+from ruleward._extract.explore.branching import Branches
+from ruleward._extract.explore.lazy.count import Count
+from ruleward._extract.explore.lazy.draw import Draw, Drawn
 from ruleward._extract.explore.lazy.number import (
     COMPARING,
     NUMBERS,
@@ -20,27 +22,19 @@ from ruleward._extract.explore.lazy.number import (
 )
 from ruleward._extract.explore.lazy.unknown import Unknown
 
+_FEW_VALUES = 1000  # A rounded draw with no more than these is settled at once.
 
-class Uniform(Lazy):
-    """The number ``shift + scale * u``, where u is uniform in what is left of `interval`.
 
-    Numbers computed from one draw share its `interval`, a list of two ends, which each comparison
-    narrows. Single points have probability 0, so ``<`` and ``<=`` are alike. The real number is of
-    type `kind`, which is `float` or `np.float64`.
+class Real(Drawn):
+    """The number ``shift + scale * draw``.
+
+    Numbers computed from one draw share it, and each comparison narrows it. Single points have
+    probability 0, so ``<`` and ``<=`` are alike. The real number is of type `kind`, which is
+    `float` or `np.float64`.
     """
 
-    def __init__(
-        self,
-        branches: Branches,
-        site: Site,
-        interval: list[float],
-        shift: float,
-        scale: float,
-        kind: type,
-    ) -> None:
-        self._branches = branches
-        self._site = site
-        self._interval = interval
+    def __init__(self, draw: Draw, shift: float, scale: float, kind: type) -> None:
+        self._draw = draw
         self._shift = shift
         self._scale = scale
         self._kind = kind
@@ -49,27 +43,31 @@ class Uniform(Lazy):
         if not abs(shift) < 1e6 * abs(scale) < math.inf:
             self.settled()
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return self._kind
+    def example(self) -> Any:
+        """Return an ordinary number of the same type."""
+        return self._kind(0.5)
 
     def __getattr__(self, name: str) -> Any:
         if name == "__array_interface__":  # NumPy asks before it puts an object into an array.
             self.boxed = True
+        if name == "rint":  # NumPy calls this on each entry to round an array of objects.
+            return lambda: settled(self.rounded(np.rint))
         return super().__getattr__(name)
-
-    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if function is np.floor and not options:
-            return np.float64(math.floor(self))
-        return super().__array_ufunc__(function, method, *inputs, **options)
 
     def settled(self) -> NoReturn:
         """Refuse: a real number has no end of values."""
-        self._branches.refuse(
-            "it draws a real number, and uses it as one. Such a draw may be scaled, shifted, "
-            "compared with fixed numbers and rounded to a whole number, but no more",
-            self._site,
-        )
+        self._draw.refuse()
+
+    def converted(self, kind: type) -> Any:
+        """Return this number as another type of the same precision, or as a whole number."""
+        if kind in (float, np.float64):
+            return Real(self._draw, self._shift, self._scale, kind)
+        if not issubclass(kind, int | np.integer) or kind is bool:
+            self.settled()
+        whole = self.rounded(math.trunc)
+        if type(whole) is Count:
+            return whole.converted(kind)
+        return kind(whole)
 
     def apply(self, operation: Operation, left: Any, right: Any) -> Any:
         """Compare with a number or an array, or else scale or shift."""
@@ -99,7 +97,7 @@ class Uniform(Lazy):
             return real  # A float equals no list.
         truth = meaning(sign, 0) if first else meaning(0, sign)
         if self.boxed and type(real) is bool:
-            return _Truth(truth, self._branches)
+            return _Truth(truth, self._draw.branches)
         if isinstance(real, np.ndarray):
             return truth
         return type(real)(truth)
@@ -133,25 +131,21 @@ class Uniform(Lazy):
             shift = operation(shift, other)
             scale = operation(scale, other)
         elif operation is operator.floordiv and first:
-            return kind(math.floor(self.apply(operator.truediv, self, other)))
+            return self.apply(operator.truediv, self, other).rounded(lambda x: kind(math.floor(x)))
         else:
             self.settled()
         if not scale:
             return kind(shift)
-        result = Uniform(self._branches, self._site, self._interval, shift, scale, kind)
+        result = Real(self._draw, shift, scale, kind)
         result.boxed = self.boxed
         return result
 
     def _sign(self, number: float) -> Any:
         """Return a value with the sign of this number minus `number`, branching if that is open."""
-        interval = self._interval
         cut = (number - self._shift) / self._scale
-        low, high = interval
-        if low < cut < high:
-            interval[not self._branches.splits(cut - low, high - cut)] = cut
         if math.isnan(cut):  # It is neither above nor below.
             return cut
-        if cut <= interval[0]:
+        if self._draw.is_above(cut):
             return self._scale
         return -self._scale
 
@@ -159,56 +153,59 @@ class Uniform(Lazy):
         """Do as `_sign` for a whole array, with one branch for each gap between its entries."""
         if not numbers.ndim:
             return self._sign(float(numbers))
-        interval = self._interval
-        gaps = _gaps(numbers.tobytes(), self._shift, self._scale, *interval)
-        if len(gaps.widths) > 1:
-            at = self._branches.weighted(gaps.widths)
-            interval[:] = gaps.ends[at : at + 2]
-        signs = np.where(gaps.cuts <= interval[0], self._scale, gaps.signs_below)
+        cuts, listed, signs_below = _cuts(numbers.tobytes(), self._shift, self._scale)
+        self._draw.narrow(listed)
+        signs = np.where(cuts <= self._draw.interval[0], self._scale, signs_below)
         return signs.reshape(numbers.shape)
 
-    def __floor__(self) -> int:
-        first, last = sorted(math.floor(self._shift + self._scale * u) for u in self._interval)
-        if last - first > 10**6:  # It is as good as a real number.
+    def rounded(self, rounding: Callable[..., Any], *digits: Any) -> Any:
+        """Return the rounded number, by rounding the middle of the piece in which it lies.
+
+        The pieces lie between the whole numbers, or between the halves for the nearest one.
+        """
+        pieces = 10.0 ** (digits[0] or 0) if digits else 1.0  # So many in each unit.
+        offset = 0.5 if rounding in (round, np.round, np.rint) else 0.0
+        # The pieces are numbered in the direction in which the draw grows.
+        pieces = math.copysign(pieces, self._scale)
+        kind = self._kind
+
+        def value(k: int) -> Any:
+            return rounding(kind((k + 0.5 - offset) / pieces), *digits)
+
+        scale = self._scale * pieces
+        count = Count(self._draw, value, self._shift * pieces + offset, scale)
+        low, high = self._draw.interval
+        if (high - low) * scale <= _FEW_VALUES:
+            return count.settled()
+        if scale > 10**6:  # It is as good as a real number.
             self.settled()
-        wholes = np.arange(first + 1.0, last + 1.0)
-        return first + int(np.count_nonzero(self.apply(operator.ge, self, wholes)))
+        return count
+
+    def __floor__(self) -> Any:
+        return self.rounded(math.floor)
+
+    def __ceil__(self) -> Any:
+        return self.rounded(math.ceil)
+
+    def __trunc__(self) -> Any:
+        return self.rounded(math.trunc)
+
+    def __float__(self) -> float:
+        self._draw.branches.met_conversion = True
+        self.settled()
 
     def __int__(self) -> int:
-        whole = math.floor(self)
-        return whole + (whole < 0)
+        return int(self.rounded(math.trunc))
 
     def __round__(self, digits: int | None = None) -> Any:
-        scale = 10 ** (digits or 0)
-        whole = math.floor(self.apply(operator.mul, self, scale) + 0.5)
-        if digits is None:
-            return whole
-        return round(self._kind(whole / scale), digits)
-
-
-class _Gaps(NamedTuple):
-    """How some numbers divide the interval of a draw.
-
-    Attributes:
-        cuts: (numbers,). The draw at which the `Uniform` equals each.
-        signs_below: (numbers,). Its sign minus each at a draw below the cut, or NaN for NaN.
-        ends: The ends of the interval, and the distinct cuts inside it, in order.
-        widths: The distance from each of those to the next.
-    """
-
-    cuts: Array
-    signs_below: Array
-    ends: list[float]
-    widths: list[float]
+        return self.rounded(round, digits)
 
 
 @lru_cache(8)  # Each branch of a draw compares it with the same numbers again.
-def _gaps(numbers: bytes, shift: float, scale: float, low: float, high: float) -> _Gaps:
+def _cuts(numbers: bytes, shift: float, scale: float) -> tuple[Array, tuple[float, ...], Array]:
+    """Return the draw at which a `Real` equals each number, twice, and its sign below that draw."""
     cuts = (np.frombuffer(numbers, np.float64) - shift) / scale
-    inner = {cut for cut in cuts.tolist() if low < cut < high}
-    ends = [low, *sorted(inner), high]
-    widths = [right - left for left, right in pairwise(ends)]
-    return _Gaps(cuts, np.where(np.isnan(cuts), cuts, -scale), ends, widths)
+    return cuts, tuple(cuts.tolist()), np.where(np.isnan(cuts), cuts, -scale)
 
 
 class _Truth(Lazy):
