@@ -2,7 +2,7 @@
 
 import random
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,7 @@ import numpy as np
 
 from ruleward._arrays import Indices, Mask, indices, offsets_of
 from ruleward._errors import InputError, NotExactError, RulewardError, suggestion
+from ruleward._extract.explore.census import observations_met
 from ruleward._extract.explore.cut_tails import with_cut_tails
 from ruleward._extract.explore.ignoring import LATEST_STEP, Numbers
 from ruleward._extract.explore.numbering import StateNumbers
@@ -30,6 +31,7 @@ from ruleward._extract.explore.outcomes import (
 from ruleward._extract.explore.protecting import tables_protected
 from ruleward._extract.explore.seeding import seeded_reset
 from ruleward._extract.explore.substitution import BUILT_INS
+from ruleward._extract.explore.workload import BrokenOff
 from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import (
     Env,
@@ -99,6 +101,7 @@ def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
     while True:
         allow_omissions(survey.variables)
         state = InnerState(survey, plan.changing, [*plan.ignored, *plan.guessed])
+        _check_workload(env, state, plan)
         with suppress(RestartError), _borrowed(env, state) as bare, omitting(state.variables):
             with tables_protected(state, plan):
                 found = _Search(bare, StateNumbers(state), plan, n_actions).run()
@@ -107,6 +110,19 @@ def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
     for name in (each for each in plan.ignored if each not in names):
         raise InputError(f"There is no attribute {name!r} to ignore.{suggestion(name, names)}")
     return found
+
+
+def _check_workload(env: Env, state: InnerState, plan: Plan) -> None:
+    """After a search that was broken off, refuse if the states met would take too long."""
+    cost = plan.workload.sampled_cost
+    if cost is None:
+        return
+    with _borrowed(env, state) as bare:
+        reset: Callable[[], object] = partial(reset_env, bare)
+        if plan.seeds:
+            reset = partial(seeded_reset, bare, plan.seeds[0], state.generators, None)
+        met = observations_met(bare, reset, plan.outer_limit)
+    plan.workload.check(max(met, len(plan.workload.reached)), cost)
 
 
 @contextmanager
@@ -209,13 +225,22 @@ class _Search:
         with closing(self._stepper):
             try:
                 return self._run()
+            except BrokenOff:
+                self._plan.workload.sample(self._sample)
+                raise RestartError from None
             except RulewardError:
                 if not self._late_states:
                     raise
         self._plan.stops_at_limit = True  # What failed may be nothing that an episode meets.
         raise RestartError
 
+    def _sample(self, state: int) -> None:
+        """Expand a state out of turn, only to time that."""
+        with suppress(RulewardError):  # Whether it counts is for the search to say.
+            self._stepper.watched(partial(self._stepper.choices, state))
+
     def _run(self) -> Exploration:
+        self._plan.workload.begin_attempt()
         stepper = self._stepper
         novel = self._numbers.novel
         starts = self._stepper.starts()
@@ -223,6 +248,7 @@ class _Search:
             stepper.check_seeds(starts)
         self._depth = dict.fromkeys((each.state for each in starts), 0)
         self._queue = list(self._depth)
+        self._plan.workload.begin_expanding()
         with progress_bar("Exploring", len(self._queue), "states found") as show:
             while self._done < len(self._queue):
                 done = self._done
@@ -264,6 +290,7 @@ class _Search:
             if at == self._done:
                 self._add(state, choices)
                 self._done += 1
+                self._plan.workload.add_state(len(self._queue) - self._done)
                 if at < _REPEATED or at % _REPEATED == 0 or self._repeats_all:
                     self._repeated[state] = choices
 
