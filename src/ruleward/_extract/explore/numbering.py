@@ -6,6 +6,7 @@ from typing import Any
 
 from ruleward._errors import LimitError
 from ruleward._extract.checks.comparison import MismatchError
+from ruleward._extract.explore.blaming import varying_parts
 from ruleward._extract.objects.freezing import Freezer, Thawer, same_types
 from ruleward._extract.objects.object_kinds import PLAIN
 from ruleward._extract.objects.state import InnerState, Values
@@ -147,12 +148,22 @@ class StateNumbers:
     def _too_many(self) -> LimitError:
         sizes = list(map(len, self._columns))
         at = sizes.index(max(sizes[:-1] or sizes))
+        what = self._names[at]
+        count = sizes[at]
+        advice = "If reset draws a layout, fix one with seed="
+        if at < len(self.state.variables):
+            parts = varying_parts(self.state.variables[at].name, self._columns[at].found)
+            name = max(parts, key=parts.__getitem__, default=None)
+            if name is not None:
+                what = f"variable {name!r}"
+                count = parts[name]
+                advice = f"If no step depends on it, add it to ignore={[name]}. {advice}"
         large = " large" if len(self.keys) <= limits.explored_states else ""
         return limits.error(
             "explored_states",
             f"Exploring has found {len(self.keys):,}{large} states and no end of them. The "
-            f"{self._names[at]} has the most values, {sizes[at]:,}",
-            "If no step depends on it, name it in ignore=. If reset draws it, fix that with seed=",
+            f"{what} has the most values, {count:,}",
+            advice,
         )
 
     def find(self, obs: Any) -> int:
@@ -178,8 +189,11 @@ class StateNumbers:
 
     def differences(self, one: int, other: int) -> list[str]:
         """Return the names of the variables in which two states differ."""
-        parts = zip(self.state.variables, self.keys[one], self.keys[other], strict=False)
-        return [variable.name for variable, first, second in parts if first != second]
+        names: list[str] = []
+        pairs = zip(self.values(one), self.values(other), strict=True)
+        for variable, pair in zip(self.state.variables, pairs, strict=True):
+            names += varying_parts(variable.name, pair)
+        return names
 
     def observations(self) -> list[Any]:
         """Return the distinct observations, by their numbers."""

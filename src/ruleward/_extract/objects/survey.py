@@ -19,6 +19,7 @@ from ruleward._extract.gym.adapting import (
 from ruleward._extract.gym.keyed import KeyedEnv
 from ruleward._extract.gym.skipped_steps import may_repeat
 from ruleward._extract.objects.chance import GENERATORS
+from ruleward._extract.objects.fields import LEFT_OUT, FieldWatcher
 from ruleward._extract.objects.freezing import Surveyor
 from ruleward._extract.objects.object_kinds import Class, Function, UnfreezableError, kind_of
 from ruleward._extract.objects.tables import Copies
@@ -87,6 +88,8 @@ class Survey:
         self._surveyed = 0
         for layer in layers:
             self._add_owner(layer)
+        for variable in LEFT_OUT.get().substitutes:
+            self._add(variable)
         self.extend()
 
     def is_complete(self) -> bool:
@@ -130,6 +133,7 @@ class Survey:
         self.owners.append(owner)
         if owner not in self._left_out:
             names = _PLUMBING | _DRAWING
+            names.update(LEFT_OUT.get().names.get(type(owner), ()))
             if isinstance(owner, gymnasium.Wrapper) and self.is_layer(owner):
                 names.add("env")
             self._names.append((vars(owner), names))
@@ -139,6 +143,8 @@ class Survey:
             self._add_code(type(owner))
 
     def _add(self, variable: Variable) -> None:
+        if isinstance(variable.read(), FieldWatcher):
+            return
         if isinstance(variable.read(), Sampler):  # It only caches rows of a model that is watched.
             return
         if variable.identity not in self._seen and variable.name not in _DRAWING:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ruleward._extract.objects.chance import (
     Placeholder,
 )
+from ruleward._extract.objects.fields import kept_attributes
 from ruleward._extract.objects.kinds.kind import Classes, Kind, UnfreezableError, WithSubclasses
 from ruleward._extract.objects.variables import (
     slot_names,
@@ -60,7 +61,7 @@ class Instance(Kind):
     def freeze(freezer: "Freezer", value: Any) -> Hashable:
         freezer.note(value)
         made: type = type(value)
-        attributes = value.__dict__
+        attributes = kept_attributes(value)
         return Instance, made, tuple(attributes), freezer.freeze_all(attributes.values())
 
     @staticmethod
