@@ -39,6 +39,7 @@ from ruleward._extract.objects.kinds.generator_kinds import (
     Source,
     TorchGenerator,
 )
+from ruleward._extract.objects.kinds.graphs import Graph
 from ruleward._extract.objects.kinds.immutables import Atom, Space, Tuple
 from ruleward._extract.objects.kinds.instances import Instance, Pickled, StoodFor
 from ruleward._extract.objects.kinds.kind import (
@@ -72,7 +73,7 @@ _TABLE: tuple[type[Kind], ...] = (
     *(Module, Function, Class, Descriptor, Method, Partial, Atom, TypeHint),
     *(PythonGenerator, NumpyGenerator, LegacyGenerator, SeedSequence, BitGenerator, TorchGenerator),
     *(Tuple, Space, List, Deque, Set, DefaultDict, Dict, DictView, Buffer, Array),
-    *(MujocoData, MujocoModel, Geometry, Picture, FrameClock, Image, Instance),
+    *(MujocoData, MujocoModel, Geometry, Picture, FrameClock, Image, Graph, Instance),
 )
 
 

@@ -18,12 +18,14 @@ class Pictures(IntEnum):
 
 
 class Omissions:
-    """Two things that would make states differ to no purpose. Exploring finds if they matter.
+    """What would make states differ to no purpose. Exploring finds if they matter.
 
     Attributes:
         default_entries: Whether to leave out the entries of a `defaultdict` that equal its default.
         pictures: How much to keep of surfaces, fonts and the like.
         defaults: The frozen value that each default factory gave when it was first met.
+        surveyed: The ids of the functions that last, of their cells and of their globals. Of any
+            other function of the user's, the identity is left out.
         interrupt: What ends the search that is under way, if one is.
     """
 
@@ -31,6 +33,7 @@ class Omissions:
         self.default_entries = True
         self.pictures = Pictures.UNMET
         self.defaults: dict[Hashable, Hashable] = {}
+        self.surveyed: set[int] = set()
         self.interrupt: Callable[[], None] | None = None
 
     def note_picture(self) -> None:

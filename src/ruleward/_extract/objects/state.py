@@ -6,6 +6,8 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from gymnasium.wrappers import PassiveEnvChecker
+
 from ruleward._extract.objects.chance import GENERATORS, GLOBALS, real_sources
 from ruleward._extract.objects.constants import Constants, numbered
 from ruleward._extract.objects.freezing import Freezer, Inspector, Thawer, differ, unsaved
@@ -18,6 +20,14 @@ from ruleward._extract.objects.walking import STATE, generators_among, scope_of_
 
 Values = Sequence[Hashable]
 """The frozen value of each variable of the state."""
+
+
+def _ids_of_code(survey: Survey) -> set[int]:
+    """Return the ids of the user's functions that last, of their globals and of their cells."""
+    ids: set[int] = set()
+    for function in survey.functions:
+        ids.update(map(id, (function, function.__globals__, *(function.__closure__ or ()))))
+    return ids
 
 
 def _copied(value: Any, copies: dict[int, Any]) -> Any:
@@ -61,7 +71,10 @@ class InnerState:
         self.variables: list[Variable] = []
         self.ignored: list[Variable] = []
         constants = []
+        surveyed = _ids_of_code(survey)
         for variable in survey.variables:
+            if variable.omissions:
+                variable.omissions.surveyed = surveyed
             if variable.name in ignored or variable in ignored:
                 self.ignored.append(variable)
             elif variable in changing or self._is_opaque(variable):
@@ -199,6 +212,11 @@ class InnerState:
             if id(view.base) in self.freezer.bases:
                 copies[id(view)] = View.onto(copy.deepcopy(view.base, copies), View.layout(view))
         with snapshot.restored_afterwards(), self.constants.arrays_restored():
+            for owner in self.survey.owners:
+                if isinstance(owner, PassiveEnvChecker):  # It would check a stand-in.
+                    vars(owner).update(
+                        checked_reset=True, checked_step=True, checked_data_reuse=True
+                    )
             for variable in (*self.variables, *self.ignored):
                 value = variable.read()
                 if type(value) in PLAIN:

@@ -18,6 +18,7 @@ from ruleward._extract.objects.chance import (
     GENERATORS,
     SOURCES,
 )
+from ruleward._extract.objects.kinds.closures import Closure
 from ruleward._extract.objects.kinds.immutables import Atom
 from ruleward._extract.objects.kinds.kind import Classes, Kind, OnlyPickled, UnfreezableError
 from ruleward._extract.objects.variables import (
@@ -59,6 +60,12 @@ class Function(Module):
         if not is_users(value, own):
             return ()
         return [*globals_of(value, own), *enclosed_by(value), vars(value)]
+
+    @staticmethod
+    def freeze(freezer: "Freezer", value: Any) -> Hashable:
+        if freezer.omissions and Closure.is_new(value, freezer.omissions.surveyed):
+            return Closure.freeze(freezer, value)
+        return Atom.freeze(freezer, value)
 
 
 class Class(Module):
