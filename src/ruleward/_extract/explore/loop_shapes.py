@@ -3,15 +3,50 @@
 import ast
 import inspect
 import linecache
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from types import CodeType
+from typing import Any
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _READS_FRAMES = frozenset(("locals", "vars", "eval", "exec", "_getframe", "currentframe"))
 _GUARDS = (ast.Try, ast.TryStar, ast.With)
 _JUMPS = (ast.Break, ast.Continue)
+_MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {
+    ast.Lt: ast.Gt,
+    ast.Gt: ast.Lt,
+    ast.LtE: ast.GtE,
+    ast.GtE: ast.LtE,
+    ast.Eq: ast.Eq,
+    ast.NotEq: ast.NotEq,
+}
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A comparison of a loop's counter.
+
+    Attributes:
+        other: Its other side: a number, or the name of a local variable that the loop leaves alone.
+        is_inclusive: Whether an equal count gives the same result as a lower one.
+        sees_rise: Whether it comes after the counter has risen in that round.
+    """
+
+    other: float | str
+    is_inclusive: bool
+    sees_rise: bool
+
+    def first_count(self, variables: Mapping[str, Any]) -> float:
+        """Return the least count at a round's head that may change the result."""
+        value = variables.get(self.other) if isinstance(self.other, str) else self.other
+        if not isinstance(value, int | float) or math.isnan(value):
+            return -math.inf
+        if math.isinf(value):
+            return value
+        changes_at = math.floor(value) + 1 if self.is_inclusive else math.ceil(value)
+        return changes_at - int(self.sees_rise)
 
 
 @dataclass(frozen=True)
@@ -26,7 +61,7 @@ class Loop:
         dead: The local variables that each round assigns before anything can read them.
         counter: The local variable, if any, that rises by 1 in each round, is only compared with
             the `limits`, and is of no use outside the loop.
-        limits: Numbers, or the names of local variables that the loop leaves alone.
+        limits: Those comparisons.
     """
 
     lines: range
@@ -34,7 +69,7 @@ class Loop:
     is_guarded: bool
     dead: frozenset[str]
     counter: str | None
-    limits: tuple[float | str, ...]
+    limits: tuple[Limit, ...]
 
 
 @cache
@@ -135,12 +170,12 @@ def _dead(loop: ast.While) -> set[str]:
 
 def _counter(
     function: ast.FunctionDef, before: list[ast.stmt], loop: ast.While, private: set[str]
-) -> tuple[str | None, tuple[float | str, ...]]:
+) -> tuple[str | None, tuple[Limit, ...]]:
     """Return the loop's counter of tries, if it has one, and what that is compared with."""
-    for statement in loop.body:
+    for at, statement in enumerate(loop.body):
         match statement:
             case ast.AugAssign(ast.Name(name), ast.Add(), ast.Constant(1)) if name in private:
-                limits = _limits(name, loop, private)
+                limits = _limits(name, loop, loop.body[:at], private)
                 # Its only other uses must be this increment, and one assignment before the loop.
                 uses = [each for each in _names(function) if each.id == name]
                 if len(uses) == len(limits) + 2 and any(_sets(name, each) for each in before):
@@ -157,21 +192,30 @@ def _sets(name: str, statement: ast.stmt) -> bool:
     return False
 
 
-def _limits(counter: str, loop: ast.While, private: set[str]) -> list[float | str]:
-    """Return the other side of each comparison of the `counter` with something that is fixed."""
+def _limits(
+    counter: str, loop: ast.While, before: list[ast.stmt], private: set[str]
+) -> list[Limit]:
+    """Return each comparison of the `counter` with something that is fixed.
+
+    The statements `before` are those of a round that come before the counter rises.
+    """
     fixed = private - {each.id for each in _names(loop) if not isinstance(each.ctx, ast.Load)}
-    found: list[float | str] = []
+    early = _all(before, (ast.Compare,))
+    found = []
     for node in ast.walk(loop):
-        match node:
-            case ast.Compare(
-                left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() | ast.Eq()], [right]
-            ):
-                for own, other in (left, right), (right, left):
-                    match own, other:
-                        case ast.Name(name), ast.Constant(int() | float() as limit) if (
-                            name == counter
-                        ):
-                            found.append(limit)
-                        case ast.Name(name), ast.Name(held) if name == counter and held in fixed:
-                            found.append(held)
+        if not isinstance(node, ast.Compare) or len(node.ops) > 1:
+            continue
+        operator = type(node.ops[0])
+        own = node.left
+        other = node.comparators[0]
+        if isinstance(other, ast.Name) and other.id == counter:
+            own, other = other, own
+            operator = _MIRRORED.get(operator, operator)
+        if not isinstance(own, ast.Name) or own.id != counter or operator not in _MIRRORED:
+            continue
+        is_inclusive = operator in (ast.Gt, ast.LtE)
+        if isinstance(other, ast.Constant) and isinstance(other.value, int | float):
+            found.append(Limit(other.value, is_inclusive, node not in early))
+        elif isinstance(other, ast.Name) and other.id in fixed:
+            found.append(Limit(other.id, is_inclusive, node not in early))
     return found

@@ -6,7 +6,7 @@ on the loop's own local variables and on the environment's. A path that comes to
 same values as an earlier path is dropped there, and its probability goes to that one. That leaves
 a finite Markov chain, which is solved.
 
-A counter of tries would make every round differ. While it is below all that it is compared with,
+A counter of tries would make every round differ. Until it changes the result of a comparison,
 it decides nothing, and is left out. The last rounds, in which the loop gives up, are reached by
 setting it forward, and get the probability of so many failures in a row.
 """
@@ -234,10 +234,8 @@ class LoopingBranches(Branches):
         entry = _Entry(self._next_position(), frame.f_lasti)
         own = frame.f_locals
         count = own.get(loop.counter or "")
-        limits = [own.get(each) if isinstance(each, str) else each for each in loop.limits]
-        if type(count) is int and all(type(each) in (int, float) for each in limits):
-            # A round that begins at c compares c and c + 1, and both must be below every limit.
-            n_early = min(limits, default=math.inf) - 1 - count  # type: ignore[type-var, operator]
+        if type(count) is int:
+            n_early = min((each.first_count(own) for each in loop.limits), default=math.inf) - count
             if n_early >= _MANY_TRIES:
                 entry.first_count = count
                 entry.n_early = n_early
@@ -253,7 +251,7 @@ class LoopingBranches(Branches):
             return
         if not is_point:
             self.refuse(f"its {self.call} draws in a loop whose variables cannot be saved")
-        n_rounds = math.ceil(entry.n_early)
+        n_rounds = int(entry.n_early)
         count = entry.first_count
         if self._branch(2):  # It has no probability until the whole loop is known.
             entry.is_late = True
