@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
-from explorable import Corridor, risk_of_advancing
+from explorable import Corridor, Toss, risk_of_advancing, shown_after
 from gymnasium.spaces import Discrete
 
 import ruleward as rw
@@ -33,6 +33,7 @@ def reorder(held):
     [
         lambda held: held.first.__setitem__(0, True),
         lambda held: held.second.insert(0, held.first.pop()),
+        lambda held: held.second.append(held.first.pop(0)),
         lambda held: held.array.__setitem__(0, 1),
         lambda held: setattr(held.flag, "on", 0),
         lambda held: held.members.add(2),
@@ -240,3 +241,15 @@ def test_the_user_may_change_a_large_table():
     assert rw.verify(env, lambda obs, rng: 1, gamma=0.9).violation == 0
     world.table[7][0] = 1
     assert rw.verify(env, lambda obs, rng: 1, gamma=0.9).violation == pytest.approx(1)
+
+
+def test_a_sparse_row_gives_its_own_entries():
+    row = np.zeros(900)
+    row[[5, 700]] = 0.25, 0.75
+    world = Toss(lambda env: env.np_random.choice(900, p=row))
+    assert shown_after(world) == [{5: 0.25, 700: 0.75}]
+
+
+def test_a_guarded_table_keeps_its_type():
+    world = Corridor(lambda env: type(env.table[7]) is list, table=rows())
+    assert risk_of_advancing(world) == pytest.approx(1)

@@ -4,7 +4,7 @@ import math
 import operator
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -224,9 +224,10 @@ class _NumPy(StandIn):
         if count < 1 and (size is None or np.prod(size) != 0):
             raise ValueError("a cannot be empty")
         taken: list[int] = []
+        possible: Sequence[int] = ()
         weights = None
         if count > 0 and (p is not None or not replace):
-            weights = _weights(p, count)
+            possible, weights = _weights(p, count)
 
         def draw() -> int:
             if weights is None:
@@ -236,7 +237,7 @@ class _NumPy(StandIn):
             at = self.branches.weighted(weights)
             if not replace:
                 weights[at] = 0.0
-            return at
+            return possible[at]
 
         def draw_unshuffled() -> int:
             # NumPy takes these by Floyd's algorithm, in which not all orders are equally likely.
@@ -315,11 +316,20 @@ def _require(condition: Any, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _weights(p: Any, count: int) -> list[float]:
-    weights = [1 / count] * count if p is None else [float(each) for each in p]
-    if len(weights) != count or min(weights) < 0 or not abs(sum(weights) - 1) < 1e-3:
+def _weights(p: Any, count: int) -> tuple[Sequence[int], list[float]]:
+    """Return the indices that `choice` may draw, and their probabilities."""
+    possible: Sequence[int] = range(count)
+    if p is None:
+        return possible, [1 / count] * count
+    is_whole = len(p) == count
+    if type(p) is np.ndarray and p.ndim == 1 and not p.dtype.hasobject:
+        # A row of a transition matrix is nearly all zeros, which need not be seen from Python.
+        possible = np.flatnonzero(p != 0).tolist()
+        p = p[possible]
+    weights = [float(each) for each in p]
+    if not is_whole or min(weights, default=0) < 0 or not abs(sum(weights) - 1) < 1e-3:
         raise ValueError(f"p must be {count} probabilities that sum to 1")
-    return weights
+    return possible, weights
 
 
 class _Generator(_NumPy, np.random.Generator):

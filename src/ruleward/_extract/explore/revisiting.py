@@ -8,7 +8,9 @@ from typing import Any
 
 from ruleward._extract.explore.numbering import StateNumbers
 from ruleward._extract.objects.freezing import Freezer, Thawer
-from ruleward._extract.objects.object_kinds import PLAIN, Source, Tuple
+from ruleward._extract.objects.kinds.generator_kinds import Source
+from ruleward._extract.objects.kinds.immutables import Tuple
+from ruleward._extract.objects.object_kinds import PLAIN
 from ruleward._extract.objects.state import Values
 from ruleward._extract.objects.touching import Watch, can_watch
 

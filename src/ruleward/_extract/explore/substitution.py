@@ -41,6 +41,7 @@ from ruleward._extract.objects.chance import (
     URANDOM,
     Placeholder,
 )
+from ruleward._extract.objects.tables import Guard
 from ruleward._interrupts import uninterrupted
 
 _NP_RANDOM = seeding.np_random
@@ -273,7 +274,7 @@ def _made_by(make: Callable[..., Any], kind: type) -> type:
 
 def _type(*arguments: Any) -> Any:
     kind: type = type(*arguments)
-    if issubclass(kind, Lazy):
+    if issubclass(kind, Lazy) or issubclass(kind, Guard):
         kind = arguments[0].__class__
     elif kind is Seed:
         kind = int

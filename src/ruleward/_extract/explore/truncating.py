@@ -81,6 +81,7 @@ def _run_at_most_once(statements: list[ast.stmt]) -> list[ast.stmt]:
 
 def _comparison_in(statement: ast.stmt) -> tuple[ast.expr | None, str | None]:
     """Return a statement's comparison, and the variable that it sets unless it is returned."""
+    flag: str | None
     match statement:
         case ast.If(
             test=node,
@@ -138,7 +139,7 @@ def _definition(code: CodeType, source: str) -> ast.FunctionDef | None:
     if code not in codes:
         return None
     for node in tree:
-        first = min(each.lineno for each in (node, *node.decorator_list))
+        first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
         if node.name == code.co_name and first == code.co_firstlineno:
             return node
     return None

@@ -10,10 +10,9 @@ import numpy as np
 
 from ruleward._extract.objects import tables
 from ruleward._extract.objects.freezing import Freezer
-from ruleward._extract.objects.object_kinds import Instance, frozen_as
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
-from ruleward._extract.objects.touching import Identities
+from ruleward._extract.objects.touching import Identities, is_instance
 from ruleward._extract.objects.variables import ABSENT, Variable
 from ruleward._extract.objects.walking import STATE, walk
 from ruleward._interrupts import uninterrupted
@@ -131,7 +130,7 @@ class Constants:
 
     def _guard(self, ignored: list[Variable], stack: ExitStack) -> list[Any]:
         """Put guards in the containers' places. Return the containers that are out of reach now."""
-        instances = [each for each in self._held if frozen_as(type(each)) is Instance]
+        instances = list(filter(is_instance, self._held))
         places = list(self.variables)
         for instance in instances:
             places += [Variable(vars(instance), name) for name in vars(instance)]
@@ -186,7 +185,7 @@ class _Bindings:
         self._readers = []
         unset: dict[int, tuple[Any, set[str]]] = {}
         for variable, value in zip(variables, self.values, strict=True):
-            namespace = variable.namespace
+            namespace: Any = variable.namespace
             if type(namespace) not in (dict, MappingProxyType):
                 self._readers.append(variable.read)
             elif value is ABSENT:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ruleward._extract.objects.object_kinds import Instance, frozen_as
+from ruleward._extract.objects.kinds.instances import Instance
+from ruleward._extract.objects.object_kinds import frozen_as
 
 _CONTAINERS = (list, set, dict)
 _POINTER_BYTES = struct.calcsize("P")
@@ -24,7 +25,13 @@ def can_watch(value: object) -> bool:
     made: type = type(value)
     if isinstance(value, np.ndarray):
         return made is np.ndarray and not value.dtype.hasobject
-    return made in _CONTAINERS or frozen_as(made) is Instance
+    return made in _CONTAINERS or is_instance(value)
+
+
+def is_instance(value: object) -> bool:
+    """Return whether all that `value` holds is in its `__dict__`."""
+    made: type = type(value)
+    return frozen_as(made) is Instance
 
 
 class Watch:
