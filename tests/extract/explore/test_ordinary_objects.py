@@ -553,7 +553,7 @@ class PictureMap(World):
     [
         *(HeldEntry, ChangingDefault, CountingFactory, Typed, Adapter, LakeAdapter),
         *(ArrayThenScalar, Configured, Tallied, Snake, Scheduler, Graph, Pong, Sprites),
-        *(RandomGoal, Switch),
+        *(MadeAdapter, RandomGoal, Switch, KeyRing),
         *(MeasuredSprite, Rendered, DrawnInSteps, Trail, OwnTrail, Plotted, PictureMap),
     ],
 )

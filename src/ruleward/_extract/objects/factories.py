@@ -1,5 +1,6 @@
 """Recognising a default factory that only makes a value, so that calling it changes nothing."""
 
+import builtins
 import dis
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Hashable
@@ -93,7 +94,7 @@ def _value_at(function: FunctionType, path: list[str]) -> Any:
     if name in cells:
         value = Variable(cells[name], "cell_contents").read()
     else:
-        value = function.__globals__.get(name, function.__builtins__.get(name, ABSENT))
+        value = function.__globals__.get(name, vars(builtins).get(name, ABSENT))
     for attribute in path[1:]:
         of_class = vars(type(value)).get(attribute, ABSENT)
         value = getattr(value, "__dict__", {}).get(attribute, of_class)

@@ -33,6 +33,11 @@ _PLUMBING = {
 }
 # What the renderers of Gymnasium's and MiniGrid's worlds keep between frames.
 _DRAWING = {"render_size", "tile_cache", "mujoco_renderer"}
+# What the checker notes that `gymnasium.make` puts round a world, which another world may hold.
+_CHECKING = {
+    *("checked_reset", "checked_step", "checked_render", "checked_data_reuse"),
+    *("_previous_data", "close_called"),
+}
 
 
 def bypassed(env: Env) -> list[Env]:
@@ -136,6 +141,8 @@ class Survey:
             names.update(LEFT_OUT.get().names.get(type(owner), ()))
             if isinstance(owner, gymnasium.Wrapper) and self.is_layer(owner):
                 names.add("env")
+            if type(owner) is gymnasium.wrappers.PassiveEnvChecker:
+                names |= _CHECKING
             self._names.append((vars(owner), names))
             if is_users(type(owner), self._own):
                 for variable in slots_of(owner):
@@ -210,5 +217,7 @@ def _is_written_by_hand(variable: Variable) -> bool:
     name = variable.name
     if name.startswith("__") and name.endswith("__"):
         return isinstance(value, FunctionType)
+    if name == "_value2member_map_":  # A `Flag` notes each combination there when it is first made.
+        return False
     made = type(value).__name__.endswith(("descriptor", "getter")) or name.startswith("_abc_")
     return not made and name not in _PLUMBING - {"step"} and value is not ABSENT

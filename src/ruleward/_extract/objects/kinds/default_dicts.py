@@ -118,7 +118,8 @@ def _goes_by_address(key: Any) -> bool:
     """Return whether a copy of a key would have another hash, and so another place in the order."""
     if isinstance(key, tuple | frozenset):
         return any(map(_goes_by_address, key))
-    return key is not None and type(key).__hash__ is object.__hash__
+    hasher: object = type(key).__hash__
+    return key is not None and hasher is object.__hash__
 
 
 def _place_of(entry: tuple[Any, Any]) -> tuple[int, str]:

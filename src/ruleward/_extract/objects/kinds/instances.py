@@ -91,7 +91,9 @@ class Pickled(Kind):
         if isinstance(reduced, str):
             raise UnfreezableError(type(value))
         make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-        attributes = getattr(value, "__dict__", None)
+        attributes = None
+        if isinstance(value, dict):
+            attributes = getattr(value, "__dict__", None)
         if attributes is value:  # A dict whose keys are its attributes.
             state = value
         elif state is None and attributes and isinstance(value, defaultdict | Counter):
