@@ -224,6 +224,8 @@ def test_a_world_may_change_its_action_in_place():
             return result
 
     space = SPACES["plain"]
+    bare = [float(rw.solve(rw.Explored(kind(space)), 0.9).value) for kind in (Shifting, Bridge)]
+    assert bare[0] == bare[1]
     env = made(Shifting(space), max_risk=0)
     assert float(rw.max_success(env)) == float(rw.max_success(made(Bridge(space), max_risk=0)))
     env.reset(seed=0)
