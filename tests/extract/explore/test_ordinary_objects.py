@@ -98,6 +98,7 @@ def tree():
         (lambda env: defaultdict(lambda: 5), lambda table, x: table[x, "a"]),
         (lambda env: defaultdict(lambda: env.bonus), lambda table, x: table[x]),
         (lambda env: defaultdict(lambda: np.zeros(2)), lambda table, x: table[x][0]),
+        (lambda env: defaultdict(lambda: defaultdict(int)), lambda table, x: table[x][x + 1]),
         (lambda env: defaultdict(partial(defaultdict, list)), lambda table, x: len(table[x][0])),
         (lambda env: defaultdict(Counter), lambda table, x: table[x]["a"]),
         (lambda env: {"a": [defaultdict(bool)]}, lambda table, x: table["a"][0][x]),
@@ -551,7 +552,7 @@ class PictureMap(World):
 @pytest.mark.parametrize(
     "world",
     [
-        *(HeldEntry, ChangingDefault, CountingFactory, Typed, Adapter, LakeAdapter),
+        *(HeldEntry, ChangingDefault, CountingFactory, Inventory, Typed, Adapter, LakeAdapter),
         *(ArrayThenScalar, Configured, Tallied, Snake, Scheduler, Graph, Pong, Sprites),
         *(MadeAdapter, RandomGoal, Switch, KeyRing),
         *(MeasuredSprite, Rendered, DrawnInSteps, Trail, OwnTrail, Plotted, PictureMap),

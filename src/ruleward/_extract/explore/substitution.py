@@ -257,7 +257,10 @@ class StandIns:
 def _made_by(make: Callable[..., Any], kind: type) -> type:
     """Return a class that passes for `kind`, and whose instances come from `make`."""
 
-    class Passing(type):
+    class Passing(Placeholder, type):
+        def stands_for(cls) -> Any:
+            return kind
+
         def __call__(cls, *arguments: Any, **named: Any) -> Any:
             if cls is passing:
                 return make(*arguments, **named)
