@@ -152,10 +152,10 @@ def test_a_step_that_only_truncates_is_run_once(monkeypatch):
     runs = []
     restore = Visit.restore
     monkeypatch.setattr(Visit, "restore", lambda self: runs.append(1) or restore(self))
-    assert rw.Explored(Timed()).time_limit == 10
+    rw.make_env(Timed(), rules="G !fall", propositions=["fall"], explore=True)
     with_proof = len(runs)
     monkeypatch.setattr(Truncations, "only_truncates", lambda self, frame: False)
-    assert rw.Explored(Timed()).time_limit == 10
+    rw.make_env(Timed(), rules="G !fall", propositions=["fall"], explore=True)
     assert with_proof < 0.75 * (len(runs) - with_proof)
 
 

@@ -11,8 +11,14 @@ from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType
 
+from ruleward._extract.gym.conventions import step_env
+from ruleward._extract.gym.labelled import Labelled
+from ruleward._extract.gym.skipped_steps import NoSkipping
+
 _ORDERINGS = (ast.GtE, ast.Gt, ast.LtE, ast.Lt)
 _PEEKING = {"locals", "vars", "eval", "exec", "_getframe", "currentframe"}
+# These of our own pass `truncated` on, and do nothing else with it.
+_PASSING_ON = (step_env.__code__, Labelled.step.__code__, NoSkipping.step.__code__)
 
 
 class Truncations:
@@ -50,6 +56,8 @@ def _is_proven(code: CodeType, offset: int, *, compares: bool) -> bool:
 
     The instruction either `compares`, or calls an inner `step`.
     """
+    if code in _PASSING_ON:
+        return not compares
     function = _definition(code, "".join(linecache.getlines(code.co_filename)))
     if function is None or not _PEEKING.isdisjoint(code.co_names):
         return False
