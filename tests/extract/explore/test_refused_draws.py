@@ -123,8 +123,11 @@ def test_a_generator_with_methods_of_its_own_is_not_taken_for_an_ordinary_one():
 
 
 def test_a_generator_that_is_seeded_and_kept_is_refused():
+    def far(env):
+        env.rng = env.rng or np.random.default_rng(1)
+
     with pytest.raises(rw.NotExactError, match="a seed of its own"):
-        rw.Explored(Corridor(lambda env: setattr(env, "rng", np.random.default_rng(1))))
+        rw.Explored(Corridor(far, rng=None))
 
 
 def test_a_seed_does_not_excuse_a_reset_that_draws_from_elsewhere():

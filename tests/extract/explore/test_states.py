@@ -76,10 +76,11 @@ def test_a_step_counter_that_matters_late_stays_in_the_state():
         rw.Explored(world, ignore="steps")
 
 
-def test_a_state_that_grows_is_refused_by_name_until_it_is_ignored(monkeypatch):
+def test_a_state_that_grows_is_refused_by_name_unless_it_is_idle(monkeypatch):
     monkeypatch.setattr(rw.limits, "explored_states", 300)
     with pytest.raises(rw.LimitError, match="'log' has the most values"):
-        rw.Explored(Logging())
+        rw.Explored(Logging(lambda env: len(env.log) > 1000))
+    assert n_states(Logging()) == 32
     assert n_states(Logging(), ignore=["log"]) == 32
     with pytest.raises(ValueError, match=r"no attribute 'logs'.*log"):
         rw.Explored(Logging(), ignore=["log", "logs"])
@@ -106,7 +107,7 @@ def test_a_constant_that_changes_late_joins_the_state():
 
 def test_what_one_episode_leaves_to_the_next_is_refused():
     with pytest.raises(rw.NotExactError, match="reset leaves 'worn'"):
-        rw.Explored(Corridor(lambda env: setattr(env, "worn", True), worn=False))
+        rw.Explored(Corridor(lambda env: env.worn or setattr(env, "worn", True), worn=False))
 
 
 def test_a_seed_fixes_the_layout_and_leaves_the_steps_random():

@@ -2,8 +2,8 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, SupportsFloat
 
@@ -49,7 +49,8 @@ class Explored(Modelled, RecordConstructorArgs):
             Of a set, such as ``range(100)``, each episode draws one, or takes the one in
             ``options={"layout": 3}``. A shield then keeps its bound for each.
         ignore: The names of attributes that are no part of the state, such as a log. One on which
-            anything else depends is refused. A step counter is recognised without being named.
+            anything else depends is refused. ``"cart.log"`` names an attribute of a helper
+            object. Step counters and most logs are recognised without being named.
 
     Raises:
         NotExactError: The environment draws a real number, or cannot be explored for another cause.
@@ -93,7 +94,8 @@ class Explored(Modelled, RecordConstructorArgs):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode with `options`. With a fixed start, `seed` only seeds its steps."""
-        state = self._exploration().numbers.state
+        found = self._exploration()
+        found.idle.leave_place()
         seed = plain_seed(seed)
         self.np_random  # noqa: B018 (Gymnasium makes it on first use, which is no change of state.)
         if self._has_set:
@@ -101,7 +103,7 @@ class Explored(Modelled, RecordConstructorArgs):
         if not self._seeds:
             obs, info = self.env.reset(seed=seed, options=options)
         else:
-            obs, info = seeded_reset(self.env, self._seeds[0], state.generators, seed, options)
+            obs, info = seeded_reset(self.env, self._seeds[0], found.generators, seed, options)
         now = self._find(obs)
         self._states = now, now
         return obs, info
@@ -115,8 +117,7 @@ class Explored(Modelled, RecordConstructorArgs):
             seed = int(self.np_random.integers(2**63))
         others = dict(options or {})
         layout = drawn_layout(self._seeds, seed, others.pop("layout", None))
-        generators = found.numbers.state.generators
-        obs, info = seeded_reset(self.env, layout, generators, seed, others or None)
+        obs, info = seeded_reset(self.env, layout, found.generators, seed, others or None)
         now = self._find(obs)
         if isinstance(now, int) and now != found.layouts[layout]:
             now = f"seed {layout} has started it otherwise than when it was explored"
@@ -127,13 +128,16 @@ class Explored(Modelled, RecordConstructorArgs):
         """Take `action`, and note the state reached."""
         if self._states is None:
             raise ResetNeeded(EPISODE_OVER)
+        self._exploration().idle.leave_place()
         result = step_env(self.env, self._actions.as_explored(action))
         self._states = self._states[1], self._find(result[0])
         return result
 
     def _find(self, obs: Any) -> int | str:
+        found = self._exploration()
         try:
-            return self._exploration().numbers.find(obs)
+            with found.idle.left_out():
+                return found.numbers.find(obs)
         except MismatchError as error:  # It only matters to whoever asks for the state.
             return str(error)
 
@@ -149,12 +153,17 @@ class Explored(Modelled, RecordConstructorArgs):
 
     def place(self, state: int) -> None:
         """Put the environment, which must be `borrowed`, into a `state`."""
-        numbers = self._exploration().numbers
+        found = self._exploration()
+        numbers = found.numbers
         numbers.state.place(numbers.values(state), numbers.state.held())
+        found.idle.note_place()
 
-    def borrowed(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
         """Return a context in which the environment can be run without leaving a trace."""
-        return self._exploration().numbers.state.borrowed()
+        found = self._exploration()
+        with found.idle.left_out(), found.numbers.state.borrowed(), found.idle.borrowed():
+            yield
 
     @property
     def time_limit(self) -> int | None:
@@ -167,10 +176,9 @@ class Explored(Modelled, RecordConstructorArgs):
     def source(self, *, rewards: bool) -> ExploredCode:
         """Return the model of the environment as it is now; with its own `rewards`, if asked."""
         found = self._exploration()
-        if (
-            found.numbers.state.differing_constant()
-            or found.plan.outer_limit != self._outer_limit()
-        ):
+        with found.idle.left_out():
+            has_changed = found.numbers.state.differing_constant() is not None
+        if has_changed or found.plan.outer_limit != self._outer_limit():
             self._found = None
         elif rewards and found.plan.reward_reads and found.plan.guessed:
             self._found = None

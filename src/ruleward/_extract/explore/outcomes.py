@@ -14,6 +14,7 @@ from ruleward._errors import InputError, NotExactError, RulewardError
 from ruleward._extract.explore.blame import CodeError, blamed, code_error
 from ruleward._extract.explore.branching import calling_site, described
 from ruleward._extract.explore.cut_tails import CUT_IN_RESET, NO_STATE
+from ruleward._extract.explore.idle.watching import Watched
 from ruleward._extract.explore.ignoring import LATEST_STEP, IgnoredNumbers, Numbers
 from ruleward._extract.explore.lazy.unknown import Unknown
 from ruleward._extract.explore.lazy.varied import Varied
@@ -143,7 +144,7 @@ class Stepper:
         self.matters_late = False
         self.layouts: dict[int, int] = {}
         self.action_type: type = int
-        self._branches = LoopingBranches(self._state, self._check_constants)
+        self._branches = LoopingBranches(self._state, self._before_joining)
         self._stand_ins = StandIns(self._branches)
         self._visit = Visit(numbers, self._stand_ins.sources)
         self._held = self._state.held()
@@ -352,6 +353,12 @@ class Stepper:
                 )
         return number
 
+    def _before_joining(self) -> None:
+        """See to it that nothing outside the state tells apart the paths that a loop joins."""
+        self._check_constants()
+        if isinstance(self._env, Watched):
+            self._env.join_paths()
+
     def _distribution(self, run: Callable[[], Outcome]) -> Distribution:
         found: Distribution = {}
         try:
@@ -409,6 +416,8 @@ class Stepper:
             if self.ignored.is_late:
                 self.matters_late = True
             elif self.ignored.is_first or not isinstance(error, ArithmeticError):
+                if self._plan.guessed:  # A stand-in may be to blame, as it is for `json.dumps`.
+                    self._note_dependence()
                 raise
             return None
 

@@ -1,5 +1,6 @@
 """Breadth-first search of an environment's states."""
 
+import copy
 import random
 from array import array
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from ruleward._arrays import Indices, Mask, indices, offsets_of
 from ruleward._errors import InputError, NotExactError, RulewardError, suggestion
 from ruleward._extract.explore.census import observations_met
 from ruleward._extract.explore.cut_tails import with_cut_tails
+from ruleward._extract.explore.idle.guessing import IdleFields
 from ruleward._extract.explore.ignoring import LATEST_STEP, Numbers
 from ruleward._extract.explore.numbering import StateNumbers
 from ruleward._extract.explore.omitting import allow_omissions, omitting
@@ -71,6 +73,7 @@ class Exploration:
         labelled: Whether the environment reports labels.
         own_limit: The step at which it truncates, if any.
         plan: How it was explored.
+        idle: The attributes that affect no step, and are left out of the states.
         unfollowed: The step counters on whose account the model only holds within the time limit.
         layouts: The start state of each of the plan's seeds.
     """
@@ -83,28 +86,45 @@ class Exploration:
     labelled: bool
     own_limit: int | None
     plan: Plan
+    idle: IdleFields
     unfollowed: tuple[str, ...]
+
+    def generators(self) -> list[Any]:
+        """Return the generators and the spaces that the environment holds now."""
+        with self.idle.left_out():
+            return self.numbers.state.generators()
+
     layouts: dict[int, int]
 
 
 def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
     """Return the model of `env`, which is left as it was; or raise `NotExactError`."""
+    idle = IdleFields(env, plan.ignored)
+    return idle.explored(lambda: _explore(env, n_actions, copy.deepcopy(plan), idle))
+
+
+def _explore(env: Env, n_actions: int, plan: Plan, idle: IdleFields) -> Exploration:
+    """Explore with the present guesses at what is `idle`."""
     survey = Survey(env, BUILT_INS)
+    idle.begin(survey, plan.changing)
     plan.changing.update(each for each in survey.variables if each.name == "_np_random")
     state = InnerState(survey, plan.changing, plan.ignored)
     count = len(survey.variables)
     with _borrowed(env, state) as bare, users_errors():
-        plan.numbers = _try_out(bare, state, n_actions, plan.seeds)
+        plan.numbers = _try_out(idle.watched(bare), state, n_actions, plan)
         plan.changing.update(state.changed_constants())
+        more = [*state.variables, *survey.variables[count:]]
+        idle.screen(bare, lambda each: _try_out(each, state, n_actions, plan), more)
     # Those that only a reset or a step has set. Learning that later would cost a restart.
     plan.changing.update(each for each in survey.variables[count:] if each.read() is ABSENT)
     while True:
         allow_omissions(survey.variables)
         state = InnerState(survey, plan.changing, [*plan.ignored, *plan.guessed])
-        _check_workload(env, state, plan)
+        _check_workload(env, state, plan, idle)
         with suppress(RestartError), _borrowed(env, state) as bare, omitting(state.variables):
             with tables_protected(state, plan):
-                found = _Search(bare, StateNumbers(state), plan, n_actions).run()
+                search = _Search(idle.watched(bare), StateNumbers(state), plan, n_actions, idle)
+                found = search.run()
             break
     names = [each.name for each in survey.variables]
     for name in (each for each in plan.ignored if each not in names):
@@ -112,12 +132,13 @@ def explore(env: Env, n_actions: int, plan: Plan) -> Exploration:
     return found
 
 
-def _check_workload(env: Env, state: InnerState, plan: Plan) -> None:
+def _check_workload(env: Env, state: InnerState, plan: Plan, idle: IdleFields) -> None:
     """After a search that was broken off, refuse if the states met would take too long."""
     cost = plan.workload.sampled_cost
     if cost is None:
         return
-    with _borrowed(env, state) as bare:
+    with _borrowed(env, state) as borrowed:
+        bare = idle.watched(borrowed)
         reset: Callable[[], object] = partial(reset_env, bare)
         if plan.seeds:
             reset = partial(seeded_reset, bare, plan.seeds[0], state.generators, None)
@@ -140,9 +161,10 @@ def _borrowed(env: Env, state: InnerState) -> Iterator[Env]:
         yield layers[0]
 
 
-def _try_out(env: Env, state: InnerState, n_actions: int, seeds: tuple[int, ...]) -> Numbers:
+def _try_out(env: Env, state: InnerState, n_actions: int, plan: Plan) -> Numbers:
     """Play a little for real, to find most of the variables that change, and the step counters."""
     rng = random.Random(0)
+    seeds = plan.seeds
     masks = masks_of(env)
     episodes = list[list[dict[Variable, Any]]]()
 
@@ -163,7 +185,7 @@ def _try_out(env: Env, state: InnerState, n_actions: int, seeds: tuple[int, ...]
         else:
             seeded_reset(env, seeds[trial % len(seeds)], state.generators, 0)
         episodes.append([numbers()])
-        for _ in range(_TRIAL_STEPS):
+        for _ in range(min(_TRIAL_STEPS, plan.outer_limit or _TRIAL_STEPS)):
             offered = actions.offered(masks()) if masks else range(n_actions)
             if not offered or any(step_env(env, actions.action(rng.choice(offered)))[2:4]):
                 break
@@ -194,7 +216,10 @@ def _fingerprint(choices: dict[int, Distribution]) -> int:
 class _Search:
     """One attempt, which ends with `RestartError` if the plan changes."""
 
-    def __init__(self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int) -> None:
+    def __init__(
+        self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int, idle: IdleFields
+    ) -> None:
+        self._idle = idle
         self._env = env
         self._numbers = numbers
         self._plan = plan
@@ -424,6 +449,7 @@ class _Search:
             any(each is not None for each in labels),
             self._own_limit(),
             self._plan,
+            self._idle,
             self._unfollowed(),
             self._stepper.layouts,
         )

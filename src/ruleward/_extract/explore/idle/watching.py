@@ -62,6 +62,7 @@ class Watch:
         self._foreign: dict[Field, float] = {}  # The first that may hold a shared object.
         self._active: set[Field] = set()
         self._inspected: set[Field] = set()
+        self._distrusted: set[Field] = set()
         self._flows: set[tuple[Field, Field, int]] = set()  # From, to, and the level stored.
         # What this run has done.
         self._values: dict[tuple[int, Field], Any] = {}
@@ -104,6 +105,10 @@ class Watch:
         self._given_objects.clear()
         self._lines.clear()
 
+    def distrust_writes(self) -> None:
+        """Check later reads even of what this run has written: paths are joined without it."""
+        self._distrusted.update(field for _, field in self._written)
+
     def run(self, call: Callable[[], Any], *, is_step: bool) -> Any:
         """Return the result of a step or a reset, with no ``info`` but the labels."""
         self.forget_run()
@@ -132,6 +137,7 @@ class Watch:
             return self.named[field].read()
         key = id(holder), field
         is_fresh = key in self._written and field not in self._tainted
+        is_fresh &= field not in self._distrusted
         if not is_fresh and field not in self.needed:
             self._check_read(holder, field, frame)
         if field in self.screened:
@@ -320,6 +326,10 @@ class Watched(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, watch: Watch) -> None:
         super().__init__(env)
         self._watch = watch
+
+    def join_paths(self) -> None:
+        """Note that runs which differ only in the watched fields are taken for one from here on."""
+        self._watch.distrust_writes()
 
     def reset(self, **arguments: Any) -> Any:
         """Start an episode with these `arguments`."""
