@@ -86,8 +86,6 @@ def read_source(
     source = replace(source, assumes=(*source.assumes, *assumed))
     if source.shows_state and (assumed or labeller or _outer_compared(env)):
         source = replace(source, untabulated=bare.world)
-    if source.world.layouts:  # Their start states must keep their numbers.
-        return source
     return source.simplified()
 
 

@@ -48,11 +48,13 @@ class Branches:
     """A depth-first search of the tree of one call's draws. Each run follows one path.
 
     Attributes:
+        call: The method of the environment that is running, "reset" or "step".
         cut_site: Where the latest run made a draw whose far tail it stands for, if it does.
         met_conversion: Whether `int` or `float` has been applied to a draw without end of values.
     """
 
     def __init__(self) -> None:
+        self.call = "step"
         self._path: list[int] = []
         self._widths: list[int] = []
         self._depth = 0
@@ -126,14 +128,17 @@ class Branches:
         return self._path[depth]
 
     def _check_size(self, width: int) -> None:
-        advice = "If reset draws a layout, fix one with seed="
+        advice = "Draw once among the values that are allowed"
+        if self.call == "reset":
+            advice += ", or fix one layout with seed=0, or a set with seed=range(100)"
         if self._depth >= _MOST_DRAWS:
             self.refuse(
-                f"it makes over {_MOST_DRAWS} draws in one call, as a loop does that draws until "
-                f"it succeeds. Draw once among the values that are allowed. {advice}"
+                f"its {self.call} makes over {_MOST_DRAWS} draws. A loop that draws until it "
+                "succeeds is only followed if it is a while loop, its source file is at hand, and "
+                f"its rounds come back to the same values. {advice}"
             )
         if self._runs + width > limits.explored_branches:
-            cause = f"At {described(calling_site())}, one call's draws have too many results"
+            cause = f"At {described(calling_site())}, one {self.call}'s draws have too many results"
             raise limits.error("explored_branches", cause, advice)
 
 

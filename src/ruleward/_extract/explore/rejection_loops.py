@@ -78,7 +78,6 @@ class LoopingBranches(Branches):
 
     def __init__(self, state: InnerState, check_constants: Callable[[], None]) -> None:
         super().__init__()
-        self.call = "step"
         self._state = state
         self._check_constants = check_constants
         self._followed: dict[CodeType, set[Loop]] = {}
@@ -277,7 +276,7 @@ class LoopingBranches(Branches):
             values = self._values(frame, left_out)
             if values is None:
                 return False
-            point = entry.position, frame.f_lasti, getattr(self, "cut_site", None), values
+            point = entry.position, frame.f_lasti, self.cut_site, values
             is_known = point in search.points
             if not is_known:
                 search.points[point] = search.chain.new_point()

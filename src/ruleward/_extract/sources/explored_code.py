@@ -83,7 +83,8 @@ class ExploredCode(ModelSource):
         is_cut = np.isin(np.arange(world.model.n_states), list(world.cut))
         merged = bisimilar_classes(world.model, indices(2 * self._observed + is_cut))
         cut = frozenset(merged[is_cut].tolist())
-        world = replace(world, model=quotient(world.model, merged), cut=cut)
+        layouts = {seed: int(merged[state]) for seed, state in world.layouts.items()}
+        world = replace(world, model=quotient(world.model, merged), cut=cut, layouts=layouts)
         return replace(self, world=world, classes=merged[self.classes])
 
     def observe(self, state: int) -> Any:
