@@ -109,6 +109,11 @@ def test_arguments_arrays_and_spaces_are_followed(text):
     explored_and_real(text, 700)
 
 
+def test_a_product_that_may_overflow_is_not_taken_to_keep_the_order():
+    (shown,) = shown_after(Toss(lambda env: np.int32(100) * env.np_random.poisson(1) > 250))
+    assert shown[1] == pytest.approx(stats.poisson(1).sf(2))
+
+
 def test_a_draw_in_single_precision_has_its_few_values():
     world = Corridor(lambda env: env.np_random.random(dtype=np.float32) < 1e-9)
     assert risk_of_advancing(world) == pytest.approx(2**-24)

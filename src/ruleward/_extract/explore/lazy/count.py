@@ -247,18 +247,6 @@ class Count(Drawn):
         self._draw.branches.met_conversion |= self._is_endless()
         return float(self.settled())
 
-    def __floor__(self) -> Any:
-        return self.rounded(math.floor)
-
-    def __ceil__(self) -> Any:
-        return self.rounded(math.ceil)
-
-    def __trunc__(self) -> Any:
-        return self.rounded(math.trunc)
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return self.rounded(round, digits)
-
 
 def _first_where(holds: Callable[[int], Any], first: int, last: int) -> int:
     """Return the least k from `first` to `last` from which on a test `holds`."""

@@ -1,5 +1,6 @@
 """What one run has learnt of a random draw, and what the numbers computed from it share."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -109,6 +110,18 @@ class Drawn(Lazy):
         if name in ("round", "clip", "astype", "item") and isinstance(self.example(), np.generic):
             return getattr(self, f"_numpy_{name}")
         return super().__getattr__(name)
+
+    def __floor__(self) -> Any:
+        return self.rounded(math.floor)
+
+    def __ceil__(self) -> Any:
+        return self.rounded(math.ceil)
+
+    def __trunc__(self) -> Any:
+        return self.rounded(math.trunc)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return self.rounded(round, digits)
 
     def _numpy_round(self, decimals: int = 0) -> Any:
         return self.rounded(np.round, decimals)

@@ -181,24 +181,12 @@ class Real(Drawn):
             self.settled()
         return count
 
-    def __floor__(self) -> Any:
-        return self.rounded(math.floor)
-
-    def __ceil__(self) -> Any:
-        return self.rounded(math.ceil)
-
-    def __trunc__(self) -> Any:
-        return self.rounded(math.trunc)
-
     def __float__(self) -> float:
         self._draw.branches.met_conversion = True
         self.settled()
 
     def __int__(self) -> int:
         return int(self.rounded(math.trunc))
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return self.rounded(round, digits)
 
 
 @lru_cache(8)  # Each branch of a draw compares it with the same numbers again.
