@@ -15,6 +15,7 @@ from ruleward._extract.objects.object_kinds import FROZEN_STAND_INS, PLAIN, View
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
 from ruleward._extract.objects.tables import is_large_array
+from ruleward._extract.objects.touching import is_only_data
 from ruleward._extract.objects.variables import Variable
 from ruleward._extract.objects.walking import STATE, generators_among, scope_of_world, walk
 
@@ -191,12 +192,17 @@ class InnerState:
 
     def generators(self) -> list[Any]:
         """Return the generators and the spaces that the environment holds now."""
-        self.read()
-        return [*self.constants.spaces, *self.freezer.random]
+        freezer = Inspector(self.constants.numbers)
+        for variable in self.variables:
+            value = variable.read()
+            if type(value) not in PLAIN and not is_only_data(value):
+                freezer.freeze_variable(variable, value)
+        return [*self.constants.spaces, *freezer.random]
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
         """Let the block run the environment on copies of its variables, then put it all back."""
+        self.read()  # Its freezer finds the arrays that share memory.
         spaces = [each for each in self.generators() if not isinstance(each, GENERATORS)]
         snapshot = Snapshot(
             [

@@ -5,15 +5,18 @@ import gc
 import operator
 import struct
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
 from ruleward._extract.objects.kinds.instances import Instance
-from ruleward._extract.objects.object_kinds import frozen_as
+from ruleward._extract.objects.object_kinds import PLAIN, frozen_as
 
 _CONTAINERS = (list, set, dict)
+_OPENED = (*_CONTAINERS, tuple)
+_DEEPEST = 12  # Objects that lead back to themselves would have levels without end.
+_WIDEST = 20_000
 _POINTER_BYTES = struct.calcsize("P")
 _FEW = 48  # So many entries are sooner compared one by one.
 _END = (object(),)  # It follows each container, or an entry could move unseen to the next one.
@@ -77,6 +80,27 @@ class Watch:
         if self._dicts:
             entries += chain.from_iterable(self._dicts)
         return tuple(entries)
+
+
+def is_only_data(value: object) -> bool:
+    """Return whether `value` is quickly seen to hold only numbers, text, containers and instances.
+
+    Each level is opened in one call, which is several times quicker than freezing it.
+    """
+    level = [value]
+    for _ in range(_DEEPEST):
+        types = list(map(type, level))
+        opened = {each for each in set(types) - PLAIN - {np.ndarray} if not issubclass(each, type)}
+        if not all(each in _OPENED or frozen_as(each) is Instance for each in opened):
+            return False
+        if np.ndarray in types and any(e.dtype.hasobject for e in level if type(e) is np.ndarray):
+            return False
+        level = gc.get_referents(*compress(level, map(opened.__contains__, types)))
+        if not level:
+            return True
+        if len(level) > _WIDEST:
+            break
+    return False
 
 
 def _shows_keys(entries: dict[Any, Any]) -> bool:
