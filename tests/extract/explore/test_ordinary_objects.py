@@ -611,3 +611,17 @@ def test_an_error_that_only_a_stand_in_causes_is_not_blamed_on_the_user():
     with pytest.raises(rw.NotExactError, match=r"line \d+, .* limit of Ruleward") as caught:
         rw.Explored(far_away(lambda env: float.is_integer(env.np_random.random())))
     assert "its code raised" not in str(caught.value)
+
+
+def test_an_error_in_a_reset_after_a_long_episode_is_the_users():
+    class Stuck(World):
+        def reset(self, **options):
+            assert getattr(self, "x", 0) < 30
+            return super().reset(**options)
+
+        def move(self, action):
+            self.x = (self.x + 1) * action % 32
+            return self.x
+
+    with pytest.raises(rw.NotExactError, match="in reset, its code raised AssertionError"):
+        rw.Explored(Stuck())

@@ -151,7 +151,7 @@ class Stepper:
         self._initial = self._state.read()
         self._alive = generators_alive()
         self._real_ignored = [(each, each.read()) for each in self._state.ignored]
-        self._latest: tuple[Values, Any] | None = None  # The state and action; None in a reset.
+        self._latest: Callable[[], object] = self._env.reset  # The latest call, with no stand-in.
 
     def starts(self) -> Distribution:
         """Return the outcomes of a reset."""
@@ -256,7 +256,7 @@ class Stepper:
         values = variant or self._numbers.values(number)
         actions = list(range(self._n_actions))
         if self._masks is not None:
-            self._latest = values, None
+            self._latest = partial(self._real_step, values, None)
             self._state.write(values, self._stand_ins.sources)
             self.ignored.write()
             actions = self._actions.offered(self._masks())
@@ -267,7 +267,7 @@ class Stepper:
         for begun, index in enumerate(actions, 1):
             self._plan.workload.begin_action(begun, len(actions))
             action = self._actions.typed(index, self.action_type)
-            self._latest = values, action
+            self._latest = partial(self._real_step, values, action)
             found[index] = self._in_all_cases(partial(self._step, action))
         return found
 
@@ -303,7 +303,7 @@ class Stepper:
         return outcome
 
     def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
-        self._latest = None
+        self._latest = partial(self._real_reset, values, tried_seed)
         self._branches.call = "reset"
         seed = None
         if self._plan.seeds:
@@ -510,9 +510,13 @@ class Stepper:
         for variable, value in self._real_ignored:
             variable.write(value)
         self._env.reset()  # It gives the ignored variables the values of an episode.
-        if self._latest is None:
-            return
-        values, action = self._latest
+        self._latest()
+
+    def _real_reset(self, values: Values, seed: int | None) -> None:
+        self._state.place(values, self._held)
+        self._env.reset(seed=seed)
+
+    def _real_step(self, values: Values, action: Any) -> None:
         self._state.place(values, self._held)
         if self._masks is not None:
             self._masks()
