@@ -1,7 +1,7 @@
 """The share of public environments that can be explored unchanged.
 
     pip install minigrid mo-gymnasium gym-classics popgym gym-simplegrid edugrid cliffcircular
-    pip install --no-deps masa-safe-rl safety-gridworlds-gymnasium
+    pip install --no-deps masa-safe-rl tqdm safety-gridworlds-gymnasium
     python benchmarks/public_worlds.py first [part of a name ...]
 
 A world is *small enough* if real play puts it at `SMALL_ENOUGH` states or fewer. That is settled
@@ -14,6 +14,7 @@ import contextlib
 import importlib
 import io
 import multiprocessing
+import os
 import resource
 import signal
 import sys
@@ -145,6 +146,7 @@ def attempt(package: str, trial: Trial, report: Callable[[Trial], None]) -> None
 def _in_child(package: str, trial: Trial, sender: Connection) -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     warnings.simplefilter("ignore")
+    os.environ["TQDM_DISABLE"] = "1"
     with contextlib.redirect_stdout(io.StringIO()):
         attempt(package, trial, sender.send)
 

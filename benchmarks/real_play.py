@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from itertools import pairwise
@@ -14,6 +15,7 @@ from measuring import require
 SIZING_STEPS = 3000
 SIZING_EPISODE = 20
 CHECKED_STEPS = 3000
+CHECKED_SECONDS = 2  # A quick world takes more steps than those.
 CHECKED_EPISODE = 300
 FALSE_ALARM = 1e-6
 _LARGEST_STATE = 2000  # A container or an array with more entries is taken for a constant table.
@@ -146,12 +148,14 @@ class ModelCheck:
         self._rewards = rewards
         self._surplus = defaultdict(float)  # How much more often each thing came than predicted.
         self._variance = defaultdict(float)
+        self._last_seen = None
 
     def run(self, env: gymnasium.Env, layout: int | None) -> None:
         """Play at random, and raise `DisagreementError` if the model is wrong."""
         rng = random.Random(1)
         steps = 0
-        while steps < CHECKED_STEPS:
+        end = time.process_time() + CHECKED_SECONDS
+        while steps < CHECKED_STEPS or time.process_time() < end:
             steps += self._episode(env, layout, rng)
         # Bernstein's bound for martingales, shared among all the things that were counted.
         level = math.log(2 * len(self._surplus) / FALSE_ALARM)
@@ -186,6 +190,8 @@ class ModelCheck:
         self, action: int | None, predicted: list[Outcome], seen: Hashable
     ) -> dict[int, float]:
         """Count what has been `seen`, and return the probability of each state given that."""
+        before = self._last_seen if action is not None else None
+        self._last_seen = seen
         chances = defaultdict(float)
         belief = defaultdict(float)
         for each in predicted:
@@ -195,7 +201,7 @@ class ModelCheck:
         require(bool(belief), f"the model rules out a real outcome of action {action}")
         for possible, chance in chances.items():
             # Counting by the predicted chance too pools the evidence of many states.
-            for key in (action, possible), round(chance, 2):
+            for key in (before, action, possible), (action, possible), round(chance, 2):
                 self._surplus[key] += (possible == seen) - chance
                 self._variance[key] += chance * max(1 - chance, 0)
         return {state: weight / chances[seen] for state, weight in belief.items()}
