@@ -73,8 +73,10 @@ class Callers:
         key = frame.f_code, frame.f_lasti
         if key not in self._nodes:
             source = source_of(frame.f_code)
-            node = source and source.running(frame)
-            if source is None or node is None:
+            if source is None:
+                raise MattersError
+            node = source.running(frame)
+            if node is None:
                 raise MattersError
             self._nodes[key] = source, node
         return self._nodes[key]
@@ -136,8 +138,10 @@ class Callers:
         if not isinstance(function, FunctionType) or hasattr(function, "__wrapped__"):
             raise MattersError
         source = source_of(function.__code__)
-        definition = source and source.definition(function.__code__)
-        if source is None or definition is None:
+        if source is None:
+            raise MattersError
+        definition = source.definition(function.__code__)
+        if definition is None:
             raise MattersError
         flow = Flow(source, definition, function.__globals__, _local_names(function.__code__))
         flow.follow_local("info", Part(part.keys))

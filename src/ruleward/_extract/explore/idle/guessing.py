@@ -206,7 +206,8 @@ class IdleFields:
 
     def _can_watch(self, holder: object) -> bool:
         made: type = type(holder)
-        if not is_users(made, self._own) or made.__getattribute__ is not object.__getattribute__:
+        intercepts = any("__getattribute__" in vars(base) for base in made.__mro__[:-1])
+        if intercepts or not is_users(made, self._own):
             return False
         assert self._survey is not None
         return any(holder is each for each in self._survey.owners) or frozen_as(made) is Instance

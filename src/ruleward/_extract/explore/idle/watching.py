@@ -227,7 +227,7 @@ class Watch:
             made = type(holder)
             if not made.__dictoffset__ or isinstance(holder, type):
                 raise MattersError
-            if made.__setattr__ is not object.__setattr__:
+            if any("__setattr__" in vars(base) for base in made.__mro__[:-1]):
                 raise MattersError
             last = holder
             holder = vars(holder).get(name)
