@@ -89,7 +89,7 @@ def is_only_data(value: object) -> bool:
     """
     level = [value]
     for _ in range(_DEEPEST):
-        types = list(map(type, level))
+        types: list[type] = list(map(type, level))
         opened = {each for each in set(types) - PLAIN - {np.ndarray} if not issubclass(each, type)}
         if not all(each in _OPENED or frozen_as(each) is Instance for each in opened):
             return False
