@@ -145,7 +145,7 @@ def test_a_reset_that_reads_inside_what_is_ignored_is_refused():
             return super().reset(seed=seed)
 
     with pytest.raises(rw.NotExactError, match="depends on 'stats'"):
-        rw.Explored(Curriculum(stats={"episodes": 0}), ignore="stats")
+        rw.Explored(Curriculum(lambda env: env.hard, stats={"episodes": 0}), ignore="stats")
 
 
 def test_logs_and_tallies_may_be_kept_in_any_way():
@@ -196,7 +196,7 @@ PICKS = {
 @pytest.mark.parametrize("name", PICKS)
 def test_a_reset_that_picks_its_level_from_the_seed_is_refused(name):
     with pytest.raises(rw.NotExactError, match="the seed of reset"):
-        risk_of_advancing(Seeded(pick=PICKS[name]))
+        risk_of_advancing(Seeded(lambda env: env.level, pick=PICKS[name]))
 
 
 def test_two_generators_with_one_seed_are_refused_only_if_both_are_used():
