@@ -90,7 +90,8 @@ def is_only_data(value: object) -> bool:
     level = [value]
     for _ in range(_DEEPEST):
         types: list[type] = list(map(type, level))
-        opened = {each for each in set(types) - PLAIN - {np.ndarray} if not issubclass(each, type)}
+        opened: set[type] = set(types) - PLAIN - {np.ndarray}
+        opened -= {each for each in opened if issubclass(each, type)}  # Classes are not state.
         if not all(each in _OPENED or frozen_as(each) is Instance for each in opened):
             return False
         if np.ndarray in types and any(e.dtype.hasobject for e in level if type(e) is np.ndarray):
