@@ -28,6 +28,7 @@ class Cups(gymnasium.Env):
 
     def step(self, action):
         self.log.append(action)
+        callable(self.log)  # A use that is not known to be harmless, so the log must be named.
         won = action == self.ball
         return 2 if won else 1, 0.0, True, False, {"labels": {"won" if won else "lost"}}
 
