@@ -29,9 +29,9 @@ from ruleward._product.shields.assembling import (
     table_of,
     with_afterwards,
 )
+from ruleward._product.shields.each_part import largest, shield_for_each_part
 from ruleward._product.shields.each_rule import table_for_each_rule, union_bound
 from ruleward._product.shields.lost_success import is_quick, lost_success_warning
-from ruleward._product.shields.parts import largest, shield_for_each_part
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.rule_bounds import (
     MaxRisk,
@@ -146,7 +146,5 @@ def _guarding_afterwards(
     """Return `table`, which was made for `product`, with what it allows after a violation."""
     later = finite_product(restarted(problem, product))
     violated_starts = product.table.violated_at_start()[: len(later.start)]
-    second = permissions_afterwards(
-        later, violated_starts, table.time_limit, max_risk, table.n_levels
-    )
+    second = permissions_afterwards(table, later, violated_starts, max_risk)
     return with_afterwards(table, problem, later, second)

@@ -19,7 +19,7 @@ from ruleward._experiments.result import (
 from ruleward._experiments.sections import LOOKAHEAD, CheckSection
 from ruleward._product.checker import Checker
 from ruleward._product.queries import TOLERANCE
-from ruleward._product.shields.parts import largest
+from ruleward._product.shields.each_part import largest
 from ruleward._product.targets import target_of
 from ruleward._spec.rule_bounds import RuleBounds
 from ruleward._verify.certificate import Certificate

@@ -22,8 +22,8 @@ from ruleward._solvers.bounds import NEGLIGIBLE, Bounds
 from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.expectation import NO_STATE, ULP, excess, expectation
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.guessing import guessed_optimum
 from ruleward._solvers.nature import Nature
+from ruleward._solvers.optimum_guess import guessed_optimum
 from ruleward._solvers.unfolding import Unfolded, best_picks, corners_of, joined, picks_of, unfolded
 
 Solve = Callable[[DecisionProcess], Solution]

@@ -23,9 +23,9 @@ from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.expectation import NO_STATE, expectation, over_set
 from ruleward._solvers.graph import Graph
-from ruleward._solvers.guessing import guessed_optimum
 from ruleward._solvers.nature import Nature
 from ruleward._solvers.one_player import Solve, best_together, offer_of
+from ruleward._solvers.optimum_guess import guessed_optimum
 from ruleward._solvers.quotient import quotient
 from ruleward._solvers.transient import intersection
 from ruleward._solvers.unfolding import best_picks, over_pick, picks_of, unfolded, write_pick

@@ -32,7 +32,7 @@ from ruleward._extract.tracing.paths import Refusal
 from ruleward._extract.tracing.python_step import PythonStep
 from ruleward._extract.tracing.reach import Reach, Watch, is_for_drawing
 from ruleward._extract.tracing.real_steps import N_STEPS, TOLERANCE, TraceTest
-from ruleward._extract.tracing.sharing import Sharing
+from ruleward._extract.tracing.shared_arrays import Sharing
 from ruleward._extract.tracing.tracer import MOST_LABELS, MoreVariablesError, Paths, Tracer
 from ruleward._extract.tracing.xoshiro import new_rng
 

@@ -41,7 +41,7 @@ from ruleward._extract.tracing.paths import (
     refuse,
 )
 from ruleward._extract.tracing.reach import Reach, Watch
-from ruleward._extract.tracing.sharing import Sharing
+from ruleward._extract.tracing.shared_arrays import Sharing
 from ruleward._extract.tracing.stand_ins import StandIns
 from ruleward._extract.tracing.symbolic_arrays import from_list
 from ruleward._extract.tracing.symbolic_draws import Draws, next_symbol

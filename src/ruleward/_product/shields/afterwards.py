@@ -14,7 +14,7 @@ import numpy as np
 
 from ruleward._arrays import Mask
 from ruleward._product.product import Product
-from ruleward._product.shield_table import FORBIDDEN, Permissions
+from ruleward._product.shield_table import FORBIDDEN, Permissions, ShieldTable
 from ruleward._product.shields.budget import proven_permissions
 from ruleward._product.shields.mask import mask_from_each
 from ruleward._product.shields.policy_values import LONG_EPISODE
@@ -51,17 +51,18 @@ def hidden_memories(spec: Specification, *, of_states: bool) -> list[Memory]:
 
 
 def permissions_afterwards(
-    product: Product, violated_starts: Mask, steps: int | None, max_risk: float, n_levels: int
+    first: ShieldTable, product: Product, violated_starts: Mask, max_risk: float
 ) -> Permissions:
     """Return the second shield.
 
     Args:
+        first: The first shield, whose time limit and levels it shares.
         product: The product of the `restarting` specification.
         violated_starts: (starts,). Which of its starts violate a rule at reset.
-        steps: The time limit.
         max_risk: The bound.
-        n_levels: The first shield's number of levels.
     """
+    steps = first.time_limit
+    n_levels = first.n_levels
     entries = _entries(product, violated_starts)
     if n_levels > 1:
         budget = _refilled_budget(product, entries, steps, max_risk)

@@ -83,6 +83,13 @@ def joined(
     return Permissions(next_level, fallback, first, budgets if known else None)
 
 
+def joined_to_follow(
+    first: Permissions, whole: Product, products: list[Product], parts: list[Permissions]
+) -> Permissions:
+    """Return `joined` permissions that can take over from the `first`, at any of its levels."""
+    return joined(whole, products, parts, first.next_level.shape[2])
+
+
 def without_idle_steering(product: Product, permissions: Permissions) -> Permissions:
     """Forbid the actions that name an arc which a never-ending task does not offer.
 

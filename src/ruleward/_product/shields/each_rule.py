@@ -12,18 +12,18 @@ from ruleward._product.shield_table import ShieldTable, StartLevels
 from ruleward._product.shields.afterwards import outlasts_violation
 from ruleward._product.shields.assembling import (
     finite_product,
-    joined,
+    joined_to_follow,
     restarted,
     table_of,
     with_afterwards,
 )
+from ruleward._product.shields.each_part import at_one_level, joined_parts, separate_parts
 from ruleward._product.shields.joint import (
     bounds_in_reach,
     carried_over,
     guarded_rules,
     joint_shield,
 )
-from ruleward._product.shields.parts import at_one_level, joined_parts, separate_parts
 from ruleward._spec.rule_bounds import RuleBounds
 
 
@@ -54,8 +54,8 @@ def table_for_each_rule(
     if several:
         own = list(map(at_one_level, parts, [shield.permissions for shield in shields]))
         permissions, levels = joined_parts(problem, later, own, spends=spends and kind == "budget")
-        n_levels = permissions.next_level.shape[2]
-        afterwards = joined(later, parts, [shield.afterwards for shield in shields], n_levels)
+        seconds = [shield.afterwards for shield in shields]
+        afterwards = joined_to_follow(permissions, later, parts, seconds)
     table = table_of(problem, product, carried_over(permissions, later, product), kind, levels)
     # Here the promise rests on the steps after a violation too, and `later` decides those.
     if outlasts_violation(product):
