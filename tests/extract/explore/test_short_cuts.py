@@ -1,6 +1,9 @@
 """Exploring spares work on each step, and must still notice all that a step does."""
 
+import copy
+import gc
 import heapq
+import random
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -11,7 +14,9 @@ from explorable import Corridor, Toss, risk_of_advancing, shown_after
 from gymnasium.spaces import Discrete
 
 import ruleward as rw
+from ruleward._extract.explore import outcomes
 from ruleward._extract.objects import constants
+from ruleward._extract.objects.randomness import LiveGenerators
 from ruleward._extract.objects.touching import Watch
 
 
@@ -253,3 +258,56 @@ def test_a_sparse_row_gives_its_own_entries():
 def test_a_guarded_table_keeps_its_type():
     world = Corridor(lambda env: type(env.table[7]) is list, table=rows())
     assert risk_of_advancing(world) == pytest.approx(1)
+
+
+class Walk(gym.Env):
+    """A line of 60 cells. A reset from cell 50 starts in cell 1, if `peek` finds that out."""
+
+    observation_space, action_space = Discrete(60), Discrete(2)
+
+    def __init__(self, peek):
+        self.peek = peek
+        self.cell = (0,)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = (int(self.peek(self) == (50,)),)
+        return self.cell[0], {}
+
+    def step(self, action):
+        self.cell = (min(self.cell[0] + int(action), 59),)
+        return self.cell[0], 0.0, False, False, {}
+
+
+@pytest.mark.parametrize(
+    "peek",
+    [
+        lambda env: env.cell,
+        lambda env: vars(env)["cell"],
+        lambda env: copy.copy(env).cell,
+        lambda env: object.__getattribute__(env, "cell"),
+    ],
+)
+def test_a_reset_that_reads_a_variable_is_tried_from_each_value(peek):
+    with pytest.raises(rw.NotExactError, match="as the last episode left it"):
+        rw.Explored(Walk(peek), seed=0)
+    assert "__getattribute__" not in vars(Walk)
+
+
+def test_a_reset_that_only_replaces_a_variable_is_not(monkeypatch):
+    resets = []
+    seeded_reset = outcomes.seeded_reset
+    monkeypatch.setattr(outcomes, "seeded_reset", lambda *a: resets.append(1) or seeded_reset(*a))
+    assert states_of(Walk(lambda env: None), seed=0) == 60
+    assert len(resets) < 10
+
+
+@pytest.mark.parametrize("generation", [None, 0, 1, 2])
+def test_a_new_generator_is_listed_whatever_was_collected(generation):
+    live = LiveGenerators()
+    old = random.Random(0)
+    live.now()
+    new = random.Random(1)
+    if generation is not None:
+        gc.collect(generation)
+    assert {old, new} <= set(live.now())

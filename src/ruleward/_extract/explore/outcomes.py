@@ -19,6 +19,7 @@ from ruleward._extract.explore.ignoring import LATEST_STEP, IgnoredNumbers, Numb
 from ruleward._extract.explore.lazy.unknown import Unknown
 from ruleward._extract.explore.lazy.varied import Varied
 from ruleward._extract.explore.numbering import StateNumbers
+from ruleward._extract.explore.overwriting import Overwrites
 from ruleward._extract.explore.rejection_loops import LoopingBranches
 from ruleward._extract.explore.revisiting import Visit
 from ruleward._extract.explore.seed_dependence import SEED_ADVICE, TRIED
@@ -30,7 +31,12 @@ from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, masks_of
 from ruleward._extract.gym.conventions import reward_of
 from ruleward._extract.objects.chance import GENERATORS
-from ruleward._extract.objects.randomness import drawing_frame, generators_alive, run_watched
+from ruleward._extract.objects.randomness import (
+    LiveGenerators,
+    drawing_frame,
+    generators_alive,
+    run_watched,
+)
 from ruleward._extract.objects.state import Values
 from ruleward._extract.objects.tables import is_due_to_lock
 from ruleward._extract.objects.variables import ABSENT, Variable
@@ -123,6 +129,7 @@ class Stepper:
         numbers: Numbers its states.
         plan: How to explore.
         n_actions: The number of its actions.
+        live: Finds the generators of the process.
 
     Attributes:
         matters_late: Whether a step counter has been seen to matter past the time limit.
@@ -130,7 +137,9 @@ class Stepper:
         action_type: The type of the actions that the environment is given.
     """
 
-    def __init__(self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int) -> None:
+    def __init__(
+        self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int, live: LiveGenerators
+    ) -> None:
         self._env = env
         self._numbers = numbers
         self._plan = plan
@@ -149,7 +158,8 @@ class Stepper:
         self._visit = Visit(numbers, self._stand_ins.sources)
         self._held = self._state.held()
         self._initial = self._state.read()
-        self._alive = generators_alive()
+        self._alive = live.now()
+        self._overwrites = Overwrites(numbers)
         self._real_ignored = [(each, each.read()) for each in self._state.ignored]
         self._latest: Callable[[], object] = self._env.reset  # The latest call, with no stand-in.
 
@@ -214,9 +224,16 @@ class Stepper:
     def check_resets(self, states: list[int], first: Outcome) -> None:
         """Refuse unless the draws that gave the `first` start also do after each of `states`."""
 
+        tried = set[int]()  # If `reset_all` is called again, it must repeat these.
+
         def reset_all() -> list[Outcome]:
-            runs = (partial(self._reset, self._numbers.values(each)) for each in states)
-            return [self._branches.first(run) for run in runs]
+            found = []
+            for state in states:
+                if state in tried or not self._overwrites.covers(state):
+                    tried.add(state)
+                    run = partial(self._reset, self._numbers.values(state), after=state)
+                    found.append(self._branches.first(run))
+            return found
 
         if not states:
             return
@@ -302,7 +319,9 @@ class Stepper:
             return _CUT_OFF
         return outcome
 
-    def _reset(self, values: Any, tried_seed: int | None = None) -> Outcome:
+    def _reset(
+        self, values: Any, tried_seed: int | None = None, after: int | None = None
+    ) -> Outcome:
         self._latest = partial(self._real_reset, values, tried_seed)
         self._branches.call = "reset"
         seed = None
@@ -315,7 +334,8 @@ class Stepper:
             self._state.place(values, self._held, self._stand_ins.guards)
         self.ignored.write()
         if seed is not None:
-            obs, info = seeded_reset(self._env, seed, self._state.generators, 0)
+            with self._overwrites.observed(after):
+                obs, info = seeded_reset(self._env, seed, self._state.generators, 0)
         elif tried_seed is None:
             obs, info = self._env.reset()
         else:

@@ -43,6 +43,7 @@ from ruleward._extract.gym.adapting import (
 )
 from ruleward._extract.gym.compared import labels_start
 from ruleward._extract.gym.conventions import reset_env, step_env
+from ruleward._extract.objects.randomness import LiveGenerators
 from ruleward._extract.objects.state import InnerState
 from ruleward._extract.objects.survey import Survey, bypassed
 from ruleward._extract.objects.variables import ABSENT, Variable
@@ -117,13 +118,15 @@ def _explore(env: Env, n_actions: int, plan: Plan, idle: IdleFields) -> Explorat
         idle.screen(bare, lambda each: _try_out(each, state, n_actions, plan), more)
     # Those that only a reset or a step has set. Learning that later would cost a restart.
     plan.changing.update(each for each in survey.variables[count:] if each.read() is ABSENT)
+    live = LiveGenerators()
     while True:
         allow_omissions(survey.variables)
         state = InnerState(survey, plan.changing, [*plan.ignored, *plan.guessed])
         _check_workload(env, state, plan, idle)
         with suppress(RestartError), _borrowed(env, state) as bare, omitting(state.variables):
             with tables_protected(state, plan):
-                search = _Search(idle.watched(bare), StateNumbers(state), plan, n_actions, idle)
+                numbers = StateNumbers(state)
+                search = _Search(idle.watched(bare), numbers, plan, n_actions, idle, live)
                 found = search.run()
             break
     names = [each.name for each in survey.variables]
@@ -217,14 +220,20 @@ class _Search:
     """One attempt, which ends with `RestartError` if the plan changes."""
 
     def __init__(
-        self, env: Env, numbers: StateNumbers, plan: Plan, n_actions: int, idle: IdleFields
+        self,
+        env: Env,
+        numbers: StateNumbers,
+        plan: Plan,
+        n_actions: int,
+        idle: IdleFields,
+        live: LiveGenerators,
     ) -> None:
         self._idle = idle
         self._env = env
         self._numbers = numbers
         self._plan = plan
         self._n_actions = n_actions
-        self._stepper = Stepper(env, numbers, plan, n_actions)
+        self._stepper = Stepper(env, numbers, plan, n_actions, live)
         self._depth: dict[int, int] = {}  # The least steps to each state in which episodes go on.
         self._queue: list[int] = []
         # Counters are varied on every step. For what else is ignored, every state is repeated.

@@ -1,5 +1,6 @@
 """The variables that have not been seen to change, and the quick test that they still have not."""
 
+import gc
 import operator
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -180,25 +181,31 @@ class _Bindings:
     def __init__(self, variables: list[Variable]) -> None:
         self.values = [each.read() for each in variables]
         # Most are entries of namespaces, and are read without a call for each.
-        self._namespaces: list[Any] = []
-        self._keys: list[str] = []
+        entries: dict[int, tuple[Any, list[str]]] = {}
         self._readers = []
         unset: dict[int, tuple[Any, set[str]]] = {}
         for variable, value in zip(variables, self.values, strict=True):
             namespace: Any = variable.namespace
-            if type(namespace) not in (dict, MappingProxyType):
+            if type(namespace) is MappingProxyType:  # Each variable of a class has its own view.
+                (namespace,) = gc.get_referents(namespace)
+            if type(namespace) is not dict:
                 self._readers.append(variable.read)
             elif value is ABSENT:
                 unset.setdefault(id(namespace), (namespace.keys(), set()))[1].add(variable.key)
             else:
-                self._namespaces.append(namespace)
-                self._keys.append(variable.key)
+                entries.setdefault(id(namespace), (namespace, []))[1].append(variable.key)
+        # The first key is given twice, since a getter of one key would return no tuple.
+        self._getters = [
+            (operator.itemgetter(keys[0], *keys), namespace) for namespace, keys in entries.values()
+        ]
         self._unset = list(unset.values())
         self._identities = Identities(self._read())
 
-    def _read(self) -> tuple[Any, ...]:
-        entries = map(operator.getitem, self._namespaces, self._keys)
-        return *entries, *map(operator.call, self._readers)
+    def _read(self) -> list[Any]:
+        values = list(map(operator.call, self._readers))
+        for getter, namespace in self._getters:
+            values += getter(namespace)
+        return values
 
     def hold(self) -> bool:
         """Return whether they still do."""
@@ -223,11 +230,17 @@ class _Copies:
         self._containers = [each for each in objects if not isinstance(each, np.ndarray)]
         self._bytes = [freezer.data.get(id(each)) or each.tobytes() for each in self._arrays]
         self._copies = [each.copy() for each in self._containers]
+        self._are_small = all(
+            type(each) is np.ndarray and not tables.is_large_array(each) for each in self._arrays
+        )
         self.size = sum(map(len, self._bytes)) + _ENTRY_BYTES * sum(map(len, self._copies))
 
     def hold(self) -> bool:
         """Return whether all equal their copies."""
-        if self._arrays and not all(map(tables.has_bytes, self._arrays, self._bytes)):
+        if self._are_small:
+            if list(map(np.ndarray.tobytes, self._arrays)) != self._bytes:
+                return False
+        elif not all(map(tables.has_bytes, self._arrays, self._bytes)):
             return False
         return _equal(self._containers, self._copies)
 

@@ -83,13 +83,44 @@ def global_states() -> tuple[int, int]:
     return hash(random.getstate()[1]), hash((np.asarray(key).tobytes(), position))
 
 
+class LiveGenerators:
+    """Lists the generators again and again, looking only at young objects where that is enough."""
+
+    def __init__(self) -> None:
+        self._found: list[Any] = []
+        self._collections: list[int] | None = None
+
+    def now(self) -> list[Any]:
+        """Return every generator alive, and perhaps some that only this list keeps alive."""
+        young = gc.get_objects(0) + gc.get_objects(1)
+        # An object leaves those two generations only when an older one than the first is collected.
+        is_whole = self._collections == _older_collections()
+        if is_whole:
+            found = self._found + _generators_in(young)
+            self._found = list({id(each): each for each in found}.values())
+        del young
+        gc.collect(1)  # It puts off the next such collection.
+        self._collections = _older_collections()
+        if not is_whole:
+            self._found = generators_alive()
+        return self._found
+
+
+def _older_collections() -> list[int]:
+    return [each["collections"] for each in gc.get_stats()[1:]]
+
+
 def generators_alive() -> list[Any]:
     """Return every generator alive. Asking the garbage collector misses no way of holding one."""
+    return _generators_in(gc.get_objects())
+
+
+def _generators_in(alive: list[Any]) -> list[Any]:
+    """Return the generators among some objects, and the global ones."""
     kinds: list[type] = [PYTHON_GENERATOR, np.random.BitGenerator]
     for kind in kinds:
         kinds += kind.__subclasses__()
     wanted = {kind for kind in kinds if not issubclass(kind, random.SystemRandom)}
-    alive = gc.get_objects()
     found = list(compress(alive, map(wanted.__contains__, map(type, alive))))
     # The collector does not list what `gc.freeze` has set aside, so name the global ones too.
     shared = random._inst, np.random.get_bit_generator()  # type: ignore[attr-defined]  # noqa: SLF001

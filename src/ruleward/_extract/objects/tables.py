@@ -96,7 +96,7 @@ def is_due_to_lock(error: BaseException | None) -> bool:
 
 def respect_locks(functions: Iterable[FunctionType]) -> bool:
     """Return whether none of `functions` could pass a lock, or hide the error that it raises."""
-    for code in _codes(functions):
+    for code in codes_of(functions):
         names = set(code.co_names)
         if not names.isdisjoint(_UNLOCKING):
             return False
@@ -118,10 +118,11 @@ def _catches_value_errors(code: CodeType) -> bool:
 
 def respect_guards(functions: Iterable[FunctionType]) -> bool:
     """Return whether none of `functions` writes to a list without calling a method of it."""
-    return all(_UNGUARDED.isdisjoint(code.co_names) for code in _codes(functions))
+    return all(_UNGUARDED.isdisjoint(code.co_names) for code in codes_of(functions))
 
 
-def _codes(functions: Iterable[FunctionType]) -> list[CodeType]:
+def codes_of(functions: Iterable[FunctionType]) -> list[CodeType]:
+    """Return the code of `functions`, and of those nested in them."""
     codes = [each.__code__ for each in functions]
     for code in codes:
         codes += [each for each in code.co_consts if isinstance(each, CodeType)]

@@ -18,7 +18,9 @@ _OPENED = (*_CONTAINERS, tuple)
 _DEEPEST = 12  # Objects that lead back to themselves would have levels without end.
 _WIDEST = 20_000
 _POINTER_BYTES = struct.calcsize("P")
-_FEW = 48  # So many entries are sooner compared one by one.
+# A list ends with a pointer to its entries, and the number for which it has room.
+_ENTRIES_OFFSET = list.__basicsize__ - 2 * _POINTER_BYTES
+_FEW = 24  # So many entries are sooner compared one by one.
 _END = (object(),)  # It follows each container, or an entry could move unseen to the next one.
 _FORM = operator.attrgetter("shape", "dtype")
 
@@ -75,11 +77,11 @@ class Watch:
             return False
         return not self._holders or self._entries.are(self._listed())
 
-    def _listed(self) -> tuple[Any, ...]:
+    def _listed(self) -> list[Any]:
         entries = gc.get_referents(*self._holders)
         if self._dicts:
             entries += chain.from_iterable(self._dicts)
-        return tuple(entries)
+        return entries
 
 
 def is_only_data(value: object) -> bool:
@@ -112,21 +114,24 @@ def _shows_keys(entries: dict[Any, Any]) -> bool:
 
 
 class Identities:
-    """A tuple of objects. It keeps them alive, so that no other can get the address of one."""
+    """A list of objects. It keeps them alive, so that no other can get the address of one."""
 
-    def __init__(self, objects: tuple[Any, ...]) -> None:
+    def __init__(self, objects: list[Any]) -> None:
         self._objects = objects
-        self._addresses = _addresses(objects)
+        self._memory = ctypes.c_char * (len(objects) * _POINTER_BYTES)
+        self._addresses = b""
+        if len(objects) > _FEW:
+            self._addresses = self._addresses_in(objects)
 
-    def are(self, others: tuple[Any, ...]) -> bool:
+    def are(self, others: list[Any]) -> bool:
         """Return whether `others` are the very same objects, in the same order."""
         if len(others) != len(self._objects):
             return False
         if len(others) <= _FEW:
             return all(map(operator.is_, others, self._objects))
-        return _addresses(others) == self._addresses
+        return self._addresses_in(others) == self._addresses
 
-
-def _addresses(objects: tuple[Any, ...]) -> bytes:
-    """Return the ids of a tuple's entries, which follow its header in memory."""
-    return ctypes.string_at(id(objects) + tuple.__basicsize__, len(objects) * _POINTER_BYTES)
+    def _addresses_in(self, objects: list[Any]) -> bytes:
+        """Return the ids of the entries of a list of this length, as they lie in memory."""
+        start = ctypes.c_size_t.from_address(id(objects) + _ENTRIES_OFFSET).value
+        return self._memory.from_address(start).raw
