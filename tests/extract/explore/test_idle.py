@@ -201,6 +201,27 @@ def test_nothing_is_guessed_if_code_can_look_at_all_attributes():
         risk_of_advancing(Worn(lambda env: vars(env).get("wear")))
 
 
+def test_nothing_is_guessed_if_code_takes_vars_from_its_module():
+    import builtins as module
+
+    with pytest.raises(rw.LimitError, match="'log' has the most values"):
+        risk_of_advancing(Worn(lambda env: module.vars(env).get("wear")))
+
+
+def test_an_attribute_may_have_the_name_of_a_built_in_that_looks_at_all_attributes():
+    class Facing(Corridor):
+        def __init__(self):
+            super().__init__()
+            self.dir = {0: "left", 1: "right"}
+            self.facing = None  # It is for pictures, and no reset sets it.
+
+        def step(self, action):
+            self.facing = self.dir[action]
+            return super().step(action)
+
+    assert n_states(Facing()) == n_states(Corridor())
+
+
 def test_a_scratch_attribute_tells_the_rounds_of_a_loop_apart():
     def far(env):
         env.mark = 0

@@ -4,9 +4,11 @@ A world that can be explored with all its variables keeps them, unless one of th
 grows. Guesses are made for those, and whenever exploring fails.
 """
 
+import builtins
+import dis
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from types import CodeType
+from contextlib import AbstractContextManager, contextmanager, suppress
+from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
 import gymnasium
@@ -24,7 +26,10 @@ from ruleward._extract.objects.walking import STATE, walk
 Result = TypeVar("Result")
 
 # Code that names one of these may reach an attribute without its descriptor.
-_REFLECTION = {"vars", "__dict__", "__getstate__", "__reduce__", "__reduce_ex__", "dir", "pickle"}
+_REFLECTION = {"__dict__", "__getstate__", "__reduce__", "__reduce_ex__", "pickle"}
+# So may these built-in functions. An attribute of the same name, such as a direction, does not.
+_REFLECTIVE_BUILT_INS = {"vars", "dir"}
+_ATTRIBUTE_OPERATIONS = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"}
 _PLAIN_DEFAULTS = (type(None), bool, int, float, str)
 
 
@@ -228,15 +233,33 @@ class IdleFields:
         bases = [base for each in self._layers for base in type(each).__mro__]
         makers = [vars(base).get("__init__") for base in bases]  # No step runs these.
         functions = [each for each in self._survey.functions if each not in makers]
-        return any(_reflects(each.__code__) for each in functions)
+        return any(_reflects(each.__code__, _names_of_built_ins(each)) for each in functions)
 
 
-def _reflects(code: CodeType) -> bool:
+def _names_of_built_ins(function: FunctionType) -> set[str]:
+    """Return the names by which a function may reach the module of built-ins."""
+    held = dict(function.__globals__)
+    cells = function.__closure__ or ()
+    for name, cell in zip(function.__code__.co_freevars, cells, strict=True):
+        with suppress(ValueError):  # The cell is empty.
+            held[name] = cell.cell_contents
+    aliases = {name for name, value in held.items() if value is builtins}
+    return {"builtins", "__builtins__", *aliases}
+
+
+def _reflects(code: CodeType, module_names: set[str]) -> bool:
     nested = [each for each in code.co_consts if isinstance(each, CodeType)]
     texts = [each for each in code.co_consts if isinstance(each, str)]
     if "__dict__" in texts or not _REFLECTION.isdisjoint(code.co_names):
         return True
-    return any(map(_reflects, nested))
+    if not _REFLECTIVE_BUILT_INS.isdisjoint(code.co_names):
+        if not module_names.isdisjoint([*code.co_names, *code.co_freevars, *texts]):
+            return True
+        named = [each for each in dis.get_instructions(code) if each.opcode in dis.hasname]
+        operations = {each.opname for each in named if each.argval in _REFLECTIVE_BUILT_INS}
+        if operations - _ATTRIBUTE_OPERATIONS:
+            return True
+    return any(_reflects(each, module_names) for each in nested)
 
 
 def _is_free(field: Field) -> bool:
