@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ruleward._extract.objects import tables
+from ruleward._extract.objects.entries import Entries
 from ruleward._extract.objects.freezing import Freezer
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
@@ -98,7 +99,7 @@ class Constants:
         return [self._holders[id(each)] for each in self._large.changed()]
 
     def _changed_guards(self) -> list[Any]:
-        return [each.original for each in self._written.values() if not _equal(each, each.original)]
+        return [each.original for each in self._written.values() if not each.before.hold()]
 
     @contextmanager
     def protected(self, ignored: list[Variable], *, locks: bool) -> Iterator[None]:
@@ -233,6 +234,7 @@ class _Copies:
         self._are_small = all(
             type(each) is np.ndarray and not tables.is_large_array(each) for each in self._arrays
         )
+        self._entries = Entries(self._containers, self._copies)
         self.size = sum(map(len, self._bytes)) + _ENTRY_BYTES * sum(map(len, self._copies))
 
     def hold(self) -> bool:
@@ -242,7 +244,7 @@ class _Copies:
                 return False
         elif not all(map(tables.has_bytes, self._arrays, self._bytes)):
             return False
-        return _equal(self._containers, self._copies)
+        return self._entries.hold()
 
     def changed(self) -> list[Any]:
         """Return those that do not."""
@@ -250,17 +252,10 @@ class _Copies:
         containers = zip(self._containers, self._copies, strict=True)
         return [
             *(each for each, data in arrays if not tables.has_bytes(each, data)),
-            *(each for each, copy in containers if not _equal(each, copy)),
+            *(each for each, copy in containers if not Entries([each], [copy]).hold()),
         ]
 
 
 def numbered(objects: list[Any]) -> dict[int, int]:
     """Return the place of each of `objects`, by its id."""
     return {id(each): number for number, each in enumerate(objects)}
-
-
-def _equal(container: Any, copy: Any) -> bool:
-    try:
-        return bool(container == copy)
-    except ValueError:  # An array has been replaced, and has no truth value.
-        return False

@@ -47,6 +47,7 @@ from ruleward._extract.objects.kinds.kind import (
     Kind,
     UnfreezableError,
 )
+from ruleward._extract.objects.kinds.masked_arrays import MaskedArray
 from ruleward._extract.objects.kinds.mujoco_kinds import MujocoData, MujocoModel
 from ruleward._extract.objects.kinds.pygame_kinds import FrameClock, Geometry, Image, Picture
 
@@ -75,7 +76,7 @@ _TABLE: tuple[type[Kind], ...] = (
     *(Source, StoodFor, Place, ContextVariable),
     *(Module, Function, Class, Descriptor, Method, Partial, Atom, TypeHint),
     *(PythonGenerator, NumpyGenerator, LegacyGenerator, SeedSequence, BitGenerator, TorchGenerator),
-    *(Tuple, Space, List, Deque, Set, DefaultDict, Dict, DictView, Buffer, Array),
+    *(Tuple, Space, List, Deque, Set, DefaultDict, Dict, DictView, Buffer, MaskedArray, Array),
     *(MujocoData, MujocoModel, Geometry, Picture, FrameClock, Image, Graph, Instance),
 )
 

@@ -5,17 +5,25 @@ explored a write reports itself: an array is made read-only, and a container giv
 """
 
 import dis
+import itertools
 import operator
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
-from types import CodeType, FunctionType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MethodDescriptorType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
 
 from ruleward._arrays import Array
 from ruleward._extract.objects.chance import Placeholder
+from ruleward._extract.objects.entries import Entries
 from ruleward._extract.objects.object_kinds import PLAIN
 from ruleward._interrupts import uninterrupted
 
@@ -118,7 +126,31 @@ def _catches_value_errors(code: CodeType) -> bool:
 
 def respect_guards(functions: Iterable[FunctionType]) -> bool:
     """Return whether none of `functions` writes to a list without calling a method of it."""
-    return all(_UNGUARDED.isdisjoint(code.co_names) for code in codes_of(functions))
+    for function in functions:
+        for code in codes_of([function]):
+            if not _UNGUARDED.isdisjoint(code.co_names) or _calls_base_method(code):
+                return False
+            named = map(function.__globals__.get, code.co_names)
+            if any(map(_passes_guards, named)):  # It has another name here.
+                return False
+    return True
+
+
+def _passes_guards(value: Any) -> bool:
+    if type(value) is BuiltinFunctionType:
+        return value.__module__ == "_heapq"
+    return type(value) in (MethodDescriptorType, WrapperDescriptorType) and (
+        value.__name__ in _WRITING
+    )
+
+
+def _calls_base_method(code: CodeType) -> bool:
+    """Return whether code takes a method that writes from its class, as in ``dict.update``."""
+    bases = [each.__name__ for each in _GUARDS]
+    if set(bases).isdisjoint(code.co_names):
+        return False
+    pairs = itertools.pairwise(dis.get_instructions(code))
+    return any(first.argval in bases and second.argval in _WRITING for first, second in pairs)
 
 
 def codes_of(functions: Iterable[FunctionType]) -> list[CodeType]:
@@ -135,9 +167,11 @@ class Guard(Placeholder):
     Attributes:
         original: The container for which it stands.
         written: Where it notes itself, by its id.
+        before: Its entries before the first write.
     """
 
     original: Any = None
+    before: Entries
     written: dict[int, "Guard"]
 
     def stands_for(self) -> Any:
@@ -151,7 +185,9 @@ class Guard(Placeholder):
 def _guard_class(base: type) -> type:
     def noting(method: Callable[..., Any]) -> Callable[..., Any]:
         def write(self: Guard, *arguments: Any, **named: Any) -> Any:
-            self.written[id(self)] = self
+            if id(self) not in self.written:
+                self.before = Entries([self], [base(self)])
+                self.written[id(self)] = self
             return method(self, *arguments, **named)
 
         return write

@@ -1,6 +1,8 @@
 """The kinds of all other objects."""
 
 import copyreg
+import itertools
+import operator
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Hashable
@@ -123,7 +125,17 @@ def _reduced(value: Any) -> Any:
     reducer = copyreg.dispatch_table.get(type(value))
     if reducer is not None:
         return reducer(value)
+    if type(value) is itertools.cycle:
+        return _reduced_cycle(value)
     return value.__reduce_ex__(4)
+
+
+def _reduced_cycle(value: Any) -> Any:
+    """Give one form to a cycle between two rounds. A thawed one is at an end, not at a start."""
+    make, (rest,), (saved, is_whole) = value.__reduce_ex__(4)
+    if is_whole and not operator.length_hint(rest):
+        rest = iter(saved)
+    return make, (rest,), (saved, is_whole)
 
 
 def _set_state(value: Any, state: Any) -> None:
