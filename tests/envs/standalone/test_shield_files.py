@@ -42,6 +42,8 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(tmp_path):
         path.write_bytes(content[:length])
         with pytest.raises(rw.RulewardError, match=r"shield\.npz: .*damaged or cut short"):
             rw.load_shield(path)
+    rw.load_shield(SAMPLE).save(path)
+    unharmed = entries(path)["checksum"]
     refusals = []
     for place in range(0, len(content), 293):
         flipped = bytearray(content)
@@ -52,7 +54,7 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(tmp_path):
         except rw.RulewardError as error:
             refusals.append(str(error))
         else:
-            assert np.array_equal(entries(path)["checksum"], entries(SAMPLE)["checksum"])
+            assert np.array_equal(entries(path)["checksum"], unharmed)
     assert refusals
     assert all("shield.npz: " in each for each in refusals)
 

@@ -202,6 +202,7 @@ def test_the_file_holds_every_field_of_the_table():
         "spec",
         "tracked",
         "index",
+        "start_levels",
         "permissions",
         "afterwards",
     }
