@@ -14,8 +14,9 @@ from explorable import Corridor, Toss, risk_of_advancing, shown_after
 from gymnasium.spaces import Discrete
 
 import ruleward as rw
-from ruleward._extract.explore import outcomes
+from ruleward._extract.explore import numbering, outcomes
 from ruleward._extract.objects import constants
+from ruleward._extract.objects.freezing import Freezer
 from ruleward._extract.objects.randomness import LiveGenerators
 from ruleward._extract.objects.touching import Watch
 
@@ -311,3 +312,17 @@ def test_a_new_generator_is_listed_whatever_was_collected(generation):
     if generation is not None:
         gc.collect(generation)
     assert {old, new} <= set(live.now())
+
+
+@pytest.mark.parametrize(
+    "obs",
+    [
+        {"image": np.ones((3, 4), np.uint8).T, "direction": np.int64(1), "mission": "go"},
+        dict.fromkeys("ab", np.zeros(2)),
+        {"a": np.array([None]), "b": [1]},
+        {(1, 2): 3},
+    ],
+)
+def test_an_observation_is_frozen_as_any_other_value(obs):
+    freezer = Freezer({})
+    assert numbering._frozen(obs) == (freezer.freeze(obs), freezer.size)

@@ -4,10 +4,13 @@ import operator
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
+
 from ruleward._errors import LimitError
 from ruleward._extract.checks.comparison import MismatchError
 from ruleward._extract.explore.blaming import varying_parts
 from ruleward._extract.objects.freezing import Freezer, Thawer, same_types
+from ruleward._extract.objects.kinds.containers import Array, Dict
 from ruleward._extract.objects.object_kinds import PLAIN
 from ruleward._extract.objects.state import InnerState, Values
 from ruleward._limits import limits
@@ -83,7 +86,10 @@ class StateNumbers:
         shown, size = _frozen(obs)
         columns = self._columns
         key = list(self.keys[number])
-        key[-1] = columns[-1][shown]
+        column = columns[-1][shown]
+        if not changed and column == key[-1]:  # The types of `before` have been noted already.
+            return number
+        key[-1] = column
         values = list(before)
         for at, value in changed.items():
             key[at] = columns[at][value]
@@ -203,5 +209,26 @@ class StateNumbers:
 def _frozen(obs: Any) -> tuple[Hashable, int]:
     if type(obs) in PLAIN:
         return obs, 1
+    if type(obs) is dict and PLAIN.issuperset(map(type, obs)):
+        found = _frozen_entries(obs)
+        if found is not None:
+            return found
     freezer = Freezer({})
     return freezer.freeze(obs), freezer.size
+
+
+def _frozen_entries(obs: dict[Any, Any]) -> tuple[Hashable, int] | None:
+    """Do as a `Freezer` would, but sooner, if `obs` has only plain values and distinct arrays."""
+    entries: list[Hashable] = []
+    arrays = set()
+    size = 2 * len(obs)
+    for value in obs.values():
+        if type(value) in PLAIN:
+            entries.append(value)
+        elif type(value) is np.ndarray and not value.dtype.hasobject and id(value) not in arrays:
+            arrays.add(id(value))
+            entries.append((Array, value.dtype, value.shape, value.tobytes()))
+            size += value.nbytes // 8
+        else:
+            return None
+    return (Dict, tuple(obs), tuple(entries)), size

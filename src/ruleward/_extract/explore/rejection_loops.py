@@ -17,6 +17,7 @@ import zlib
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NoReturn
 
@@ -140,7 +141,7 @@ class LoopingBranches(Branches):
         if self._search.passed or self._search.points:
             self._search = _Search()
         self._found_loop = False
-        for probability, result in self.each(lambda: self._run(run)):
+        for probability, result in self.each(partial(self._run, run)):
             if self._found_loop:
                 return
             if not self._dropped:

@@ -66,7 +66,7 @@ class Variable:
 
 def globals_of(function: FunctionType, own: set[str]) -> Iterator[Variable]:
     """Yield the globals that a function names, and what it may name in the user's modules."""
-    used = sorted(set(_names(function.__code__)))
+    used = _sorted_names(function.__code__)
     named = [Variable(function.__globals__, name) for name, is_global in used if is_global]
     attributes = [name for name, is_global in used if not is_global]
     yield from named
@@ -105,6 +105,11 @@ def slot_names(cls: type) -> tuple[str, ...]:
         if "__slots__" in members:
             names += [name for name in members if isinstance(members[name], MemberDescriptorType)]
     return tuple(names)
+
+
+@lru_cache(4096)
+def _sorted_names(code: CodeType) -> tuple[tuple[str, bool], ...]:
+    return tuple(sorted(set(_names(code))))
 
 
 def _names(code: CodeType) -> Iterator[tuple[str, bool]]:

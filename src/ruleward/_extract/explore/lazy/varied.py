@@ -108,6 +108,8 @@ class Varied(Lazy):
 
     def apply(self, operation: Operation, left: Any, right: Any) -> Any:
         """Compute in all cases at once. A comparison follows the pivot."""
+        if type(right) is int:  # As in ``steps += 1``.
+            return self._computed(operation, (left, right))
         other = right if left is self else left
         if type(other) is Unknown:
             return other
