@@ -12,7 +12,14 @@ from measuring import Row, alone, at_least, at_most, peak_megabytes, require, sp
 import ruleward as rw
 
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
-_MINIGRIDS = ("FourRooms", "DoorKey-6x6", "DoorKey-8x8", "ObstructedMaze-1Dl")
+_MINIGRIDS = (
+    "FourRooms",
+    "DoorKey-6x6",
+    "DoorKey-8x8",
+    "ObstructedMaze-1Dl",
+    "Unlock",
+    "KeyCorridorS3R2",
+)
 _TIMED_STEPS = 5000
 
 

@@ -194,7 +194,8 @@ class Explored(Modelled, RecordConstructorArgs):
         exception = f", and not on {_plain(ignored)}" if ignored else ""
         assumed = (
             "The environment's steps and labels depend only on the variables and the draws that "
-            f"were explored{exception}, as they did in replayed episodes."
+            f"were explored{exception}, as they did in replayed episodes. No write to a large "
+            "table that passes its lock, as compiled code can, is undone later."
         )
         assumes = [assumed]
         if found.cut.any() and not found.unfollowed:
