@@ -97,7 +97,15 @@ def base_method(padding):
     }
 
 
-@pytest.mark.parametrize("padding", [0, 1200])
+@pytest.mark.parametrize("attributes", [queue, twins])
+def test_a_table_that_changes_rarely_is_no_constant(attributes):
+    assert risk_of_advancing(Delayed(**attributes(0))) == pytest.approx(0.25)
+
+
 @pytest.mark.parametrize("attributes", [queue, twins, renamed_heap, base_method])
-def test_a_table_that_changes_rarely_is_no_constant(attributes, padding):
-    assert risk_of_advancing(Delayed(**attributes(padding))) == pytest.approx(0.25)
+def test_a_large_table_has_the_states_of_a_small_one(attributes):
+    def n_states(padding):
+        explored = rw.Explored(Delayed(**attributes(padding)))
+        return explored.known_world(rewards=False).model.n_states
+
+    assert n_states(1200) == n_states(0) > 32

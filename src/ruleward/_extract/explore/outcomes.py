@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
+from itertools import product
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -252,6 +253,12 @@ class Stepper:
 
     def _not_reset(self, start: int, other: int) -> NotExactError:
         names = self._numbers.differences(start, other)
+        for owner, name in product(self._state.survey.owners, names):
+            if isinstance(getattr(type(owner), name, None), cached_property):
+                return NotExactError(
+                    f"its cached property {name!r} keeps what one episode computed for the next. "
+                    "Make it a plain property, or read it once in __init__"
+                )
         return NotExactError(
             f"reset leaves {_listed(names) or 'something'} as the last episode left it, so "
             f"episodes differ. Reset it, or if no step depends on it pass ignore={names}"

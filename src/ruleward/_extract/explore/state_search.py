@@ -111,9 +111,11 @@ def _explore(env: Env, n_actions: int, plan: Plan, idle: IdleFields) -> Explorat
     plan.changing.update(each for each in survey.variables if each.name == "_np_random")
     state = InnerState(survey, plan.changing, plan.ignored)
     count = len(survey.variables)
+    n_owners = len(survey.owners)
     with _borrowed(env, state) as bare, users_errors():
         plan.numbers = _try_out(idle.watched(bare), state, n_actions, plan)
         plan.changing.update(state.changed_constants())
+        _refuse_new_environments(survey, n_owners, plan)
         more = [*state.variables, *survey.variables[count:]]
         idle.screen(bare, lambda each: _try_out(each, state, n_actions, plan), more)
     # Those that only a reset or a step has set. Learning that later would cost a restart.
@@ -133,6 +135,17 @@ def _explore(env: Env, n_actions: int, plan: Plan, idle: IdleFields) -> Explorat
     for name in (each for each in plan.ignored if each not in names):
         raise InputError(f"There is no attribute {name!r} to ignore.{suggestion(name, names)}")
     return found
+
+
+def _refuse_new_environments(survey: Survey, n_owners: int, plan: Plan) -> None:
+    """Refuse an inner environment that a run has made. Real episodes would hold another one."""
+    made = set(map(id, survey.owners[n_owners:]))
+    for variable in survey.variables:
+        if id(variable.read()) in made and variable.name not in plan.ignored:
+            raise NotExactError(
+                f"its variable {variable.name!r} holds an environment that a reset or a step "
+                "makes. Make that once, in __init__"
+            )
 
 
 def _check_workload(env: Env, state: InnerState, plan: Plan, idle: IdleFields) -> None:

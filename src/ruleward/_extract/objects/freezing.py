@@ -127,6 +127,10 @@ class Freezer:
         freeze = self.freeze
         return tuple([each if type(each) in PLAIN else freeze(each) for each in items])
 
+    def knows(self, value: Any) -> bool:
+        """Return whether `value` is only to be referred to."""
+        return id(value) in self._known
+
     def reference_to(self, value: Any) -> Hashable:
         """Return the frozen form of an object that has been noted, or else None."""
         if id(value) not in self._numbers:

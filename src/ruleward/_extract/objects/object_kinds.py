@@ -50,6 +50,7 @@ from ruleward._extract.objects.kinds.kind import (
 from ruleward._extract.objects.kinds.masked_arrays import MaskedArray
 from ruleward._extract.objects.kinds.mujoco_kinds import MujocoData, MujocoModel
 from ruleward._extract.objects.kinds.pygame_kinds import FrameClock, Geometry, Image, Picture
+from ruleward._extract.objects.kinds.weak_references import WeakReference
 
 __all__ = [
     "FROZEN_STAND_INS",
@@ -73,7 +74,7 @@ __all__ = [
 ]
 
 _TABLE: tuple[type[Kind], ...] = (
-    *(Source, StoodFor, Place, ContextVariable),
+    *(Source, StoodFor, Place, ContextVariable, WeakReference),
     *(Module, Function, Class, Descriptor, Method, Partial, Atom, TypeHint),
     *(PythonGenerator, NumpyGenerator, LegacyGenerator, SeedSequence, BitGenerator, TorchGenerator),
     *(Tuple, Space, List, Deque, Set, DefaultDict, Dict, DictView, Buffer, MaskedArray, Array),

@@ -9,8 +9,9 @@ from collections.abc import Hashable
 from types import (
     SimpleNamespace,
 )
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from ruleward._errors import NotExactError
 from ruleward._extract.objects.chance import (
     Placeholder,
 )
@@ -22,6 +23,8 @@ from ruleward._extract.objects.variables import (
 
 if TYPE_CHECKING:
     from ruleward._extract.objects.freezing import Freezer, Thawer
+
+_SEED = "_np_random_seed"
 
 
 class StoodFor(WithSubclasses):
@@ -37,6 +40,15 @@ class StoodFor(WithSubclasses):
 
 class _Bare:
     """An object with a `__dict__` and nothing else. Slots or a base in C make one larger."""
+
+
+class _UnknownSeed:
+    """Takes the place of an inner environment's seed, which is no part of a state."""
+
+    def _refuse(self, *arguments: object) -> NoReturn:
+        raise NotExactError("it reads an inner environment's seed. Keep that in an attribute")
+
+    __eq__ = __hash__ = __bool__ = __index__ = __str__ = _refuse
 
 
 class Instance(Kind):
@@ -64,6 +76,8 @@ class Instance(Kind):
         freezer.note(value)
         made: type = type(value)
         attributes = kept_attributes(value)
+        if attributes.get(_SEED) is not None:
+            attributes = attributes | {_SEED: _UnknownSeed}
         return Instance, made, tuple(attributes), freezer.freeze_all(attributes.values())
 
     @staticmethod
@@ -74,6 +88,8 @@ class Instance(Kind):
         else:
             value = thawer.note(object.__new__(made))
         value.__dict__.update(zip(names, thawer.thaw_all(attributes), strict=True))
+        if value.__dict__.get(_SEED) is _UnknownSeed:
+            value.__dict__[_SEED] = _UnknownSeed()
         return value
 
 
