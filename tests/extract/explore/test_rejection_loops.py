@@ -214,3 +214,44 @@ def test_a_loop_in_reset_is_followed_or_a_seed_is_advised():
     with pytest.raises(rw.NotExactError, match=r"its reset makes over.*seed="):
         rw.Explored(Placing(counting_for_ever))
     rw.Explored(Placing(counting_for_ever), seed=range(3))
+
+
+class Hopper(gym.Env):
+    """Hops to one of the next `reach` cells of a ring that is no multiple of 3, or else stays."""
+
+    action_space = gym.spaces.Discrete(1)
+
+    def __init__(self, size, reach=6):
+        self.observation_space = gym.spaces.Discrete(size)
+        self.size = size
+        self.reach = reach
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 1
+        return self.cell, {}
+
+    def step(self, action):
+        tries = 0
+        while tries < 25:
+            tries += 1
+            cell = (self.cell + 1 + int(self.np_random.integers(self.reach))) % self.size
+            if cell % 3:
+                self.cell = cell
+                break
+        return self.cell, 0.0, False, False, {}
+
+
+def test_every_state_of_a_world_with_a_loop_has_its_exact_chances():
+    source = rw.Explored(Hopper(150)).source(rewards=True)
+    model = source.world.model
+    mdp = model.mdp
+    staying = 3.0**-25
+    assert model.n_states == 100
+    for state in range(100):
+        cell = source.observe(state)
+        ahead = [(cell + hop) % 150 for hop in range(1, 7) if (cell + hop) % 3]
+        choice = model.choice(state, 0)
+        outcomes = range(mdp.first_outcome[choice], mdp.first_outcome[choice + 1])
+        found = {source.observe(mdp.successor[at]): mdp.probability[at] for at in outcomes}
+        assert found == exactly({cell: staying, **dict.fromkeys(ahead, (1 - staying) / 4)})

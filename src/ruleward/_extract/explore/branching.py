@@ -91,6 +91,17 @@ class Branches:
                 return
             path[-1] += 1
 
+    def _rewind(self, depth: int) -> bool:
+        """Turn to the next path without a new run, if it begins with the same `depth` branches."""
+        for at in reversed(range(depth, len(self._path))):
+            if self._path[at] + 1 < self._widths[at]:
+                del self._path[at + 1 :], self._widths[at + 1 :]
+                self._path[at] += 1
+                self._depth = depth
+                self._runs += 1
+                return True
+        return False
+
     def uniformly(self, width: int) -> int:
         """Return one of `width` equally likely branches."""
         self._probability /= width

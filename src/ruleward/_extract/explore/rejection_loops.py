@@ -14,6 +14,7 @@ setting it forward, and get the probability of so many failures in a row.
 import math
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, NoReturn
 
 from ruleward._errors import NotExactError
-from ruleward._extract.explore.branching import Branches, Result, is_library
+from ruleward._extract.explore.branching import Branches, Result, described, is_library
 from ruleward._extract.explore.loop_chain import Chain
 from ruleward._extract.explore.loop_shapes import Loop, loops_in
 from ruleward._extract.objects.freezing import Freezer
@@ -31,6 +32,7 @@ from ruleward._extract.objects.state import InnerState
 
 _DEEP = 12  # After so many draws in one call, the loops that are running are followed.
 _MANY_TRIES = 20  # A counter with fewer to go stays among the values that are compared.
+_TRIAL_EXITS = 200  # If so many ways out of a loop have all differed, no more are compared.
 _LAZY = "ruleward._extract.explore.lazy."
 
 Position = tuple[tuple[int, ...], int]
@@ -50,6 +52,7 @@ class _Entry:
     first_count: int = 0
     n_early: float = 0  # The rounds, perhaps endless, in which its counter decides nothing.
     is_late: bool = False
+    heads: set[int] = field(default_factory=set)  # The nodes at which its rounds have begun.
 
 
 @dataclass
@@ -75,6 +78,9 @@ class LoopingBranches(Branches):
     Args:
         state: The environment's variables.
         check_constants: Raises if anything else of the environment has changed.
+
+    Attributes:
+        step_loop: Where a step has a loop that is followed, if one has been met.
     """
 
     def __init__(self, state: InnerState, check_constants: Callable[[], None]) -> None:
@@ -90,6 +96,11 @@ class LoopingBranches(Branches):
         self._found_loop = False
         self._error: Exception | None = None
         self._idle_draws = 0
+        self.step_loop: str | None = None
+        self._latest: Position = ((), 0)  # Where this run passed its latest point.
+        self._n_exits = Counter[Loop]()
+        self._joining: set[Loop] = set()  # The loops that two paths have left with equal values.
+        self._never_joining: set[Loop] = set()
 
     def outcomes(self, run: Callable[[], Result]) -> list[tuple[float, Result]]:
         """Return each result of `run` with its probability. Equal ones may be listed apart."""
@@ -141,6 +152,9 @@ class LoopingBranches(Branches):
         if self._search.passed or self._search.points:
             self._search = _Search()
         self._found_loop = False
+        if self._n_exits:  # This is settled between searches, since it changes their positions.
+            tried = {loop for loop, count in self._n_exits.items() if count >= _TRIAL_EXITS}
+            self._never_joining = tried - self._joining
         for probability, result in self.each(partial(self._run, run)):
             if self._found_loop:
                 return
@@ -223,14 +237,28 @@ class LoopingBranches(Branches):
         if frame.f_lineno not in loop.lines:
             entry = entries.pop(loop, None)
             if entry is not None and not loop.is_guarded:
-                self._pass(frame, entry, {loop.counter})
+                self._at_exit(frame, loop, entry)
             return
         if loop not in entries and frame.f_lineno in loop.head:
             entries[loop] = self._entry(frame, loop)
         if loop in entries and frame.f_lasti == entries[loop].offset:
             self._at_head(frame, loop, entries[loop])
 
+    def _at_exit(self, frame: FrameType, loop: Loop, entry: _Entry) -> None:
+        """Join the paths that leave a loop alike. That only saves runs, so it is optional."""
+        if loop in self._never_joining and len(entry.heads) <= 1 and not entry.is_late:
+            return
+        n_points = len(self._search.points)
+        try:
+            self._pass(frame, entry, {loop.counter})
+        except _Dropped:
+            self._joining.add(loop)
+            raise
+        self._n_exits[loop] += len(self._search.points) - n_points
+
     def _entry(self, frame: FrameType, loop: Loop) -> _Entry:
+        if self.call == "step" and self.step_loop is None:
+            self.step_loop = described((frame.f_code, loop.lines.start))
         entry = _Entry(self._next_position(), frame.f_lasti)
         own = frame.f_locals
         count = own.get(loop.counter or "")
@@ -244,9 +272,11 @@ class LoopingBranches(Branches):
     def _at_head(self, frame: FrameType, loop: Loop, entry: _Entry) -> None:
         if entry.is_late or not entry.n_early:
             self._pass(frame, entry, {*loop.dead})
+            entry.heads.add(self._node)
             return
         assert loop.counter is not None
         is_point = self._pass(frame, entry, {*loop.dead, loop.counter})
+        entry.heads.add(self._node)
         if entry.n_early == math.inf:
             return
         if not is_point:
@@ -282,11 +312,28 @@ class LoopingBranches(Branches):
             if not is_known:
                 search.points[point] = search.chain.new_point()
             search.chain.link(self._node, search.points[point], self._probability)
-            if is_known:
+            if not is_known:
+                search.passed[position] = search.points[point]
+            elif search.points[point] == self._node and self._try_next_round(frame):
+                position = self._latest
+            else:
                 self._drop()
-            search.passed[position] = search.points[point]
+        self._latest = position
         self._node = search.passed[position]
         self._probability = 1.0
+        return True
+
+    def _try_next_round(self, frame: FrameType) -> bool:
+        """After a round that changed nothing, let this run take the next path from the same head.
+
+        A new run would only replay the call to arrive at the values that this one has now.
+        """
+        if len(self._followed[frame.f_code]) > 1:  # Another loop may have seen this line already.
+            return False
+        branches, n_passed = self._latest
+        if not self._rewind(len(branches)):
+            return False
+        self._n_passed = n_passed
         return True
 
     def _values(self, frame: FrameType, left_out: set[str | None]) -> Hashable:

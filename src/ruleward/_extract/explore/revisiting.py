@@ -102,6 +102,8 @@ class Visit:
         """Return the number of the state that a step has led to, having shown `obs`."""
         changed = self._differences()
         self._changed = changed
+        if self._shares and self._touched:  # The variables must then be frozen together.
+            return self._numbers.add(obs)
         freezer = self._state.unused_freezer
         values = {}
         for at in changed:

@@ -55,11 +55,13 @@ class Workload:
     Attributes:
         reached: The states of this attempt in which an episode is known to go on.
         sampled_cost: The median cost of a few of them, if this attempt has been broken off.
+        step_loop: Where a step has a loop that draws until it succeeds, if it has one.
     """
 
     def __init__(self) -> None:
         self.reached: set[int] = set()
         self.sampled_cost: Cost | None = None
+        self.step_loop: str | None = None
         self._began = thread_time()
         self._attempt_began = self._began
         self._break_off_at = math.inf
@@ -114,7 +116,7 @@ class Workload:
         if now > self._break_off_at:
             raise BrokenOff
         if now - self._began > limits.explored_seconds:
-            raise _refusal(f"Exploring has taken {self._runs:,} steps, and is not finished")
+            raise self._refusal(f"Exploring has taken {self._runs:,} steps, and is not finished")
 
     def add_state(self, waiting: int) -> None:
         """Count one expanded state, and refuse if those still `waiting` would take too long."""
@@ -170,15 +172,17 @@ class Workload:
         """Refuse if so many more `states`, each at this `cost`, would pass the limit."""
         seconds = thread_time() - self._began + states * cost.seconds
         if seconds > limits.explored_seconds:
-            raise _refusal(
+            raise self._refusal(
                 f"Exploring would take about {_duration(seconds)} or more, since at least "
                 f"{states:,} states are left, with about {cost.runs:,.0f} steps to take in each"
             )
 
-
-def _refusal(cause: str) -> LimitError:
-    way_out = "Make the world smaller, let a step draw fewer values, or fix its layout with seed="
-    return limits.error("explored_seconds", cause, way_out)
+    def _refusal(self, cause: str) -> LimitError:
+        way_out = "let a step draw fewer values, or fix its layout with seed="
+        if self.step_loop:
+            cause += f". At {self.step_loop}, its step has a loop that draws until it succeeds"
+            way_out = "or draw once among the values that are allowed"
+        return limits.error("explored_seconds", cause, f"Make the world smaller, {way_out}")
 
 
 def _duration(seconds: float) -> str:
