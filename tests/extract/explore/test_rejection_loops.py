@@ -255,3 +255,10 @@ def test_every_state_of_a_world_with_a_loop_has_its_exact_chances():
         outcomes = range(mdp.first_outcome[choice], mdp.first_outcome[choice + 1])
         found = {source.observe(mdp.successor[at]): mdp.probability[at] for at in outcomes}
         assert found == exactly({cell: staying, **dict.fromkeys(ahead, (1 - staying) / 4)})
+
+
+def test_slow_work_is_refused_with_the_loop_of_its_step(monkeypatch):
+    monkeypatch.setattr(rw.limits, "explored_seconds", 1)
+    with pytest.raises(rw.LimitError, match="in step, its step has a loop") as refusal:
+        rw.Explored(Hopper(30_000, reach=300), seed=0)
+    assert "seed=" not in str(refusal.value)

@@ -400,6 +400,7 @@ class Stepper:
     def _counted(self, run: Callable[[], Outcome]) -> Outcome:
         """Make one `run`, as part of the plan's workload."""
         workload = self._plan.workload
+        workload.step_loop = self._branches.step_loop or workload.step_loop
         workload.add_run()
         outcome = run()
         workload.note_odds(self._branches._probability)  # noqa: SLF001
