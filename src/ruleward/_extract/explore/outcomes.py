@@ -32,6 +32,7 @@ from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, masks_of
 from ruleward._extract.gym.conventions import reward_of
 from ruleward._extract.objects.chance import GENERATORS
+from ruleward._extract.objects.large_tables import is_due_to_lock
 from ruleward._extract.objects.randomness import (
     LiveGenerators,
     drawing_frame,
@@ -39,7 +40,6 @@ from ruleward._extract.objects.randomness import (
     run_watched,
 )
 from ruleward._extract.objects.state import Values
-from ruleward._extract.objects.tables import is_due_to_lock
 from ruleward._extract.objects.variables import ABSENT, Variable
 from ruleward._spec.logic.labels import Labels, as_labels
 

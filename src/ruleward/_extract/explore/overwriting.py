@@ -6,7 +6,7 @@ from typing import Any
 
 from ruleward._extract.explore.numbering import StateNumbers
 from ruleward._extract.objects.fields import FieldWatcher
-from ruleward._extract.objects.tables import codes_of
+from ruleward._extract.objects.large_tables import codes_of
 from ruleward._extract.objects.variables import ABSENT
 from ruleward._interrupts import uninterrupted
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from ruleward._errors import RulewardError
 from ruleward._extract.explore.outcomes import Plan, RestartError
+from ruleward._extract.objects.large_tables import is_due_to_lock
 from ruleward._extract.objects.state import InnerState
-from ruleward._extract.objects.tables import is_due_to_lock
 
 
 @contextmanager

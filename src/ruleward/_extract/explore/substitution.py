@@ -41,7 +41,7 @@ from ruleward._extract.objects.chance import (
     URANDOM,
     Placeholder,
 )
-from ruleward._extract.objects.tables import Guard
+from ruleward._extract.objects.large_tables import Guard
 from ruleward._interrupts import uninterrupted
 
 _NP_RANDOM = seeding.np_random

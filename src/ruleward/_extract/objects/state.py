@@ -11,10 +11,10 @@ from gymnasium.wrappers import PassiveEnvChecker
 from ruleward._extract.objects.chance import GENERATORS, GLOBALS, real_sources
 from ruleward._extract.objects.constants import Constants, numbered
 from ruleward._extract.objects.freezing import Freezer, Inspector, Thawer, differ, unsaved
+from ruleward._extract.objects.large_tables import is_large_array
 from ruleward._extract.objects.object_kinds import FROZEN_STAND_INS, PLAIN, View
 from ruleward._extract.objects.snapshot import Snapshot
 from ruleward._extract.objects.survey import Survey
-from ruleward._extract.objects.tables import is_large_array
 from ruleward._extract.objects.touching import is_only_data
 from ruleward._extract.objects.variables import Variable
 from ruleward._extract.objects.walking import STATE, generators_among, scope_of_world, walk

@@ -21,8 +21,8 @@ from ruleward._extract.gym.skipped_steps import may_repeat
 from ruleward._extract.objects.chance import GENERATORS
 from ruleward._extract.objects.fields import LEFT_OUT, FieldWatcher
 from ruleward._extract.objects.freezing import Surveyor
+from ruleward._extract.objects.large_tables import Copies
 from ruleward._extract.objects.object_kinds import Class, Function, UnfreezableError, kind_of
-from ruleward._extract.objects.tables import Copies
 from ruleward._extract.objects.variables import ABSENT, Variable, is_users, package_of, slots_of
 from ruleward._mdp.model_env import Sampler
 
