@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ruleward._extract.objects import tables
+from ruleward._extract.objects import large_tables
 from ruleward._extract.objects.entries import Entries
 from ruleward._extract.objects.freezing import Freezer
 from ruleward._extract.objects.snapshot import Snapshot
@@ -60,7 +60,7 @@ class Constants:
         self._held = freezer.objects
         self.watched = [getattr(each, "__dict__", each) for each in freezer.objects]
         self._holders = dict(zip(map(id, self.watched), holders, strict=True))
-        self._arrays = [each for each in self._held if tables.is_large_array(each)]
+        self._arrays = [each for each in self._held if large_tables.is_large_array(each)]
         self._containers = [each for each in self._held if type(each) in (list, dict, set)]
         if sum(map(len, self._containers)) < _MANY_ENTRIES:
             self._containers = []
@@ -69,7 +69,7 @@ class Constants:
         self._large = _Copies(self._arrays + self._containers, freezer)
         self._freezer = freezer
         self._allowance = 0.0
-        self._written: dict[int, tables.Guard] = {}
+        self._written: dict[int, large_tables.Guard] = {}
 
     def hold(self, allowance: float | None = None) -> bool:
         """Return whether none has been touched.
@@ -113,11 +113,11 @@ class Constants:
         before = self._bindings, self._small, self._large, self.objects
         safe: list[Any] = []
         with ExitStack() as stack:
-            if self._arrays and locks and tables.respect_locks(functions):
-                safe += filter(tables.stays_locked, self._arrays)
-                stack.enter_context(tables.locked(safe))
+            if self._arrays and locks and large_tables.respect_locks(functions):
+                safe += filter(large_tables.stays_locked, self._arrays)
+                stack.enter_context(large_tables.locked(safe))
             try:
-                if self._containers and tables.respect_guards(functions):
+                if self._containers and large_tables.respect_guards(functions):
                     safe += self._guard(ignored, stack)
                 if safe:
                     skipped = set(map(id, safe))
@@ -137,7 +137,7 @@ class Constants:
         for instance in instances:
             places += [Variable(vars(instance), name) for name in vars(instance)]
         stack.callback(Snapshot(places).restore)
-        guards = tables.Guards(self.numbers)
+        guards = large_tables.Guards(self.numbers)
         for place in places:
             place.write(guards.instead_of(place.read()))
         self._written = guards.written
@@ -156,21 +156,21 @@ class Constants:
         finally:
             with uninterrupted():
                 for array, data in saved:
-                    if array.flags.writeable and not tables.has_bytes(array, data):
+                    if array.flags.writeable and not large_tables.has_bytes(array, data):
                         np.copyto(array, np.frombuffer(data, array.dtype).reshape(array.shape))
 
 
 class _SharingFreezer(Freezer):
     """A freezer that takes the bytes of large arrays from `copies`, and lists them in `data`."""
 
-    def __init__(self, known: dict[int, int], copies: tables.Copies) -> None:
+    def __init__(self, known: dict[int, int], copies: large_tables.Copies) -> None:
         super().__init__(known)
         self._copies = copies
         self.data: dict[int, bytes] = {}
 
     def bytes_of(self, array: Any) -> bytes:
         """Return the entries of an array of numbers."""
-        if not tables.is_large_array(array):
+        if not large_tables.is_large_array(array):
             return super().bytes_of(array)
         self.data[id(array)] = self._copies.of(array)
         return self.data[id(array)]
@@ -232,7 +232,8 @@ class _Copies:
         self._bytes = [freezer.data.get(id(each)) or each.tobytes() for each in self._arrays]
         self._copies = [each.copy() for each in self._containers]
         self._are_small = all(
-            type(each) is np.ndarray and not tables.is_large_array(each) for each in self._arrays
+            type(each) is np.ndarray and not large_tables.is_large_array(each)
+            for each in self._arrays
         )
         self._entries = Entries(self._containers, self._copies)
         self.size = sum(map(len, self._bytes)) + _ENTRY_BYTES * sum(map(len, self._copies))
@@ -242,7 +243,7 @@ class _Copies:
         if self._are_small:
             if list(map(np.ndarray.tobytes, self._arrays)) != self._bytes:
                 return False
-        elif not all(map(tables.has_bytes, self._arrays, self._bytes)):
+        elif not all(map(large_tables.has_bytes, self._arrays, self._bytes)):
             return False
         return self._entries.hold()
 
@@ -251,7 +252,7 @@ class _Copies:
         arrays = zip(self._arrays, self._bytes, strict=True)
         containers = zip(self._containers, self._copies, strict=True)
         return [
-            *(each for each, data in arrays if not tables.has_bytes(each, data)),
+            *(each for each, data in arrays if not large_tables.has_bytes(each, data)),
             *(each for each, copy in containers if not Entries([each], [copy]).hold()),
         ]
 
