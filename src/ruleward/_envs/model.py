@@ -5,6 +5,7 @@ are imported when they are called.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gymnasium import Space
@@ -165,6 +166,25 @@ class Model(FiniteWorld):
         model._looks_like = env
         model._label_fn = label_fn
         model._observations = list(map(env.observation_of, range(model.n_states)))
+        return model
+
+    def negated(self) -> "Model":
+        """Return the model that pays minus what this one does: its best is minus this one's least.
+
+        Use it where rewards are costs, such as a protocol's time. It shares this model's arrays.
+
+        >>> import ruleward as rw
+        >>> fares = Model.from_outcomes([[[(1.0, 0, 5.0, True)], [(1.0, 0, 3.0, True)]]])
+        >>> round(-float(rw.solve(fares.negated(), 1).value), 6)
+        3.0
+        """
+        events = self._arrays.events
+        arrays = replace(self._arrays, events=events._replace(reward=0.0 - events.reward))
+        model = Model(arrays, read_variables=self._read_variables)
+        model._declared = self._declared
+        model._observations = self._observations
+        model._looks_like = self._looks_like
+        model._label_fn = self._label_fn
         return model
 
     def as_env(self) -> Env:
