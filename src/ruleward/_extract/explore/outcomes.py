@@ -90,7 +90,10 @@ class Plan:
     locks: bool = True
     stops_at_limit: bool = False
     converts_draws: bool = False
-    workload: Workload = field(default_factory=Workload)
+    workload: Workload = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.workload = Workload(seeded=bool(self.seeds))
 
     @property
     def guessed(self) -> list[Variable]:

@@ -52,13 +52,17 @@ class _Mark(NamedTuple):
 class Workload:
     """The time that one exploration has taken, in all its attempts, and the time that it needs.
 
+    Args:
+        seeded: Whether seeds already fix the layouts.
+
     Attributes:
         reached: The states of this attempt in which an episode is known to go on.
         sampled_cost: The median cost of a few of them, if this attempt has been broken off.
         step_loop: Where a step has a loop that draws until it succeeds, if it has one.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, seeded: bool) -> None:
+        self._seeded = seeded
         self.reached: set[int] = set()
         self.sampled_cost: Cost | None = None
         self.step_loop: str | None = None
@@ -179,6 +183,8 @@ class Workload:
 
     def _refusal(self, cause: str) -> LimitError:
         way_out = "let a step draw fewer values, or fix its layout with seed="
+        if self._seeded:
+            way_out = "or let a step draw fewer values"
         if self.step_loop:
             cause += f". At {self.step_loop}, its step has a loop that draws until it succeeds"
             way_out = "or draw once among the values that are allowed"
