@@ -52,7 +52,7 @@ from ruleward._extract.gym.labelled import changes_nothing, labeller_of
 from ruleward._extract.known_world import KnownWorld
 from ruleward._extract.sources.kinds import kind_of
 from ruleward._extract.sources.model_source import ModelSource
-from ruleward._mdp.model_env import ModelEnv
+from ruleward._mdp.model_env import ModelEnv, reward_unused
 from ruleward._ours import is_ours
 from ruleward._product.problem import Problem
 from ruleward._product.steered import as_read_by
@@ -88,7 +88,7 @@ def with_model(binding: Binding) -> Binding:
     if looks_ahead(binding.env):
         return replace(binding, model=NotExactError(_LOOKS_AHEAD))
     try:
-        with under_shield(binding.shield is not None):
+        with under_shield(binding.shield is not None), reward_unused():
             source = _read_source(binding)
     except NotExactError as refusal:
         return replace(binding, model=_with_advice(binding, refusal))
@@ -124,10 +124,11 @@ def replayed(binding: Binding) -> Binding:
     key = fingerprint(env, binding.action_masks, contents_of(source.world), binding.time_limit)
     briefly = bool(_REPLAYED.get(key))
     try:
-        if is_shielded and binding.tracker:
-            replay_shielded(env, source, binding.offered_now, binding.tracker, briefly=briefly)
-        else:
-            replay_world(env, source, binding.offered_now, binding.tracker, briefly=briefly)
+        with reward_unused():  # These steps only test the model.
+            if is_shielded and binding.tracker:
+                replay_shielded(env, source, binding.offered_now, binding.tracker, briefly=briefly)
+            else:
+                replay_world(env, source, binding.offered_now, binding.tracker, briefly=briefly)
     except NotExactError as refusal:
         return replace(binding, model=_with_advice(binding, refusal))
     _REPLAYED.add(key, finding=True)

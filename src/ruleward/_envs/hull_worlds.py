@@ -156,8 +156,8 @@ def _meanings(binding: Binding) -> dict[str, Sequence[Any]]:
         return meanings
     if world.labelled_mdp.names is not None:
         meanings["name"] = world.labelled_mdp.names
-    if world.read_variables is not None:
-        for variable, values in world.read_variables().items():
+    if world.file_states is not None:
+        for variable, values in world.file_states.columns.items():
             meanings[f"variable {variable} ="] = values.tolist()
     return meanings
 

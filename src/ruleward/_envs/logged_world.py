@@ -251,6 +251,7 @@ def _bound_support(support: Any, observation_space: Space, action_space: Space) 
 
 def _listed(support: LabelledMDP, number: Integers, n_states: int) -> Support:
     """Return the outcomes of `support`, whose states we know by their `number`."""
+    support.require_reward("A support")
     mdp = support.mdp
     choice = mdp.outcome_choices()
     steps = Steps(

@@ -26,7 +26,7 @@ class Model(FiniteWorld):
     Args:
         arrays: The sparse form of the model, which those methods build.
         labels: For each name, a Boolean array of the states in which it holds.
-        read_variables: For a file with variables, what gives their values in each state.
+        file_states: For a file with variables, their values in each state.
 
     >>> model = Model.from_outcomes([[[(1.0, 1, 5.0, True)]], [[(1.0, 1, 0.0, True)]]])
     >>> model.step(model.reset(), 0)
@@ -180,7 +180,7 @@ class Model(FiniteWorld):
         """
         events = self._arrays.events
         arrays = replace(self._arrays, events=events._replace(reward=0.0 - events.reward))
-        model = Model(arrays, read_variables=self._read_variables)
+        model = Model(arrays, file_states=self._file_states)
         model._declared = self._declared
         model._observations = self._observations
         model._looks_like = self._looks_like
@@ -267,7 +267,8 @@ class Model(FiniteWorld):
             constants: A value for each constant that a PRISM or JANI file leaves open.
             labels: ``{name: expression}``, which adds to the file's own labels and may quote them,
                 as in ``{"tie": '"finished" & x = y'}``. UMB and DRN have no variables.
-            reward: The name of a reward model. It is needed only if the file has several.
+            reward: The name of a reward model. If the file has several and none is named,
+                whatever needs the world's reward is refused.
             stop: A label whose states are not explored further. Like deadlocks, they loop for ever
                 and pay nothing.
         """

@@ -26,6 +26,7 @@ def from_problem(binding: Binding) -> tuple[LabelledMDP, dict[str, Mask], list[A
     agent from are there too, since `verify` asks a policy about them.
     """
     binding.world.model.require_exact("Model.from_env")
+    binding.world.model.require_reward("Model.from_env", binding.spec.world_reward)
     product = binding.products.whole("A model")
     mdp = product.mdp
     allowed = binding.allowed(product)

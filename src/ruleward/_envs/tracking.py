@@ -44,7 +44,7 @@ from ruleward._extract.gym.skipped_steps import (
     watched_reset,
 )
 from ruleward._extract.gym.specs import Layer
-from ruleward._mdp.model_env import EPISODE_OVER, plain_seed
+from ruleward._mdp.model_env import EPISODE_OVER, ModelEnv, plain_seed, reward_unused
 from ruleward._spec.logic.labels import NO_LABELS, Labels, as_labels
 from ruleward._spec.machines.signals import without_signals
 from ruleward._spec.memories.counterfactual import Alternatives
@@ -141,6 +141,11 @@ def _needs_steering(memories: Sequence[Memory]) -> bool:
     return any(memory.n_options > 1 or Role.ACCEPTS in memory.roles for memory in memories)
 
 
+def _has_unchosen_rewards(env: Env) -> bool:
+    world = env.unwrapped
+    return isinstance(world, ModelEnv) and bool(world.labelled_mdp.unchosen_rewards)
+
+
 def _checked(spec: Specification) -> Specification:
     if spec.having(Role.ACCEPTS) and (spec.clock or spec.cost):
         raise InputError(
@@ -157,6 +162,8 @@ class Tracking(Layer):
     world's own step, so the outermost has the whole configuration and the whole reward.
     """
 
+    _drops_reward = False
+
     def __init__(self, env: Env, tracker: Tracker) -> None:
         spec = tracker.spec
         self._steers = _needs_steering(tracker.own_memories)
@@ -171,7 +178,8 @@ class Tracking(Layer):
         self._statistics = statistics_for(env, spec)
 
         # How the world is read.
-        self._built_in = is_built_in(env)
+        self._drops_reward = not spec.world_reward and _has_unchosen_rewards(env)
+        self._built_in = is_built_in(env) and not self._drops_reward
         self._counts_steps = bool(spec.propositions) and may_skip(env)
         if self._counts_steps:
             refuse_if_found_skipping(env)
@@ -288,6 +296,9 @@ class Tracking(Layer):
         if self._built_in:  # Its steps need no checking.
             obs, paid, terminated, truncated, info = self.env.step(action)
             letter = info["labels"]
+        elif self._drops_reward:
+            with reward_unused():
+                obs, paid, terminated, truncated, info, letter = self._checked_step(action)
         else:
             obs, paid, terminated, truncated, info, letter = self._checked_step(action)
         self._running = False  # If the step is refused below, the world has moved on without us.

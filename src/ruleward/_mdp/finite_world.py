@@ -10,7 +10,8 @@ import numpy as np
 from ruleward import _arguments
 from ruleward._arrays import Mask
 from ruleward._errors import InputError
-from ruleward._mdp.model_env import MaskedModelEnv, ModelEnv, Sampler, VariableReader
+from ruleward._mdp.file_states import FileStates
+from ruleward._mdp.model_env import MaskedModelEnv, ModelEnv, Sampler
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._mdp.state_labels import with_label_masks
 
@@ -29,16 +30,16 @@ class FiniteWorld:
     Args:
         arrays: The sparse form of the world.
         labels: For each name, the states in which it holds, as a mask of shape (states,).
-        read_variables: Gives the value of each variable in each state, if states have variables.
+        file_states: The states in terms of a file's variables, if it has any.
     """
 
     def __init__(
         self,
         arrays: LabelledMDP,
         labels: Mapping[str, Mask] | None = None,
-        read_variables: VariableReader | None = None,
+        file_states: FileStates | None = None,
     ) -> None:
-        self._read_variables = read_variables
+        self._file_states = file_states
         self._arrays = with_label_masks(arrays, labels or {})
         self._declared = frozenset(labels or ())
         self._sampler = Sampler(self._arrays)
@@ -55,7 +56,13 @@ class FiniteWorld:
 
     @property
     def states(self) -> Sequence[Any]:
-        """Each state in the user's terms, by number. Without `from_function`, it is that number."""
+        """Each state in the user's terms, by number.
+
+        That is as `from_function` gave it, a dict of a PRISM or JANI file's variables, or else the
+        number itself.
+        """
+        if self._file_states is not None:
+            return self._file_states
         return self._arrays.names or range(self.n_states)
 
     @property
@@ -72,12 +79,14 @@ class FiniteWorld:
     def _numbers(self) -> dict[Hashable, int]:
         return {state: number for number, state in enumerate(self.states)}
 
-    def number(self, state: Hashable) -> int:
+    def number(self, state: Any) -> int:
         """Return the number of one of `states`, which is its observation.
 
         Args:
             state: The state in the user's terms.
         """
+        if self._file_states is not None and isinstance(state, Mapping):
+            return self._file_states.number(state)
         if self._arrays.names is None:
             return _arguments.integer("state", state, 0, self.n_states - 1)
         try:
@@ -115,8 +124,8 @@ class FiniteWorld:
         kind = MaskedModelEnv if self._arrays.needs_masks else ModelEnv
         env = kind(self._arrays)
         env.propositions |= self._declared
-        if self._read_variables is not None:
-            env.read_variables = self._read_variables
+        if self._file_states is not None:
+            env.file_states = self._file_states
         return env
 
     def __repr__(self) -> str:

@@ -76,6 +76,7 @@ def hull_of(members: Sequence[Member], n_states: int, name: Callable[[int], str]
         # The true world is one of the members', and is in the hull whenever it is in that set.
         confidence=min(confidences, default=None),
         noisy_rewards=any(each.model.noisy_rewards for each in members),
+        unchosen_rewards=max(each.model.unchosen_rewards for each in members),
         assumes=tuple(dict.fromkeys(text for each in members for text in each.model.assumes)),
     )
     _check_actions(hull, members, name)

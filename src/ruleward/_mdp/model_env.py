@@ -1,7 +1,9 @@
 """A finite world as a Gymnasium environment. Every built-in world steps through this one class."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import gymnasium
@@ -10,9 +12,10 @@ from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
 
 from ruleward import _arguments
-from ruleward._arrays import Array, Mask
+from ruleward._arrays import Mask
 from ruleward._errors import InputError
 from ruleward._mdp.draws import draw, draw_start
+from ruleward._mdp.file_states import FileStates
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._spec.logic.labels import NO_LABELS, Labels
 
@@ -22,9 +25,19 @@ _CACHED_CHOICES = 200_000
 
 Drawn = tuple[int, float, bool, Labels]
 """An outcome: the next state, the reward, whether the episode ends, and the labels."""
-VariableReader = Callable[[], Mapping[str, Array]]
-"""Gives the variables of a model's file, each with its value in every state."""
 _Row = tuple[list[float], int, list[Drawn]]
+
+_REWARD_IS_UNUSED = ContextVar("reward_is_unused", default=False)
+
+
+@contextmanager
+def reward_unused() -> Iterator[None]:
+    """Let a world with `unchosen_rewards` take steps, for a caller that drops what they pay."""
+    token = _REWARD_IS_UNUSED.set(True)
+    try:
+        yield
+    finally:
+        _REWARD_IS_UNUSED.reset(token)
 
 
 def plain_seed(seed: object) -> int | None:
@@ -53,6 +66,8 @@ class Sampler:
 
     def step(self, state: int, action: Any, uniform: float) -> Drawn:
         """Return the outcome of `action` in `state` that a `uniform` number picks."""
+        if self._model.unchosen_rewards and not _REWARD_IS_UNUSED.get():
+            self._model.require_reward("A step")
         try:
             probability, last, outcomes = self._rows[state][action]
         except (KeyError, TypeError):
@@ -102,7 +117,7 @@ class Sampler:
 class ModelEnv(gymnasium.Env[Any, Any]):
     """Samples a model. As in Gymnasium's tabular worlds, `s` is the current state."""
 
-    read_variables: VariableReader | None = None
+    file_states: FileStates | None = None
 
     # Every real step draws, so as to keep pace with the compiled loops. An imagined step draws only
     # if it has several outcomes, since the look-ahead shield takes any draw for chance.

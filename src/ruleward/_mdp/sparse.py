@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Integers, Mask, distinct, indices, offsets_of, ranges
-from ruleward._errors import NotExactError
+from ruleward._errors import InputError, NotExactError
 from ruleward._mdp.uncertainty import Intervals, Uncertainty
 from ruleward._spec.logic.labels import Labels
 
@@ -124,6 +124,8 @@ class LabelledMDP:
         assumes: What else must be so for the true world to be in it, as sentences.
         noisy_rewards: Whether the rewards are only means from logs, which bound no return.
         first_action: What a `ModelEnv` that steps by it calls the action of index 0.
+        unchosen_rewards: The names of a file's reward models, if it has several and none was
+            named. Then ``events.reward`` is a placeholder, and its readers call `require_reward`.
     """
 
     mdp: MDP
@@ -139,6 +141,7 @@ class LabelledMDP:
     assumes: tuple[str, ...] = ()
     noisy_rewards: bool = False
     first_action: int = 0
+    unchosen_rewards: tuple[str, ...] = ()
 
     @classmethod
     def with_all_actions(
@@ -171,6 +174,15 @@ class LabelledMDP:
             raise NotExactError(
                 f"{user} needs exact probabilities, and this model is a set of worlds. Give it "
                 "one world, with a number for each probability."
+            )
+
+    def require_reward(self, user: str, weight: float = 1.0) -> None:
+        """Refuse a `user` that gives the world's reward a `weight`, if no reward was chosen."""
+        if self.unchosen_rewards and weight:
+            raise InputError(
+                f"{user} needs the world's reward, and its file has several rewards: "
+                f"{', '.join(self.unchosen_rewards):.500}. Name one in `reward` when loading it, "
+                "or give the world a task, which pays in its place."
             )
 
     @property

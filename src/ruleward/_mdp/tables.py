@@ -250,6 +250,7 @@ def to_arrays(model: LabelledMDP) -> tuple[list[Any], Floats, Floats]:
     from scipy.sparse import csr_array
 
     model.require_exact("to_arrays")
+    model.require_reward("to_arrays")
     mdp = model.mdp
     n_states = model.n_states
     choice = mdp.outcome_choices()

@@ -32,6 +32,7 @@ class Simulator:
     def __init__(
         self, spec: Specification, world: KnownWorld, shield: ShieldTable | None, *, replaces: bool
     ) -> None:
+        world.model.require_reward("A step", spec.world_reward)
         self._spec = spec
         self._shield_table = shield
         self.table = table = TransitionTable(spec.without_shield_state, world)
@@ -96,6 +97,7 @@ def as_a_world(product: Product) -> tuple[Dynamics, StartTable]:
     outcome that leads out of the product has a negative successor, though its episode goes on.
     """
     table = product.table
+    table.model.require_reward("A step", table.spec.world_reward)
     mdp = product.mdp
     dynamics = Dynamics(
         _first_outcomes(mdp, product.action, table.model.n_actions),

@@ -45,6 +45,8 @@ class Total(Target):
         self, product: Product, weights: Array, beyond: float = 0.0, extreme: Extreme | None = None
     ) -> DecisionProcess:
         """Return the process that pays that quantity. The discount is left to its solver."""
+        if self.quantity == "reward":
+            product.table.model.require_reward("A return", product.table.spec.world_reward)
         pay = getattr(product.table, self.quantity).flatten()
         payoff = Payoff(pay, np.zeros(len(pay), np.bool_), beyond)
         return process_in(product, payoff, weights, extreme)

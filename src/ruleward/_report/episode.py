@@ -41,7 +41,7 @@ def played(
     actor = actor_for(policy, binding)
     cost = 0.0
     shielded = binding.shield is not None or looks_ahead(binding.env)
-    named = binding.is_exact and binding.world.model.names is not None
+    named = binding.is_exact and binding.source.names_states
     for moment in play(binding, actor, binding.horizon(steps), rng, _arguments.draw_seed(rng)):
         board = scene.now() if scene else None
         move = None

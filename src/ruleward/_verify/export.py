@@ -107,6 +107,7 @@ class _Export:
         self._successor = np.where(ends, ending, successor)
         self._successor[accepts] = product.n_states + copy
 
+        table.model.require_reward("An export", table.spec.world_reward)
         self._reward_models = {"reward": self._by_outcome(table.reward)}
         cost = binding.spec.cost
         if cost and not cost.from_info:

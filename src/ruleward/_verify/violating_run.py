@@ -21,7 +21,7 @@ class RunStep:
     """One step of a run. `action` is the one really taken, and `probability` that of this step.
 
     `state` and `next_state` are the world's part alone: the user's own states in a model made from
-    a function, and otherwise the world's observations.
+    a function, a dict of the variables in a PRISM or JANI model, and otherwise the observations.
 
     In a set of worlds, `probability` is the greatest that the step can have. An `unseen` step has
     an outcome that the logs never showed, and is written as if it stayed where it is.

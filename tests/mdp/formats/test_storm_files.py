@@ -48,7 +48,7 @@ def test_what_storm_writes(tmp_path, suffix):
     assert table_of(rw.Model.load(path, reward="pay")) == TABLE
     assert rw.Model.load(path, reward="default").step(0, 1).reward == 7
     with pytest.raises(rw.RulewardError, match="several rewards"):
-        rw.Model.load(path)
+        rw.Model.load(path).step(0, 1)
 
 
 def test_labels_mix_variables_constants_and_other_labels(load_program):

@@ -194,7 +194,7 @@ def test_unnamed_rewards_are_told_apart_by_their_places(load, first):
     rewards {first} true : 1; endrewards rewards "pay" true : 2; endrewards
     rewards true : 3; endrewards"""
     with pytest.raises(rw.RulewardError, match=r"several rewards.*rewards_3"):
-        load(".prism", text)
+        load(".prism", text).step(0, 0)
     names = ["default" if first else "rewards_1", "pay", "rewards_3"]
     assert [paid(load(".prism", text, reward=name)) for name in names] == [[1], [2], [3]]
 

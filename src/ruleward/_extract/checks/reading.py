@@ -36,6 +36,7 @@ from ruleward._extract.objects.borrowing import restoring, restoring_code
 from ruleward._extract.objects.randomness import run_watched
 from ruleward._extract.sources.kinds import own_propositions, untested_source
 from ruleward._extract.sources.model_source import ModelSource
+from ruleward._mdp.model_env import reward_unused
 from ruleward._mdp.sparse import Starts
 from ruleward._ours import is_ours
 from ruleward._spec.logic.comparisons import comparisons_among
@@ -271,7 +272,7 @@ def known_propositions(env: Env, wanted: Labels) -> Labels | None:
     known = NO_LABELS.union(*declared)
     if wanted <= known:
         return known
-    with suppress(NotExactError):
+    with suppress(NotExactError), reward_unused():
         unpaid = Specification(world_reward=0.0)
         masks = masks_of(labelled)
         model = read_source(labelled, unpaid, masks, checked=False).world.model

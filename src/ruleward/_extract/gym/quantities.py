@@ -81,9 +81,10 @@ class Scope:
     @cached_property
     def _columns(self) -> Mapping[str, Array]:
         """The variables of a model's file. Reading them is slow, so they are looked at last."""
-        if self._model is None or self._model.read_variables is None:
+        if self._model is None or self._model.file_states is None:
             return {}
-        return self._model.read_variables()
+        columns = self._model.file_states.columns
+        return {name: column.astype(float) for name, column in columns.items()}
 
     def has(self, name: str) -> bool:
         """Return whether a name is found without `info`."""

@@ -60,6 +60,17 @@ class BuiltIn(ModelSource):
         """Ask the world."""
         return self.env.state_shown_by(obs)
 
+    @property
+    def names_states(self) -> bool:
+        """Whether its states have names or variables."""
+        return super().names_states or self.env.file_states is not None
+
+    def user_state(self, state: int) -> Any:
+        """Return a state in the user's terms, which in a model file are its variables."""
+        if self.env.file_states is None:
+            return super().user_state(state)
+        return self.env.file_states[state]
+
     def place(self, state: int) -> None:
         """Set the world's state."""
         self.env.s = state

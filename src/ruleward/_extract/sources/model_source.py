@@ -112,6 +112,11 @@ class ModelSource(ABC):
         """The real world's action for each of the model's."""
         return Actions.of(self.env.action_space)
 
+    @property
+    def names_states(self) -> bool:
+        """Whether `user_state` says more than the observation."""
+        return self.world.model.names is not None
+
     def user_state(self, state: int) -> Any:
         """Return a state in the user's terms: by its name if it has one, or as it is observed."""
         names = self.world.model.names

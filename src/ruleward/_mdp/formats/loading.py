@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -13,10 +13,10 @@ from ruleward._arrays import Array, Floats, Indices, Mask, offsets_of
 from ruleward._errors import InputError, suggestion
 from ruleward._files import PathLike, as_path, decode, located, read_bytes
 from ruleward._limits import limits
+from ruleward._mdp.file_states import FileStates
 from ruleward._mdp.formats.explicit import Explicit
 from ruleward._mdp.formats.label_expressions import unknown_label, with_labels
 from ruleward._mdp.formats.umb import read_umb
-from ruleward._mdp.model_env import VariableReader
 from ruleward._mdp.sparse import MDP, LabelledMDP
 from ruleward._mdp.tables import from_sparse
 from ruleward._spec.logic.labels import proposition
@@ -46,7 +46,7 @@ class ModelFile:
 
     def load(
         self, *, constants: Any = None, labels: Any = None, reward: Any = None, stop: Any = None
-    ) -> tuple[LabelledMDP, dict[str, Mask], VariableReader]:
+    ) -> tuple[LabelledMDP, dict[str, Mask], FileStates | None]:
         """Return the arguments of `Model` for this file. The arguments are `Model.load`'s."""
         constants = _table("constants", constants)
         labels = _expressions(labels)
@@ -67,7 +67,16 @@ class ModelFile:
                     raise InputError(f"stop: {unknown_label(stop, masks)}")
                 halted = halted | masks[stop]
             mdp, paid, action = _with_loops(model, _reward(model, reward), halted)
-            return from_sparse(mdp, paid, start, action), masks, read_variables
+            arrays = from_sparse(mdp, paid, start, action)
+        if reward is None and len(model.rewards) > 1:
+            arrays = replace(arrays, unchosen_rewards=tuple(model.rewards))
+        if self._format in ("UMB", "DRN"):
+            return arrays, masks, None
+        return arrays, masks, FileStates(arrays.n_states, read_variables)
+
+    @property
+    def _format(self) -> str:
+        return _FORMATS[as_path(self.name).suffix.lower()]
 
     def _variables(
         self, constants: dict[str, Any], labels: dict[str, str], stop: str | None
@@ -85,7 +94,7 @@ class ModelFile:
         with_variables: bool = False,
     ) -> tuple[Explicit, dict[str, str]]:
         """Return the file's model, and those of `labels` that it does not have yet."""
-        kind = _FORMATS[as_path(self.name).suffix.lower()]
+        kind = self._format
         if kind in ("UMB", "DRN"):
             if constants:
                 raise InputError(f"a {kind} file has no constants to set.")
@@ -141,16 +150,14 @@ def _start(initial: Mask) -> int:
 
 
 def _reward(model: Explicit, name: str | None) -> Floats:
-    """Return what each outcome pays in the reward model `name`, or else in the only one."""
+    """Return what each outcome pays in the reward model `name`, or the only one, or else 0."""
     known = model.rewards
     listed = f"Its reward models are: {', '.join(known):.500}." if known else "It has none."
-    if name is None and len(known) > 1:
-        raise InputError(f"the model has several rewards, so name one in `reward`. {listed}")
     if name is not None and name not in known:
         raise InputError(
             f"the model has no reward model {name!r}. {listed}{suggestion(name, known)}"
         )
-    if not known:
+    if name is None and len(known) != 1:
         return np.zeros(len(model.successor))
     return known[name or next(iter(known))]()
 

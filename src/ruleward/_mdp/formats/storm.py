@@ -277,7 +277,7 @@ def _variables(valuations: Any) -> dict[str, Array]:
     """Return each variable's value in every state."""
     variables = sorted(valuations.get_all_variables(), key=lambda variable: variable.name)
     return {
-        variable.name: np.array(valuations.get_values_states(variable), np.float64)
+        variable.name: np.array(valuations.get_values_states(variable))
         for variable in variables
         if variable.name != "_OutOfBoundsBit"  # It is Storm's own.
     }

@@ -68,7 +68,7 @@ def _spaced(operators: str, name: str) -> str:
     return f"{operators} {write_name(name, temporal=True)}"
 
 
-def _glued_names(formula: Formula, tokens: list[Token]) -> Iterator[str]:
+def _glued_names(formula: Formula, tokens: tuple[Token, ...]) -> Iterator[str]:
     names = formula.propositions
     meant = {}
     for name in (token.value for token in tokens if token.type == "NAME"):
@@ -88,7 +88,7 @@ def _glued_names(formula: Formula, tokens: list[Token]) -> Iterator[str]:
         )
 
 
-def _last(tokens: list[Token]) -> Iterator[str]:
+def _last(tokens: tuple[Token, ...]) -> Iterator[str]:
     if any(token.type == "NAME" and token == "last" for token in tokens):
         yield (
             "'last' is read as a proposition, not as ltlf2dfa's final step. For that, write "

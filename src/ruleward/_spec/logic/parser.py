@@ -7,7 +7,7 @@ Every spelling is reduced here to the few operators of `Formula`, so no translat
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
@@ -16,6 +16,9 @@ from ruleward._errors import InputError
 from ruleward._limits import limits
 from ruleward._spec.logic.comparisons import RELATION, SYNTAX, Chain, chains_in
 from ruleward._spec.logic.formula import FALSE, TRUE, Atom, Formula, join
+
+_KEPT = 256  # How many parsed formulas are kept.
+_SHORT = 1_000  # The characters of the longest.
 
 # XOR and LETTER_INFIX are operators only after an operand, where no name can stand. Elsewhere they
 # are names, as they were before they became operators. xor binds as in Spot, C and Python.
@@ -202,14 +205,28 @@ def parse_formula(text: str) -> Formula:
     >>> print(parse_formula("always (not a or XF[1:3] b)"))
     G(!a | X F[1..3] b)
     """
+    if type(text) is str and len(text) <= _SHORT:
+        return _kept_formula(text, limits.formula_length, limits.formula_depth)
+    return _formula(text)
+
+
+@lru_cache(_KEPT)
+def _kept_formula(text: str, *limits_in_force: int) -> Formula:
+    """Parse a text once, though each check of a task or a rule asks for it."""
+    return _formula(text)
+
+
+def _formula(text: str) -> Formula:
     hint = 'A proposition spelt like an operator goes in quotes: F "G".'
     formula: Formula = _parse(_FORMULA, text, "formula", hint)
     return formula
 
 
-def tokens_of(text: str) -> list[Token]:
+@lru_cache(1)  # Several checks in a row ask about one text.
+def tokens_of(text: str) -> tuple[Token, ...]:
     """Return the tokens of a formula that `parse_formula` accepts. Bare names have type NAME."""
-    return _parser(_FORMULA).parse_interactive(_masked(text, chains_in(text))).exhaust_lexer()
+    masked = _masked(text, chains_in(text))
+    return tuple(_parser(_FORMULA).parse_interactive(masked).exhaust_lexer())
 
 
 def parse_guard(text: str) -> Guard:
