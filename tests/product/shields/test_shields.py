@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import ruleward as rw
-from ruleward._product.shields import mask as shielding
 
 MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]
 RULES = [
@@ -213,14 +212,22 @@ def test_a_shield_that_leaves_next_to_no_chance_warns():
     assert 0 < env.success_after.high < 0.009
 
 
-def test_a_product_too_large_to_widen_says_so_and_forbids_nothing_at_risk_1(monkeypatch):
-    monkeypatch.setattr(shielding, "_WIDENED_STATES", 10)
-    world = rw.GridWorld(["S....", ".....", "#L.L#", ".....", "....g"], slip=0.1, terminal="L")
-    env = rw.make_env(world, task="F g", rules="G !L")
-    with pytest.warns(UserWarning, match="impossible.*unless max_steps is set"):
-        assert rw.Shield(env, 0.99, kind="mask").risk.high == 0
-    free = rw.Shield(env, 1, kind="mask")
-    assert (free.risk.low, float(free.success_after)) == (1, pytest.approx(0.9))
+def test_a_large_mask_with_no_time_limit_spends_its_bound():
+    # One gamble of 0.1 leads into a binary tree, whose leaves are goals.
+    inner = 110_000
+    pit = 2 * inner
+    rows = [[[(1.0, 0, 0, False)], [(0.9, 1, 0, False), (0.1, pit, 0, True)]]]
+    for state in range(1, inner):
+        rows.append([[(1.0, 2 * state + side, 0, False)] for side in (0, 1)])
+    rows += [[[(1.0, state, 0, True)]] * 2 for state in range(inner, pit + 1)]
+
+    def labels(state):
+        return {"pit"} if state == pit else {"goal"} if state >= inner else set()
+
+    env = rw.make_env(rw.Model.from_outcomes(rows), label_fn=labels, task="F goal", rules="G !pit")
+    masked = rw.Shield(env, 0.15, kind="mask")
+    assert float(masked.risk) == pytest.approx(0.1)
+    assert float(masked.success_after) == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize(("seed", "bound"), [(5, 0.05), (61, 0.2), (89, 0.05)])

@@ -6,7 +6,6 @@ from ruleward._errors import RulewardError
 from ruleward._product.checker import Checker
 from ruleward._product.constrained import safe_success_tradeoff
 from ruleward._product.problem import Problem
-from ruleward._product.shields.mask import too_large_to_widen
 from ruleward._product.targets import target_of
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.graph import Graph
@@ -83,11 +82,6 @@ def lost_success_warning(before: Problem, after: Problem, max_risk: MaxRisk) -> 
             "keeps a safe success of {:.3g}, where the bound permits {:.3g}".format(*shortfall)
         )
         advice = _way_out(before, after)
-    if too_large_to_widen(product, steps) and not after.spec.shield_memory:
-        advice = (
-            "A product this large gets the narrowest mask unless max_steps is set. "
-            'Set it, or pass shield="budget".'
-        )
     if not losses:
         return None
     return f"At max_risk={max_risk:g} the shield {'. It '.join(losses)}. {advice}"

@@ -40,7 +40,6 @@ _WORK = 10**10
 _SWEEP_WORK = 3 * 10**9
 _SMALL, _LARGE = 20_000, 1_000_000  # In outcomes.
 _MARGINS_IF_LARGE = 128
-_WIDENED_STATES = 100_000
 _ENTRIES_PER_STATE = 500  # About ten eliminations of a flat map.
 _TIED = 1e-300  # A gap below any real one, for an action that is left out although it ties.
 
@@ -63,16 +62,11 @@ def _widest(
     least = family.worst_case(family.mask(0))
     if least.high > max_risk:
         raise too_low(product, steps, max_risk, min(least.high, otherwise))
-    if not too_large_to_widen(product, steps):
-        allowed, risk = family.widest(max_risk, least)
-    elif max_risk < 1:
-        allowed = family.mask(0)
-        risk = least
-    else:
-        allowed = np.ones_like(family.safest)
-        risk = Bounds(least.low, 1.0)
+    allowed, risk = family.widest(max_risk, least)
     if not _PRECISION.met_by(risk):  # The search asked only whether it was within the bound.
-        risk = min(family.worst_case(allowed), risk, key=lambda found: found.high)
+        closer = family.worst_case(allowed)
+        high = min(risk.high, closer.high)
+        risk = Bounds(min(max(risk.low, closer.low), high), high)
     return family.permissions(allowed), risk
 
 
@@ -99,7 +93,7 @@ def mask_from_each(
     family = _FamilyFromEach(product, steps, origins, max_risk)
     allowed = family.mask(0)
     least = family.worst_case(allowed)
-    if least.high <= max_risk and not too_large_to_widen(product, steps):
+    if least.high <= max_risk:
         allowed = family.widest(max_risk, least)[0]
     return family.permissions(allowed & family.permitted)
 
@@ -109,11 +103,6 @@ def _steps_ahead(product: Product, steps: int | None) -> int | None:
     if steps and clock and clock.limit <= steps:
         return clock.limit + 1  # Episodes end anyway, and a spare step lets one pass solve all.
     return steps
-
-
-def too_large_to_widen(product: Product, steps: int | None) -> bool:
-    """Return whether each wider mask would take minutes to judge, and nearly all would fail."""
-    return steps is None and product.n_states > _WIDENED_STATES
 
 
 class _Family:
