@@ -20,7 +20,7 @@ from ruleward._solvers.guaranteed import Case, GuaranteedTradeoff, discounted_by
 from ruleward._solvers.horizon import finite_values
 from ruleward._solvers.occupancy import occupancy
 from ruleward._solvers.payoff import Payoff
-from ruleward._solvers.priced import best_ever, best_within_time
+from ruleward._solvers.priced import best_at_each_price, best_ever, best_within_time
 from ruleward._solvers.tradeoff import Mixture, Tradeoff
 from ruleward._spec.memories.first_violation import FirstViolation
 
@@ -62,7 +62,8 @@ class ConstrainedMDP(NamedTuple):
                 best = best._replace(rewards=discounted_by_time(best.rewards, gamma, draws))
             return GuaranteedTradeoff(worst, best, steps + draws, tolerance, name, clocked=clocked)
         best_at = partial(best_within_time, *processes, gamma=gamma, steps=steps, clocked=clocked)
-        return Tradeoff(best_at, tolerance, name)
+        at_each = partial(best_at_each_price, *processes, gamma=gamma, steps=steps, clocked=clocked)
+        return Tradeoff(best_at, tolerance, name, at_each)
 
     def probabilities(self, mixture: Mixture) -> Floats:
         """Return a mixture as one random policy, (states, actions). States must show the time.

@@ -1,28 +1,41 @@
 """The best policy when each unit of cost has a price: the Lagrangian of a constrained MDP.
 
-Both functions take two processes with the same MDP, of which one pays rewards and the other costs.
+All functions take two processes with the same MDP, of which one pays rewards and the other costs.
 """
 
 import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
-from ruleward._arrays import Floats, Indices
+from ruleward._arrays import Floats, Indices, indices
 from ruleward._errors import InputError
 from ruleward._jit import kernel
+from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import NEGLIGIBLE, Precision
 from ruleward._solvers.decision_process import DecisionProcess
-from ruleward._solvers.expectation import NO_STATE, expected_pair
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import prefixes
 from ruleward._solvers.quotient import numbered, quotient
 from ruleward._solvers.undiscounted import best_undiscounted
+from ruleward._threads import threads
 
 _EDGES_PER_CALL = 20_000_000  # Ctrl-C waits for a kernel to return.
 _TIED = 1e-13  # Figures that differ by a smaller share differ by rounding alone.
 _COST = Precision(1e-10, 1e-9)
+_UNDERFLOWING = 1e-280  # A smaller return counts as 0, since subnormal numbers are slow.
+_NO_CHOICE = indices([])
+
+# These trade time and memory only.
+_VECTOR = 16  # The lanes that one turn of a compiled loop takes.
+_FEWEST_LANES = 4
+_MOST_LANES = 32
+_MOST_ENTRIES = 8_000_000  # States times lanes, at 32 bytes each.
+_QUICK = 200_000  # Edges times steps. So short an induction is not worth compiling lanes for.
 
 
 class Corner(NamedTuple):
@@ -56,7 +69,69 @@ def best_within_time(
 
     If the processes are `clocked`, each state can be met at one time only, and is visited once.
     """
+    weights = np.array([[1.0], [price]])
+    if math.isinf(price):
+        weights = np.array([[0.0], [1.0]])
+    choice = rewards.mdp.first_choice[:-1].copy()
+    first = _first_table(rewards, costs, weights, gamma, steps, choice, clocked=clocked)
+    return Corner(costs.figure(first[:, 1]), rewards.figure(first[:, 0]), price, 0.0, choice)
+
+
+def best_at_each_price(
+    rewards: DecisionProcess,
+    costs: DecisionProcess,
+    prices: Sequence[float],
+    gamma: float,
+    steps: int,
+    *,
+    clocked: bool,
+) -> list[Corner]:
+    """Do as `best_within_time` for many finite prices, but keep none of the policies' choices.
+
+    One induction serves a whole batch, whose prices are the *lanes* of the processor's vectors.
+    """
+
+    def solve(batch: Sequence[float]) -> list[Corner]:
+        if len(batch) < _FEWEST_LANES:
+            alone = partial(best_within_time, rewards, costs, gamma=gamma, steps=steps)
+            return [alone(price, clocked=clocked)._replace(choice=_NO_CHOICE) for price in batch]
+        lanes = _VECTOR * math.ceil(len(batch) / _VECTOR)
+        weights = np.array([np.ones(lanes), np.resize(batch, lanes)])
+        first = _first_table(rewards, costs, weights, gamma, steps, None, clocked=clocked)
+        corners = []
+        for lane, price in enumerate(batch):
+            cost = costs.figure(first[:, lanes + lane])
+            corners.append(Corner(cost, rewards.figure(first[:, lane]), price, 0.0, _NO_CHOICE))
+        return corners
+
+    size = _MOST_LANES
+    if rewards.n_states * size > _MOST_ENTRIES:
+        size = _VECTOR
+    if rewards.n_states * size > _MOST_ENTRIES or len(rewards.mdp.successor) * steps < _QUICK:
+        size = 1
+    batches = [prices[at : at + size] for at in range(0, len(prices), size)]
+    if size == 1:
+        return list(chain.from_iterable(map(solve, batches)))
+    corners = []
+    with threads() as run:
+        for found in run(solve, batches):
+            corners += found
+    return corners
+
+
+def _first_table(
+    rewards: DecisionProcess,
+    costs: DecisionProcess,
+    weights: Floats,
+    gamma: float,
+    steps: int,
+    chosen: Indices | None,
+    *,
+    clocked: bool,
+) -> Floats:
+    """Return the table of `_induce` at time 0."""
     rewards.check_exact()
+    lanes = weights.shape[1]
     ends = prefixes(rewards)
     if clocked:
         begins = np.append(np.int32(0), ends[:-1])
@@ -64,32 +139,28 @@ def best_within_time(
     else:
         begins = np.zeros_like(ends)
         chunk = max(1, _EDGES_PER_CALL // (len(rewards.mdp.successor) + 1))
-    weights = (1.0, price)
-    if math.isinf(price):
-        weights = (0.0, 1.0)
-    tables = np.zeros((2, rewards.n_states, 2))
-    choice = rewards.mdp.first_choice[:-1].copy()
+    tables = np.zeros((2, rewards.n_states, 2 * lanes))
     for end in range(steps, 0, -chunk):
         times = max(end - chunk, 0), end
-        _induce(rewards, costs.reward, weights, gamma, begins, ends, times, tables, choice)
-    return Corner(
-        costs.figure(tables[0, :, 1]), rewards.figure(tables[0, :, 0]), price, 0.0, choice
-    )
+        rates = rewards.reward, costs.reward
+        _induce(rewards.mdp, rates, weights, gamma, begins, ends, times, tables, chosen)
+    first: Floats = tables[0]
+    return first
 
 
 @kernel
 def _induce(
-    rewards: DecisionProcess,
-    cost: Floats,
-    weights: tuple[float, float],
+    mdp: MDP,
+    rates: tuple[Floats, Floats],
+    weights: Floats,
     gamma: float,
     begins: Indices,
     ends: Indices,
     times: tuple[int, int],
     tables: Floats,
-    chosen: Indices,
+    chosen: Indices | None,
 ) -> None:
-    """Do the backward induction for a range of `times`, from its end.
+    """Do the backward induction for a range of `times`, from its end, in each lane.
 
         R_t(s) = gamma^t r(s, a) + sum P(s') R_t+1(s')
         C_t(s) =         c(s, a) + sum P(s') C_t+1(s')
@@ -98,44 +169,67 @@ def _induce(
     so that a corner at either end of the frontier is not dominated.
 
     Args:
-        rewards: The MDP and r.
-        cost: (choices,). c.
-        weights: Those of return and cost.
+        mdp: P.
+        rates: r and c, each (choices,).
+        weights: (2, lanes). Those of return and cost.
         gamma: The discount.
         begins: (times or fewer,). The first state that matters at each time. The last entry
             serves all later times.
         ends: Likewise, where those states end.
         times: The range.
-        tables: (2, states, 2). R and C, at even and at odd times.
-        chosen: (states,). Gets the choices.
+        tables: (2, states, 2 * lanes). Each lane's R and then each lane's C, at even and odd times.
+        chosen: (states,). If given, there is one lane, and this gets its choices.
     """
-    mdp = rewards.mdp
-    first_choice = mdp.first_choice
+    first_choice, first_outcome, successor, probability = mdp
+    reward, cost = rates
+    lanes = np.uint64(weights.shape[1])
+    if chosen is not None:  # As a constant, this removes the loops over lanes.
+        lanes = np.uint64(1)
+    sums = np.empty(2 * weights.shape[1])
+    best = np.empty(weights.shape[1])
     for time in range(times[1] - 1, times[0] - 1, -1):
         now = tables[time % 2]
         later = tables[1 - time % 2]
         discount = gamma**time
         layer = min(time, len(ends) - 1)
-        for state in range(begins[layer], ends[layer]):
-            best = best_return = best_cost = -np.inf
-            for choice in range(index(first_choice[state]), index(first_choice[state + 1])):
-                reward = discount * rewards.reward[choice]
-                found = expected_pair(mdp, choice, later, reward, cost[choice], NO_STATE)
-                paid = found.first
-                spent = found.second
-                if found.second_any_positive:  # It must not underflow.
-                    spent = max(spent, NEGLIGIBLE)
-                worth = weights[0] * paid - weights[1] * spent
-                noise = _TIED * (weights[0] * abs(paid) + weights[1] * spent)
-                if worth > best + noise or (
-                    worth >= best - noise and paid - spent > best_return - best_cost
-                ):
-                    best = worth
-                    best_return = paid
-                    best_cost = spent
-                    chosen[state] = choice
-            now[state, 0] = best_return
-            now[state, 1] = best_cost
+        for state in range(index(begins[layer]), index(ends[layer])):
+            for lane in range(lanes):
+                best[lane] = now[state, lane] = now[state, lanes + lane] = -np.inf
+            for choice in range(index(first_choice[state]), index(first_choice[state + index(1)])):
+                paid = discount * reward[choice]
+                spent = cost[choice]
+                for lane in range(lanes):
+                    sums[lane] = paid
+                    sums[lanes + lane] = spent
+                last = index(first_outcome[choice + index(1)])
+                for edge in range(index(first_outcome[choice]), last):
+                    target = index(successor[edge])
+                    chance = probability[edge]
+                    # A cost is 0 or at least this too, so their product cannot underflow.
+                    raised = max(chance, NEGLIGIBLE)
+                    for lane in range(lanes):
+                        sums[lane] += chance * later[target, lane]
+                        sums[lanes + lane] += raised * later[target, lanes + lane]
+                for lane in range(lanes):
+                    paid = sums[lane]
+                    spent = sums[lanes + lane]
+                    # The loop is only made into vectors if it has no branch.
+                    paid = 0.0 if abs(paid) < _UNDERFLOWING else paid
+                    spent = NEGLIGIBLE if (spent > 0) & (spent < NEGLIGIBLE) else spent
+                    worth = weights[0, lane] * paid - weights[1, lane] * spent
+                    noise = _TIED * (weights[0, lane] * abs(paid) + weights[1, lane] * spent)
+                    best_worth = best[lane]
+                    best_return = now[state, lane]
+                    best_cost = now[state, lanes + lane]
+                    ties = worth >= best_worth - noise
+                    wins_tie = ties & (paid - spent > best_return - best_cost)
+                    wins = (worth > best_worth + noise) | wins_tie
+                    best[lane] = worth if wins else best_worth
+                    now[state, lane] = paid if wins else best_return
+                    now[state, lanes + lane] = spent if wins else best_cost
+                    if chosen is not None:  # noqa: SIM102
+                        if wins:
+                            chosen[state] = choice
 
 
 def best_ever(

@@ -7,7 +7,8 @@ corners bounds it from below, and each corner's price gives a line that bounds i
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -46,10 +47,19 @@ class Tradeoff:
         best_at: Gives the best policy at a price.
         tolerance: The largest width of bounds on a return.
         name: What the user calls a bound, such as "max_risk".
+        best_at_each: Does as `best_at` for many prices at once, if that is quicker. It may leave
+            out the policies' choices, so after `corners` only a mixture's figures can be used.
     """
 
-    def __init__(self, best_at: Callable[[float], Corner], tolerance: float, name: str) -> None:
+    def __init__(
+        self,
+        best_at: Callable[[float], Corner],
+        tolerance: float,
+        name: str,
+        best_at_each: Callable[[list[float]], Iterable[Corner]] | None = None,
+    ) -> None:
         self._best_at = best_at
+        self._best_at_each = best_at_each or partial(map, best_at)
         self._tolerance = tolerance
         self._name = name
         self._corners = [best_at(math.inf), best_at(0.0)]
@@ -79,8 +89,10 @@ class Tradeoff:
             high = max(min(_ceiling(corner, bound) for corner in self._corners), low)
             if high == low or high - low <= self._tolerance:
                 return Mixture(Bounds(low, high), safer, riskier, share)
-            if not self._look_between(safer, riskier):
+            prices = self._new_prices([(safer, riskier)])
+            if not prices:
                 break
+            self._corners.append(self._best_at(prices[0]))
         raise LimitError(
             f"The best return within the bound is only proven to lie in {Bounds(low, high)}. "
             "Raise the tolerance, or set max_steps."
@@ -93,10 +105,9 @@ class Tradeoff:
             todo = [p for p in pairwise(self._hull()) if (p[0].cost, p[1].cost) not in done]
             if not todo:
                 break
-            for safer, riskier in todo:
-                done.add((safer.cost, riskier.cost))
-                if not _gap(safer, riskier) <= self._tolerance:
-                    self._look_between(safer, riskier)
+            done.update((safer.cost, riskier.cost) for safer, riskier in todo)
+            wide = [pair for pair in todo if not _gap(*pair) <= self._tolerance]
+            self._corners += self._best_at_each(self._new_prices(wide))
         hull = self._hull()
         # With no time limit, values are lower bounds. A last corner that gains no more than the
         # error of the one before would show a risk that buys nothing.
@@ -106,19 +117,21 @@ class Tradeoff:
             hull.pop()
         return hull
 
-    def _look_between(self, safer: Corner, riskier: Corner) -> bool:
-        """Add the best policy at the slope between two; return whether that price is new."""
-        prices = [corner.price for corner in self._corners if not math.isinf(corner.price)]
-        if safer is riskier or math.isinf(riskier.cost):  # The slope is flat, or nearly so.
-            price = min(filter(None, prices), default=4.0) / 4
-        elif math.isinf(safer.value):
-            price = 4 * max(*prices, 1.0)
-        else:
-            price = (riskier.value - safer.value) / (riskier.cost - safer.cost)
-        if price in prices or not price < 1e300:
-            return False
-        self._corners.append(self._best_at(price))
-        return True
+    def _new_prices(self, pairs: list[tuple[Corner, Corner]]) -> list[float]:
+        """Return the slope between each safer and riskier corner, unless it has been tried."""
+        tried = {corner.price for corner in self._corners if not math.isinf(corner.price)}
+        found = []
+        for safer, riskier in pairs:
+            if safer is riskier or math.isinf(riskier.cost):  # The slope is flat, or nearly so.
+                price = min(filter(None, tried), default=4.0) / 4
+            elif math.isinf(safer.value):
+                price = 4 * max(*tried, 1.0)
+            else:
+                price = _slope(safer, riskier)
+            if price not in tried and price < 1e300:
+                tried.add(price)
+                found.append(price)
+        return found
 
     def _hull(self) -> list[Corner]:
         """Return the corners that no other, and no mixture of two, beats."""
