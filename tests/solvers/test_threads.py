@@ -45,7 +45,8 @@ def test_results_do_not_depend_on_the_threads(monkeypatch, request):
 def test_lanes_hold_every_tile_once_and_read_no_other_lane(small_shares):
     problem = bind(field())
     process = Total().process(product := problem.products.first(), problem.allowed(product))
-    order, mdp = sweep_order.tiles_of(process, Graph(process)), process.mdp
+    order = sweep_order.tiles_of(process, sweep_order.ideal_order(process, Graph(process)))
+    mdp = process.mdp
     lanes, seam = sweep_order.lanes_of(order, len(order.number), 0)
     assert sum(len(lane) > 0 for lane in lanes) >= 4
     assert sorted(np.concatenate([*lanes, seam])) == list(range(len(order.number)))

@@ -192,9 +192,24 @@ class Binding:
     def keys(self, product: Product) -> list[Hashable]:
         """Return the key of each of those observations."""
         if product not in self._keys:
-            observe = self.source.observe
-            self._keys[product] = [self.key(observe(s), config) for s, config in product.pairs()]
+            self._keys[product] = self._keys_of(product)
         return self._keys[product]
+
+    def _keys_of(self, product: Product) -> list[Hashable]:
+        observe = self.source.observe
+        tracker = self.tracker
+        if tracker and tracker.layout.appends:  # Then each part need be encoded only once.
+            layout = tracker.layout
+            first_obs = observe(int(product.world_state[0]))
+            config_keys = [self.key(first_obs, config) for config in product.configs]
+            states, which = np.unique(product.world_state, return_inverse=True)
+            state_keys = [self.key(observe(s), product.configs[0]) for s in states.tolist()]
+            if None not in config_keys and None not in state_keys:
+                heads: list[Any] = [layout.split(key)[0] for key in state_keys]
+                tails = [layout.split(key)[1] for key in config_keys]
+                pairs = zip(which.tolist(), product.config.tolist(), strict=True)
+                return [heads[state] + tails[config] for state, config in pairs]
+        return [self.key(observe(state), config) for state, config in product.pairs()]
 
     def allowed_actions(self, states: Any, configs: list[Config], which: Any = 0) -> Mask:
         """Return the actions that are on offer in `states` with ``configs[which]``."""

@@ -35,11 +35,12 @@ class Layout:
         obs_type: The layout's name.
         recurs: Whether observations are short arrays of integers, so encodings are worth keeping.
         rounds: Whether the world's fractions are rounded to float32, perhaps to whole numbers.
+        appends: Whether an observation's key is always the world's part and then the configuration.
     """
 
     space: Space
     obs_type: str
-    recurs = rounds = False
+    recurs = rounds = appends = False
 
     def __init__(self, world: Space, spec: Specification) -> None:
         self.world_space = world
@@ -139,6 +140,7 @@ class _Flat(Layout):
         self._short = world.shape is not None and len(world.shape) < 2 and len(low) <= _SHORT
         self.rounds = self._dtype is np.float32
         self.recurs = self._short and not self.rounds
+        self.appends = not self.rounds
         self._exact = _EXACT_IN_FLOAT32 if self.rounds else _UNBOUNDED
         self._counts_far = max(tail) > self._exact or None in self._sizes
         # An array of this type and shape needs no check. Nor does a small int, if that is due.

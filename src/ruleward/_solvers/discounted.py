@@ -23,8 +23,18 @@ from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.elimination import crowded
 from ruleward._solvers.expectation import NO_STATE, expectation, over_edges
 from ruleward._solvers.graph import Graph
+from ruleward._solvers.horizon import prefixes
+from ruleward._solvers.quotient import quotient
 from ruleward._solvers.strategy_iteration import best_with_nature
-from ruleward._solvers.sweep_order import Tiles, lanes_of, stale, tiles_of, tiles_per_round
+from ruleward._solvers.sweep_order import (
+    Tiles,
+    are_scattered,
+    ideal_order,
+    lanes_of,
+    stale,
+    tiles_of,
+    tiles_per_round,
+)
 from ruleward._solvers.transient import LARGE, best_transient
 from ruleward._threads import Runner, threads
 
@@ -32,6 +42,7 @@ from ruleward._threads import Runner, threads
 _ROUNDS = 600  # Bellman sweeps before giving way to `best_transient`.
 _POLICY_SWEEPS = 14  # Sweeps of policy evaluation after each Bellman sweep.
 _PER_ROUND = 2 * (1 + _POLICY_SWEEPS)
+_DEEP = 30  # Steps from the start to the furthest state.
 _NEAR_ONE = 0.99  # Up to here, sweeps settle in well under `_ROUNDS`.
 
 
@@ -61,10 +72,12 @@ def best_discounted(process: DecisionProcess, gamma: float, precision: Precision
             return best_transient(process.discounted(gamma), precision)
         except LimitError as error:
             refusal = error
-    tiles = tiles_of(process, graph)
+    order = ideal_order(process, graph)
+    is_large = process.n_states > LARGE
+    if is_large and process.mdp.n_choices == process.n_states:  # A policy reaches few states.
+        order = order[graph.reachable(graph.every, process.start > 0)[order]]
     del graph  # Its reversed edges would add to the peak of memory.
-    with threads() as run:
-        found = _modified_policy_iteration(process, gamma, precision, tiles, run)
+    found = _by_sweeps(process, gamma, precision, order)
     if found:
         return found
     if refusal:
@@ -72,12 +85,40 @@ def best_discounted(process: DecisionProcess, gamma: float, precision: Precision
     return best_transient(process.discounted(gamma), precision)
 
 
+def _by_sweeps(
+    process: DecisionProcess, gamma: float, precision: Precision, order: Indices
+) -> Solution | None:
+    """Sweep the states of `order`, which has all those that the start can reach."""
+    if len(order) == process.n_states:
+        tiles = tiles_of(process, order)
+        # Tiles that mix a shield's levels, or tasks, spoil the order. In an expander, where all
+        # states are near the start, no other numbering would do better.
+        if len(order) <= LARGE or not are_scattered(tiles) or len(prefixes(process)) < _DEEP:
+            with threads() as run:
+                pace = tiles_per_round(tiles)
+                return _modified_policy_iteration(process, gamma, precision, tiles, pace, run)
+    in_turn = np.arange(len(order), dtype=np.int32)
+    number = np.full(process.n_states, -1, np.int32)
+    number[order] = in_turn
+    renumbered, origin = quotient(process, number, np.ones(process.mdp.n_choices, np.bool_))
+    tiles = tiles_of(renumbered, in_turn)
+    with threads() as run:
+        pace = len(tiles.number)
+        found = _modified_policy_iteration(renumbered, gamma, precision, tiles, pace, run)
+    if found is None:
+        return None
+    choice = process.mdp.first_choice[:-1].copy()
+    choice[order] = origin[found.choice]
+    return Solution(found.bounds, choice)
+
+
 def _with_nature(process: DecisionProcess, gamma: float, precision: Precision) -> Solution:
     """A backup in which nature picks is monotone and contracts too, so the same bound holds."""
     if gamma <= _NEAR_ONE:
-        tiles = tiles_of(process, Graph(process))
+        tiles = tiles_of(process, ideal_order(process, Graph(process)))
         with threads() as run:
-            found = _modified_policy_iteration(process, gamma, precision, tiles, run)
+            pace = tiles_per_round(tiles)
+            found = _modified_policy_iteration(process, gamma, precision, tiles, pace, run)
         if found:
             return found
     solve = partial(best_transient, precision=precision.finer())
@@ -85,16 +126,20 @@ def _with_nature(process: DecisionProcess, gamma: float, precision: Precision) -
 
 
 def _modified_policy_iteration(
-    process: DecisionProcess, gamma: float, precision: Precision, tiles: Tiles, run: Runner
+    process: DecisionProcess,
+    gamma: float,
+    precision: Precision,
+    tiles: Tiles,
+    pace: int,
+    run: Runner,
 ) -> Solution | None:
-    """Return None if sweeps are too slow, as they are with gamma near 1."""
+    """Return None if sweeps are too slow, as with gamma near 1. `pace` tiles join each round."""
     policy = _empty_policy(process, tiles.states)
     # Any start is sound. Starting at what the typical state earns for ever saves the most sweeps.
     typical = float(np.median(np.maximum.reduceat(process.reward, process.mdp.first_choice[:-1])))
     values = np.full(process.n_states, typical / (1 - gamma))
     settled = precision.tolerance * (1 - gamma) / 8
     whole = False
-    pace = tiles_per_round(tiles)
     # Sweeps of one policy need fixed probabilities. Without them, more Bellman sweeps are allowed.
     evaluates = process.nature is None
     rounds = _ROUNDS if evaluates else 5 * _ROUNDS

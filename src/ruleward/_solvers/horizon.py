@@ -10,10 +10,14 @@ from ruleward._jit import kernel, leaf, single_pass
 from ruleward._limits import limits
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.expectation import NO_STATE, expectation
+from ruleward._solvers.graph import Graph
+from ruleward._solvers.quotient import numbered, quotient
 from ruleward._threads import spans_of, threads
 
 _EDGES_PER_CALL = 20_000_000
 _SWEEP_OVERHEAD = 10  # In outcomes. A sweep of a tiny process takes as long as so many more.
+_LONG = 2_000_000  # States times steps, past which it pays to look for unreachable states.
+_MOSTLY = 0.8
 _FEW = 500  # So few states are swept whole sooner than those that matter are found.
 
 
@@ -40,6 +44,14 @@ def finite_values(
     spare = np.zeros(process.n_states)
     if _one_pass(process, gamma, floor, steps, spare):
         return spare
+    is_chain = process.mdp.n_choices == process.n_states and process.nature is None
+    if is_chain and process.n_states * steps > _LONG:  # A policy may reach few of the states.
+        graph = Graph(process)
+        reached = graph.reachable(graph.every, process.start > 0)
+        if np.count_nonzero(reached) < _MOSTLY * process.n_states:
+            smaller = quotient(process, numbered(reached), graph.every).process
+            values[reached] = finite_values(smaller, steps, gamma, floor=floor, give_up=give_up)
+            return values
     needed = indices([process.n_states])
     if process.n_states > _FEW:
         needed = prefixes(process)

@@ -52,9 +52,8 @@ class Tiles(NamedTuple):
     swept: Indices
 
 
-def tiles_of(process: DecisionProcess, graph: Graph) -> Tiles:
-    """Order the tiles by the mean place of their states in the ideal sweeping order."""
-    outward = _ideal_order(process, graph)
+def tiles_of(process: DecisionProcess, outward: Indices) -> Tiles:
+    """Order the tiles by the mean place of their states in `outward`, the `ideal_order`."""
     tile = outward >> _TILE_BITS
     sizes = np.bincount(tile)
     number = np.argsort(np.bincount(tile, np.arange(len(tile))) / sizes, kind="stable")
@@ -69,7 +68,7 @@ def tiles_of(process: DecisionProcess, graph: Graph) -> Tiles:
     return Tiles(indices(states), begins, indices(number), reads, reaches, changed, swept)
 
 
-def _ideal_order(process: DecisionProcess, graph: Graph) -> Indices:
+def ideal_order(process: DecisionProcess, graph: Graph) -> Indices:
     """Return the states by component, and within each outward from the largest rewards."""
     if process.mdp.n_choices == process.n_states <= _FEW:
         return np.arange(process.n_states, dtype=np.int32)[::-1]
@@ -85,11 +84,16 @@ def _ideal_order(process: DecisionProcess, graph: Graph) -> Indices:
     return outward[np.argsort(graph.component[outward], kind="stable")]
 
 
+def are_scattered(tiles: Tiles) -> bool:
+    """Return whether most tiles read too many others to be tracked."""
+    count = len(tiles.number)
+    return bool(2 * np.count_nonzero(tiles.reads[:, -1] == count) > count)
+
+
 def tiles_per_round(tiles: Tiles) -> int:
     """Return how many tiles join the sweeps each round. In an expander, all do at once."""
     count = len(tiles.number)
-    expander = 2 * np.count_nonzero(tiles.reads[:, -1] == count) > count
-    if expander:
+    if are_scattered(tiles):
         return count
     return max(math.isqrt(count), _LEAST_TILES_PER_ROUND)
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ruleward import _arguments
 from ruleward._envs.bind import bind, with_unseen
 from ruleward._envs.binding import Binding
@@ -27,7 +29,7 @@ from ruleward._verify.figure_table import ALL_SEEING
 from ruleward._verify.frontier import check_counted, checked_bound, chosen_bound, constrained_plan
 from ruleward._verify.plans import OptimalPolicy, RandomPlan
 from ruleward._verify.policies import PolicyTable
-from ruleward._verify.violating_run import violating_run
+from ruleward._verify.violating_run import RunStep, violating_run
 
 
 def verify(
@@ -64,32 +66,76 @@ def verify(
         check_propositions(
             binding.env, {f"The rule {dfa.name!r}": dfa.propositions for dfa in dfas}
         )
-    found = _judged(checker, PolicyTable(policy, binding), gamma, dfas)
 
-    def judge(part: Binding) -> Certificate:
-        table = PolicyTable(policy, part, replay=False)
-        return _judged(Checker(part.problem, tolerance), table, gamma, dfas)
+    def judge(part: Binding, *, replay: bool = False) -> Certificate:
+        table = PolicyTable(policy, part, replay=replay)
+        own = Checker(part.problem, checker.tolerance)
+        if not part.by_task:
+            return _judged(own, table, gamma, dfas)
+        if table.assumes:  # It is compared with real episodes, and those draw any task.
+            own.probability("success", table)
+        by_task = {name: judge(task) for name, task in part.by_task.items()}
+        found = _mean_over_tasks(list(by_task.values()), table)
+        if found is None:
+            found = _judged(own, table, gamma, dfas)
+        return replace(found, by_task=by_task)
 
-    return _with_parts(found, binding, judge)
+    return _with_seeds(judge(binding, replay=True), binding, judge)
 
 
-def _with_parts(
+def _mean_over_tasks(tasks: list[Certificate], table: PolicyTable) -> Certificate | None:
+    """Return the certificate of an episode that draws one of the `tasks`, which share no state.
+
+    None means that the whole must be solved: values may be infinite both ways, or real episodes
+    have been compared with too short a range of the counters.
+    """
+    binding = table.binding
+    task = binding.spec.task
+    if table.assumes and task and task.machine.counters:
+        return None
+    means: dict[str, Any] = {}
+    for name in "value", "optimum", "success", "safe_success", "violation", "cost":
+        figures = [getattr(own, name) for own in tasks]
+        if figures[0] is None:
+            continue
+        if not all(math.isfinite(each.high - each.low) for each in figures):
+            return None
+        means[name] = mean_of(figures)
+    by_rule = {text: mean_of([own.by_rule[text] for own in tasks]) for text in tasks[0].by_rule}
+    starts = binding.world.model.starts
+    chance_of_start = np.bincount(starts.states, starts.probability)
+
+    def likelihood(run: list[RunStep]) -> tuple[bool, float]:
+        # A start that violates a rule does so in every task. Another task's run has beaten it.
+        if not run:
+            return True, -math.inf
+        chances = [chance_of_start[run[0].places[0][0]], *(step.probability for step in run)]
+        with np.errstate(divide="ignore"):  # A chance may underflow to 0.
+            return not run[-1].unseen, float(np.log(chances).sum())
+
+    runs = [own.violating_run for own in tasks if own.violating_run is not None]
+    return replace(
+        tasks[0],
+        **means,
+        by_rule=by_rule,
+        violating_run=max(runs, key=likelihood, default=None),
+        assumes=tuple(dict.fromkeys((*binding.world.model.assumes, *table.assumes))),
+        conditions=table.conditions,
+    )
+
+
+def _with_seeds(
     whole: Certificate, binding: Binding, judge: Callable[[Binding], Certificate]
 ) -> Certificate:
-    """Return the certificate of the `whole`, with one for each task and one for each seed."""
-
-    def with_tasks(found: Certificate, part: Binding) -> Certificate:
-        return replace(found, by_task={name: judge(task) for name, task in part.by_task.items()})
-
+    """Return the certificate of the `whole`, with one for each seed."""
     by_start: dict[int, Certificate] = {}
     by_seed = {}
     for seed, problem in binding.problem.by_seed.items():
         start = binding.world.layouts[seed]
         if start not in by_start:
-            layout = binding.posing(problem)
-            by_start[start] = with_tasks(judge(layout), layout)
+            by_start[start] = judge(binding.posing(problem))
         by_seed[seed] = _of_seed(by_start[start], seed)
-    found = replace(with_tasks(whole, binding), by_seed=by_seed)
+    found = replace(whole, by_seed=by_seed)
     return replace(found, conditions=(*found.conditions, *worst_layout(found)))
 
 
