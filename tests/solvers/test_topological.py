@@ -9,8 +9,9 @@ import pytest
 
 import ruleward as rw
 from ruleward._envs.bind import bind
+from ruleward._mdp.sparse import MDP
 from ruleward._product.targets import Violation
-from ruleward._solvers import reachability, topological
+from ruleward._solvers import component_sweeps, reachability, topological
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.graph import Graph
 
@@ -53,22 +54,31 @@ def process_of(table):
     return Violation().process(product := problem.products.first(), problem.allowed(product))
 
 
+def iterate(process, precision, least):
+    starts = np.flatnonzero(process.start).astype(np.int32)
+    model = topological.Reachability.of_process(process)
+    given = starts, process.start[starts], process.base, precision
+    return topological.interval_iteration(model, *given, least=least)
+
+
 @pytest.mark.parametrize("least", [False, True])
 @pytest.mark.parametrize("tolerance", [1e-2, 1e-9])
 def test_the_bounds_hold_the_exact_probability(least, tolerance, monkeypatch):
+    monkeypatch.setattr(topological, "_solve", topological._solve.py_func)
     monkeypatch.setattr(topological, "_WORK_PER_CALL", 20)  # So that it pauses and resumes.
+    monkeypatch.setattr(topological, "_SMALL", 8)
+    monkeypatch.setattr(component_sweeps, "_FEW_SWEEPS", 1)  # So that many are guessed.
     rng, between, answered = random.Random(0), 0, 0
     for _ in range(120):
         table = random_table(rng, rng.randrange(3, 7))
         policies = itertools.product(*(range(len(actions)) for actions in table[:-1]))
         truth = (min if least else max)(exact(table, policy) for policy in policies)
         process = process_of(table)
-        found = topological.interval_iteration(
-            process, Graph(process), Precision(tolerance), least=least
-        )
+        found = iterate(process, Precision(tolerance), least=least)
         if found is not None:
             assert Fraction(found.low) <= truth <= Fraction(found.high)
             assert found.high - found.low <= tolerance
+            assert (found == truth) or 0 < truth < 1
             answered, between = answered + 1, between + (0 < truth < 1)
     assert answered > 100
     assert between > 25
@@ -78,10 +88,7 @@ def test_an_end_component_is_left_to_the_other_methods(monkeypatch):
     wait, gamble = [(1.0, 1, 0, False)], [(0.5, 2, 0, False), (0.5, 0, 0, True)]
     also = [[wait, [(1.0, 0, 0, True)]], [[(1.0, 0, 0, False)], gamble], [[(1.0, 2, 0, False)]]]
     process = process_of(also)
-    assert (
-        topological.interval_iteration(process, Graph(process), Precision(1e-6), least=True).low
-        == 0
-    )
+    assert iterate(process, Precision(1e-6), least=True).low == 0
     monkeypatch.setattr(reachability, "_MANY", 0)
     for least, truth in (True, 0), (False, 0.5):
         found = reachability.probability(process, None, Precision(1e-6), least=least)
@@ -100,7 +107,7 @@ def test_a_long_acyclic_model_takes_one_pass_and_keeps_its_digits(monkeypatch):
 def test_a_probability_that_underflows_is_not_proved_to_be_zero():
     table = [[[(1e-200, state + 1, 0, False), (1.0, 0, 0, True)]] for state in range(3)]
     process = process_of([*table, [[(1.0, 3, 0, True)]]])
-    found = topological.interval_iteration(process, Graph(process), Precision(1e-6), least=False)
+    found = iterate(process, Precision(1e-6), least=False)
     assert found.low == 0 < found.high
 
 
@@ -122,7 +129,7 @@ def test_many_slow_components_together_keep_to_the_tolerance():
         table.append([[(0.9, state + 1, 0, False), (0.1, state + 2, 0, False)]])
         table.append([[(0.999, state, 0, False), (0.001, 0, 0, True)]])
     process = process_of([*table, [[(1.0, 80, 0, True)]]])
-    found = topological.interval_iteration(process, Graph(process), Precision(1e-6), least=False)
+    found = iterate(process, Precision(1e-6), least=False)
     assert found.low <= (0.1 / (1 - 0.9 * 0.999)) ** 40 <= found.high <= found.low + 1e-6
 
 
@@ -139,20 +146,85 @@ def test_a_walk_in_which_one_may_wait_is_not_peeled_state_by_state(monkeypatch):
     assert len(rounds) < 10
 
 
-@pytest.mark.parametrize(("most", "given_up"), [(100_000, True), (100, False)])
-def test_a_slippery_grid_is_left_to_elimination_unless_it_is_large(most, given_up, monkeypatch):
-    # Far from the one pit, upper bounds stay at 1 for good.
+def test_a_slippery_grid_whose_pit_can_be_avoided_needs_no_elimination(monkeypatch):
     rows = ["S" + "." * 39, *["." * 40] * 38, "P" + "." * 38 + "g"]
     env = rw.make_env(rw.GridWorld(rows, terminal="P", slip=0.9), task="F g")
     monkeypatch.setattr(reachability, "_MANY", 0)
-    monkeypatch.setattr(topological, "_QUICK_TO_ELIMINATE", most)
-    monkeypatch.setattr(topological, "_solve", topological._solve.py_func)
-    answers, iterate = [], topological.interval_iteration
+    monkeypatch.setattr(reachability, "_by_elimination", None)
+    assert rw.max_success(env) == 1
 
-    def spy(*given, **named):
-        answers.append(iterate(*given, **named))
-        return answers[-1]
 
-    monkeypatch.setattr(reachability, "interval_iteration", spy)
-    assert rw.max_success(env) >= 1 - 1e-6
-    assert (answers == [None]) == given_up
+@pytest.mark.parametrize("can_eliminate", [True, False])
+def test_a_place_to_linger_is_left_to_elimination_if_that_is_quick(can_eliminate, monkeypatch):
+    """A fair walk with one way out, where it wins half of the time."""
+    size = 12
+    steps = [(max(state - 1, 0), min(state + 1, size - 1)) for state in range(size)]
+    edges = np.array(steps, np.int32).ravel()
+    chances = np.tile([0.5, 0.5], size)
+    chances[-1] = 0.25
+    first = np.arange(size + 1, dtype=np.int32)
+    constant = np.zeros((size, 2))
+    constant[-1] = 0.125
+    # One more state waits all but for ever, so that its upper bound stays at 1.
+    mdp = MDP(
+        np.append(first, size + 1).astype(np.int32),
+        np.append(2 * first, 2 * size + 1).astype(np.int32),
+        np.append(edges, size).astype(np.int32),
+        np.append(chances, 1.0),
+    )
+    bounds = np.array([[0.0, 1.0]] * size + [[1 - 1e-9, 1.0]])
+    constant = np.vstack([constant, [0.0, 0.0]])
+    component = component_sweeps.Component(mdp, constant, bounds, False, 1e-15, 0.0)
+    monkeypatch.setattr(component_sweeps, "_narrow_by_guesses", lambda *_: None)
+    assert component_sweeps.narrow(component, 1e-6, can_eliminate=can_eliminate) != can_eliminate
+
+
+def walk(size, steps):
+    """A walk between a pit at 0 and a goal at `size`. Each of `steps` is a chance of going up."""
+    table = [[[(1.0, state, 0, False)]] for state in range(size + 1)]
+    for state in range(1, size):
+        table[state] = [[(1 - up, state - 1, 0, False), (up, state + 1, 0, False)] for up in steps]
+    return table
+
+
+def test_a_slow_component_is_guessed_and_proved(monkeypatch):
+    """Plain sweeps would need thousands. The fair steps are the worse, and give a fifth."""
+    monkeypatch.setattr(component_sweeps, "_MOST_SWEEPS", 0)
+    table = walk(40, [0.5, 0.625])
+    table[0] = [[(1.0, 8, 0, False)]]  # The start. The pit is now an ending.
+    table[1] = [[(1 - up, 0, 0, True), (up, 2, 0, False)] for up in (0.5, 0.625)]
+    process = process_of(table)
+    for least, truth in (True, 0.2), (False, (1 - 0.6**8) / (1 - 0.6**40)):
+        found = iterate(process, Precision(1e-6), least)
+        assert found.low <= truth <= found.high <= found.low + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "right"), [(0.4, 0.6, True), (0.55, 0.6, False), (0.4, 0.45, False)]
+)
+def test_only_a_right_guess_is_proved(low, high, right):
+    """Two states hand over to each other with 1/2, and reach the goal with 1/4: both have 1/2."""
+    mdp = MDP(*np.array([[0, 1, 2], [0, 1, 2], [1, 0, 0]], np.int32), np.full(2, 0.5))
+    bounds = np.array([[0.0, 1.0], [0.0, 1.0]])
+    component = component_sweeps.Component(mdp, np.full((2, 2), 0.25), bounds, False, 1e-15, 0.0)
+    assert component_sweeps.proves(component, np.array([[low, high], [low, high]])) == right
+    assert (bounds[:, 0] <= 0.5).all()
+    assert (bounds[:, 1] >= 0.5).all()
+
+
+def test_an_end_component_proves_no_lower_bound():
+    """Two states hand over to each other for ever, so every constant is a fixed point."""
+    mdp = MDP(*np.array([[0, 1, 2], [0, 1, 2], [1, 0, 0]], np.int32), np.ones(2))
+    bounds = np.array([[0.0, 1.0], [0.0, 1.0]])
+    component = component_sweeps.Component(mdp, np.zeros((2, 2)), bounds, False, 1e-15, 0.0)
+    assert not component_sweeps.proves(component, np.array([[0.5, 1.0], [0.5, 1.0]]))
+
+
+@pytest.mark.parametrize("least", [False, True])
+def test_a_certain_goal_takes_no_sweep(least, monkeypatch):
+    monkeypatch.setattr(topological, "narrow", None)
+    table = walk(3000, [0.5, 0.25])
+    table[0] = [[(1.0, 1, 0, False)]]
+    if not least:
+        table[5].append([(0.5, 4, 0, False), (0.5, 5, 0, True)])
+    assert iterate(process_of(table), Precision(1e-6), least) == 1

@@ -8,6 +8,7 @@ from ruleward import _arguments
 from ruleward._arrays import Array, Indices
 from ruleward._errors import InputError
 from ruleward._product.folding import Folding
+from ruleward._product.memoryless import without_product
 from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import Product
 from ruleward._product.queries import NO_POLICY, TOLERANCE, Query, Target
@@ -35,7 +36,7 @@ class Checker:
     Where a method takes `weights`, they are a policy's. The default is every allowed choice.
 
     Attributes:
-        product: The product that answered the latest query.
+        product: The product that answered the latest query that needed one.
     """
 
     product: Product
@@ -93,6 +94,10 @@ class Checker:
         """Return the largest (or `least`) probability of an `event` within one episode."""
         target = self._target(event)
         query = Query(target, self.problem.judged_steps, "least" if least else "largest")
+        if weights is None:
+            found = without_product(self._folded, query, query.precision(self.tolerance))
+            if found is not None:
+                return found
         return self.solve(query, weights).bounds
 
     def _target(self, event: Event) -> Target:

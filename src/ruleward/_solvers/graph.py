@@ -14,10 +14,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Indices, Mask, indices
 from ruleward._jit import single_pass
+from ruleward._mdp.sparse import MDP
 from ruleward._solvers.decision_process import DecisionProcess
+
+SINKS = 2
+"""So many numbers after the last state may be targets for `sweeping_order`, which skips them."""
+
+_FINISHED = 2**31 - 1  # Above every low-link, so that an edge to such a state lowers none.
 
 
 class Attractor(NamedTuple):
@@ -57,7 +64,7 @@ class Graph:
 
     @cached_property
     def _predecessors(self) -> tuple[Indices, Indices]:
-        return _reverse(*self._edges)
+        return reversed_edges(*self._edges)
 
     @cached_property
     def _waiting(self) -> Mask:
@@ -100,7 +107,7 @@ class Graph:
 
     def closed(self, usable: Mask) -> Mask:
         """Return the largest set of usable choices whose successors all have a choice in it."""
-        return _prune(*self._predecessors, self.owner, usable.copy())
+        return pruned(*self._predecessors, self.owner, usable.copy())
 
     def surely(self, usable: Mask, goals: Mask) -> Mask:
         """Return the usable choices after which some policy almost surely takes a goal or ends.
@@ -109,18 +116,16 @@ class Graph:
         kept has a path to a goal.
         """
         waiting = usable & self._waiting & ~goals
-        usable = usable & ~waiting
-        while True:
-            usable = self.closed(usable)
-            reached = self.attract(usable, goals & usable).reached[self.owner]
-            kept = usable & reached
-            if np.array_equal(kept, usable):
-                return usable | (waiting & reached)
-            usable = kept
+        kept, reached = almost_sure(*self._predecessors, self.owner, usable & ~waiting, goals)
+        return kept | (waiting & reached[self.owner])
 
     def components(self, usable: Mask) -> Indices:
         """Number the strongly connected components, so that no edge leads to a higher number."""
-        return _tarjan(*self._edges, usable)
+        first, offsets, target = self._edges
+        if not usable.all():
+            target = _diverted(offsets, target, usable, self.n_states)
+        roots = np.arange(self.n_states, dtype=np.int32)
+        return _numbered(*_tarjan(first, offsets, target, roots))
 
     @cached_property
     def component(self) -> Indices:
@@ -178,6 +183,69 @@ class Graph:
         return self.minimum_degree(self.every, self.component)
 
 
+def sweeping_order(mdp: MDP, starts: Indices) -> tuple[Indices, Indices]:
+    """Return the states that `starts` can reach, by component; and where each component begins.
+
+    A component comes after all that it leads to, and within one the highest number comes first.
+    Most models are numbered outwards from the start. So values then flow with a sweep, and the
+    search, which also begins at the highest, is shallow and reads memory in order.
+    """
+    edges = mdp.first_choice, mdp.first_outcome, mdp.successor
+    roots = _reached_descending(*edges, starts)
+    order, blocks = _tarjan(*edges, roots)
+    if len(blocks) <= len(order):
+        _sort_components(order, blocks, roots)
+    return order, blocks
+
+
+@single_pass
+def _reached_descending(
+    first: Indices, offsets: Indices, target: Indices, starts: Indices
+) -> Indices:
+    """List the states that `starts` can reach. Only those that a scan has passed are stacked."""
+    n = len(first) - 1
+    seen = np.zeros(n + SINKS, np.bool_)
+    for state in starts:
+        seen[state] = True
+    stack = np.empty(n, np.int32)
+    for scanned in range(n):
+        stack[0] = scanned
+        size = 1 if seen[scanned] else 0
+        while size:
+            size -= 1
+            state = index(stack[index(size)])
+            begin = offsets[index(first[state])]
+            end = offsets[index(first[state + index(1)])]
+            for edge in range(index(begin), index(end)):
+                to = index(target[edge])
+                if to < scanned and not seen[to]:
+                    stack[index(size)] = to
+                    size += 1
+                seen[to] = True
+    count = 0
+    for state in range(n - 1, -1, -1):
+        stack[index(count)] = state
+        count += int(seen[index(state)])
+    return stack[:count]
+
+
+@single_pass
+def _sort_components(order: Indices, blocks: Indices, descending: Indices) -> None:
+    """Put the states of each component in `order` as they are in `descending`, which has all."""
+    # For a state that is not alone, 1 more than where its component begins.
+    home = np.zeros(descending[0] + 1, np.int32)
+    filled = np.zeros(len(order), np.int32)
+    for block in range(len(blocks) - 1):
+        if blocks[block + 1] - blocks[block] > 1:
+            for at in range(index(blocks[block]), index(blocks[block + 1])):
+                home[index(order[at])] = blocks[block] + 1
+    for state in descending:
+        if home[index(state)]:
+            begin = index(home[index(state)] - 1)
+            order[index(begin + filled[begin])] = state
+            filled[begin] += 1
+
+
 @single_pass
 def _count_pairs(begins: Indices, target: Indices) -> int:
     """Count the pairs of states that an edge joins. State s has edges from ``begins[s]``."""
@@ -229,7 +297,7 @@ def _outward(begins: Indices, target: Indices, seeds: Indices) -> Indices:
 
 
 @single_pass
-def _reverse(first: Indices, offsets: Indices, target: Indices) -> tuple[Indices, Indices]:
+def reversed_edges(first: Indices, offsets: Indices, target: Indices) -> tuple[Indices, Indices]:
     """Return `starts` and `entering`, by a counting sort of the edges on their target."""
     ends = np.zeros(len(first), np.int32)
     for state in target:
@@ -290,7 +358,7 @@ def _backward(
 
 
 @single_pass
-def _prune(starts: Indices, entering: Indices, owner: Indices, usable: Mask) -> Mask:
+def pruned(starts: Indices, entering: Indices, owner: Indices, usable: Mask) -> Mask:
     """Remove from `usable`, in place, each choice that may lead to a state with none left."""
     left = np.zeros(len(starts) - 1, np.int32)
     stack = np.empty(len(starts) - 1, np.int32)
@@ -327,56 +395,120 @@ def _within(first: Indices, offsets: Indices, target: Indices, block: Indices) -
 
 
 @single_pass
-def _tarjan(first: Indices, offsets: Indices, target: Indices, usable: Mask) -> Indices:
-    """Tarjan's algorithm (1972), with `path` in place of recursion.
+def almost_sure(
+    starts: Indices, entering: Indices, owner: Indices, usable: Mask, goals: Mask
+) -> tuple[Mask, Mask]:
+    """Narrow `usable` in place as `Graph.surely` says; return it, and the states that keep any."""
+    seeds = np.empty(len(owner), np.int32)
+    while True:
+        pruned(starts, entering, owner, usable)
+        count = 0
+        for choice in range(len(owner)):
+            if usable[choice] and goals[choice]:
+                seeds[count] = choice
+                count += 1
+        chosen, _ = _backward(starts, entering, owner, usable, seeds[:count])
+        stable = True
+        for choice in range(len(owner)):
+            if usable[choice] and chosen[index(owner[choice])] < 0:
+                usable[choice] = False
+                stable = False
+        if stable:
+            return usable, chosen >= 0
 
-    `preorder` is 0 until a state is visited, and `low` is its low-link. `choice` and `edge` say
-    where each state's search resumes. A component is numbered after all that it leads to.
+
+@single_pass
+def _diverted(offsets: Indices, target: Indices, usable: Mask, sink: int) -> Indices:
+    """Return the targets with those of the choices that are not usable replaced by `sink`."""
+    diverted = target.copy()
+    for choice in range(len(usable)):
+        if not usable[choice]:
+            for edge in range(index(offsets[choice]), index(offsets[choice + 1])):
+                diverted[edge] = sink
+    return diverted
+
+
+@single_pass
+def _numbered(order: Indices, blocks: Indices) -> Indices:
+    """Return each state's component, given all of them as `_tarjan` lists them."""
+    component = np.empty(len(order), np.int32)
+    for block in range(len(blocks) - 1):
+        for at in range(index(blocks[block]), index(blocks[block + 1])):
+            component[index(order[at])] = block
+    return component
+
+
+@single_pass
+def _tarjan(
+    first: Indices, offsets: Indices, target: Indices, roots: Indices
+) -> tuple[Indices, Indices]:
+    """List the strongly connected components that the states `roots` can reach.
+
+    It is Tarjan's algorithm (1972), with one number for each state as in Pearce's (2016): `low` is
+    0 until the state is visited, then its low-link, and `_FINISHED` once its component is listed.
+
+    Returns:
+        The states, with each component after all that it leads to; and where each component begins
+        among them, then their count.
     """
     n = len(first) - 1
-    component = np.full(n, -1, np.int32)
-    preorder = np.zeros(n, np.int32)
-    low = np.zeros(n, np.int32)
-    path = np.empty(n, np.int32)
-    stack = np.empty(n, np.int32)
-    choice = first[:-1].copy()
-    edge = np.zeros(n, np.int32)
-    visited = components = size = 0
-    for root in range(n):
-        if preorder[root]:
+    low = np.zeros(n + SINKS, np.int32)
+    for sink in range(n, n + SINKS):
+        low[sink] = _FINISHED
+    order = np.empty(n, np.int32)
+    blocks = np.empty(n + 1, np.int32)
+    blocks[0] = 0
+    waiting = np.empty(n, np.int32)  # States that were left before their component was complete.
+    path = np.empty((n, 5), np.int32)  # In place of recursion: state, edge, preorder, link, end.
+    visited = listed = n_blocks = n_waiting = depth = 0
+    for root in roots:
+        if low[index(root)]:
             continue
-        depth = 1
-        path[0] = root
-        while depth:
-            state = path[depth - 1]
-            if not preorder[state]:
+        state = index(root)
+        edge = index(offsets[index(first[state])])
+        end = index(offsets[index(first[state + index(1)])])
+        visited += 1
+        low[state] = preorder = link = visited
+        while True:
+            while edge < end and low[index(target[edge])]:
+                link = min(link, low[index(target[edge])])
+                edge = index(edge + 1)
+            if edge < end:  # It leads to a new state, and is looked at again on the way back.
+                path[index(depth), 0] = state
+                path[index(depth), 1] = edge
+                path[index(depth), 2] = preorder
+                path[index(depth), 3] = link
+                path[index(depth), 4] = end
+                depth += 1
+                state = index(target[edge])
+                edge = index(offsets[index(first[state])])
+                end = index(offsets[index(first[state + index(1)])])
                 visited += 1
-                preorder[state] = low[state] = visited
-                stack[size] = state
-                edge[state] = offsets[first[state]]
-                size += 1
-            at = edge[state]
-            current = choice[state]
-            deeper = False
-            while current < first[state + 1] and not deeper:
-                if not usable[current] or at == offsets[current + 1]:
-                    current += 1
-                    at = offsets[current]
-                elif not preorder[target[at]]:
-                    path[depth] = target[at]
-                    deeper = True
-                    depth += 1
-                else:
-                    if component[target[at]] < 0:
-                        low[state] = min(low[state], low[target[at]])
-                    at += 1
-            edge[state] = at
-            choice[state] = current
-            if not deeper:
-                depth -= 1
-                if low[state] == preorder[state]:
-                    while component[state] < 0:
-                        size -= 1
-                        component[stack[size]] = components
-                    components += 1
-    return component
+                low[state] = preorder = link = visited
+                continue
+            if link < preorder:
+                low[state] = link
+                waiting[index(n_waiting)] = state
+                n_waiting += 1
+            else:
+                top = n_waiting
+                while n_waiting and low[index(waiting[n_waiting - 1])] >= preorder:
+                    n_waiting -= 1
+                for at in range(n_waiting, top):
+                    order[index(listed)] = waiting[at]
+                    low[index(waiting[at])] = _FINISHED
+                    listed += 1
+                order[index(listed)] = state
+                low[state] = _FINISHED
+                listed += 1
+                n_blocks += 1
+                blocks[index(n_blocks)] = listed
+            if not depth:
+                break
+            depth -= 1
+            state = index(path[index(depth), 0])
+            edge = index(path[index(depth), 1])
+            preorder = path[index(depth), 2]
+            link = path[index(depth), 3]
+            end = index(path[index(depth), 4])
+    return order[:listed], blocks[: n_blocks + 1]

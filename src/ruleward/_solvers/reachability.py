@@ -8,14 +8,17 @@ from functools import partial
 
 import numpy as np
 
-from ruleward._arrays import Mask
+from ruleward._arrays import Indices, Mask, indices
+from ruleward._jit import single_pass
+from ruleward._mdp.sparse import MDP, LabelledMDP
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision, as_probability
 from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import finite_values
+from ruleward._solvers.payoff import Payoff, process_of
 from ruleward._solvers.quotient import numbered, quotient
 from ruleward._solvers.strategy_iteration import best_with_nature
-from ruleward._solvers.topological import interval_iteration
+from ruleward._solvers.topological import Reachability, interval_iteration
 from ruleward._solvers.transient import best_transient
 
 _MANY = 2000  # With fewer states, state elimination is as quick, and gives all the digits.
@@ -49,6 +52,43 @@ def probability(
     return as_probability(Bounds(low, high), positive=positive)
 
 
+def is_large(mdp: MDP) -> bool:
+    """Return whether `probability_of_events` is the quicker way."""
+    return mdp.n_states > _MANY
+
+
+def probability_of_events(
+    world: LabelledMDP, hits: Mask, stops: Mask, precision: Precision, *, least: bool
+) -> Bounds:
+    """Return the largest or `least` probability of ever meeting an event among `hits`.
+
+    A run ends at those among `stops`, which include them. Both are (events,). It is solved on the
+    world's own arrays, of which only the successors are copied.
+    """
+    mdp = world.mdp
+    starts, chances, _ = world.starts
+    sink = indices(np.where(stops, mdp.n_states + hits, 0))
+    successor = _with_sinks(mdp.successor, world.event, sink)
+    model = Reachability(mdp._replace(successor=successor), np.zeros(1), np.zeros(1))
+    found = interval_iteration(model, starts, chances, 0.0, precision, least=least)
+    if found is not None:
+        return as_probability(found, positive=found.high > 0)
+    payoff = Payoff(hits.astype(np.float64), stops, 0.0)
+    start = np.bincount(starts, chances).astype(np.float64)
+    process = process_of(mdp, world.event, payoff, np.ones(mdp.n_choices, np.bool_), start, 0.0)
+    return _by_elimination(process, precision, least, math.inf)
+
+
+@single_pass
+def _with_sinks(successor: Indices, event: Indices, sink: Indices) -> Indices:
+    """Return the successors, with the `sink` of its event for each outcome where that is not 0."""
+    diverted = np.empty_like(successor)
+    for outcome in range(len(successor)):
+        # A sink's number is above every state's.
+        diverted[outcome] = max(successor[outcome], sink[np.uint32(event[outcome])])
+    return diverted
+
+
 def _ever_with_nature(process: DecisionProcess, precision: Precision, least: bool) -> Bounds:
     solve = partial(_largest_signed, precision=precision.finer())
     if least:
@@ -67,13 +107,22 @@ def _largest_signed(process: DecisionProcess, precision: Precision) -> Solution:
 
 
 def _ever(process: DecisionProcess, precision: Precision, least: bool, give_up: float) -> Bounds:
-    """Try interval iteration, then the graph alone, then the methods of `transient`."""
-    graph = Graph(process)
+    """Try interval iteration, and then the other methods."""
     if process.n_states > _MANY and give_up == math.inf:
-        found = interval_iteration(process, graph, precision, least=least)
-        # Only the graph can tell a probability of exactly 0 or 1 from one that is nearly so.
-        if found and (found.low == found.high or 0 < found.low <= found.high < 1):
+        starts = indices(np.flatnonzero(process.start))
+        model = Reachability.of_process(process)
+        chances = process.start[starts]
+        found = interval_iteration(model, starts, chances, process.base, precision, least=least)
+        if found is not None:
             return as_probability(found, positive=found.high > 0)
+    return _by_elimination(process, precision, least, give_up)
+
+
+def _by_elimination(
+    process: DecisionProcess, precision: Precision, least: bool, give_up: float
+) -> Bounds:
+    """Try the graph alone, and then the methods of `transient`."""
+    graph = Graph(process)
     never, surely = certain_states(process, graph, least=least)
     positive = process.figure(~never) > 0
     rest = ~(never | surely)

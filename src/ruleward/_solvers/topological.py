@@ -1,9 +1,14 @@
 """Reachability by interval iteration (Haddad and Monmege 2018), one component after another.
 
-A lower bound rises from 0 and an upper bound falls from 1. Every backup is rounded outwards, so
-both are sound after any number of sweeps, whatever end components there are; those only keep the
-two from meeting. A state on no cycle needs one backup, so an acyclic model takes one pass.
-Self-loops are solved for, as in `bellman`.
+Each strongly connected component is solved after those that it leads to, by the cheapest method:
+
+- A state by itself takes one backup, so an acyclic model takes one pass. Self-loops are solved
+  for, as in `bellman`.
+- In any other component, graph search finds the probabilities that are exactly 0 or 1.
+- The rest are swept, and extrapolated if that is slow: see `component_sweeps`.
+
+Every backup is rounded outwards, so the bounds are sound whatever end components there are; those
+only keep the two from meeting.
 """
 
 from typing import Any, NamedTuple
@@ -11,37 +16,61 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
-from ruleward._arrays import Floats, Indices, Integers, offsets_of
-from ruleward._jit import kernel, leaf, single_pass
+from ruleward._arrays import Floats, Indices, Mask
+from ruleward._jit import kernel, leaf
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision
+from ruleward._solvers.component_sweeps import TINY, Component, narrow, sweep
 from ruleward._solvers.decision_process import DecisionProcess
-from ruleward._solvers.expectation import NO_STATE, expected_pair
-from ruleward._solvers.graph import Graph
+from ruleward._solvers.expectation import expected_pair
+from ruleward._solvers.graph import SINKS, almost_sure, pruned, reversed_edges, sweeping_order
 
 _UNIT = 2.0**-52  # Twice the relative error of one operation on doubles.
-_TINY = NEGLIGIBLE**2  # It covers any underflow in a sum of products.
 _WORK_PER_CALL = 10**8  # In edges visited, so that Ctrl-C is felt within a second.
-_CHECK_EVERY = 64
-# A component that is on course for more sweeps is given up, as state elimination is then better.
-_MOST_SWEEPS = 30_000
+_SMALL = 2000  # A component with no more edges and choices is first swept without leaving Numba,
+_SMALL_WORK = 50_000  # until so many have been visited.
 _QUICK_TO_ELIMINATE = 100_000  # A grid of so many states takes two or three seconds.
 _SHARES = 4  # Into so many the width allowed is first divided. Few runs meet more slow components.
-_PAUSED, _GIVEN_UP = range(2)
+_PAUSED, _UNFINISHED, _GIVEN_UP = range(3)
 
 
-class _Part(NamedTuple):
-    """Room for one component by itself, with its ways out folded into constants.
+class Reachability(NamedTuple):
+    """An MDP in which an event may happen.
 
     Attributes:
-        mdp: Its edges, given that a step leaves its state.
-        constant: (choices, 2). Bounds on what a choice gets from outside the component.
-        bounds: (states, 2). The bounds so far.
+        mdp: With n states, a successor of n ends the run, and one of n + 1 ends it with the event.
+        hit: (choices,). The further probability of ending with the event; or (1,), for 0 in all.
+        ends: Likewise, that of ending with it or without.
+    """
+
+    mdp: MDP
+    hit: Floats
+    ends: Floats
+
+    @classmethod
+    def of_process(cls, process: DecisionProcess) -> "Reachability":
+        """Return that of a process whose rewards are the probabilities of the event."""
+        return cls(process.mdp, process.reward, process.termination)
+
+
+class _Room(NamedTuple):
+    """Room for any one component. The first three are as in `Component`.
+
+    Attributes:
+        owner: (choices,). Each choice's state.
+        possible: (choices,). Whether it may leave for a probability above 0.
+        sure: (choices,). Whether it may leave the state, and the component only for probability 1.
+        place: (states + sinks,). For the whole model, 1 more than a state's place in the order, if
+            its component has been copied. Otherwise 0.
     """
 
     mdp: MDP
     constant: Floats
     bounds: Floats
+    owner: Indices
+    possible: Mask
+    sure: Mask
+    place: Indices
 
 
 class _WaysOut(NamedTuple):
@@ -51,136 +80,199 @@ class _WaysOut(NamedTuple):
         lowest: The least lower bound, among the choices that may leave it, of where they lead.
         highest: Likewise, the largest upper bound.
         width: Likewise, the largest relative width.
-        longest: The most edges of any choice.
-        size: Its edges and choices, which is the work of one sweep; or 0 if it cannot be swept.
+        longest: The most edges of any choice, or -1 if the component cannot be swept.
     """
 
     lowest: float
     highest: float
     width: float
     longest: int
-    size: int
 
 
 def interval_iteration(
-    process: DecisionProcess, graph: Graph, precision: Precision, *, least: bool
+    model: Reachability,
+    starts: Indices,
+    chances: Floats,
+    base: float,
+    precision: Precision,
+    *,
+    least: bool,
 ) -> Bounds | None:
-    """Return the largest or `least` probability, or None if the bounds meet too slowly."""
-    mdp = process.mdp
-    sizes = np.bincount(graph.component)
-    blocks = offsets_of(sizes)
-    order, place = _sorted_by(graph.component, blocks)
-    # Memory that is never written costs nothing, so there is room for the whole model.
+    """Return the largest or `least` probability, or None if the bounds meet too slowly.
+
+    Runs begin in `starts` with these `chances`, and the event has already happened with `base`.
+    """
+    order, blocks = sweeping_order(model.mdp, starts)
+    allowed = min(precision.tolerance, precision.relative or 1.0)
+    shares = _SHARES
+    for _ in range(2):
+        bounds = _state_bounds(model, order, blocks, least, allowed / shares)
+        if bounds is None:
+            return None
+        at_start = bounds[starts]
+        room = 0.0  # For the rounding of the mean over the starts.
+        if (len(starts) > 1 or base > 0) and (at_start[:, 0] < at_start[:, 1]).any():
+            room = _UNIT * (len(starts) + 1)
+        low, high = (base + chances @ at_start).tolist()
+        if at_start[:, 1].any():  # The product may have underflowed.
+            high = max(high, TINY)
+        found = Bounds(low * (1 - room), high * (1 + room))
+        if precision.met_by(found):
+            return found
+        shares = _SHARES * max(int(np.count_nonzero(np.diff(blocks) > 1)), _SHARES)
+    return None
+
+
+def _state_bounds(
+    model: Reachability, order: Indices, blocks: Indices, least: bool, slack: float
+) -> Floats | None:
+    """Return (states + sinks, 2), with bounds for the states in `order`. See `_solve`."""
+    mdp = model.mdp
+    bounds = np.empty((mdp.n_states + SINKS, 2))
+    bounds[-2] = 0.0
+    bounds[-1] = 1.0
+    room = _room_for(mdp)
+    block = 0
+    while block < len(blocks) - 1:
+        status, block, ways_out = _solve(model, order, blocks, block, least, slack, room, bounds)
+        if status == _GIVEN_UP:
+            return None
+        if status == _UNFINISHED:
+            states = order[blocks[block] : blocks[block + 1]]
+            component = _component(room, len(states), least, ways_out)
+            # Giving up hands over the whole model.
+            if not narrow(component, slack, can_eliminate=len(order) <= _QUICK_TO_ELIMINATE):
+                return None
+            bounds[states] = component.bounds
+            block += 1
+    return bounds
+
+
+def _room_for(mdp: MDP) -> _Room:
+    """Return room for the whole model, since memory that is never written costs nothing."""
     edges = MDP(
-        np.empty(sizes.max() + 1, np.int32),
+        np.empty(mdp.n_states + 1, np.int32),
         np.empty(mdp.n_choices + 1, np.int32),
         np.empty(len(mdp.successor), np.int32),
         np.empty(len(mdp.successor)),
     )
-    part = _Part(edges, np.empty((mdp.n_choices, 2)), np.empty((sizes.max(), 2)))
-    bounds = np.tile([0.0, 1.0], (process.n_states, 1))
-    starts = np.flatnonzero(process.start)
-    room = 0.0  # For the rounding of the mean over the starts.
-    if len(starts) > 1 or process.base > 0:
-        room = _UNIT * (len(starts) + 1)
-    allowed = min(precision.tolerance, precision.relative or 1.0)
-    for shares in _SHARES, max(int(np.count_nonzero(sizes > 1)), _SHARES) * 4:
-        cursor = np.zeros(2, np.int64)
-        while cursor[0] < len(sizes):
-            given = order, blocks, place, least, allowed / shares
-            if _solve(process, *given, part, bounds, cursor) == _GIVEN_UP:
-                return None
-        low, high = (process.base + process.start[starts] @ bounds[starts]).tolist()
-        found = Bounds(low * (1 - room), high * (1 + room))
-        if precision.met_by(found):
-            return found
-    return None
-
-
-@single_pass
-def _sorted_by(component: Indices, blocks: Indices) -> tuple[Indices, Indices]:
-    """Return the states by component, the furthest from the start first; and each one's place."""
-    order = np.empty_like(component)
-    place = np.empty_like(component)
-    filled = blocks[:-1].copy()
-    for state in range(len(component) - 1, -1, -1):
-        place[state] = filled[index(component[state])]
-        order[index(place[state])] = state
-        filled[index(component[state])] += 1
-    return order, place
+    return _Room(
+        edges,
+        constant=np.empty((mdp.n_choices, 2)),
+        bounds=np.empty((mdp.n_states, 2)),
+        owner=np.empty(mdp.n_choices, np.int32),
+        possible=np.empty(mdp.n_choices, np.bool_),
+        sure=np.empty(mdp.n_choices, np.bool_),
+        place=np.zeros(mdp.n_states + SINKS, np.int32),
+    )
 
 
 @kernel
 def _solve(
-    process: DecisionProcess,
+    model: Reachability,
     order: Indices,
     blocks: Indices,
-    place: Indices,
+    block: int,
     least: bool,
     slack: float,
-    part: _Part,
+    room: _Room,
     bounds: Floats,
-    cursor: Integers,
-) -> int:
-    """Go on solving components for a while.
+) -> tuple[int, int, _WaysOut]:
+    """Go on solving components for a while, or until one is large or slow.
 
     Args:
-        process: The MDP. A choice's reward is the probability of the event on that step.
-        order: (states,). The states, with each component after those that it leads to.
+        model: The MDP.
+        order: The states, with each component after those that it leads to.
         blocks: (components + 1,). Where each component begins in `order`.
-        place: (states,). Each state's place in `order`.
+        block: The first component to solve.
         least: Whether the least probability is wanted, and not the largest.
         slack: The relative width that one component may add to that of its ways out.
-        part: Room for a component.
-        bounds: (states, 2). Each state's lower and upper bound, which are narrowed.
-        cursor: (2,). The component being solved and its sweeps so far, which are updated.
+        room: It holds the next component, if that is left `_UNFINISHED`.
+        bounds: (states + sinks, 2). Gets each state's lower and upper bound.
+
+    Returns:
+        Why it stopped, the next component, and the ways out of the one in `room`.
     """
-    own = part.bounds
+    ways_out = _WaysOut(0.0, 1.0, 0.0, 0)
     work = 0
-    block = cursor[0]
-    while block < len(blocks) - 1 and work < _WORK_PER_CALL:
+    while work < _WORK_PER_CALL:
+        block = _solve_single_states(model, order, blocks, block, least, bounds)
+        if block == len(blocks) - 1:
+            break
         begin = blocks[block]
-        end = blocks[block + 1]
-        if end - begin == 1:
-            _solve_state(process, index(order[begin]), least, bounds)
-            block += 1
-            work += 8
-            continue
-        ways_out = _copy_component(process, order, place, begin, end, bounds, part)
-        if not ways_out.size:
-            return _GIVEN_UP
-        # Every state can reach every way out. But to keep the probability low, a run may stay.
-        highest = ways_out.highest
-        lowest = 0.0 if least else min(ways_out.lowest, highest)
-        for at in range(begin, end):
-            own[at - begin, 0] = max(bounds[order[at], 0], lowest)
-            own[at - begin, 1] = min(bounds[order[at], 1], highest)
-        sweeps = max(2 * _CHECK_EVERY, _WORK_PER_CALL // ways_out.size)
-        error = _UNIT * (2 * ways_out.longest + 8)
-        goal = ways_out.width + slack
-        small = len(order) <= _QUICK_TO_ELIMINATE  # Giving up hands over the whole model.
-        done, met = _sweep(part, end - begin, least, small, error, goal, sweeps, cursor[1])
-        for at in range(begin, end):
-            bounds[order[at], 0] = own[at - begin, 0]
-            bounds[order[at], 1] = own[at - begin, 1]
-        work += done * ways_out.size
-        if met:
-            block = block + 1
-            cursor[1] = 0
-        elif done < sweeps:
-            return _GIVEN_UP
-        else:
-            cursor[1] += done
-    cursor[0] = block
-    return _PAUSED
+        size = blocks[block + 1] - begin
+        ways_out = _copy_component(model, order, begin, begin + size, bounds, room)
+        if ways_out.longest < 0:
+            return _GIVEN_UP, block, ways_out
+        choices = room.mdp.first_choice[size]
+        per_sweep = choices + room.mdp.first_outcome[choices]
+        work += per_sweep
+        if not _settled_by_graph(room, size, least, ways_out):
+            if per_sweep > _SMALL:
+                return _UNFINISHED, block, ways_out
+            component = _component(room, size, least, ways_out)
+            goal = ways_out.width + slack
+            sweeps = _SMALL_WORK // per_sweep
+            if not sweep(component, component.bounds, component.error, goal, sweeps):
+                return _UNFINISHED, block, ways_out
+            work += _SMALL_WORK
+        for at in range(size):
+            bounds[order[begin + at], 0] = room.bounds[at, 0]
+            bounds[order[begin + at], 1] = room.bounds[at, 1]
+        block += 1
+    return _PAUSED, block, ways_out
+
+
+@kernel
+def _component(room: _Room, size: int, least: bool, ways_out: _WaysOut) -> Component:
+    """Return the component of `size` states that is in `room`."""
+    error = _UNIT * (2 * ways_out.longest + 8)
+    return Component(room.mdp, room.constant, room.bounds[:size], least, error, ways_out.width)
+
+
+@kernel
+def _settled_by_graph(room: _Room, size: int, least: bool, ways_out: _WaysOut) -> bool:
+    """Give a component its first bounds, exact where 0 or 1; return whether they all are."""
+    bounds = room.bounds
+    # Every state can reach every way out, and a run that leaves gets what one of them gives.
+    highest = ways_out.highest
+    lowest = min(ways_out.lowest, highest)
+    for state in range(size):
+        bounds[state, 0] = lowest
+        bounds[state, 1] = highest
+    if highest == 0 or (not least and (lowest == 1 or highest < 1)):
+        return lowest == highest
+    first, offsets, target, _ = room.mdp
+    choices = first[size]
+    owner = room.owner[:choices]
+    starts, entering = reversed_edges(
+        first[: size + 1], offsets[: choices + 1], target[: offsets[choices]]
+    )
+    if least:
+        avoiding = pruned(starts, entering, owner, ~room.possible[:choices])
+        for choice in range(choices):
+            if avoiding[choice]:
+                bounds[owner[choice], 1] = 0.0
+                lowest = 0.0  # Every state can reach this one, and need never leave.
+    else:
+        _, certain = almost_sure(starts, entering, owner, room.sure[:choices], room.possible)
+        for state in range(size):
+            if certain[state]:
+                bounds[state, 0] = 1.0
+    settled = True
+    for state in range(size):
+        if least:
+            bounds[state, 0] = lowest
+        settled &= bounds[state, 0] == bounds[state, 1]
+    return settled
 
 
 @leaf
 def _rounded_outwards(low: float, high: float, possible: bool, terms: int) -> tuple[float, float]:
     """Widen two sums of so many `terms`, to cover their rounding and that of one division."""
     error = _UNIT * (terms + 4)
-    low = low * (1 - error) if low > _TINY else 0.0
-    high = (high + _TINY) * (1 + error) if possible else 0.0
+    low = low * (1 - error) if low > TINY else 0.0
+    high = (high + TINY) * (1 + error) if possible else 0.0
     return low, high
 
 
@@ -195,19 +287,36 @@ def _given_leaving(low: float, high: float, leaving: float, sure: bool) -> tuple
 
 
 @leaf
-def _solve_state(process: DecisionProcess, state: Any, least: bool, bounds: Floats) -> None:
+def _solve_single_states(
+    model: Reachability, order: Indices, blocks: Indices, block: int, least: bool, bounds: Floats
+) -> int:
+    """Solve components from `block` on while they are single states; return the next one."""
+    while block < len(blocks) - 1 and blocks[index(block + 1)] - blocks[index(block)] == 1:
+        _solve_state(model, index(order[index(blocks[index(block)])]), least, bounds)
+        block += 1
+    return block
+
+
+@leaf
+def _solve_state(model: Reachability, state: Any, least: bool, bounds: Floats) -> None:
     """Back up a state that is a component by itself, which settles its `bounds`."""
-    first, offsets, _, _ = process.mdp
+    first, offsets, target, _ = model.mdp
+    last = index(len(model.hit) - 1)
     best_low = best_high = 1.0 if least else 0.0
-    for choice in range(index(first[state]), index(first[state + 1])):
-        hit = process.reward[choice]
-        ends = process.termination[choice]
-        found = expected_pair(process.mdp, choice, bounds, hit, hit, state)
-        sure = (hit == ends) & found.first_all_one
-        possible = (hit > 0) | found.second_any_positive
-        terms = offsets[choice + 1] - offsets[choice]
-        low, high = _rounded_outwards(found.first, found.second, possible, terms)
-        low, high = _given_leaving(low, high, ends + found.mass, sure)
+    for choice in range(index(first[state]), index(first[state + index(1)])):
+        hit = model.hit[min(choice, last)]
+        ends = model.ends[min(choice, last)]
+        edge = index(offsets[choice])
+        terms = offsets[choice + index(1)] - offsets[choice]
+        if terms == 1 and ends == 0 and index(target[edge]) != state:  # Nothing is rounded.
+            low = bounds[index(target[edge]), 0]
+            high = bounds[index(target[edge]), 1]
+        else:
+            found = expected_pair(model.mdp, choice, bounds, hit, hit, state)
+            sure = (hit == ends) & found.first_all_one
+            possible = (hit > 0) | found.second_any_positive
+            low, high = _rounded_outwards(found.first, found.second, possible, terms)
+            low, high = _given_leaving(low, high, ends + found.mass, sure)
         if least:
             best_low = min(best_low, low)
             best_high = min(best_high, high)
@@ -220,17 +329,15 @@ def _solve_state(process: DecisionProcess, state: Any, least: bool, bounds: Floa
 
 @leaf
 def _copy_component(
-    process: DecisionProcess,
-    order: Indices,
-    place: Indices,
-    begin: int,
-    end: int,
-    bounds: Floats,
-    part: _Part,
+    model: Reachability, order: Indices, begin: int, end: int, bounds: Floats, room: _Room
 ) -> _WaysOut:
-    """Write the states from `begin` to `end` of `order` into `part`. See `_solve` for the rest."""
-    first, offsets, target, probability = process.mdp
-    own_first, own_offsets, own_target, own_probability = part.mdp
+    """Write the states from `begin` to `end` of `order` into `room`. See `_solve` for the rest."""
+    first, offsets, target, probability = model.mdp
+    own_first, own_offsets, own_target, own_probability = room.mdp
+    place = room.place
+    last = index(len(model.hit) - 1)
+    for at in range(begin, end):
+        place[index(order[at])] = at + 1
     own_first[0] = own_offsets[0] = 0
     choices = edges = longest = 0
     lowest = 1.0
@@ -238,8 +345,8 @@ def _copy_component(
     for at in range(begin, end):
         state = index(order[at])
         for choice in range(index(first[state]), index(first[state + 1])):
-            low = high = process.reward[choice]
-            leaving = outside = process.termination[choice]  # The state, and the component.
+            low = high = model.hit[min(choice, last)]
+            leaving = outside = model.ends[min(choice, last)]  # The state, and the component.
             sure = low == leaving
             possible = low > 0
             first_edge = edges
@@ -249,9 +356,9 @@ def _copy_component(
                 if to == state:
                     continue
                 leaving += chance
-                if place[to] >= begin:
-                    own_target[edges] = place[to] - begin
-                    own_probability[edges] = chance
+                if place[to] > begin:
+                    own_target[index(edges)] = place[to] - 1 - begin
+                    own_probability[index(edges)] = chance
                     edges += 1
                 else:
                     low += chance * bounds[to, 0]
@@ -266,82 +373,22 @@ def _copy_component(
                 lowest = min(lowest, out_low)
                 highest = max(highest, out_high)
                 width = max(width, (out_high - out_low) / (out_high + NEGLIGIBLE))
-            if 0 < leaving < _TINY:  # Its reciprocal may overflow, and 0 times that is NaN.
-                return _WaysOut(lowest, highest, width, longest, 0)
-            scale = 1 / leaving if leaving > 0 else 0.0
-            part.constant[choices, 0] = low * scale
-            part.constant[choices, 1] = high * scale
-            for edge in range(first_edge, edges):
-                own_probability[edge] *= scale
+            if 0 < leaving < TINY:  # Its reciprocal may overflow, and 0 times that is NaN.
+                return _WaysOut(lowest, highest, width, -1)
+            if leaving > 0 and leaving != 1:
+                scale = 1 / leaving
+                low *= scale
+                high *= scale
+                for edge in range(first_edge, edges):
+                    own_probability[edge] *= scale
+            own = index(choices)
+            room.constant[own, 0] = low
+            room.constant[own, 1] = high
+            room.owner[own] = at - begin
+            room.possible[own] = possible
+            room.sure[own] = sure & (leaving > 0)
             longest = max(longest, terms)
             choices += 1
-            own_offsets[choices] = edges
+            own_offsets[index(choices)] = edges
         own_first[at - begin + 1] = choices
-    return _WaysOut(lowest, highest, width, longest, edges + choices)
-
-
-@kernel
-def _sweep(
-    part: _Part,
-    size: int,
-    least: bool,
-    small: bool,
-    error: float,
-    goal: float,
-    sweeps: int,
-    earlier: int,
-) -> tuple[int, bool]:
-    """Sweep a component by Gauss-Seidel; return how often, and whether the goal was met.
-
-    Args:
-        part: The component, whose bounds are narrowed.
-        size: Its number of states.
-        least: Whether the least probability is wanted.
-        small: Whether state elimination would be quick on the whole model.
-        error: A bound on the relative rounding error of a backup.
-        goal: The relative width at which to stop.
-        sweeps: The most to make now. It stops sooner if the goal is out of reach.
-        earlier: The sweeps that earlier calls have made.
-    """
-    mdp, constant, bounds = part
-    first = mdp.first_choice
-    sign = -1.0 if least else 1.0  # Negated, the least is the largest, so the loop has no branch.
-    start = min(sign, 0.0)
-    down = sign * (1 - error)
-    up = sign * (1 + error)
-    before = np.inf
-    for sweep in range(1, sweeps + 1):
-        met = True
-        total = 0.0
-        choice = index(0)
-        for state in range(size):
-            best_low = best_high = start
-            while choice < index(first[state + 1]):
-                found = expected_pair(
-                    mdp, choice, bounds, constant[choice, 0], constant[choice, 1], NO_STATE
-                )
-                low = found.first
-                high = found.second
-                choice += index(1)
-                best_low = max(best_low, sign * low)
-                best_high = max(best_high, sign * high)
-            low = max(best_low * down - _TINY, bounds[state, 0])
-            high = min(best_high * up + _TINY, bounds[state, 1])
-            bounds[state, 0] = low
-            bounds[state, 1] = high
-            met = met & (high - low <= goal * high + NEGLIGIBLE)
-            total = total + high - low
-        if met:
-            return sweep, True
-        if sweep % _CHECK_EVERY == 0:
-            left = _MOST_SWEEPS - earlier - sweep
-            if left <= 0 or not left * np.log(total / before) <= _CHECK_EVERY * np.log(goal):
-                return sweep - 1, False
-            # Upper bounds that are still 1 mark places where a run can linger almost safely, as on
-            # a slippery grid. They fall too slowly to compete with eliminating states.
-            if small and not least and sweep > _CHECK_EVERY:
-                for state in range(size):
-                    if bounds[state, 1] == 1:
-                        return sweep - 1, False
-            before = total
-    return sweeps, False
+    return _WaysOut(lowest, highest, width, longest)
