@@ -1,4 +1,4 @@
-"""Steps a second on Letter World: Ruleward, lean Python on the same environment, and bare Numba."""
+"""Steps a second on Letter World and the Bridge: Ruleward, lean Python, and bare Numba."""
 
 import random
 from collections import defaultdict
@@ -11,6 +11,7 @@ import ruleward as rw
 from ruleward.worlds.letter import LetterWorld, LetterWorldCountingRewardMachine
 
 ALPHA, GAMMA, EPSILON, LIMIT = 0.1, 0.99, 0.1, 100
+SLIP = 0.2
 COUNTERS = 6  # With the machine's two states, that is twelve updates a step.
 
 
@@ -126,9 +127,60 @@ def compare(counterfactual):
     print("  Both learn alike: late episodes total {:.2f} and {:.2f} in Python".format(*late))
 
 
+def bridge_learner(steps):
+    env = rw.make_env(rw.worlds.Bridge(SLIP), max_steps=LIMIT)
+    return rw.q_learning(env, steps=steps, seed=0, alpha=ALPHA, gamma=GAMMA, epsilon=EPSILON)
+
+
+@numba.njit
+def bare_bridge(steps, rng):
+    """Q-learning with the Bridge written into it, and nothing recorded."""
+    q = np.zeros((28, 4))
+    y, x, length = 2, 0, 0
+    for _ in range(steps):
+        cell, action = y * 7 + x, 0
+        if rng.random() < EPSILON:
+            action = int(rng.random() * 4)
+        else:
+            for other in range(1, 4):
+                action = other if q[cell, other] > q[cell, action] else action
+        draw = rng.random()
+        move = (action + (draw < SLIP) + 2 * (draw < SLIP / 2)) % 4
+        to_y = min(max(y + (move == 2) - (move == 0), 0), 3)
+        to_x = min(max(x + (move == 1) - (move == 3), 0), 6)
+        if not (to_y == 1 and 0 < to_x < 6):
+            y, x = to_y, to_x
+        reached = y * 7 + x
+        target = 1.0 * (reached == 20) - 1.0 * (21 < reached < 27)
+        ended = target != 0
+        if not ended:
+            target = GAMMA * max(q[reached, 0], q[reached, 1], q[reached, 2], q[reached, 3])
+        q[cell, action] += ALPHA * (target - q[cell, action])
+        length += 1
+        if ended or length == LIMIT:
+            y, x, length = 2, 0, 0
+    return q
+
+
+def compare_on_bridge():
+    def bare(steps):
+        return bare_bridge(steps, np.random.default_rng(0))
+
+    bare(1)
+    bridge_learner(1)
+    found = rounds(
+        {"Ruleward": speed(bridge_learner, 10_000_000), "bare Numba": speed(bare, 10_000_000)}
+    )
+    print("Q-learning on the Bridge")
+    for name, figures in found.items():
+        print(f"  {name:<12} {spread(figures)} steps a second")
+    print(f"  Ruleward / bare Numba: {ratio(found['Ruleward'], found['bare Numba'])}")
+
+
 if __name__ == "__main__":
     print(
         f"First call, which compiles or loads: {seconds(lambda: ruleward_learner(1, True)):.1f} s"
     )
     compare(counterfactual=False)
     compare(counterfactual=True)
+    compare_on_bridge()

@@ -81,20 +81,50 @@ def note_step(progress: Progress, left: Position, step: Step) -> None:
 @part
 def record_step(progress: Progress, step: Step) -> int:
     """Count a step, and move the cursor. Return `ENDLESS` if the episode is, and else `PAUSED`."""
+    total = episode_total(progress) + step.reward
+    return record_steps(progress, 1, total, step.violated, step.after)
+
+
+@part
+def episode_total(progress: Progress) -> float:
+    """Return what the running episode has paid so far."""
+    return float(progress.rewards[index(progress.counts[EPISODES])])
+
+
+@part
+def next_stop(progress: Progress) -> int:
+    """Return the count of steps at which the running episode is cut, or learning pauses."""
+    if progress.max_steps < 0:
+        return progress.last_step
+    left = progress.max_steps - progress.lengths[index(progress.counts[EPISODES])]
+    return int(min(progress.last_step, progress.counts[STEPS] + left))
+
+
+@part
+def record_steps(progress: Progress, taken: int, total: float, violated: bool, at: Position) -> int:
+    """Do as `record_step` for several steps of one episode, which go no further than `next_stop`.
+
+    Args:
+        progress: Where learning stands, which is updated.
+        taken: How many steps there were.
+        total: The `episode_total` after them.
+        violated: Whether a rule was violated after any.
+        at: Where they led.
+    """
     cursor = progress.cursor
     counts = progress.counts
     episode = index(counts[EPISODES])
-    if step.violated and not cursor[VIOLATED]:
+    if violated and not cursor[VIOLATED]:
         cursor[VIOLATED] = 1
         counts[VIOLATIONS] += 1
-    counts[STEPS] += 1
-    progress.rewards[episode] += step.reward
-    progress.lengths[episode] += 1
-    cursor[STATE] = step.after.state
-    cursor[ROW] = step.after.row
-    cursor[SHIELD_STATE] = step.after.shield_state
+    counts[STEPS] += taken
+    progress.rewards[episode] = total
+    progress.lengths[episode] += taken
+    cursor[STATE] = at.state
+    cursor[ROW] = at.row
+    cursor[SHIELD_STATE] = at.shield_state
 
-    terminated = step.after.row < 0
+    terminated = at.row < 0
     if terminated or progress.lengths[episode] == progress.max_steps:
         if progress.endless and not terminated:
             return ENDLESS

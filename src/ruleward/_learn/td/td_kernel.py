@@ -12,6 +12,7 @@ from ruleward._arrays import Floats, Indices
 from ruleward._jit import kernel, part, signed
 from ruleward._learn.episodes import (
     ACTION,
+    ENDLESS,
     EPISODES,
     NEEDS_ROW,
     NEGATIVE_COUNTER,
@@ -24,9 +25,11 @@ from ruleward._learn.episodes import (
     Progress,
     Simulation,
     begin_episode,
+    episode_total,
     goes_on,
+    next_stop,
     note_step,
-    record_step,
+    record_steps,
 )
 from ruleward._learn.td.updates import (
     Q_LEARNING,
@@ -123,46 +126,64 @@ def train(
             action = -1
             if dual is not None:
                 charge(dual, 0.0, cursor[VIOLATED] != 0)
-        if group[index(at.row)] < 0:
+        row = at.row
+        if group[index(row)] < 0:
             status = NEEDS_ROW
             break
 
-        # Act.
-        if counts[STEPS] <= schedules_end:
-            alpha = rate_at(rule.alpha, counts[STEPS])
-            scheduled_epsilon = rate_at(rule.epsilon, counts[STEPS])
-        epsilon = scheduled_epsilon
-        if dual is not None and is_trial(counts[EPISODES]):
-            epsilon = 0.0
-        q_row = _q_row(q_rows, n_states, at)
-        if action < 0:
-            action = epsilon_greedy(q, q_row, epsilon, rng.random())
-        step = simulation.step(dynamics, shield, at, action, world_rng.random())
-        if step.after.row < -1:  # The step is left untaken, and Python raises the error.
-            note_step(progress, at, step)
-            return NEGATIVE_COUNTER
-        next_q_row = next_action = -1
-        if step.after.row >= 0:
-            next_q_row = _q_row(q_rows, n_states, step.after)
-            if rule.algorithm == SARSA:
-                next_action = epsilon_greedy(q, next_q_row, epsilon, rng.random())
+        # Most steps stay in their row. Within it, the next step need not wait for the memories'
+        # move to be looked up, and the episode's tally stays in local variables.
+        steps = counts[STEPS]
+        stop = next_stop(progress)
+        total = episode_total(progress)
+        violated = cursor[VIOLATED] != 0
+        while steps < stop:
+            at = Position(at.state, row, at.shield_state)
+            q_row = _q_row(q_rows, n_states, at)
 
-        # Learn what asking for the action is worth, whatever the shield made of it.
-        price = 0.0
-        if dual is not None:
-            price = charge(dual, dual.costs[step.event], step.violated and not cursor[VIOLATED])
-        target = _target(terms, at.row, step.event, price)
-        rates = rule.algorithm, alpha, epsilon
-        update(q, moves, (q_row, action, next_q_row, next_action), target, rates)
-        _learn_in_shield_states(learner, shield, at, step.action, step.after, target, rates)
-        if replays is not None:
-            _replay(dynamics, shield, learner, replays, at, step, price, alpha)
+            # Act.
+            if steps <= schedules_end:
+                alpha = rate_at(rule.alpha, steps)
+                scheduled_epsilon = rate_at(rule.epsilon, steps)
+            epsilon = scheduled_epsilon
+            if dual is not None and is_trial(counts[EPISODES]):
+                epsilon = 0.0
+            if action < 0:
+                action = epsilon_greedy(q, q_row, epsilon, rng.random())
+            step = simulation.step(dynamics, shield, at, action, world_rng.random())
+            if step.after.row < -1:  # The step is left untaken, and Python raises the error.
+                note_step(progress, at, step)
+                status = NEGATIVE_COUNTER
+                break
+            next_q_row = next_action = -1
+            if step.after.row >= 0:
+                next_q_row = _q_row(q_rows, n_states, step.after)
+                if rule.algorithm == SARSA:
+                    next_action = epsilon_greedy(q, next_q_row, epsilon, rng.random())
 
-        status = record_step(progress, step)
+            # Learn what asking for the action is worth, whatever the shield made of it.
+            price = 0.0
+            if dual is not None:
+                price = charge(dual, dual.costs[step.event], step.violated and not violated)
+            target = _target(terms, at.row, step.event, price)
+            rates = rule.algorithm, alpha, epsilon
+            update(q, moves, (q_row, action, next_q_row, next_action), target, rates)
+            _learn_in_shield_states(learner, shield, at, step.action, step.after, target, rates)
+            if replays is not None:
+                _replay(dynamics, shield, learner, replays, at, step, price, alpha)
+
+            steps += 1
+            total += step.reward
+            violated |= step.violated
+            at = step.after
+            action = next_action
+            if at.row != row:
+                break
+
+        if record_steps(progress, steps - counts[STEPS], total, violated, at) == ENDLESS:
+            status = ENDLESS
         if dual is not None and cursor[STATE] < 0:
             dual_ascent(dual, counts[EPISODES] - 1)
-        at = step.after
-        action = next_action
     cursor[ACTION] = action
     return status
 

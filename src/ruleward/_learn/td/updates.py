@@ -100,6 +100,13 @@ def _sole_best_of_four(q: Floats, row: int) -> int:
     return -1
 
 
+@part
+def _allows_all_four(q: Floats, row: int) -> bool:
+    first = min(q[index(row), 0], q[index(row), 1])
+    second = min(q[index(row), 2], q[index(row), 3])
+    return bool(min(first, second) >= _ANY_ALLOWED)
+
+
 @leaf
 def epsilon_greedy(q: Floats, row: int, epsilon: float, draw: float) -> int:
     """Return an epsilon-greedy action, with ties broken uniformly, from one `draw` in [0, 1).
@@ -108,6 +115,8 @@ def epsilon_greedy(q: Floats, row: int, epsilon: float, draw: float) -> int:
     """
     explores = draw < epsilon
     least = _ANY_ALLOWED
+    if explores and q.shape[1] == 4 and _allows_all_four(q, row):  # This needs no counting.
+        return min(int(4 * (draw / epsilon)), 3)
     if not explores:
         if q.shape[1] == 4:  # The commonest case, which needs no counting.
             best = _sole_best_of_four(q, row)
