@@ -1,57 +1,88 @@
-"""Time `ruleward run` on release 4a80dfb's key_door file, beside that release.
-
-A first run has an empty Numba cache, and a later run has the cache that the first one left.
-"""
+"""Time small programs from an empty Numba cache, and again and again, beside release 378d71f."""
 
 import argparse
-import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from measuring import at_most, quotients, require, seconds, spread
 
 HERE = Path(__file__).resolve().parents[1]
-EXPERIMENT = "src/ruleward/_experiments/examples/key_door.toml"
-TARGETS = {"First run": 0.4, "Later run": 0.7}
+TARGET = 0.35  # For the README's first run.
+PROGRAMS = "README", "tutorial", "map", "bridge"
+SMALL_MAP = """
+import ruleward as rw
+world = rw.GridWorld(["S...L", ".L...", "...Lk", "d...."], slip=0.1)
+env = rw.make_env(world, task="F(k & F d)", rules="G !L", max_steps=50)
+agent = rw.q_learning(env, steps=30_000, gamma=0.95, seed=0)
+print(rw.verify(env, agent, gamma=0.95))
+"""
 
 
-def run(checkout: Path, experiment: Path, folder: Path) -> tuple[float, int]:
-    """Return the seconds that a fresh process takes, and its episodes. `folder` holds its cache."""
-    out = Path(tempfile.mkdtemp(dir=folder)) / "run"
-    command = [sys.executable, "-m", "ruleward", "run", experiment, "--out", out]
-    places = {"PYTHONPATH": str(checkout / "src"), "NUMBA_CACHE_DIR": str(folder / "cache")}
-    taken = seconds(
-        lambda: subprocess.run(command, env=os.environ | places, check=True, stdout=subprocess.PIPE)
-    )
-    return taken, json.loads((out / "result.json").read_text())["episodes"]
+def examples(page: Path) -> list[str]:
+    """Return the Python of a page of the manual, block by block."""
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def arguments_of(program: str, release: Path) -> list[str]:
+    """Return Python's arguments for a program. Both sides run the release's text."""
+    if program == "README":
+        return ["-c", examples(release / "README.md")[0]]
+    if program == "tutorial":
+        return ["-c", "\n".join(examples(release / "docs" / "tutorial.md")[:2])]
+    if program == "map":
+        return ["-c", SMALL_MAP]
+    return ["-m", "ruleward", "run", "bridge"]
+
+
+def runs(checkout: Path, arguments: list[str], count: int) -> tuple[list[float], set[bytes]]:
+    """Run fresh processes that share a cache, empty at first. Return their seconds and outputs."""
+    times = []
+    outputs = set()
+    with tempfile.TemporaryDirectory() as folder:
+        places = {"PYTHONPATH": str(checkout / "src"), "NUMBA_CACHE_DIR": f"{folder}/cache"}
+        run = partial(subprocess.check_output, env=os.environ | places, cwd=folder)
+        for _ in range(count):
+            times.append(seconds(lambda: outputs.add(run([sys.executable, *arguments]))))
+    return times, outputs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("release", type=Path, help="a checkout of 4a80dfb")
+    parser.add_argument("release", type=Path, help="a checkout of 378d71f")
+    parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS)
     parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    release = arguments.release.resolve()
-    times = {(work, side): [] for work in TARGETS for side in (HERE, release)}
+    parser.add_argument("--runs", type=int, default=12, help="how many share each cache")
+    options = parser.parse_args()
+    release = options.release.resolve()
+    del os.environ["RULEWARD_COMPILE_AT_ONCE"]  # `measuring` sets it for the other benchmarks.
     for side in HERE, release:  # As installing does.
-        subprocess.run([sys.executable, "-m", "compileall", "-q", side / "src"], check=True)
-    for _ in range(arguments.rounds):
-        with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-            episodes = set()
-            for (_, side), taken in times.items():
-                folder = Path(ours if side == HERE else theirs)
-                duration, count = run(side, release / EXPERIMENT, folder)
-                taken.append(duration)
-                episodes.add(count)
-            require(len(episodes) == 1, f"training took {sorted(episodes)} episodes")
-    print("| Work | Ruleward, s | 4a80dfb, s | Ratio | Target |\n" + "|---" * 5 + "|")
-    for work, target in TARGETS.items():
-        ratios = quotients(now := times[work, HERE], then := times[work, release])
-        cells = work, spread(now), spread(then), spread(ratios), at_most(ratios, target)
-        print(f"| {' | '.join(cells)} |")
+        subprocess.run([sys.executable, "-m", "compileall", "-q", side / "src"], check=False)
+
+    print("| Program | Run | Ruleward, s | 378d71f, s | Ratio | Target |\n" + "|---" * 6 + "|")
+    for program in options.programs:
+        arguments = arguments_of(program, release)
+        ours = []
+        theirs = []
+        for _ in range(options.rounds):
+            times, outputs = runs(HERE, arguments, options.runs)
+            if program != "bridge":  # It prints its folder and its time.
+                require(len(outputs) == 1, f"{program} printed {outputs}")
+            ours.append(times)
+            theirs.append(runs(release, arguments, options.runs)[0])
+        for run in range(options.runs):
+            now = [times[run] for times in ours]
+            then = [times[run] for times in theirs]
+            ratios = quotients(now, then)
+            target = ""
+            if program == "README" and run == 0:
+                target = at_most(ratios, TARGET)
+            cells = program, str(run + 1), spread(now), spread(then), spread(ratios), target
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

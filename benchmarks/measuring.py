@@ -1,6 +1,7 @@
 """Timing several contenders in turn, so that each ratio comes from one run on one machine."""
 
 import multiprocessing
+import os
 import resource
 import signal
 import statistics
@@ -9,6 +10,9 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
+
+# Otherwise a small warm-up would run as Python, and leave the compiling to the timed call.
+os.environ["RULEWARD_COMPILE_AT_ONCE"] = "1"
 
 
 class Row(NamedTuple):

@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from numba.core import caching, serialize
@@ -33,6 +34,20 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
         with suppress(Exception):
             return self._index_key(types, context.codegen()) in self._cache_file._load_index()  # noqa: SLF001
         return False
+
+    def seconds_as_python(self, account: str) -> float:
+        """Return the time as Python that earlier processes have charged to an `account`."""
+        with suppress(OSError, ValueError):
+            return max(0.0, float(self._path_of(account).read_bytes()))
+        return 0.0
+
+    def record_seconds_as_python(self, account: str, seconds: float) -> None:
+        """Store that time. What a race loses here only puts compiling off a little."""
+        with suppress(OSError):
+            self._path_of(account).write_text(f"{seconds:.4f}", encoding="ascii")
+
+    def _path_of(self, account: str) -> Path:
+        return Path(self.cache_path, f"{self._impl.filename_base}.{account}.seconds")
 
     def load_overload(self, types: tuple[Any, ...], context: Any) -> Any:
         """Return the compiled form for arguments of these types, or None."""

@@ -4,13 +4,15 @@ import io
 import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from types import SimpleNamespace
 
 import numba
 import numpy as np
 import pytest
 
 import ruleward as rw
-from ruleward import _jit, _progress
+from ruleward import _jit, _progress, _python_form
 
 VALUES = np.arange(5)
 
@@ -24,53 +26,152 @@ def total(values):
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
+    monkeypatch.delenv("RULEWARD_COMPILE_AT_ONCE", raising=False)  # The benchmarks' tests set it.
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     return tmp_path
 
 
-def figures(**settings):
+def figures(learner, **settings):
     world = rw.GridWorld(["S.L.", "..k.", "L..d"], slip=0.1)
     env = rw.make_env(world, task="F(k & F d)", rules="G !L", **settings)
-    agent = rw.q_learning(env, steps=2000, gamma=0.9, seed=0)
+    agent = learner(env, steps=1000, gamma=0.9, seed=0)
     return (
         agent.rewards.tolist(),
+        agent.q_table.tobytes(),
         rw.verify(env, agent, 0.9),
         rw.max_success(env),
         rw.min_violation(env),
     )
 
 
+@pytest.mark.parametrize("learner", [rw.q_learning, rw.learn])
 @pytest.mark.parametrize("settings", [{}, {"max_steps": 12, "max_risk": 0.3, "shield": "budget"}])
-def test_python_and_compiled_code_agree_bit_for_bit(settings, monkeypatch):
-    compiled, ran = figures(**settings), set()
-    for name, module in list(sys.modules.items()):
-        for attribute, kernel in list(vars(module).items()) if name.startswith("ruleward.") else ():
-            if isinstance(kernel, _jit._SinglePass):
+def test_python_and_compiled_code_agree_bit_for_bit(learner, settings, monkeypatch):
+    compiled = figures(learner, **settings)
+    ran = set()
 
-                def as_python(*arguments, kernel=kernel):
-                    ran.add(kernel.py_func.__name__)
-                    return kernel._interpret(None, *arguments)
+    def as_python(kernel, *arguments):
+        ran.add(kernel.py_func.__name__)
+        with suppress(TypeError, AttributeError, NotImplementedError):
+            return _python_form.attempt(kernel.py_func, arguments, 60, views=True)
+        return _python_form.attempt(kernel.py_func, arguments, 60, views=False)
 
-                monkeypatch.setattr(module, attribute, as_python)
-    assert figures(**settings) == compiled
+    monkeypatch.setattr(_jit._Compiled, "__call__", as_python)
+    assert figures(learner, **settings) == compiled
     assert {"_explore", "_link", "_backward"} <= ran
+    assert {"train", "_train"} & ran
 
 
-def test_a_kernel_is_compiled_once_its_allowance_is_spent(cache, monkeypatch):
-    monkeypatch.setattr(_jit, "ALLOWANCE", math.inf)
-    kernel = _jit.single_pass(total)
-    assert (type(kernel(VALUES)), kernel(VALUES), kernel.signatures) == (int, 10, [])
-    monkeypatch.setattr(_jit, "ALLOWANCE", 1e-12)
+def widened(narrow, floats):
+    return narrow[0] * narrow[0], ~(floats[0] > 0), (floats[0] > 0) + (floats[1] > 0)
+
+
+def by_rows(narrow, floats):
+    found = 0
+    for value in narrow.reshape(1, -1)[0]:
+        found += value * value
+    return found
+
+
+def extremes(narrow, floats):
+    nan = floats[0] * np.nan
+    return max(floats[0], nan), min(floats[0], nan), max(nan, floats[0]), max(-0.0 * floats[0], 0.0)
+
+
+def logarithms(narrow, floats):
+    for at in range(len(floats)):
+        floats[at] = np.log(floats[at]) + np.sqrt(floats[at]) + floats[at] ** 0.3
+
+
+def whole_powers(narrow, floats):
+    for at in range(len(floats)):
+        floats[at] = floats[at] ** at
+
+
+def divided(narrow, floats):
+    floats[1] += 1
+    return floats[0] / (narrow[0] - narrow[0])
+
+
+def added(narrow, floats):
+    return floats.sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "compiles"),
+    [(each, False) for each in (widened, by_rows, extremes, logarithms)]
+    + [(each, True) for each in (whole_powers, divided, added)],
+)
+def test_python_gives_numbas_bits_or_leaves_it_to_numba(function, compiles, cache, monkeypatch):
+    found = []
+    for allowance in math.inf, 0:
+        monkeypatch.setattr(_jit, "ALLOWANCE", allowance)
+        kernel = _jit.kernel(function)
+        floats = np.random.default_rng(0).random(500) + 0.5
+        found.append((repr(kernel(np.full(2, 2**30, np.int32), floats)), floats.tobytes()))
+        assert bool(kernel.signatures) == (compiles or not allowance)
+    assert found[0] == found[1]
+
+
+def walk(place, steps, rng):
+    for _ in range(steps):
+        place[0] += rng.random()
+
+
+def test_a_call_that_overruns_is_undone_and_compiled(cache, monkeypatch):
+    monkeypatch.setattr(_jit, "ALLOWANCE", 0.1)
+    kernel = _jit.kernel(walk)
+    place = np.zeros(1)
+    kernel(place, 2_000_000, np.random.default_rng(0))
+    assert kernel.signatures
+    assert place[0] == np.random.default_rng(0).random(2_000_000).cumsum()[-1]
+
+
+@pytest.fixture
+def slow_python(cache, monkeypatch):
+    """Each call as Python takes a second, by a clock of the test's, and ten are allowed."""
+    clock = SimpleNamespace(now=0.0)
+
+    def attempt(*arguments):
+        clock.now += 1
+        return _python_form.attempt(*arguments)
+
+    monkeypatch.setattr(_jit, "attempt", attempt)
+    monkeypatch.setattr(_jit, "time", SimpleNamespace(thread_time=lambda: clock.now))
+    monkeypatch.setattr(_jit, "ALLOWANCE", 1.0)
+    monkeypatch.setattr(_jit._Compiled, "_allowance", lambda self: 10)
+    return clock
+
+
+def test_time_as_python_adds_up_over_processes_until_compiling_pays(slow_python):
+    for process in range(4):
+        kernel = _jit.kernel(total)
+        assert (type(kernel(VALUES)), kernel(VALUES)) == (int, 10)
+        assert bool(kernel.signatures) == (process >= 2)
+    assert slow_python.now == 4  # The accounts close at 2 and at 6, and the third opens at 12.
+
+
+@pytest.mark.parametrize(("calls", "as_python"), [(8, 8), (100, 1)])
+def test_a_long_job_compiles_as_soon_as_its_pace_is_known(slow_python, calls, as_python):
+    kernel = _jit.kernel(total)
+    foresight = _jit.Foresight(calls)
+    for done in range(1, calls + 1):
+        kernel(VALUES)
+        foresight.reach(done)
+    assert slow_python.now == as_python
+
+
+def test_large_input_a_cached_kernel_and_other_threads_never_run_as_python(slow_python):
+    for values in np.arange(300_000), VALUES:
+        assert _jit.kernel(total)(values) == values.sum()
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(kernel, [VALUES] * 8)) == {10}
-    assert len(kernel.signatures) == 1
+        assert set(pool.map(_jit.kernel(total), [VALUES.astype(np.int32)] * 8)) == {10}
+    assert slow_python.now == 0
 
 
-def test_large_input_and_a_cached_kernel_never_run_as_python(cache, monkeypatch):
-    monkeypatch.setattr(_jit, "ALLOWANCE", math.inf)
-    for values in np.arange(100_000), VALUES:
-        kernel = _jit.single_pass(total)
-        assert (kernel(values), len(kernel.signatures)) == (values.sum(), 1)
+def test_a_variable_of_the_environment_makes_kernels_compile_at_once(slow_python, monkeypatch):
+    monkeypatch.setenv("RULEWARD_COMPILE_AT_ONCE", "1")
+    assert (_jit.kernel(total)(VALUES), slow_python.now) == (10, 0)
 
 
 def flipped(data):

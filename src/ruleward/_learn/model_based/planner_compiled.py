@@ -175,7 +175,8 @@ def _train(
 
         if known.outcome[step.outcome, 0] < 0:
             return NEEDS_OUTCOME
-        for outcome in known.outcome[step.outcome]:
+        for option in range(known.outcome.shape[1]):
+            outcome = known.outcome[step.outcome, option]
             planner.model.counts[outcome] += 1
             planner.model.reward_sum[outcome] += world_reward[step.event]
     return PAUSED

@@ -116,28 +116,33 @@ def bellman_backup(
         visits = 0.0
         total = 0.0
         while at >= 0:
-            value = task_reward[config, label[at]] + payments[at, function[config, label[at]]]
-            value += world_reward * reward_sum[at] / count[at]
-            after = next_config[after_action[state, config, action], label[at]]
+            letter = label[at]
+            times = count[at]
+            value = task_reward[config, letter] + payments[at, function[config, letter]]
+            value += world_reward * reward_sum[at] / times
+            after = next_config[after_action[state, config, action], letter]
             if after >= 0 and not ended[at]:
                 value += gamma * values[successor[at], after]
-            total += count[at] * value
-            visits += count[at]
+            total += times * value
+            visits += times
             best_outcome = max(best_outcome, value)
             at = link[at]
         q[0, action] = total
         q[1, action] = visits
     best = -np.inf
+    hope = untried[config]
     # A second pass, because the best outcome is known only after all the actions.
     for action in range(q.shape[1]):
-        value = untried[config]
+        value = hope
         visits = q[1, action]
         if visits:
             value = q[0, action] / visits
             value += best_weight / (best_weight + visits) * (best_outcome - value)
-            value += min(unseen_weight / visits, 1.0) * (untried[config] - value)
-        q[0, action] = value if allowed[state, config, action] else -np.inf
-        best = max(best, q[0, action])
+            value += min(unseen_weight / visits, 1.0) * (hope - value)
+        if not allowed[state, config, action]:
+            value = -np.inf
+        q[0, action] = value
+        best = max(best, value)
     return best
 
 
@@ -192,7 +197,8 @@ def all_action_values(
     for state in range(states):
         for config in range(len(untried)):
             bellman_backup(model, untried, NO_OPTIMISM, values, state, config, row)
-            q[state, config] = row[0]
+            for action in range(q.shape[2]):  # Assigning a whole row takes seconds to compile.
+                q[state, config, action] = row[0, action]
     return q
 
 
