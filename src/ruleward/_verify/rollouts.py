@@ -14,7 +14,7 @@ from ruleward._errors import LimitError, RulewardError
 from ruleward._extract.gym.conventions import reset_env, reward_of, step_env
 from ruleward._extract.gym.costs import costs_in
 from ruleward._interrupts import uninterrupted
-from ruleward._jit import inlined, kernel, signed
+from ruleward._jit import Foresight, inlined, kernel, signed
 from ruleward._limits import limits
 from ruleward._mdp import draws
 from ruleward._product import simulation
@@ -25,6 +25,7 @@ from ruleward._verify.actors import Actor
 from ruleward._verify.policies import PolicyTable
 
 _PLAYED, _CUT = range(2)  # Indices of the counts that `_play` keeps.
+_FIRST_STEPS = 10_000  # Few enough for Python, whose pace then shows whether to compile.
 _STEPS_PER_CALL = 2_000_000
 CANCELLED = 2.0**-48  # A return under this share of its terms' sizes is rounding error alone.
 COMPILED_FACTOR = 100
@@ -239,13 +240,17 @@ def _play_compiled(
         _play, dynamics, starts, counted, policy, gamma, longest, generators, found, done
     )
 
-    play_for(0)  # Compile while Ctrl-C still works.
+    play_for(0)  # If it compiles at once, that is while Ctrl-C still works.
+    foresight = Foresight(len(found.returns))
+    chunk = _FIRST_STEPS
     while done[_PLAYED] < len(found.returns):
         with uninterrupted():
-            if not play_for(_STEPS_PER_CALL):
+            if not play_for(chunk):
                 return False
         if done[_CUT] and steps is None:
             raise endless_episode()
+        foresight.reach(int(done[_PLAYED]))
+        chunk = min(4 * chunk, _STEPS_PER_CALL)
     return True
 
 
@@ -279,13 +284,13 @@ def _play(
     world_rng, task_rng, rng = generators
     first, actions, chances = policy
     success, cost, violated, violated_at_start = counted
+    broken = found.violated
     while steps_left > 0 and done[_PLAYED] < len(found.returns):
         episode = done[_PLAYED]
         start = simulation.draw_start(starts, world_rng, task_rng)
         at = simulation.start(starts, start)
-        broken = found.violated[episode]
-        for rule in range(len(broken)):
-            broken[rule] = violated_at_start[start, rule]
+        for rule in range(broken.shape[1]):
+            broken[episode, rule] = violated_at_start[start, rule]
         total = gross = spent = 0.0
         weight = 1.0
         won = False
@@ -298,8 +303,8 @@ def _play(
             weight *= gamma
             won = success[step.event]
             spent += cost[step.event]
-            for rule in range(len(broken)):
-                broken[rule] |= violated[step.event, rule]
+            for rule in range(broken.shape[1]):
+                broken[episode, rule] |= violated[step.event, rule]
             steps_left -= 1
             at = step.after
             if at.state < 0:
