@@ -10,6 +10,7 @@ import os
 import re
 import threading
 import time
+import timeit
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ signed = cast("Callable[[Any], int]", np.int64)
 ALLOWANCE = 1.0  # The time that a kernel may run as Python, as a share of the time to compile it.
 _LEAST_TO_COMPILE = 0.1  # Seconds.
 _COMPILING_PER_BYTE = 4e-4  # Seconds, for the bytecode of a kernel and of all that it calls.
+_TRIAL_LOOP = 1.35e-4  # Seconds for the loop in `_slowness`, where those two were measured.
 _LOADING = 0.005  # About the seconds that loading a kernel takes. Less is not worth recording.
 _SAMPLE = 0.15  # The seconds of a job from which its pace is judged.
 _SMALL = 250_000  # One pass of Python over more array elements takes about as long as compiling.
@@ -49,6 +51,7 @@ def kernel(function: Kernel) -> Kernel:
 
 
 single_pass = kernel
+"""A `kernel` whose work is in proportion to the size of its arrays."""
 
 
 def inlined(function: Kernel) -> Kernel:
@@ -162,7 +165,7 @@ class _Compiled(CPUDispatcher):  # type: ignore[misc]
 
     def _allowance(self) -> float:
         size = sum(len(each.__code__.co_code) for each in reached_from(self.py_func))
-        return ALLOWANCE * (_LEAST_TO_COMPILE + _COMPILING_PER_BYTE * size)
+        return ALLOWANCE * _slowness() * (_LEAST_TO_COMPILE + _COMPILING_PER_BYTE * size)
 
     def _account_for(self, arguments: tuple[Any, ...], leaves: list[Any]) -> _Account:
         # These stand for Numba's types, which take far longer to find.
@@ -226,6 +229,13 @@ def _may_wait() -> bool:
         return False
     # Our other threads share arrays, so one could not undo its own part of a call.
     return threading.current_thread() is threading.main_thread()
+
+
+@cache
+def _slowness() -> float:
+    """Return how slowly this machine runs Python, in which Numba's compiler is written too."""
+    times = timeit.repeat("total = 0.0\nfor n in range(5000): total += n * 0.5", number=1)
+    return min(times) / _TRIAL_LOOP
 
 
 def _compile(original: Kernel, kind: type[_Compiled] = _Compiled, **options: Any) -> Kernel:
