@@ -64,6 +64,8 @@ def make(package: str, world: str) -> gymnasium.Env:
     if package == "masa":
         module, name = world.split(":")
         return getattr(importlib.import_module(module), name)()
+    if world.startswith("cliffcircular:"):  # By default it shows each step in a window, and waits.
+        return gymnasium.make(world, render_mode=None)
     if package == SMALL_PACKAGES:
         return gymnasium.make(world)
     module = importlib.import_module(package)
