@@ -4,11 +4,14 @@ No thread outlives the call that needs it, which keeps forking safe. Callers div
 that no result depends on the number of threads.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ruleward._errors import InputError
@@ -19,6 +22,7 @@ Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 _MOST = 8  # Memory is the bottleneck well before that.
 _SPAN = 50_000  # Fewer states are not worth a thread.
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 def thread_count() -> int:
@@ -29,22 +33,41 @@ def thread_count() -> int:
             if not given.isdecimal():
                 raise InputError(f"{name} must be a number of threads, not {given!r}.")
             return min(max(int(given), 1), _MOST)
-    from joblib import cpu_count  # It knows a container's quota, but is slow to import.
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    return min(cores, _quota(_CGROUP), _MOST)
 
-    return min(int(cpu_count()), _MOST)
+
+@cache
+def _quota(cgroup: Path) -> int:
+    """Return how many cores a container may keep busy. Importing joblib to ask takes 0.1 s."""
+    for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):  # With no quota, the first has "max" and the second -1.
+            text = " ".join((cgroup / name).read_text("ascii") for name in files)
+            quota, period = map(int, text.split())
+            if quota > 0 and period > 0:
+                return math.ceil(quota / period)
+    return _MOST
 
 
 @contextmanager
 def threads() -> Iterator[Runner]:
     """Yield a `Runner`. It starts threads when it first gets several items, and keeps them."""
     pools: list[ThreadPoolExecutor] = []
+    count = cache(thread_count)
 
     def run(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         if len(items) <= 1:
             return list(map(work, items))
+        if count() == 1:
+            return list(map(work, items))
         if not pools:
-            pools.append(ThreadPoolExecutor(thread_count()))
-        return list(pools[0].map(work, items))
+            pools.append(ThreadPoolExecutor(count()))
+        if len(items) > count():
+            return list(pools[0].map(work, items))
+        others = pools[0].map(work, items[1:])  # They start now. This thread need not sleep.
+        return [work(items[0]), *others]
 
     try:
         yield run

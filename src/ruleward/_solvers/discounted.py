@@ -16,12 +16,12 @@ from numpy import uint32 as index  # An unsigned index spares Numba the test for
 
 from ruleward._arrays import Floats, Indices, offsets_of
 from ruleward._errors import LimitError
-from ruleward._jit import kernel
+from ruleward._jit import kernel, part
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.elimination import crowded
-from ruleward._solvers.expectation import NO_STATE, expectation, over_edges
+from ruleward._solvers.expectation import NO_STATE, expectation
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.horizon import prefixes
 from ruleward._solvers.quotient import quotient
@@ -52,7 +52,7 @@ class _Policy(NamedTuple):
     Attributes:
         choice: (states,). By state, the greedy choice, or -1 before the first backup.
         chain: In sweeping order, its edges. Each state has slots enough for its widest choice, and
-            spare slots have a probability of 0.
+            at least three. Spare slots have a probability of 0.
         reward: (states,). In sweeping order, the greedy choice's reward.
     """
 
@@ -143,13 +143,22 @@ def _modified_policy_iteration(
     # Sweeps of one policy need fixed probabilities. Without them, more Bellman sweeps are allowed.
     evaluates = process.nature is None
     rounds = _ROUNDS if evaluates else 5 * _ROUNDS
+
+    def improve(whole: bool, now: int, places: Indices) -> tuple[float, float, float]:
+        """Take a lane through its whole round, so that threads meet only once in each."""
+        changes = _bellman_sweep(process, gamma, tiles, policy, values, settled, whole, now, places)
+        if evaluates and not whole:  # A whole sweep's bound is about the values that it leaves.
+            _policy_sweeps(gamma, tiles, policy, values, settled, now + 1, places)
+        return changes
+
     for turn in range(rounds + len(tiles.number) // pace):
         # The seam's sweeps are numbered after the lanes', so that each sees the other's changes.
         now = 1 + turn * _PER_ROUND
         reach = (turn + 1) * pace
         lanes, seam = lanes_of(tiles, reach, now - _PER_ROUND + _POLICY_SWEEPS // 2)
-        improve = partial(_bellman_sweep, process, gamma, tiles, policy, values, settled, whole)
-        changes = [*run(partial(improve, now), lanes), improve(now + 1, seam)]
+        changes = run(partial(improve, whole, now), lanes)
+        if len(seam):
+            changes.append(improve(whole, now + 1 + _POLICY_SWEEPS, seam))
         fall, rise, size = map(max, zip(*changes, strict=True))
         figure = process.figure(values) if whole else 0.0
         rounding = 4 * math.ulp(size)
@@ -163,16 +172,12 @@ def _modified_policy_iteration(
         if whole and max(rise, fall) <= rounding:
             break
         whole = reach >= len(tiles.number) and (narrow or max(rise, fall) <= rounding)
-        if evaluates and not whole:
-            evaluate = partial(_policy_sweeps, gamma, tiles, policy, values, settled)
-            run(partial(evaluate, now + 2), lanes)
-            evaluate(now + 2 + _POLICY_SWEEPS, seam)
     return None
 
 
 def _empty_policy(process: DecisionProcess, states: Indices) -> _Policy:
     widest = np.maximum.reduceat(np.diff(process.mdp.first_outcome), process.mdp.first_choice[:-1])
-    slots = offsets_of(widest[states])
+    slots = offsets_of(np.maximum(widest[states], 3))
     one_each = np.arange(len(states) + 1, dtype=np.int32)
     chain = MDP(one_each, slots, np.zeros(slots[-1], np.int32), np.zeros(slots[-1]))
     return _Policy(np.full(len(states), -1, np.int32), chain, np.zeros(len(states)))
@@ -271,8 +276,25 @@ def _policy_sweeps(
             change = 0.0
             for at in range(index(begins[tile]), index(begins[tile + 1])):
                 state = index(states[at])
-                q = reward[at] + gamma * over_edges(chain, at, values, 0, NO_STATE).total
+                q = reward[at] + gamma * _over_slots(chain, at, values)
                 change = max(change, abs(q - values[state]))
                 values[state] = q
             if change > settled:
                 changed[number[tile]] = now
+
+
+@part
+def _over_slots(chain: MDP, at: int, values: Floats) -> float:
+    """Sum ``P * V(next)`` over a state's slots. Most have three, for which a loop is too slow."""
+    _, slots, target, probability = chain
+    first = index(slots[at])
+    second = first + index(1)
+    third = first + index(2)
+    total: float = probability[first] * values[index(target[first])]
+    total += probability[second] * values[index(target[second])]
+    total += probability[third] * values[index(target[third])]
+    slot = first + index(3)
+    while slot < index(slots[at + index(1)]):
+        total += probability[slot] * values[index(target[slot])]
+        slot += index(1)
+    return total

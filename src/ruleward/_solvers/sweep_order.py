@@ -7,9 +7,7 @@ values that it reads have not changed. *Lanes* of tiles are swept by several thr
 """
 
 import math
-from functools import partial
 from itertools import pairwise
-from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +22,7 @@ from ruleward._threads import side_by_side, spans_of
 _TILE_BITS = 5  # A tile has 32 states.
 _MOST_INPUTS = 10  # On a grid, a tile reads itself and some eight neighbours.
 _LEAST_TILES_PER_ROUND = 32
-_LANE = 750  # The busy tiles that are worth a lane of their own.
+_LANE = 300  # The busy tiles that are worth a lane of their own.
 _MOST_LANES = 8
 _FEW = 500  # A policy on so few states is evaluated sooner than its graph is searched.
 _IDLE = 0.05  # What skipping a tile costs, beside sweeping it.
@@ -38,7 +36,7 @@ class Tiles(NamedTuple):
         begins: (tiles + 1,). Where each tile begins in `states`.
         number: (tiles,). The k of each tile.
         reads: (tiles, _MOST_INPUTS). The k of the tiles that hold its successors.
-        reaches: (2, tiles). The first and the last place among those, or -1 first if unknown.
+        reaches: (2, tiles). The least and the greatest of those.
         changed: (tiles + 1,). By k, the sweep in which a tile's values last changed.
         swept: (2, tiles). Each tile's latest Bellman sweep, and its latest sweep of either kind.
     """
@@ -63,8 +61,7 @@ def tiles_of(process: DecisionProcess, outward: Indices) -> Tiles:
     changed[-1] = np.iinfo(np.int32).max  # What reads too many tiles to track is always stale.
     reads = _tile_inputs(process, len(sizes))[number]
     begins = offsets_of(sizes[number])
-    places = np.append(np.argsort(number), -1)[reads]
-    reaches = indices([places.min(axis=1), places.max(axis=1)])
+    reaches = indices([reads.min(axis=1), reads.max(axis=1)])
     return Tiles(indices(states), begins, indices(number), reads, reaches, changed, swept)
 
 
@@ -75,8 +72,12 @@ def ideal_order(process: DecisionProcess, graph: Graph) -> Indices:
     paid = np.maximum.reduceat(process.reward, process.mdp.first_choice[:-1])
     seeds = indices(np.flatnonzero(paid == paid.max()))
     del paid
-    if len(spans_of(process.n_states)) > 1:  # The graph keeps its components for later.
-        near, _ = side_by_side(call, [partial(graph.outward, seeds), lambda: graph.component])
+    if len(spans_of(process.n_states)) > 1:
+        near, returning = side_by_side(graph.outward, [seeds, indices([process.start.argmax()])])
+        # If every state leads back to a start, all that it reaches are one component. Finding that
+        # out takes a quarter of the time that numbering the components does.
+        if len(near) == len(returning) == process.n_states:
+            return near
     else:
         near = graph.outward(seeds)
     far = np.bincount(near, minlength=process.n_states) == 0
@@ -95,14 +96,15 @@ def tiles_per_round(tiles: Tiles) -> int:
     count = len(tiles.number)
     if are_scattered(tiles):
         return count
-    return max(math.isqrt(count), _LEAST_TILES_PER_ROUND)
+    return max(2 * math.isqrt(count) // 3, _LEAST_TILES_PER_ROUND)
 
 
 def lanes_of(tiles: Tiles, reach: int, since: int) -> tuple[list[Indices], Indices]:
     """Divide the first `reach` tiles into lanes of about equal work, and the seam between them.
 
     No tile of a lane reads a tile of another, so sweeping the lanes at once and then the seam is a
-    Gauss-Seidel sweep, in an order that does not depend on the threads.
+    Gauss-Seidel sweep, in an order that does not depend on the threads. A lane is a range of k. The
+    busy tiles are a narrow band of the sweeping order, so cuts in that would leave mostly seam.
 
     Args:
         tiles: The tiles.
@@ -114,20 +116,22 @@ def lanes_of(tiles: Tiles, reach: int, since: int) -> tuple[list[Indices], Indic
     """
     latest = tiles.swept[1, :reach]
     places = np.arange(len(latest), dtype=np.int32)
-    work = np.cumsum(np.where((latest >= since) | (latest == 0), 1.0, _IDLE))
+    number = tiles.number[:reach]
+    work = np.zeros(len(tiles.number))
+    work[number] = np.where((latest >= since) | (latest == 0), 1.0, _IDLE)
+    work = np.cumsum(work)
     count = min(2 ** int(math.log2(max(work[-1] / _LANE, 1))), _MOST_LANES)
     if count == 1:
         return [places], places[:0]
     cuts = np.searchsorted(work, work[-1] * np.arange(1, count) / count).tolist()
     lanes = []
-    seams = []
+    in_seam = np.ones(len(places), np.bool_)
+    lowest, highest = tiles.reaches[:, :reach]
     for begin, end in pairwise([0, *cuts, len(tiles.number)]):
-        own = places[begin:end]
-        lowest, highest = tiles.reaches[:, begin : begin + len(own)]
-        inside = (begin <= lowest) & (highest < end)
-        lanes.append(own[inside])
-        seams.append(own[~inside])
-    return lanes, np.concatenate(seams)
+        inside = (begin <= lowest) & (highest < end)  # A tile reads itself, so it is in one lane.
+        lanes.append(places[inside])
+        in_seam &= ~inside
+    return lanes, places[in_seam]
 
 
 @single_pass
