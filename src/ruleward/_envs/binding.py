@@ -203,13 +203,28 @@ class Binding:
             first_obs = observe(int(product.world_state[0]))
             config_keys = [self.key(first_obs, config) for config in product.configs]
             states, which = np.unique(product.world_state, return_inverse=True)
-            state_keys = [self.key(observe(s), product.configs[0]) for s in states.tolist()]
-            if None not in config_keys and None not in state_keys:
-                heads: list[Any] = [layout.split(key)[0] for key in state_keys]
+            heads = self._heads(list(map(observe, states.tolist())), product.configs[0])
+            if None not in config_keys and None not in heads:
                 tails = [layout.split(key)[1] for key in config_keys]
                 pairs = zip(which.tolist(), product.config.tolist(), strict=True)
                 return [heads[state] + tails[config] for state, config in pairs]
         return [self.key(observe(state), config) for state, config in product.pairs()]
+
+    def _heads(self, observations: list[Any], config: Config) -> list[Any]:
+        """Return the world's part of the key of each of its `observations`, or else None."""
+        assert self.tracker is not None
+        layout = self.tracker.layout
+
+        def head(obs: Any) -> Any:
+            key = self.key(obs, config)
+            return None if key is None else layout.split(key)[0]
+
+        if set(map(type, observations)) == {int}:
+            # If the least and the greatest fit the space and stand as they are, so do the others.
+            ends = min(observations), max(observations)
+            if all(head(obs) == (obs,) for obs in ends):
+                return [(obs,) for obs in observations]
+        return list(map(head, observations))
 
     def allowed_actions(self, states: Any, configs: list[Config], which: Any = 0) -> Mask:
         """Return the actions that are on offer in `states` with ``configs[which]``."""

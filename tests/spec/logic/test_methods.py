@@ -74,9 +74,19 @@ RELEASED = [
 def test_states_keep_their_released_numbers_in_any_order_of_testing(
     build, formula, table, reverse, monkeypatch
 ):
+    for kept in "_task_of", "_violations_of":
+        monkeypatch.setattr(ltl_to_dfa, kept, getattr(ltl_to_dfa, kept).__wrapped__)
     if reverse:
         monkeypatch.setattr(ltl_to_dfa, "testing_order", lambda f: written_order(f)[::-1])
     assert successors(build(formula)) == table
+
+
+@pytest.mark.parametrize(("build", "formula"), [(TASK, "F(a & F(b & F c))"), (RULE, "F[0..3] a")])
+def test_a_kept_translation_does_not_pass_a_lower_limit(build, formula, monkeypatch):
+    build(formula)
+    monkeypatch.setattr(rw.limits, "automaton_states", 2)
+    with pytest.raises(rw.LimitError):
+        build(formula)
 
 
 ORDERED = f"{each('F p{i}', 14)} & {each('!p{j} U p{i}', 13)}"

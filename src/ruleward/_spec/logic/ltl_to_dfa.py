@@ -4,9 +4,11 @@ Two methods race, since each has cliffs where the other has none: composition, f
 and a search of the symbolic tableau. They give the very same automaton.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from ruleward._errors import InputError
+from ruleward._limits import limits
 from ruleward._spec.logic.composition import Composer, suits_composition
 from ruleward._spec.logic.dependence import on_possible_labels
 from ruleward._spec.logic.formula import Formula
@@ -18,6 +20,10 @@ from ruleward._spec.logic.tableau import check_bounds
 from ruleward._spec.logic.tableau_search import searched
 from ruleward._spec.logic.transition_diagram import Diagram
 from ruleward._spec.logic.work_limit import WorkLimit
+
+# Translating even "F goal" costs as much as solving a small model, so the latest results are kept.
+# They never change. The limits are part of the key, since lower ones may refuse the formula.
+_KEPT = 16
 
 
 class Translation(NamedTuple):
@@ -48,6 +54,11 @@ def _traces_of(formula: Formula, work_limit: WorkLimit) -> Translation:
 
 def violations_of(formula: Formula) -> Translation:
     """Translate a safety rule, on infinite traces. It is violated in the dead state."""
+    return _violations_of(formula, repr(limits))
+
+
+@lru_cache(_KEPT)
+def _violations_of(formula: Formula, limits_in_force: str) -> Translation:
     work_limit = WorkLimit(WAY_OUT)
     found = _translated(formula, work_limit, finite=False)
     if found is None:
@@ -91,6 +102,11 @@ def _translated(formula: Formula, work_limit: WorkLimit, *, finite: bool) -> Tra
 
 def task_of(formula: Formula) -> Diagram:
     """Translate a task. Its two next states past the last are success and failure."""
+    return _task_of(formula, repr(limits))
+
+
+@lru_cache(_KEPT)
+def _task_of(formula: Formula, limits_in_force: str) -> Diagram:
     work_limit = WorkLimit(WAY_OUT)
     diagram, satisfied, dead = _traces_of(formula, work_limit)
     if 0 in dead:
