@@ -7,7 +7,8 @@ sweeps narrow sound bounds. Where they are slow, bounds are guessed and then pro
 - If l < B(l), then l <= v. For if l - v had a largest entry d > 0, that state would have
   l < B(l) <= B(v) + d = v + d. So end components need no care.
 
-A state at which a guess is no better than a bound already proved needs no test.
+A state at which a guess is no better than a bound already proved needs no test. All of this holds
+for a total of rewards that are at least 0 too, and `optimistic` relies on it.
 """
 
 import math
@@ -75,14 +76,13 @@ def sweep(component: Component, values: Floats, margin: float, goal: float, swee
     first = mdp.first_choice
     # Negated, the least is the largest, so the loop has no branch.
     sign = -1.0 if component.least else 1.0
-    start = min(sign, 0.0)
     down = sign * (1 - margin)
     up = sign * (1 + margin)
     for _ in range(sweeps):
         met = True
         choice = index(0)
         for state in range(len(values)):
-            best_low = best_high = start
+            best_low = best_high = -np.inf
             while choice < index(first[state + 1]):
                 found = expected_pair(
                     mdp, choice, values, constant[choice, 0], constant[choice, 1], NO_STATE
@@ -235,6 +235,8 @@ def proves(component: Component, guess: Floats) -> bool:
     sweep(component, after, component.error, -np.inf, 1)
     for state in range(len(guess)):
         if not 0 <= guess[state, 0] <= after[state, 0] <= after[state, 1] <= guess[state, 1]:
+            return False
+        if after[state, 0] == np.inf:  # Rounding down does not make that inequality strict.
             return False
     for state in range(len(guess)):
         component.bounds[state, 0] = after[state, 0]

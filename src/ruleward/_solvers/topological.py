@@ -1,4 +1,4 @@
-"""Reachability by interval iteration (Haddad and Monmege 2018), one component after another.
+"""Probabilities and total rewards, one component after another (Haddad and Monmege 2018).
 
 Each strongly connected component is solved after those that it leads to, by the cheapest method:
 
@@ -6,6 +6,7 @@ Each strongly connected component is solved after those that it leads to, by the
   for, as in `bellman`.
 - In any other component, graph search finds the probabilities that are exactly 0 or 1.
 - The rest are swept, and extrapolated if that is slow: see `component_sweeps`.
+- Total rewards have no upper bound to start from, so they are always guessed: see `optimistic`.
 
 Every backup is rounded outwards, so the bounds are sound whatever end components there are; those
 only keep the two from meeting.
@@ -16,14 +17,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
-from ruleward._arrays import Floats, Indices, Mask
+from ruleward._arrays import Floats, Indices, Integers, Mask, indices
 from ruleward._jit import kernel, leaf
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision
 from ruleward._solvers.component_sweeps import TINY, Component, narrow, sweep
-from ruleward._solvers.decision_process import DecisionProcess
+from ruleward._solvers.decision_process import DecisionProcess, Solution
+from ruleward._solvers.depth_first import lessen_lag
 from ruleward._solvers.expectation import expected_pair
 from ruleward._solvers.graph import SINKS, almost_sure, pruned, reversed_edges, sweeping_order
+from ruleward._solvers.optimistic import Guess, bound_totals
 
 _UNIT = 2.0**-52  # Twice the relative error of one operation on doubles.
 _WORK_PER_CALL = 10**8  # In edges visited, so that Ctrl-C is felt within a second.
@@ -40,7 +43,8 @@ class Reachability(NamedTuple):
     Attributes:
         mdp: With n states, a successor of n ends the run, and one of n + 1 ends it with the event.
         hit: (choices,). The further probability of ending with the event; or (1,), for 0 in all.
-        ends: Likewise, that of ending with it or without.
+            Where a total is wanted, it is the choice's reward, which is at least 0.
+        ends: Likewise, the further probability of ending.
     """
 
     mdp: MDP
@@ -73,13 +77,31 @@ class _Room(NamedTuple):
     place: Indices
 
 
+class _Totals(NamedTuple):
+    """What a total reward needs beyond a probability, for which kernels take None instead.
+
+    Attributes:
+        choice: (states,). Gets a policy that attains the worse bound.
+        guess: Room for a component's guess.
+        tolerance: The largest width allowed in all.
+        terms: The most endings of any choice, whose sums have been rounded too.
+        sweeps: (1,). How many the component that is being solved has had.
+    """
+
+    choice: Indices
+    guess: Guess
+    tolerance: float
+    terms: int
+    sweeps: Integers
+
+
 class _WaysOut(NamedTuple):
     """What `_copy_component` learns of a component.
 
     Attributes:
         lowest: The least lower bound, among the choices that may leave it, of where they lead.
         highest: Likewise, the largest upper bound.
-        width: Likewise, the largest relative width.
+        width: Likewise, the largest width, which for a probability is relative.
         longest: The most edges of any choice, or -1 if the component cannot be swept.
     """
 
@@ -123,8 +145,48 @@ def interval_iteration(
     return None
 
 
+def best_total(process: DecisionProcess, precision: Precision, *, least: bool) -> Solution | None:
+    """Return the best total reward, or None if it is infinite or the bounds meet too slowly.
+
+    No reward may be below 0, or with `least` above 0. Then the best is minus the least cost.
+    """
+    mdp = process.mdp
+    starts = indices(np.flatnonzero(process.start))
+    order, blocks = sweeping_order(mdp, starts)
+    lessen_lag(mdp, order, blocks)
+    sizes = np.diff(blocks)
+    totals = _Totals(
+        choice=mdp.first_choice[:-1].copy(),
+        guess=Guess.of_size(sizes.max(initial=0)),
+        tolerance=precision.tolerance,
+        terms=int(np.diff(process.endings.first).max()),
+        sweeps=np.zeros(1, np.int64),
+    )
+    model = Reachability(mdp, np.abs(process.reward), process.termination)
+    slack = precision.tolerance / (2 * int(np.count_nonzero(sizes > 1)) + 2)
+    bounds = _state_bounds(model, order, blocks, least, slack, totals)
+    if bounds is None:
+        return None
+    low, high = (process.start[starts] @ bounds[starts]).tolist()
+    if not high < np.inf:
+        return None
+    room = _UNIT * (len(starts) + 1)  # For the rounding of the mean over the starts.
+    found = Bounds(low * (1 - room), high * (1 + room))
+    if least:
+        found = -found
+    found += process.base
+    if not precision.met_by(found):
+        return None
+    return Solution(found, totals.choice)
+
+
 def _state_bounds(
-    model: Reachability, order: Indices, blocks: Indices, least: bool, slack: float
+    model: Reachability,
+    order: Indices,
+    blocks: Indices,
+    least: bool,
+    slack: float,
+    totals: _Totals | None = None,
 ) -> Floats | None:
     """Return (states + sinks, 2), with bounds for the states in `order`. See `_solve`."""
     mdp = model.mdp
@@ -134,7 +196,9 @@ def _state_bounds(
     room = _room_for(mdp)
     block = 0
     while block < len(blocks) - 1:
-        status, block, ways_out = _solve(model, order, blocks, block, least, slack, room, bounds)
+        status, block, ways_out = _solve(
+            model, order, blocks, block, least, slack, room, bounds, totals
+        )
         if status == _GIVEN_UP:
             return None
         if status == _UNFINISHED:
@@ -177,6 +241,7 @@ def _solve(
     slack: float,
     room: _Room,
     bounds: Floats,
+    totals: _Totals | None,
 ) -> tuple[int, int, _WaysOut]:
     """Go on solving components for a while, or until one is large or slow.
 
@@ -186,9 +251,10 @@ def _solve(
         blocks: (components + 1,). Where each component begins in `order`.
         block: The first component to solve.
         least: Whether the least probability is wanted, and not the largest.
-        slack: The relative width that one component may add to that of its ways out.
+        slack: The width that one component may add to that of its ways out.
         room: It holds the next component, if that is left `_UNFINISHED`.
         bounds: (states + sinks, 2). Gets each state's lower and upper bound.
+        totals: Given if a total reward is wanted.
 
     Returns:
         Why it stopped, the next component, and the ways out of the one in `room`.
@@ -196,18 +262,34 @@ def _solve(
     ways_out = _WaysOut(0.0, 1.0, 0.0, 0)
     work = 0
     while work < _WORK_PER_CALL:
-        block = _solve_single_states(model, order, blocks, block, least, bounds)
+        block = _solve_single_states(model, order, blocks, block, least, bounds, totals)
         if block == len(blocks) - 1:
             break
         begin = blocks[block]
         size = blocks[block + 1] - begin
-        ways_out = _copy_component(model, order, begin, begin + size, bounds, room)
+        ways_out = _copy_component(model, order, begin, begin + size, bounds, room, totals)
         if ways_out.longest < 0:
             return _GIVEN_UP, block, ways_out
         choices = room.mdp.first_choice[size]
         per_sweep = choices + room.mdp.first_outcome[choices]
         work += per_sweep
-        if not _settled_by_graph(room, size, least, ways_out):
+        if totals is not None:
+            component = _component(room, size, least, ways_out)
+            most = _WORK_PER_CALL // per_sweep + 1
+            done, proved = bound_totals(
+                component, totals.guess, slack, totals.tolerance, most, totals.sweeps[0]
+            )
+            if not done:
+                return _GIVEN_UP, block, ways_out
+            work += done * per_sweep
+            totals.sweeps[0] += done
+            if not proved:
+                return _PAUSED, block, ways_out
+            totals.sweeps[0] = 0
+            for at in range(size):
+                state = order[begin + at]
+                totals.choice[state] = model.mdp.first_choice[state] + totals.guess.chosen[at]
+        elif not _settled_by_graph(room, size, least, ways_out):
             if per_sweep > _SMALL:
                 return _UNFINISHED, block, ways_out
             component = _component(room, size, least, ways_out)
@@ -277,10 +359,16 @@ def _rounded_outwards(low: float, high: float, possible: bool, terms: int) -> tu
 
 
 @leaf
-def _given_leaving(low: float, high: float, leaving: float, sure: bool) -> tuple[float, float]:
-    """Return bounds on where a choice leads, given that it leaves. Staying for ever gains 0."""
+def _given_leaving(
+    low: float, high: float, leaving: float, sure: bool, totals: _Totals | None
+) -> tuple[float, float]:
+    """Return bounds on what a choice gets, if it is made until it leaves."""
     if not leaving > 0:
+        if high > 0:  # It pays for ever.
+            return np.inf, np.inf
         return 0.0, 0.0
+    if totals is not None:
+        return low / leaving, high / leaving
     if sure:
         return 1.0, 1.0
     return low / leaving, min(high / leaving, 1.0)
@@ -288,35 +376,48 @@ def _given_leaving(low: float, high: float, leaving: float, sure: bool) -> tuple
 
 @leaf
 def _solve_single_states(
-    model: Reachability, order: Indices, blocks: Indices, block: int, least: bool, bounds: Floats
+    model: Reachability,
+    order: Indices,
+    blocks: Indices,
+    block: int,
+    least: bool,
+    bounds: Floats,
+    totals: _Totals | None,
 ) -> int:
     """Solve components from `block` on while they are single states; return the next one."""
     while block < len(blocks) - 1 and blocks[index(block + 1)] - blocks[index(block)] == 1:
-        _solve_state(model, index(order[index(blocks[index(block)])]), least, bounds)
+        _solve_state(model, index(order[index(blocks[index(block)])]), least, bounds, totals)
         block += 1
     return block
 
 
 @leaf
-def _solve_state(model: Reachability, state: Any, least: bool, bounds: Floats) -> None:
+def _solve_state(
+    model: Reachability, state: Any, least: bool, bounds: Floats, totals: _Totals | None
+) -> None:
     """Back up a state that is a component by itself, which settles its `bounds`."""
     first, offsets, target, _ = model.mdp
-    last = index(len(model.hit) - 1)
-    best_low = best_high = 1.0 if least else 0.0
+    last: Any = index(len(model.hit) - 1)
+    best_low = best_high = np.inf if least else 0.0
     for choice in range(index(first[state]), index(first[state + index(1)])):
         hit = model.hit[min(choice, last)]
         ends = model.ends[min(choice, last)]
         edge = index(offsets[choice])
         terms = offsets[choice + index(1)] - offsets[choice]
-        if terms == 1 and ends == 0 and index(target[edge]) != state:  # Nothing is rounded.
+        # A plain step to another state rounds nothing.
+        if terms == 1 and ends == 0 and hit == 0 and index(target[edge]) != state:
             low = bounds[index(target[edge]), 0]
             high = bounds[index(target[edge]), 1]
         else:
             found = expected_pair(model.mdp, choice, bounds, hit, hit, state)
             sure = (hit == ends) & found.first_all_one
             possible = (hit > 0) | found.second_any_positive
+            if totals is not None:
+                terms += totals.terms
             low, high = _rounded_outwards(found.first, found.second, possible, terms)
-            low, high = _given_leaving(low, high, ends + found.mass, sure)
+            low, high = _given_leaving(low, high, ends + found.mass, sure, totals)
+        if totals is not None and (high < best_high if least else low > best_low):
+            totals.choice[state] = choice
         if least:
             best_low = min(best_low, low)
             best_high = min(best_high, high)
@@ -329,13 +430,19 @@ def _solve_state(model: Reachability, state: Any, least: bool, bounds: Floats) -
 
 @leaf
 def _copy_component(
-    model: Reachability, order: Indices, begin: int, end: int, bounds: Floats, room: _Room
+    model: Reachability,
+    order: Indices,
+    begin: int,
+    end: int,
+    bounds: Floats,
+    room: _Room,
+    totals: _Totals | None,
 ) -> _WaysOut:
     """Write the states from `begin` to `end` of `order` into `room`. See `_solve` for the rest."""
     first, offsets, target, probability = model.mdp
     own_first, own_offsets, own_target, own_probability = room.mdp
     place = room.place
-    last = index(len(model.hit) - 1)
+    last: Any = index(len(model.hit) - 1)
     for at in range(begin, end):
         place[index(order[at])] = at + 1
     own_first[0] = own_offsets[0] = 0
@@ -367,9 +474,16 @@ def _copy_component(
                     possible |= bounds[to, 1] > 0
                     outside += chance
             terms = offsets[choice + 1] - offsets[choice]
+            if totals is not None:
+                terms += totals.terms
             low, high = _rounded_outwards(low, high, possible, terms)
-            if outside > 0:
-                out_low, out_high = _given_leaving(low, high, outside, sure)
+            if totals is not None:
+                if leaving == 0:
+                    low, high = _given_leaving(low, high, leaving, sure, totals)
+                elif outside > 0 and high < np.inf:
+                    width = max(width, (high - low) / outside)
+            elif outside > 0:
+                out_low, out_high = _given_leaving(low, high, outside, sure, totals)
                 lowest = min(lowest, out_low)
                 highest = max(highest, out_high)
                 width = max(width, (out_high - out_low) / (out_high + NEGLIGIBLE))

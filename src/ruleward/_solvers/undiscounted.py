@@ -12,17 +12,28 @@ from ruleward._solvers.gain import UndefinedReturnError, gaining_choices
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.quotient import numbered, quotient, without_idling
 from ruleward._solvers.strategy_iteration import best_with_nature
+from ruleward._solvers.topological import best_total
 from ruleward._solvers.transient import best_transient
+
+_MANY = 2000  # With fewer states, state elimination is as quick, and gives all the digits.
 
 
 def best_undiscounted(process: DecisionProcess, precision: Precision) -> Solution:
-    """Return the best expected sum of all rewards."""
+    """Return the best expected sum of all rewards.
+
+    A large process is first tried one component after another, which needs no search for end
+    components. It is tried again if that search has taken anything out.
+    """
     if process.nature is not None:
         solve = partial(best_undiscounted, precision=precision.finer())
         return best_with_nature(process, solve, precision)
+    found = _by_components(process, precision)
+    if found is not None:
+        return found
     graph = Graph(process)
     (collapsed, origin), _, zero_reward = without_idling(process, graph)
-    bounds, choice = _solve_collapsed(collapsed, precision)
+    merged = collapsed.n_states < process.n_states
+    bounds, choice = _solve_collapsed(collapsed, precision, merged=merged)
     # Inside a collapsed component, walk to the state from which the chosen way out is taken.
     leaving = graph.attract(zero_reward, graph.marking(origin[choice]))
     return Solution(
@@ -30,8 +41,21 @@ def best_undiscounted(process: DecisionProcess, precision: Precision) -> Solutio
     )
 
 
-def _solve_collapsed(process: DecisionProcess, precision: Precision) -> Solution:
-    """Solve a process that has no end component of zero rewards."""
+def _by_components(process: DecisionProcess, precision: Precision) -> Solution | None:
+    """Solve a large process whose pay has one sign, unless that is slow or a total infinite."""
+    # Where only endings pay, runs can mostly linger for free, which sweeps are slow to see through.
+    if process.n_states <= _MANY or process.silent.all():
+        return None
+    pays = process.reward, process.edge_pay, process.endings.pay, process.choice_pay
+    if all(pay.min(initial=0) >= 0 for pay in pays):
+        return best_total(process, precision, least=False)
+    if all(pay.max(initial=0) <= 0 for pay in pays):
+        return best_total(process, precision, least=True)
+    return None
+
+
+def _solve_collapsed(process: DecisionProcess, precision: Precision, *, merged: bool) -> Solution:
+    """Solve a process with no end component of zero rewards, for which states may have `merged`."""
     graph = Graph(process)
     starts = process.start > 0
     reachable = graph.reachable(graph.every, starts)[graph.owner]
@@ -57,10 +81,14 @@ def _solve_collapsed(process: DecisionProcess, precision: Precision) -> Solution
     # What is left is a stochastic shortest path problem: never ending costs without bound.
     finite = graph.reachable(bounded_below, starts)
     smaller, origin = quotient(process, numbered(finite), bounded_below)
-    bounds, found = best_transient(smaller, precision)
+    found = None
+    if merged or smaller.mdp.n_choices < process.mdp.n_choices:
+        found = _by_components(smaller, precision)
+    if found is None:
+        found = best_transient(smaller, precision)
     choice = process.mdp.first_choice[:-1].copy()
-    choice[finite] = origin[found]
-    return Solution(bounds, indices(choice))
+    choice[finite] = origin[found.choice]
+    return Solution(found.bounds, indices(choice))
 
 
 def _diverging_choices(process: DecisionProcess, graph: Graph, usable: Mask) -> Mask:
