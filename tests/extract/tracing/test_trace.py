@@ -17,7 +17,7 @@ import ruleward as rw
 from ruleward._extract.gym.compared import Compared
 from ruleward._extract.gym.costs import Costs
 from ruleward._extract.gym.labelled import Labelled
-from ruleward._extract.tracing import kernel_source
+from ruleward._extract.tracing import kernel_source, tracer
 from ruleward._extract.tracing.trace import (
     COST,
     LABELS,
@@ -496,3 +496,9 @@ def test_loops_over_many_obstacles(move):
     for x in np.arange(-4, 22, 0.1).tolist():
         env.x = x
         assert stepped(trace, trace.read(), 1)[0] == env.step(1)[0]
+
+
+def test_a_state_that_keeps_growing_is_refused_after_few_paths(monkeypatch):
+    monkeypatch.setattr(tracer, "_MOST_PATHS", 100)
+    with pytest.raises(UntraceableError, match="new types or sizes, in dealer, player"):
+        trace_of(gymnasium.make("Blackjack-v1"))

@@ -148,6 +148,7 @@ class Tracer:
         with changed(changes):
             watch = Watch(self._reach)
             try:
+                self._scout(call, forms, watch)
                 while forms() - set(by_form):
                     form = min(forms() - set(by_form))
                     by_form[form] = self._paths(call, form, watch)
@@ -157,6 +158,14 @@ class Tracer:
             raise UntraceableError("a library that it calls draws from a global generator")
         return Paths(by_form, self._failure, self._too_long)
 
+    def _scout(self, call: Callable[[], Any], forms: Callable[[], set[int]], watch: Watch) -> None:
+        """Run the first path from each form, so that a state that keeps growing is refused soon."""
+        scouted: set[int] = set()
+        while forms() - scouted:
+            form = max(forms() - scouted)
+            scouted.add(form)
+            self._run(call, form, watch, [], None)
+
     def _paths(self, call: Callable[[], Any], form: int, watch: Watch) -> list[_Path]:
         paths = []
         script: list[tuple[Node, bool]] | None = []
@@ -165,14 +174,7 @@ class Tracer:
             self._n_paths += 1
             if self._n_paths > _MOST_PATHS:
                 raise UntraceableError(f"it has more than {_MOST_PATHS:,} paths")
-            run = Run(self.graph, self._results, script, self._reach.asks_identity)
-            token = RUN.set(run)
-            try:
-                results = self._follow(call, form, watch, heads)
-            except Refusal as refusal:
-                raise untraceable(refusal) from None
-            finally:
-                RUN.reset(token)
+            run, results = self._run(call, form, watch, script, heads)
             paths.append(_Path(run.answers, results, run.joins))
             script = next_script(run.answers)
             if heads:
@@ -182,6 +184,24 @@ class Tracer:
                 paths = []
                 script = []
         return paths
+
+    def _run(
+        self,
+        call: Callable[[], Any],
+        form: int,
+        watch: Watch,
+        script: list[tuple[Node, bool]],
+        heads: LoopHeads | None,
+    ) -> tuple[Run, dict[Any, Node] | None]:
+        """Return the run that begins with `script`, and its results."""
+        run = Run(self.graph, self._results, script, self._reach.asks_identity)
+        token = RUN.set(run)
+        try:
+            return run, self._follow(call, form, watch, heads)
+        except Refusal as refusal:
+            raise untraceable(refusal) from None
+        finally:
+            RUN.reset(token)
 
     def _follow(
         self, call: Callable[[], Any], form: int, watch: Watch, heads: LoopHeads | None
