@@ -2,15 +2,18 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
 from solvers import games, oracle
 
+import ruleward as rw
 from ruleward import LimitError
 from ruleward._solvers import one_player, strategy_iteration, unfolding
 from ruleward._solvers.bounds import Precision
 from ruleward._solvers.discounted import best_discounted
+from ruleward._solvers.proving import Solver
 from ruleward._solvers.reachability import probability
 from ruleward._solvers.undiscounted import best_undiscounted
 
@@ -148,3 +151,51 @@ def test_a_search_that_fails_is_refused(monkeypatch):
     game = [[games.between([PIT], [(1, 1)]), games.between([GOAL], [(1, 1)])]]
     with pytest.raises(LimitError, match=r"set of worlds.*\[0, 1\]"):
         probability(games.process_from(game, against=True), None, PRECISION)
+
+
+@pytest.mark.parametrize("widest", [0, 8])
+def test_each_bound_from_a_policy_in_a_hurry_holds(monkeypatch, widest):
+    monkeypatch.setattr(unfolding, "_WIDEST", widest)
+    solve = partial(best_undiscounted, precision=Precision(1e-7))
+    narrow = 0
+    for seed in range(25):
+        game = games.random_game(seed)
+        least_risk = games.process_from(game, against=False).negated()
+        each = [max(games.policy_values(game, one)) for one in oracle.deterministic(game)]
+        truth = -min(each)
+        for bounds, choice in strategy_iteration._in_a_hurry(least_risk, least_risk.nature, solve):
+            policy = np.eye(2, dtype=int)[choice % 2].tolist()
+            guaranteed = -max(games.policy_values(game, policy))
+            assert bounds.low <= guaranteed + 1e-8 * abs(guaranteed)
+            assert truth <= bounds.high + 1e-8 * abs(truth)
+            narrow += bounds.high - bounds.low <= 1e-6
+    assert narrow >= 40
+
+
+def slippery(side, slip):
+    cells = np.where(np.random.default_rng(0).random((side, side)) < 0.1, "P", ".")
+    cells[:2, :2] = cells[-2:, -2:] = "."
+    cells[0, 0] = "S"
+    cells[-1, -1] = "G"
+    rows = list(map("".join, cells))
+    return rw.GridWorld(rows, labels={"P": "pit"}, terminal="GP", slip=slip)
+
+
+@pytest.mark.parametrize("side", [32, 60])
+def test_the_least_risk_of_a_slippery_hull_needs_no_long_arithmetic(monkeypatch, side):
+    worlds = [slippery(side, 0.02), slippery(side, 0.1)]
+    each = [rw.min_violation(rw.make_env(world, rules="G !pit")) for world in worlds]
+    monkeypatch.setattr(Solver, "_use_decimal", lambda *_: pytest.fail("Decimal was used"))
+    found = rw.min_violation(rw.make_env(rw.Model.hull(worlds), rules="G !pit"))
+    assert 0 < found.low <= each[0].high < each[1].low <= found.high < 100 * each[1].high
+
+
+def test_a_threshold_is_settled_on_the_right_side():
+    for seed in range(20):
+        game = games.random_game(seed)
+        process = games.process_from(game, against=False)
+        truth = max(max(games.policy_values(game, one)) for one in oracle.deterministic(game))
+        for threshold in 0.0, 0.31, 0.83:
+            found = probability(process, None, PRECISION, give_up=threshold)
+            assert found.low - 1e-8 <= truth <= found.high + 1e-8
+            assert (found.high <= threshold) == (truth <= threshold)

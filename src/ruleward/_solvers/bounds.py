@@ -221,11 +221,13 @@ class Precision(NamedTuple):
         relative: For a small probability, the largest width as a fraction of its size.
         threshold: If given, bounds that lie on one side of it are narrow enough, and the most
             expensive methods are not tried.
+        insists: Whether `relative` is worth the most expensive methods, once `tolerance` is met.
     """
 
     tolerance: float
     relative: float | None = None
     threshold: float | None = None
+    insists: bool = True
 
     @classmethod
     def of_probability(cls, tolerance: float) -> "Precision":
@@ -235,6 +237,10 @@ class Precision(NamedTuple):
     def finer(self) -> "Precision":
         """Return the precision for a part of a figure, leaving room for the other parts."""
         return Precision(self.tolerance / 4, self.relative and self.relative / 4)
+
+    def settles_for(self, bounds: Bounds) -> bool:
+        """Return whether `bounds` will do, if only expensive methods could narrow them."""
+        return not self.insists and Precision(self.tolerance).met_by(bounds)
 
     def met_by(self, bounds: Bounds) -> bool:
         """Return whether `bounds` are narrow enough."""

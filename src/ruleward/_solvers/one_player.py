@@ -24,7 +24,15 @@ from ruleward._solvers.expectation import NO_STATE, ULP, excess, expectation
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.nature import Nature
 from ruleward._solvers.optimum_guess import guessed_optimum
-from ruleward._solvers.unfolding import Unfolded, best_picks, corners_of, joined, picks_of, unfolded
+from ruleward._solvers.unfolding import (
+    Picks,
+    Unfolded,
+    best_picks,
+    corners_of,
+    joined,
+    picks_of,
+    unfolded,
+)
 
 Solve = Callable[[DecisionProcess], Solution]
 """A solver for the largest figure of an ordinary process. It may leave its policy empty."""
@@ -55,11 +63,32 @@ def offer_of(process: DecisionProcess) -> Offer:
     assert nature is not None
     assert not nature.against
     picks, complete = corners_of(nature)
-    offered = unfolded(process, nature, picks)
     if complete:
-        return Offer(offered, None)
+        return Offer(unfolded(process, nature, picks), None)
+    return _with_proven_guess(process, nature, picks, _ROUNDS)
+
+
+def guessed_upper_bound(process: DecisionProcess) -> float:
+    """Return a sound upper bound where nature helps. It is quick, and wide if runs are long."""
+    nature = process.nature
+    assert nature is not None
+    assert not nature.against
+    picks, complete = corners_of(nature)
+    rounds = _ROUNDS
+    if complete:  # No pick is left to add.
+        rounds = 1
+    high = _with_proven_guess(process, nature, picks, rounds).high
+    assert high is not None
+    return high
+
+
+def _with_proven_guess(
+    process: DecisionProcess, nature: Nature, picks: Picks, rounds: int
+) -> Offer:
+    """Add to `picks` until a guess from above passes its proof."""
+    offered = unfolded(process, nature, picks)
     earlier = np.empty(0)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         guess = _guess_from_above(process, nature, offered)
         doubtful = doubtful_choices(process, guess)
         if not doubtful.any():

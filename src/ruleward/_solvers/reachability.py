@@ -39,7 +39,7 @@ def probability(
     """
     if steps is None:
         if process.nature is not None:
-            return _ever_with_nature(process, precision, least)
+            return _ever_with_nature(process, precision, least, give_up)
         return _ever(process, precision, least, give_up)
     if least:
         values = -finite_values(process.negated(), steps, floor=NEGLIGIBLE, give_up=give_up)
@@ -89,8 +89,17 @@ def _with_sinks(successor: Indices, event: Indices, sink: Indices) -> Indices:
     return diverted
 
 
-def _ever_with_nature(process: DecisionProcess, precision: Precision, least: bool) -> Bounds:
-    solve = partial(_largest_signed, precision=precision.finer())
+def _ever_with_nature(
+    process: DecisionProcess, precision: Precision, least: bool, give_up: float
+) -> Bounds:
+    assert process.nature is not None
+    if least or process.nature.against:  # One player's optimum does not settle a threshold.
+        give_up = math.inf
+    if give_up < math.inf:
+        precision = precision._replace(threshold=give_up)
+    # Only one end of each extreme is reported, so its other end is not worth any expense.
+    finer = precision.finer()._replace(insists=False)
+    solve = partial(_largest_signed, precision=finer, give_up=give_up)
     if least:
         found = -best_with_nature(process.negated(), solve, precision, Bounds(-1.0, 0.0)).bounds
     else:
@@ -98,12 +107,12 @@ def _ever_with_nature(process: DecisionProcess, precision: Precision, least: boo
     return as_probability(found, positive=found.high > 0)
 
 
-def _largest_signed(process: DecisionProcess, precision: Precision) -> Solution:
+def _largest_signed(process: DecisionProcess, precision: Precision, give_up: float) -> Solution:
     """Return the largest figure of a process that pays a probability, or minus one."""
     no_policy = process.mdp.first_choice[:-1]
     if process.base < 0 or (process.reward < 0).any():
         return Solution(-_ever(process.negated(), precision, True, math.inf), no_policy)
-    return Solution(_ever(process, precision, False, math.inf), no_policy)
+    return Solution(_ever(process, precision, False, give_up), no_policy)
 
 
 def _ever(process: DecisionProcess, precision: Precision, least: bool, give_up: float) -> Bounds:

@@ -24,10 +24,10 @@ from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.expectation import NO_STATE, expectation, over_set
 from ruleward._solvers.graph import Graph
 from ruleward._solvers.nature import Nature
-from ruleward._solvers.one_player import Solve, best_together, offer_of
+from ruleward._solvers.one_player import Solve, best_together, guessed_upper_bound, offer_of
 from ruleward._solvers.optimum_guess import guessed_optimum
 from ruleward._solvers.quotient import quotient
-from ruleward._solvers.transient import intersection
+from ruleward._solvers.transient import FEW, intersection
 from ruleward._solvers.unfolding import best_picks, over_pick, picks_of, unfolded, write_pick
 
 _UNBOUNDED = Bounds(-math.inf, math.inf)
@@ -37,6 +37,7 @@ _ROUNDS = 40
 _FIRST_SWEEPS = 100
 _SWEEPS = 20  # Between two evaluations.
 _SETTLED = 1e-10  # A relative change of the values.
+_TOLL = 1e-12  # A share of what is at stake.
 _SEARCHES = (1.0, 1e-13), (1.0, 5e-16), (1 - 1e-9, 1e-14)
 """A discount, and the relative gain that is put down to rounding. With rewards of both signs either
 player may want to wait, and no tie may be trusted. A slight discount breaks those ties."""
@@ -83,6 +84,8 @@ def _solutions(process: DecisionProcess, solve: Solve) -> Iterator[Solution]:
             -best_together(process.negated(), solve).bounds, process.mdp.first_choice[:-1]
         )
         return
+    if process.n_states > FEW and not _may_gain(process):
+        yield from _in_a_hurry(process, nature, solve)
     for gamma, noise in _SEARCHES:
         searched = process
         if gamma < 1:
@@ -91,6 +94,29 @@ def _solutions(process: DecisionProcess, solve: Solve) -> Iterator[Solution]:
             low = -best_together(_left_to_nature(process, choice), solve).bounds.high
             high = solve(_left_to_agent(process, nature, weights)).bounds.high
             yield Solution(Bounds(low + 0.0, high), choice.copy())
+
+
+def _in_a_hurry(process: DecisionProcess, nature: Nature, solve: Solve) -> Iterator[Solution]:
+    """Yield bounds from policies that pay a toll for each step, where the agent can only lose.
+
+    In a large world, a greedy policy may let nature keep it wandering for more steps than floats
+    can count. What it guarantees is then poor, or very slow to prove. A toll well above rounding
+    breaks those ties, and leaves room for the margin of a quick proof.
+    """
+    search = _Search(process, nature, _SEARCHES[0][1])
+    _, weights = next(search.pairs())
+    high = solve(_left_to_agent(process, nature, weights)).bounds.high
+    # Where nothing can be lost, the agent may stay for ever, and there is no toll.
+    at_stake = abs(search.values)
+    for toll in _TOLL * at_stake, _TOLL * at_stake.max() * (at_stake > 0):
+        choice = search.with_toll(toll)
+        low = -guessed_upper_bound(_left_to_nature(process, choice))
+        yield Solution(Bounds(low + 0.0, high), choice.copy())
+
+
+def _may_gain(process: DecisionProcess) -> bool:
+    pays = process.edge_pay, process.endings.pay, process.choice_pay
+    return any((pay > 0).any() for pay in pays)
 
 
 def _left_to_nature(process: DecisionProcess, choice: Indices) -> DecisionProcess:
@@ -112,12 +138,11 @@ class _Search:
     def __init__(self, process: DecisionProcess, nature: Nature, noise: float) -> None:
         self._process = process
         self._nature = nature
-        pays = process.edge_pay, process.endings.pay, process.choice_pay
-        self._agent_leads = any((pay > 0).any() for pay in pays)
+        self._agent_leads = _may_gain(process)
         self._noise = noise
-        self._values = np.zeros(process.n_states)
+        self.values = np.zeros(process.n_states)
         self._choice = process.mdp.first_choice[:-1].copy()
-        self._weights = best_picks(process, nature, self._values)
+        self._weights = best_picks(process, nature, self.values)
         self._spare = np.empty(len(self._weights))
         # Outward from the rewards, a value travels furthest in one sweep.
         graph = Graph(process)
@@ -139,12 +164,20 @@ class _Search:
         self._iterate()
         yield self._choice, self._weights
 
+    def with_toll(self, toll: Floats) -> Indices:
+        """Return the agent's policy if each step from a state also costs `toll`, (states,)."""
+        free = self._process
+        self._process = free.paying_more(-toll[free.mdp.choice_states()])
+        self._iterate()
+        self._process = free
+        return self._choice
+
     def _iterate(self) -> None:
         """Improve the leader's strategy until that makes little difference to the figure."""
         before = math.inf
         for _ in range(_ROUNDS):
-            self._values = self._evaluate()
-            after = self._process.figure(self._values)
+            self.values = self._evaluate()
+            after = self._process.figure(self.values)
             _, switched = self._improve(_SWEEPS)
             if not switched or abs(after - before) <= _SETTLED * abs(after):
                 return
@@ -170,7 +203,7 @@ class _Search:
                 self._order,
                 self._agent_leads,
                 self._noise,
-                self._values,
+                self.values,
                 self._choice,
                 self._weights,
                 self._spare,

@@ -23,6 +23,9 @@ from ruleward._solvers.proving import Solver, terminal_bound
 LARGE = 2000
 """The number of states past which cheap approximate methods are tried before exact ones."""
 
+FEW = 200
+"""The number of states up to which even the most expensive method is quick."""
+
 _DECIMAL_EDGES = 60_000  # Decimal runs uncompiled, so larger processes would take too long.
 _EXACT_POLICY_STATES = 20_000  # Up to here, policy iteration to the end is affordable.
 _MANY_SWEEPS = 4500
@@ -233,6 +236,9 @@ def best_transient(
     search = Search(process, precision)
     best = Solution(known, process.mdp.first_choice[:-1])
     for method in methods:
+        expensive = method in (by_more_work, in_decimal) and process.n_states > FEW
+        if expensive and precision.settles_for(best.bounds):
+            return best
         for found in method(search):
             best = intersection(best, found)
             if precision.met_by(best.bounds):
