@@ -1,88 +1,86 @@
-"""Time and memory at ten times the usual size, and the shield for a million product states."""
+"""Time and memory at ten times the usual size, and the shield for a million product states.
 
+`python benchmarks/scaling.py [NAME ...]` prints the table of features alone.
+"""
+
+import argparse
+import os
+import resource
+import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
+from typing import NamedTuple
 
 import grids
-import numpy as np
-from learning_speed import letter_world
-from measuring import Row, alone, capped, peak_megabytes, quotients, seconds, spread, verdict
+from measuring import Row, alone, capped, peak_megabytes, verdict
+from numba.core import event
+from scaled_features import FEATURES
 
 import ruleward as rw
 
-ALLOWANCE = 15  # For ten times the work: larger arrays fit the processor's caches less well.
+ALLOWANCE = 1.5  # Times the job's growth: larger arrays fit the processor's caches less well.
+CAP = 60  # Seconds, for one piece of work.
 SHIELD_CAP, MAX_RISK = 70, 0.01
-STUDY = """
-world = {{ id = "bridge", slip = 0.2, max_steps = 100 }}
-learner = {{ steps = 200_000 }}
-sweep = {{ seeds = {} }}
-"""
 
 
-def train_and_verify(env, steps: int) -> None:
-    rw.verify(env, rw.q_learning(env, steps=steps, gamma=grids.GAMMA, seed=0), grids.GAMMA)
+class Cost(NamedTuple):
+    """The processor time of some work, and the peak of memory so far."""
+
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2g} s, {self.megabytes:,.0f} MB"
 
 
-def map_cells(cells: int) -> None:
-    world = grids.world(grids.text_of(grids.random_cells(round(cells**0.5))))
-    train_and_verify(rw.make_env(world, max_steps=100, task="F goal", rules="G !pit"), 10 * cells)
+def spent() -> Cost:
+    """Return what this process has used, with the commands that it has run."""
+    commands = resource.getrusage(resource.RUSAGE_CHILDREN)
+    unit = 1 if sys.platform == "darwin" else 1024
+    seconds = time.process_time() + commands.ru_utime + commands.ru_stime
+    return Cost(seconds, max(peak_megabytes(), commands.ru_maxrss * unit / 1e6))
 
 
-def office_with(machine: rw.RewardMachine):
-    return rw.CrossProduct(rw.worlds.Office(slip=0.2), machine, max_steps=1_000)
-
-
-def machine_states(states: int) -> None:
-    after = [*range(1, states), rw.DONE]
-    edges = {u: {"abcd"[u % 4]: rw.To(after[u], reward=1)} for u in range(states)}
-    train_and_verify(office_with(rw.RewardMachine(edges)), 1_000 * states)
-
-
-def counter_range(count: int) -> None:
-    edges = {0: {"a / (NZ)": rw.To(0, reward=1, add=(-1,)), "b / (Z)": rw.To(rw.DONE, reward=1)}}
-    train_and_verify(office_with(rw.RewardMachine(edges, counters=(count,))), 1_000 * count)
-
-
-def training_steps(steps: int) -> None:
-    rw.q_learning(letter_world(), steps=steps, gamma=grids.GAMMA, seed=0)
-
-
-def sweep_runs(runs: int) -> None:
+def costs(name: str, usual: int) -> list[Cost]:
+    """Return the cost of a feature at a `usual` size and at ten times that."""
+    warnings.simplefilter("ignore")  # Only size is measured.
+    found = []
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "study.toml")
-        file.write_text(STUDY.format(runs))
-        done = rw.sweep(file, Path(folder, "out"), jobs=1)
-    if errors := [run.error for run in done.runs if run.error]:
-        raise RuntimeError(errors[0])
+        os.chdir(folder)
+        # The first run loads the kernels. It has another size, so that no result is reused.
+        for size in usual * 4 // 5, usual, 10 * usual:
+            work = FEATURES[name].prepare(size)
+            before = spent()
+            capped(work, CAP)
+            after = spent()
+            found.append(Cost(after.seconds - before.seconds, after.megabytes))
+    return found[1:]
 
 
-USUAL = {
-    map_cells: 10_000,
-    machine_states: 50,
-    counter_range: 50,
-    training_steps: 5_000_000,
-    sweep_runs: 20,
-}
+def costs_and_compiling(name: str, usual: int) -> tuple[list[Cost], bool]:
+    """Return `costs`, and whether a kernel was compiled meanwhile."""
+    with event.install_recorder("numba:compile") as recorder:
+        return costs(name, usual), bool(recorder.buffer)
 
 
-def cost(work, size: int, warm_up: int) -> tuple[float, float]:
-    work(warm_up)
-    return seconds(lambda: work(size)), peak_megabytes()
-
-
-def tenfold(work, size: int, repeats: int) -> Row:
-    runs = [[alone(cost, work, n, size // 5) for n in (size, 10 * size)] for _ in range(repeats)]
-    (usual, usual_peaks), (large, large_peaks) = np.transpose(runs, (1, 2, 0)).tolist()
-    ratios, growth = quotients(large, usual), max(large_peaks) / max(usual_peaks)
-    return Row(
-        f"{work.__name__.replace('_', ' ').capitalize()}, {10 * size:,} against {size:,}",
-        f"{spread(large)} s, {max(large_peaks):,.0f} MB",
-        f"{spread(usual)} s, {max(usual_peaks):,.0f} MB",
-        f"time {spread(ratios)}, memory {growth:.2g}",
-        verdict(f"about 10, at most {ALLOWANCE}", max(np.median(ratios), growth) <= ALLOWANCE),
-    )
+def tenfold(name: str, *, small: bool = False) -> Row:
+    feature = FEATURES[name]
+    size = feature.usual
+    if small:
+        size = max(size // 4, 3)
+    work = f"{feature.title}, {size:,} {feature.unit}"
+    target = f"about {feature.growth}"
+    try:
+        (usual, large), compiled = alone(costs_and_compiling, name, size)
+        if compiled:  # That costs time and memory once only, so it is left out.
+            usual, large = alone(costs, name, size)
+    except TimeoutError:
+        return Row(work, f"stopped at {CAP} s", "", "", verdict(target, False))
+    ratio = large.seconds / usual.seconds
+    met = max(ratio, large.megabytes / usual.megabytes) <= ALLOWANCE * feature.growth
+    return Row(work, str(large), str(usual), f"{ratio:.1f}", verdict(target, met))
 
 
 def shield_cost(n: int, max_steps: int | None) -> tuple[float, float, int, float]:
@@ -112,7 +110,24 @@ def shield(n: int, max_steps: int | None) -> Row:
 
 
 def rows(small: bool) -> Iterator[Row]:
-    for work, size in USUAL.items():
-        yield tenfold(work, size // 4 if small else size, 1 if small else 3)
+    for name in FEATURES:
+        yield tenfold(name, small=small)
     for max_steps in (None, 200):
         yield shield(60 if small else 1_055, max_steps)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(FEATURES))
+    names = parser.parse_args().names or list(FEATURES)
+    for name in set(names) - set(FEATURES):
+        parser.error(f"there is no feature {name!r}. Choose from {', '.join(FEATURES)}.")
+    print("| Work, at its usual size | Usual | Ten times that | Ratio of times | The job's |")
+    print("|---|---|---|---|---|")
+    for name in names:
+        row = tenfold(name)
+        print(f"| {row.work} | {row.other} | {row.ours} | {row.ratio} | {row.target} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
