@@ -167,7 +167,7 @@ def compare_on_bridge():
         return bare_bridge(steps, np.random.default_rng(0))
 
     bare(1)
-    bridge_learner(1)
+    bridge_learner(1_000_000)  # Enough for its loop to be compiled.
     found = rounds(
         {"Ruleward": speed(bridge_learner, 10_000_000), "bare Numba": speed(bare, 10_000_000)}
     )
