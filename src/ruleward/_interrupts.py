@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
+from ruleward._free_memory import OutOfMemoryError
+
 # Long enough to put away what was learnt. It is finite since users' code may swallow the first
 # Ctrl-C, or hang while closing, and must then still be stoppable.
 _REPEAT_SECONDS = 5.0
@@ -40,12 +42,12 @@ def interrupted_once() -> Iterator[None]:
 
 @contextmanager
 def carrying(agent: object) -> Iterator[None]:
-    """Make the `KeyboardInterrupt` that ends the block carry `agent`, as its ``agent``."""
+    """Make the Ctrl-C or the lack of memory that ends the block carry `agent`, as ``agent``."""
     try:
         with interrupted_once():
             yield
-    except KeyboardInterrupt as stop:
-        stop.agent = agent  # type: ignore[attr-defined]
+    except (KeyboardInterrupt, OutOfMemoryError) as stop:
+        stop.agent = agent  # type: ignore[union-attr]
         raise
 
 

@@ -45,7 +45,7 @@ def assert_same(one, other):
     assert (one.violations, one.multiplier) == (other.violations, other.multiplier)
     assert np.array_equal(one.rewards, other.rewards)
     assert np.array_equal(one.lengths, other.lengths)
-    stored = [set(each._state.table.rows) for each in (one, other)]
+    stored = [set(each._state.table.all_keys()) for each in (one, other)]
     for key in stored[0] & stored[1]:
         assert np.array_equal(one.q_values(key), other.q_values(key)), key
     for key in stored[0] ^ stored[1]:  # One path alone may store a row that has learnt nothing.
@@ -145,7 +145,7 @@ def test_replay_updates_each_task_state_and_level_as_its_own_shield_says():
     agent = rw.q_learning(env, steps=20_000, epsilon=1, alpha=0.3, counterfactual=True, seed=0)
     agent._state.settings.alpha, cases = 1.0, set()
     for _ in range(8):
-        before = {key: agent.q_values(key) for key in agent._state.table.rows}
+        before = {key: agent.q_values(key) for key in agent._state.table.all_keys()}
         agent.learn(stepped(env), steps=1)
         step = env.own_tracker.transition
         # Standing still would read rows that this very step updates.
@@ -164,7 +164,7 @@ def test_the_model_based_plan_backs_up_from_the_level_that_each_action_leaves():
     table, agent = env.shield_table, rw.model_based(env, steps=400, seed=0)
     seen = agent._state.experience
     cells, records = list(seen.states), list(seen.records())
-    keys = [key for key in agent._state.table.rows if key[1:3] == (1, 0)]
+    keys = [key for key in agent._state.table.all_keys() if key[1:3] == (1, 0)]
     spending = 0
     for cell, *config in keys:
         for action in np.flatnonzero(table.allowed(cell, [tuple(config)])[0]).tolist():

@@ -29,7 +29,7 @@ def assert_same(one, other):
     assert one.steps == other.steps
     assert np.array_equal(one.rewards, other.rewards)
     assert np.array_equal(one.lengths, other.lengths)
-    for key in {*one._state.table.rows, *other._state.table.rows}:
+    for key in {*one._state.table.all_keys(), *other._state.table.all_keys()}:
         assert np.array_equal(one.q_values(key), other.q_values(key)), key
 
 

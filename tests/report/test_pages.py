@@ -113,11 +113,11 @@ def test_a_machine_too_large_to_draw_is_still_followed(command):
 
 def test_a_page_that_fails_leaves_the_run_saved(command, monkeypatch):
     def broken(figure):
-        raise MemoryError("no room")
+        raise RuntimeError("no room")
 
     monkeypatch.setattr(html, "inline_svg", broken)
     printed = command("run", experiment=CORRIDOR)
-    assert "could not be made. All else is saved. MemoryError: no room" in printed
+    assert "could not be made. All else is saved. RuntimeError: no room" in printed
     assert json.loads(Path("out/result.json").read_text())["method"] == "exact"
     assert not Path("out/report.html").exists()
 

@@ -14,7 +14,7 @@ _FIRST = 100
 def affordable_checkpoints(binding: Binding, steps: object) -> list[int] | None:
     """Return step counts, closest early on, where most changes. None: too dear, or no model."""
     try:
-        if binding.rules_multiply:
+        if binding.rules_multiply or binding.products.is_large:
             return None
         states = binding.products.first().n_states
     except RulewardError:

@@ -3,10 +3,12 @@
 import itertools
 import os
 import shutil
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ruleward._envs.standalone.standalone_shield import SHIELD, load_shield
+from ruleward._envs.standalone.standalone_shield import SHIELD, StandaloneShield, load_shield
 from ruleward._errors import InputError, RulewardError
 from ruleward._experiments.deep import MODEL, MONITOR, DeepAgent
 from ruleward._experiments.defaults import with_all_defaults
@@ -23,6 +25,7 @@ from ruleward._files import (
     scratch_beside,
     write_atomically,
 )
+from ruleward._interrupts import uninterrupted
 
 EXPERIMENT = "experiment.toml"
 RESULT = "result.json"
@@ -71,7 +74,7 @@ class Destination:
             else:
                 run.agent.save(scratch / AGENT)
             if run.shield is not None:
-                run.shield.save(scratch / SHIELD)
+                _save_shield(run.shield, scratch / SHIELD)
             if not self.numbered and self._take(target, scratch, whole=run.failure is None):
                 return self.path
             return _take_numbered(target, scratch, shown=self.path)
@@ -117,6 +120,42 @@ class Destination:
         except OSError:
             return False
         return True
+
+
+def _save_shield(shield: StandaloneShield, path: Path) -> None:
+    """Save a shield if memory allows. It can be made again, and the agent beside it cannot."""
+    try:
+        shield.save(path)
+    except MemoryError:
+        warnings.warn("There is too little memory to save the shield.", stacklevel=2)
+
+
+class Spare:
+    """A copy of a run as it was before its check, in a folder beside `place`.
+
+    It outlives a process that is killed in the check, and a failure to store the checked run.
+
+    Attributes:
+        folder: Where it is, if it has been written.
+    """
+
+    def __init__(self, place: Path) -> None:
+        stem = Path(os.path.realpath(place))
+        self._destination = Destination(
+            stem.with_name(f"{stem.name[:100]}.unchecked"), numbered=True
+        )
+        self.folder: Path | None = None
+
+    def keep(self, run: Run) -> None:
+        """Write the copy, if that can be done. If not, storing the run itself will say why."""
+        with uninterrupted(), suppress(RulewardError, MemoryError):
+            self.folder = self._destination.write(run)
+
+    def discard(self) -> None:
+        """Remove the copy."""
+        if self.folder is not None:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.folder = None
 
 
 def env_of_run(folder: Path, experiment: Experiment) -> Env:

@@ -1,5 +1,6 @@
 """Running an experiment: build, train, check. Nothing here prints or writes."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -44,6 +45,7 @@ from ruleward._extract.gym.actions import Actions
 from ruleward._extract.gym.adapting import Env, masks_of
 from ruleward._extract.gym.conventions import reset_env, step_env
 from ruleward._files import located
+from ruleward._free_memory import OutOfMemoryError, within_memory
 from ruleward._learn.agent import Agent
 from ruleward._learn.algorithms import ALGORITHMS
 from ruleward._learn.checkpoints import Checkpoint
@@ -54,6 +56,8 @@ from ruleward._verify.certificate import Certificate
 from ruleward._verify.figures import POLICY_FIGURES
 from ruleward._verify.sampled import SampledCheck
 from ruleward._verify.spelling import UnreportedError
+
+_UNFINISHED = "The process ended during the check."
 
 
 @dataclass(frozen=True)
@@ -284,19 +288,28 @@ def run(
     curve: bool = False,
     frontiers: bool = False,
     closer: ExitStack | None = None,
+    keep: Callable[[Run], None] | None = None,
 ) -> Run:
     """Train and check. Only a failure that leaves no agent is raised.
 
     If the world has a model and the experiment no checkpoints, a few are taken for its page; with
     `curve`, evenly spaced ones that can be compared between runs. With `frontiers`, the result
     holds those. The environment is closed on return, or else by `closer`. It is read only once.
+    `keep` is given the run as soon as it has been trained, in case the check ends the process.
     """
-    with noting_warnings() as noted:
-        done = _run(experiment, curve=curve, frontiers=frontiers, closer=closer)
+    with noting_warnings() as noted, within_memory("The run"):
+        done = _run(experiment, curve=curve, frontiers=frontiers, closer=closer, keep=keep)
     return replace(done, result=done.result.model_copy(update={"warnings": noted}))
 
 
-def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitStack | None) -> Run:
+def _run(
+    experiment: Experiment,
+    *,
+    curve: bool,
+    frontiers: bool,
+    closer: ExitStack | None,
+    keep: Callable[[Run], None] | None,
+) -> Run:
     experiment = experiment.seeded()
     with experiment.limits.applied(), ExitStack() as own:
         with under_shield(_has_shield(experiment)):
@@ -309,18 +322,19 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
         learner = experiment.learner
         best = _best_within_bound(experiment, unshielded)
         try:
-            with located("learner"):
-                arguments = experiment.learner_arguments()
-                if "checkpoints" not in arguments:
-                    arguments["checkpoints"] = affordable_checkpoints(
-                        binding, arguments.get("steps")
-                    )
-                agent = _train(learner, binding, arguments)
+            agent = _train_as_planned(experiment, binding)
         except KeyboardInterrupt as stop:
             if not hasattr(stop, "agent"):
                 raise
             return _unchecked(experiment, binding, stop.agent, stop, "Interrupted during training.")
+        except OutOfMemoryError as error:
+            learnt = getattr(error, "agent", None)
+            if learnt is None or not learnt.steps:
+                raise
+            return _unchecked(experiment, binding, learnt, error, str(error))
         try:
+            if keep is not None:
+                keep(Run(experiment, agent, _result(experiment, binding, agent, error=_UNFINISHED)))
             check, findings = judge(
                 binding, policy_of(agent), learner.gamma, learner.seed, experiment.check
             )
@@ -333,9 +347,24 @@ def _run(experiment: Experiment, *, curve: bool, frontiers: bool, closer: ExitSt
             shield = _standing_alone(binding)
         except KeyboardInterrupt as stop:
             return _unchecked(experiment, binding, agent, stop, "Interrupted during the check.")
+        except MemoryError:
+            failure = OutOfMemoryError("The check ran out of memory.")
+            return _unchecked(experiment, binding, agent, failure, str(failure))
         except Exception as error:  # Whatever went wrong, it must not cost the trained agent.
             return _unchecked(experiment, binding, agent, error, str(error) or type(error).__name__)
     return Run(experiment, agent, result, check=check, binding=binding, shield=shield)
+
+
+def _train_as_planned(experiment: Experiment, binding: Binding) -> Agent | DeepAgent:
+    with located("learner"):
+        arguments = experiment.learner_arguments()
+        if "checkpoints" not in arguments:
+            arguments["checkpoints"] = affordable_checkpoints(binding, arguments.get("steps"))
+        try:
+            return _train(experiment.learner, binding, arguments)
+        except OutOfMemoryError as error:
+            stop = error
+    raise stop  # Out here it keeps its agent, which `located` would drop.
 
 
 def _train(

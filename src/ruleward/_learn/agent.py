@@ -8,20 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ruleward import _arguments
-from ruleward._arrays import Floats, Integers
+from ruleward._arrays import Array, Floats, Integers
 from ruleward._envs.bind import bind, with_model
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, warn_caller
 from ruleward._extract.gym.adapting import World
 from ruleward._extract.gym.reported import note_training, reported_in
 from ruleward._files import PathLike
+from ruleward._free_memory import within_memory
 from ruleward._interrupts import carrying, uninterrupted
 from ruleward._learn import storage, training
 from ruleward._learn.agent_state import MODEL_BASED, AgentState
 from ruleward._learn.checkpoints import Checkpoint, Checkpoints, Recorder
+from ruleward._learn.sheet_finder import SheetFinder
+from ruleward._learn.sheets import groups_of
 from ruleward._learn.td import updates
 from ruleward._limits import limits
 from ruleward._product.problem import Problem
+from ruleward._product.product import Product
 from ruleward._product.shields.lost_success import bars_task
 from ruleward._verify.frontier import check_counted
 from ruleward._verify.tabular import TabularPolicy
@@ -85,7 +89,7 @@ class Agent(TabularPolicy):
             if binding.spec.rules:
                 names = binding.env.get_wrapper_attr("unconfirmed_names")()["violations"]
                 self._state.doubted.append((reported_in(binding.env), names))
-        with carrying(self):
+        with carrying(self), within_memory("Learning"):
             training.train(self._state, binding, episodes, steps, recorder)
         if seen and seen.relabelled_since(earlier):
             warn_caller(
@@ -113,15 +117,13 @@ class Agent(TabularPolicy):
     def _found_a_reward(self) -> bool:
         """Return whether a replay of some step, in another state of the task, was paid."""
         settings = self._state.settings
-        table = self._state.table
         replays = settings.counterfactual and not (settings.shaping or self._state.options)
-        return bool(
-            replays and table.values[: len(table.rows)].max(initial=0) > max(settings.initial_q, 0)
-        )
+        return bool(replays and self._state.table.largest() > max(settings.initial_q, 0))
 
     def save(self, path: PathLike) -> None:
         """Write all that it needs to act and to go on learning, replacing the file at `path`."""
-        with uninterrupted():  # It may be saving what an earlier Ctrl-C left.
+        # It may be saving what an earlier Ctrl-C left.
+        with uninterrupted(), within_memory("Saving the agent"):
             storage.save(self._state, path)
 
     def q_values(self, obs: Any) -> Floats:
@@ -136,7 +138,7 @@ class Agent(TabularPolicy):
             first = int(numbered[2] or 0)
             return _frozen(self._values(range(first, first + int(numbered[1]))))
         # The order in which rows were stored depends on when checkpoints were taken.
-        return _frozen(self._values(sorted(self._state.table.rows, key=repr)))
+        return _frozen(self._values(sorted(self._state.table.all_keys(), key=repr)))
 
     @property
     def rewards(self) -> Floats:
@@ -195,14 +197,8 @@ class Agent(TabularPolicy):
         """Whether the latest learning ran on the compiled path."""
         return self._state.compiled
 
-    def _rows(self, keys: Sequence[Hashable]) -> Integers:
-        rows = self._state.table.rows
-        return np.array([rows.get(key, -1) for key in keys], np.int64)
-
     def _values(self, keys: Sequence[Hashable]) -> Floats:
-        table = self._state.table
-        rows = self._rows(keys)
-        return np.where(rows[:, None] >= 0, table.values[rows], self._state.settings.initial_q)
+        return self._state.table.read(keys, self._state.settings.initial_q)[0]
 
     def actions_at(self, keys: Sequence[Hashable]) -> Integers:
         """Return the greedy action's index for each of `keys`, the keys of observations.
@@ -210,15 +206,27 @@ class Agent(TabularPolicy):
         At gamma 1, it passes over the actions that it has only ever seen stay put for no reward,
         unless all the allowed ones do.
         """
-        values = self._values(keys)
-        moves = self._state.table.moves
-        if moves is not None:
-            rows = self._rows(keys)
-            others = np.where(
-                (moves[rows] == updates.IDLED) & (rows[:, None] >= 0), -np.inf, values
-            )
-            values = np.where(np.isfinite(others).any(axis=1, keepdims=True), others, values)
-        return np.asarray(values.argmax(axis=1))
+        return _greedy(*self._state.table.read(keys, self._state.settings.initial_q))
+
+    @property
+    def reads_in_bulk(self) -> bool:
+        """Whether all its values are in sheets."""
+        table = self._state.table
+        return table.sheets is not None and not table.rows
+
+    def actions_in(self, binding: Binding, product: Product) -> Integers:
+        """Return the greedy action's index in each state, reading a whole sheet at a time."""
+        table = self._state.table
+        if table.sheets is None or table.rows:
+            return super().actions_in(binding, product)
+        finder = SheetFinder(table.sheets, binding, adds=False)
+        default = self._state.settings.initial_q
+        actions = np.zeros(product.n_states, np.int64)
+        for config, states in groups_of(product.config):
+            found = finder.of_states(product.world_state[states], product.configs[config])
+            if found is not None:
+                actions[states] = _greedy(*table.sheets.read(*found, default))
+        return actions
 
     def __repr__(self) -> str:
         return f"<Agent: {self._state.settings.algorithm}, {self.steps:,} steps>"
@@ -227,6 +235,13 @@ class Agent(TabularPolicy):
 def load_agent(path: PathLike) -> Agent:
     """Read the agent that `Agent.save` wrote to `path`. No code in the file is ever run."""
     return Agent(storage.load(path))
+
+
+def _greedy(values: Floats, moves: Array | None) -> Integers:
+    if moves is not None:
+        others = np.where(moves == updates.IDLED, -np.inf, values)
+        values = np.where(np.isfinite(others).any(axis=1, keepdims=True), others, values)
+    return np.asarray(values.argmax(axis=1))
 
 
 def _frozen(array: NDArray[Item]) -> NDArray[Item]:

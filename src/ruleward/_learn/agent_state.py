@@ -1,6 +1,6 @@
 """All that an agent holds: its settings, its table and its history."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +15,7 @@ from ruleward._learn.episodes import EPISODES, STEPS, VIOLATIONS
 from ruleward._learn.hrm.options import Options
 from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.schedules import Rate, checked_rate, schedule_of
+from ruleward._learn.sheets import Sheets
 from ruleward._learn.td import updates
 from ruleward._spec.logic.labels import Labels
 from ruleward._spec.machines.edges import Counters
@@ -66,6 +67,9 @@ class Settings:
 class QTable:
     """Action values by the key of an observation. It grows as observations are met.
 
+    Under a clock or a budget it has `sheets` too. Then `rows` has only those that a loop is working
+    on, which take precedence until `file_rows` puts them away.
+
     Args:
         n_actions: The number of actions.
         with_moves: Whether to record in `moves` which actions only ever stay put for no reward.
@@ -74,6 +78,7 @@ class QTable:
     def __init__(self, n_actions: int, *, with_moves: bool = False) -> None:
         self.rows: dict[Hashable, int] = {}
         self.values: Floats = np.zeros((16, n_actions))
+        self.sheets: Sheets | None = None
         self.moves: updates.Moves | None = None
         if with_moves:
             self.moves = np.zeros((16, n_actions), np.uint8)
@@ -87,8 +92,67 @@ class QTable:
             self.values[row] = initial
             if self.moves is not None:
                 self.moves = with_room(self.moves, row + 1)
+            if self.sheets is not None:
+                self._take_from_sheet(self.sheets, key, row)
             self.rows[key] = row
         return row
+
+    def _take_from_sheet(self, sheets: Sheets, key: Hashable, row: int) -> None:
+        world, memories = sheets.split.parts(key)
+        sheet = sheets.sheet(memories)
+        if world in sheets.columns and len(sheet.columns):
+            for learnt in sheet.find(np.array([sheets.columns[world]]))[1]:
+                self.values[row] = sheet.values[learnt]
+                if self.moves is not None:
+                    self.moves[row] = sheet.moves[learnt]
+
+    def file_rows(self) -> None:
+        """Move the rows into the sheets, if there are any. No loop may hold a row's number."""
+        if self.sheets is None or not self.rows:
+            return
+        rows = np.array(list(self.rows.values()))
+        worlds, by_memories = self.sheets.sorted_out(list(self.rows))
+        columns = np.array([self.sheets.column(world) for world in worlds])
+        for memories, places in by_memories.items():
+            own = rows[places]
+            moves = None if self.moves is None else self.moves[own]
+            self.sheets.write(memories, columns[places], self.values[own], moves)
+        self.rows = {}
+        self.values = np.zeros_like(self.values[:16])
+        if self.moves is not None:
+            self.moves = np.zeros_like(self.moves[:16])
+
+    def all_keys(self) -> set[Hashable]:
+        """Return the keys at which something has been learnt or is forbidden."""
+        if self.sheets is None:
+            return set(self.rows)
+        return {*self.rows, *self.sheets.all_keys()}
+
+    def largest(self) -> float:
+        """Return the largest value that has been learnt, or 0 if that is more."""
+        learnt = [self.values[: len(self.rows)]]
+        if self.sheets is not None:
+            learnt += [sheet.values for sheet in self.sheets.by_memories.values()]
+        return max(float(values.max(initial=0)) for values in learnt)
+
+    def read(self, keys: Sequence[Hashable], default: float) -> tuple[Floats, Array | None]:
+        """Return the values and the moves at `keys`, with `default` where nothing is known."""
+        rows = np.array([self.rows.get(key, -1) for key in keys], np.int64)
+        values = np.where(rows[:, None] >= 0, self.values[rows], default)
+        moves = None
+        if self.moves is not None:
+            moves = np.where(rows[:, None] >= 0, self.moves[rows], 0)
+        if self.sheets is None:
+            return values, moves
+        missing = np.flatnonzero(rows < 0)
+        worlds, by_memories = self.sheets.sorted_out([keys[at] for at in missing.tolist()])
+        columns = np.array([self.sheets.columns.get(world, -1) for world in worlds])
+        for memories, places in by_memories.items():
+            own = missing[places]
+            values[own], own_moves = self.sheets.read(memories, columns[places], default)
+            if moves is not None:
+                moves[own] = own_moves
+        return values, moves
 
     def add_moves(self, rows: Array, moves: updates.Moves) -> None:
         """Add what a loop has seen of the actions in each of `rows`, where -1 is no row."""

@@ -10,8 +10,11 @@ from ruleward import _arguments
 from ruleward._arrays import Floats, Mask
 from ruleward._envs.aliasing import Aliasing
 from ruleward._envs.binding import Binding
+from ruleward._envs.key_split import split_of
 from ruleward._errors import InputError, LimitError
 from ruleward._learn.agent_state import AgentState
+from ruleward._learn.sheet_finder import SheetFinder
+from ruleward._learn.sheets import Sheets, groups_of
 from ruleward._learn.td import updates
 from ruleward._product.targets import target_of
 from ruleward._spec.machines.edges import NegativeCounterError
@@ -62,7 +65,26 @@ class Loop:
                 raise InputError("shaping needs a task, and this environment has none.")
             self._potentials = potentials(binding.spec.task.machine, agent.settings.gamma)
         self._dual = agent.constraint.dual() if agent.constraint else None
+        self._sheets = self._open_sheets()
         self._mark_unavailable()
+
+    def _open_sheets(self) -> Sheets | None:
+        """Return the table's sheets, with all its rows in them, if its keys are to be split."""
+        table = self._agent.table
+        tracker = self._binding.tracker
+        # Only a known layout is sure to be the same whenever the agent goes on learning.
+        is_known = bool(self._agent.spaces.layout)
+        multiplied = tracker and (tracker.spec.clock or tracker.spec.shield_memory)
+        if tracker and multiplied and is_known and table.sheets is None:
+            split = split_of(tracker.layout, tracker.spec)
+            table.sheets = Sheets(split, self._agent.spaces.n_actions)
+        table.file_rows()
+        return table.sheets
+
+    @cached_property
+    def _finder(self) -> SheetFinder:
+        assert self._sheets is not None
+        return SheetFinder(self._sheets, self._binding, adds=True)
 
     @cached_property
     def _aliasing(self) -> Aliasing:
@@ -96,6 +118,9 @@ class Loop:
 
         Then `predict` keeps to the allowed actions, even in a state that learning never met.
         """
+        if self._sheets is not None:
+            self._mark_sheets(self._sheets, states, configs, which)
+            return
         binding = self._binding
         table = self._agent.table
         allowed = self._aliasing.allowed(states, configs, which)
@@ -107,6 +132,17 @@ class Loop:
                 initial = self._initial(config)
                 row = table.row(key, initial)
                 forbid(table.values[row], allowed[at], initial)
+
+    def _mark_sheets(self, sheets: Sheets, states: Any, configs: list[Config], which: Any) -> None:
+        for number, places in groups_of(which):
+            config = configs[number]
+            forbidden = ~self._aliasing.allowed(states[places], [config])
+            narrowed = forbidden.any(axis=1)
+            if not narrowed.any():
+                continue
+            found = self._finder.of_states(states[places][narrowed], config)
+            if found is not None:
+                sheets.mark(*found, forbidden[narrowed], self._initial(config))
 
     def _mark_unavailable(self) -> None:
         """Call `_mark_forbidden` on every reachable state, if there are action masks."""

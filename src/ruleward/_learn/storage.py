@@ -26,6 +26,7 @@ from ruleward._learn.episodes import EPISODES, STEPS, VIOLATIONS
 from ruleward._learn.hrm.options import TABLES, Options
 from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.schedules import SCHEDULES
+from ruleward._learn.sheet_storage import SHEET_ARRAYS, read_sheets, stored_sheets
 from ruleward._npz import opened_archive, read_array
 from ruleward._solvers.bounds import Bounds
 from ruleward._spec.logic.labels import as_labels
@@ -79,6 +80,9 @@ def save(agent: AgentState, path: PathLike) -> None:
     if table.moves is not None:
         document["moves"] = True
         tables["moves"] = table.moves[: len(table.rows)]
+    if table.sheets is not None:
+        document["sheets"], arrays = stored_sheets(table.sheets)
+        tables |= arrays
     archive = io.BytesIO()
     np.savez_compressed(
         archive,
@@ -133,6 +137,8 @@ def load(path: PathLike) -> AgentState:
             arrays |= {name: read_array(archive, name) for name in TABLES}
         if "moves" in document:
             arrays["moves"] = read_array(archive, "moves")
+        if "sheets" in document:
+            arrays |= {name: read_array(archive, name) for name in SHEET_ARRAYS}
         return _agent_state(document, arrays)
 
 
@@ -158,6 +164,8 @@ def _agent_state(document: dict[str, Any], arrays: Any) -> AgentState:
     rng.bit_generator.state = document["rng"]
     met = [counter_values("counters_met", each) for each in document["counters_met"]]
     table = _table(document["keys"], arrays["q"], spaces)
+    if "sheets" in document:
+        table.sheets = read_sheets(document["sheets"], arrays, spaces.n_actions, _key)
     history = _history(document, arrays)
     # Version 1 does not say what its actions did. It goes on choosing by Q alone.
     moves = arrays.get("moves")

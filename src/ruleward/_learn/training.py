@@ -77,6 +77,7 @@ def train(
     finally:
         with uninterrupted():
             loop.sync()
+            agent.table.file_rows()
 
 
 def _loop_for(agent: AgentState, binding: Binding, by_episodes: bool) -> Loop:

@@ -7,13 +7,16 @@ from typing import Literal
 from ruleward import _arguments
 from ruleward._arrays import Array, Indices
 from ruleward._errors import InputError
+from ruleward._free_memory import within_memory
 from ruleward._product.folding import Folding
+from ruleward._product.followed import Followable
 from ruleward._product.memoryless import without_product
 from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import Product
 from ruleward._product.queries import NO_POLICY, TOLERANCE, Query, Target
 from ruleward._product.reached import Reached
 from ruleward._product.targets import Total, Violation, target_of
+from ruleward._product.unlifted import best_without_lifting
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.decision_process import Solution
 from ruleward._spec.memories.memory import Memory
@@ -53,8 +56,12 @@ class Checker:
 
         In a set of worlds the bounds hold in each of them, and the policy guarantees the lower.
         """
-        if self.problem.world.model.uncertainty is None:
-            return self._solve(query, weights)
+        with within_memory("Solving the model"):
+            if self.problem.world.model.uncertainty is None:
+                return self._solve(query, weights)
+            return self._solve_both_ends(query, weights)
+
+    def _solve_both_ends(self, query: Query, weights: Weights | None) -> Solution:
         # Each end is refined by itself, since the tolerance is not about the gap between them.
         high = self._solve(replace(query, end="high", with_policy=False), weights)
         low = self._solve(replace(query, end="low"), weights)
@@ -65,6 +72,10 @@ class Checker:
             self._products.check_endless("A discounted value")
         precision = query.precision(self.tolerance)
         choice = NO_POLICY
+        if weights is None:
+            best = best_without_lifting(self._products, query)
+            if best is not None:
+                return Solution(best, NO_POLICY)
 
         def ask(product: Product, chosen: Array) -> Bounds:
             nonlocal choice
@@ -82,10 +93,12 @@ class Checker:
         """Return the expected total cost of one episode."""
         return self.solve(Query(Total("cost"), self.problem.time_limit), weights).bounds
 
-    def optimum(self, gamma: float) -> tuple[Bounds, Indices]:
-        """Return the best figure that policies are judged by, and each state's action for it."""
+    def optimum(self, gamma: float, *, with_policy: bool = False) -> tuple[Bounds, Indices]:
+        """Return the best figure that policies are judged by and, if asked, each state's action."""
         objective = target_of(self.problem.spec).objective(gamma)
-        bounds, choices = self.solve(Query(objective, with_policy=True))
+        bounds, choices = self.solve(Query(objective, with_policy=with_policy))
+        if not with_policy:
+            return bounds, NO_POLICY
         return bounds, self.product.actions_of(choices)
 
     def probability(
@@ -119,5 +132,10 @@ class Checker:
             if self._reached is None or self._reached.weights is not weights:
                 self._reached = Reached(self.problem, weights)
             refine = self._reached.refine
+        elif isinstance(weights, Followable):
+            followed = weights.followed(self._products)
+            if followed is not None:
+                self.product = followed
+                return ask(followed, weigh(followed))
         bounds, self.product = refine(lambda product: ask(product, weigh(product)), precision)
         return bounds

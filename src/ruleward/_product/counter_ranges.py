@@ -7,8 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ruleward._arrays import Levels
 from ruleward._errors import LimitError
 from ruleward._extract.known_world import KnownWorld, past_the_limit
+from ruleward._free_memory import within_memory
 from ruleward._limits import limits
 from ruleward._mdp.sparse import MDP
 from ruleward._product.product import Product, build_product, with_shield_states
@@ -19,6 +21,7 @@ from ruleward._spec.machines.counters import counter_bounds
 from ruleward._spec.memories.specification import Specification
 
 FIRST_RANGE = 8
+_LARGE = 2_000_000  # Outcomes times the shield's states. Fewer take under 100 MB to solve.
 _WAY_OUT = "Use a smaller gamma for a value, or max_steps for a probability"
 
 
@@ -69,10 +72,11 @@ class Products:
     def within(self, counter_range: int) -> Product:
         """Return the product in which no counter is more than `counter_range` above its start."""
         if counter_range not in self._built:
-            if self.plain is self:
-                product = build_product(self._table, counter_range)
-            else:
-                product = self.lifted(self.plain.within(counter_range))
+            with within_memory("The product of the world, the task and the rules"):
+                if self.plain is self:
+                    product = build_product(self._table, counter_range)
+                else:
+                    product = self.lifted(self.plain.within(counter_range))
             self._built[counter_range] = product
         return self._built[counter_range]
 
@@ -80,13 +84,24 @@ class Products:
         """Return a product of the `plain` memories with the shield's state, if it has one."""
         if self.plain is self:
             return plain
+        return with_shield_states(plain, self.spec, *self.shield_moves(plain))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the shield's state makes a product that is better left unbuilt."""
+        if self.plain is self:
+            return False
+        return len(self.plain.first().event) * self.spec.n_shield_states > _LARGE
+
+    def shield_moves(self, plain: Product) -> tuple[Levels, list[int]]:
+        """Return the shield's next and first states, as `with_shield_states` takes them."""
         assert self._shield is not None
         first = self._shield.first_levels(self.spec, self.world)
         if self._origins:
             first = [self._origins.level]
         configs = [self.spec.with_shield_state(config, 0) for config in plain.configs]
         next_state = self._shield.next_levels(plain.world_state, configs, plain.config)
-        return with_shield_states(plain, self.spec, next_state, first)
+        return next_state, first
 
     def first(self) -> Product:
         """Return the smallest product."""

@@ -25,6 +25,7 @@ from ruleward._arrays import (
     with_room,
 )
 from ruleward._errors import LimitError
+from ruleward._free_memory import require_memory
 from ruleward._jit import inlined, single_pass
 from ruleward._limits import limits
 from ruleward._mdp.pairs import PairIndex
@@ -41,6 +42,10 @@ BEYOND = -2
 
 _NO_OUTCOMES = -3
 """In place of a next row: the choice is forbidden, and keeps none of its outcomes."""
+
+# The least that a product takes, with one policy's process beside it.
+_BYTES_PER_OUTCOME = 20
+_BYTES_PER_STATE = 80
 
 _FINISHED, _NEEDS_ROW, _NEEDS_ROOM, _NEGATIVE = range(4)
 
@@ -177,7 +182,11 @@ def build_product(
 
 
 def with_shield_states(
-    plain: Product, spec: Specification, next_state: Levels, first: Sequence[int]
+    plain: Product,
+    spec: Specification,
+    next_state: Levels,
+    first: Sequence[int],
+    also: Indices | None = None,
 ) -> Product:
     """Return the pairs of a state of `plain` and a state of the shield that allowed actions reach.
 
@@ -188,13 +197,19 @@ def with_shield_states(
         spec: The memories with the shield's.
         next_state: (states, actions, shield states). Negative where an action is forbidden.
         first: The shield's state at each start, or one for them all.
+        also: States of `plain` to explore from too, with the shield as at the first start. Then
+            the numbering is breadth first from all of these, and not from the starts alone.
     """
     mdp = plain.mdp
     factor = _Factor(mdp, mdp.outcome_choices(), plain.event, 0)
     automaton = _ShieldStates(next_state[mdp.choice_states(), plain.action])
     n_starts = len(plain.start)
     start_rows = indices(np.repeat(first, n_starts // len(first)))
-    pairs = _multiply(factor, automaton, indices(np.arange(n_starts)), start_rows)
+    states = np.arange(n_starts)
+    if also is not None:
+        states = np.union1d(states, also)
+        start_rows = np.pad(start_rows, (0, len(states) - n_starts), constant_values=first[0])
+    pairs = _multiply(factor, automaton, indices(states), start_rows)
     count = next_state.shape[2]
     codes = plain.config[pairs.state] * np.int64(count) + pairs.row
     met = np.zeros(len(plain.configs) * count, np.bool_)
@@ -362,6 +377,8 @@ def _reachable(
         )
         if found > limits.product_states:
             raise automaton.too_large()
+        if status in (_FINISHED, _NEEDS_ROOM):
+            _check_fits(found, int(n_outcomes[:explored].sum(dtype=np.int64)))
         if status == _FINISHED:
             return numbering, n_outcomes[:found]
         if status == _NEEDS_ROOM:
@@ -373,6 +390,12 @@ def _reachable(
             automaton.resolve(numbering.row[explored], None)
         else:
             automaton.resolve(numbering.row[explored], column)
+
+
+def _check_fits(n_states: int, n_outcomes: int) -> None:
+    """Refuse a product of which so much has been found, before its outcomes are written."""
+    needed = _BYTES_PER_STATE * n_states + _BYTES_PER_OUTCOME * n_outcomes
+    require_memory(needed, f"A product of {n_states:,} states or more")
 
 
 @inlined

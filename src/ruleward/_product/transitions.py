@@ -7,6 +7,7 @@ import numpy as np
 from ruleward._arrays import Floats, Indices, Mask, indices, with_room
 from ruleward._errors import LimitError, NotExactError
 from ruleward._extract.known_world import KnownWorld
+from ruleward._free_memory import require_memory
 from ruleward._limits import limits
 from ruleward._spec.machines.edges import NegativeCounterError
 from ruleward._spec.memories.memory import Memory, Role
@@ -150,6 +151,8 @@ class TransitionTable:
                 raise self.too_large("configurations")
             if rows * self.reward.shape[1] > _CELLS_PER_STATE * limits.product_states:
                 raise self.too_large("product_states")
+            if rows > len(self.filled):  # Each of the arrays is about to double.
+                require_memory(4 * self.reward.nbytes, "The table of the task and the rules")
             self._numbers[config] = len(self.configs)
             self.configs.append(config)
             if rows > len(self.filled):

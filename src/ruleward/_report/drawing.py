@@ -10,6 +10,7 @@ from ruleward._envs.bind import bind
 from ruleward._errors import InputError
 from ruleward._extract.gym.adapting import World
 from ruleward._files import PathLike
+from ruleward._free_memory import within_memory
 from ruleward._learn.agent import Agent
 from ruleward._product.targets import target_of
 from ruleward._report.boards import policy_picture, world_picture
@@ -91,7 +92,10 @@ def draw(
     elif show == "value" and target_of(binding.spec).judged_by_return:
         raise InputError('show="value" needs gamma=, since this policy has no discount of its own.')
     table = PolicyTable(policy, binding)
-    shading = (
-        risk_shading(binding, table) if show == "risk" else value_shading(binding, table, gamma)
-    )
-    return saved(policy_picture(scene, panels_of(binding, scene, table, shading), title, ax), path)
+    with within_memory("Drawing"):
+        if show == "risk":
+            shading = risk_shading(binding, table)
+        else:
+            shading = value_shading(binding, table, gamma)
+        panels = panels_of(binding, scene, table, shading)
+        return saved(policy_picture(scene, panels, title, ax), path)

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from ruleward import __version__
 from ruleward._files import write_atomically
+from ruleward._free_memory import OutOfMemoryError, within_memory
 from ruleward._report.canvas import inline_svg, rendered
 from ruleward._text import csv_text
 
@@ -30,9 +31,12 @@ _TEMPLATES = jinja2.Environment(
 def write_page(path: Path, make: Callable[[], bytes]) -> bool:
     """Make a page and write it; or, since a page is never worth a failed run, warn."""
     try:
-        write_atomically(path, make())
+        with within_memory("Drawing"):
+            write_atomically(path, make())
     except Exception as error:
         reason = f"{type(error).__name__}: {error}"
+        if isinstance(error, OutOfMemoryError):
+            reason = str(error)
         warnings.warn(f"{path} could not be made. All else is saved. {reason}", stacklevel=2)
         return False
     return True

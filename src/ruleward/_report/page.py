@@ -28,7 +28,7 @@ from ruleward._report.grid_scene import Scene, scene_of
 from ruleward._report.html import embedded, filled, saveable
 from ruleward._report.player import LONGEST_EPISODE, player_of
 from ruleward._report.policy import Panels, panels_of
-from ruleward._report.shading import Shading, risk_shading, value_shading
+from ruleward._report.shading import Shading, drawn_product, risk_shading, value_shading
 from ruleward._report.tiles import DETAILED
 from ruleward._verify.certificate import Certificate
 from ruleward._verify.figures import POLICY_FIGURES
@@ -40,6 +40,7 @@ from ruleward._verify.violating_run import RunStep
 from ruleward.worlds._board import HAZARD
 
 _MOST_STATES = 1_000_000  # Drawing the policy visits each in Python, and a run must not wait long.
+_MOST_PAIRS = 4 * _MOST_STATES  # Of a state and a state of the shield, reachable or not.
 _STEPS_LISTED = 15
 _UNLIKELY = 0.5  # A step of a violation is marked if it is less likely than not.
 
@@ -108,11 +109,15 @@ def _policy(binding: Binding, scene: Scene, table: PolicyTable, gamma: float) ->
     try:
         if binding.rules_multiply:
             return {"excuse": "Its rules can be broken in too many combinations to draw."}
-        states = binding.products.first().n_states
+        pairs = binding.products.plain.first().n_states * binding.spec.n_shield_states
+        if pairs > _MOST_PAIRS:  # Finding out how many can be reached would cost more than the run.
+            return {"excuse": f"Its {pairs:,} states are too many to draw here. rw.draw can."}
+        product = drawn_product(binding, table)
+        states = product.n_states
         if states > _MOST_STATES:
             return {"excuse": f"Its {states:,} states are too many to draw here. rw.draw can."}
         if binding.world.model.uncertainty is not None:  # A colour cannot show a range.
-            shadings = [Shading(binding.products.first())]
+            shadings = [Shading(product)]
         else:
             shadings = [value_shading(binding, table, gamma)]
             if binding.spec.rules:

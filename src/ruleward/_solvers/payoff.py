@@ -7,6 +7,7 @@ import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of
+from ruleward._free_memory import require_memory
 from ruleward._jit import inlined, kernel
 from ruleward._mdp.sparse import MDP
 from ruleward._mdp.uncertainty import Uncertainty
@@ -98,6 +99,10 @@ def _blank(
     choices = first_choice[-1]
     edges = sum(room.edges for room in rooms)
     endings = sum(room.endings for room in rooms)
+    # With several rooms the counts are exact, and this much is sure to be written.
+    if len(rooms) > 1:
+        needed = 12 * int(edges) + 16 * int(endings) + 25 * int(choices)
+        require_memory(needed, f"Solving for {len(start):,} states")
     pay_varies = min(room.least_pay for room in rooms) < max(room.most_pay for room in rooms)
     edge_pay = np.zeros(1)
     if pay_varies:

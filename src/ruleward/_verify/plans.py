@@ -187,7 +187,7 @@ class OptimalPolicy(Plan, TabularPolicy):
     """
 
     def __init__(self, binding: Binding, checker: Checker, gamma: float) -> None:
-        value, self._actions = checker.optimum(gamma)
+        value, self._actions = checker.optimum(gamma, with_policy=True)
         product = checker.product
         super().__init__(value, binding, product)
         self._gamma = gamma
@@ -271,7 +271,7 @@ class OptimalPolicy(Plan, TabularPolicy):
         problem = Problem(world, spec, binding.time_limit, shield, origins)
         # The figure is a mean, so this holds each origin to the whole tolerance.
         checker = Checker(problem, self._tolerance / len(pairs))
-        value, actions = checker.optimum(self._gamma)
+        value, actions = checker.optimum(self._gamma, with_policy=True)
         if len(pairs) > 1 and not math.isfinite(value.high - value.low):
             return False  # One infinite value hides the others.
         product = checker.product

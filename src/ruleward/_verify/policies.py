@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
 
-from ruleward._arrays import Floats, Mask
+from ruleward._arrays import Array, Floats, Indices, Mask
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import MismatchError
@@ -19,6 +19,8 @@ from ruleward._extract.gym.adapting import copied, innermost, wrappers_of
 from ruleward._extract.objects.borrowing import restoring
 from ruleward._extract.objects.randomness import run_watched
 from ruleward._ours import is_ours
+from ruleward._product.counter_ranges import Products
+from ruleward._product.followed import followed_product
 from ruleward._product.product import Product
 from ruleward._spec.memories.specification import Config
 from ruleward._verify.actors import (
@@ -122,6 +124,7 @@ class PolicyTable:
         self.policy = policy
         self.binding = binding
         self._weights = dict[Product, Floats]()
+        self._followed: dict[tuple[Products, bool], Product] = {}
         self._replays = replay and bool(binding.source.assumes or not self._actor.ours)
         self._rng = np.random.default_rng(0)
 
@@ -172,6 +175,28 @@ class PolicyTable:
             self._weights[product] = weights
         return self._weights[product]
 
+    def followed(self, products: Products, also: Indices | None = None) -> Product | None:
+        """Return the `followed_product` of this policy, or None if the whole must serve."""
+        actor = self._actor
+        if not isinstance(actor, TableActor) or not actor.policy.reads_in_bulk:
+            return None
+        if not products.is_large or products.plain.first().truncated:
+            return None
+        key = products, also is None
+        if key not in self._followed:
+            self._followed[key] = followed_product(products, self._taken_in, also)
+        product = self._followed[key]
+        # A choice without outcomes would pass for a safe end, so the policy must make none.
+        if self(product)[np.diff(product.mdp.first_outcome) == 0].any():
+            return None
+        return product
+
+    def _taken_in(self, product: Product) -> Array:
+        shield = self.binding.shield
+        assert shield is not None
+        taken = shield.taken(product.world_state, product.configs, product.config)
+        return np.asarray(taken[np.arange(product.n_states), self._answers(product)])
+
     def _answers(self, product: Product) -> Any:
         actor = self._actor
         binding = self.binding
@@ -182,7 +207,7 @@ class PolicyTable:
                 return planned.argmax(axis=1)
             return planned.tolist()
         if isinstance(actor, TableActor):
-            return actor.policy.actions_at(binding.keys(product))
+            return actor.policy.actions_in(binding, product)
         observations = list(binding.observations(product))
         allowed = binding.allowed_actions(product.world_state, product.configs, product.config)
 

@@ -10,6 +10,7 @@ from ruleward._envs.layout import Space
 from ruleward._errors import InputError
 from ruleward._extract.gym.actions import Actions, Dimensions
 from ruleward._extract.gym.keys import fits, key_of, outline
+from ruleward._product.product import Product
 
 MASK_ADVICE = (
     "Above max_risk=0 the default shield is a budget, which adds its level to the observation. "
@@ -144,3 +145,12 @@ class TabularPolicy(Table):
     def actions_at(self, keys: Sequence[Hashable]) -> Integers:
         """Return the action's index for each key of an observation."""
         raise NotImplementedError
+
+    @property
+    def reads_in_bulk(self) -> bool:
+        """Whether `actions_in` is quick for millions of states, and takes unreachable ones too."""
+        return False
+
+    def actions_in(self, binding: Binding, product: Product) -> Integers:
+        """Return the action's index in each state of a product."""
+        return self.actions_at(binding.keys(product))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ruleward._arrays import Array, Indices, indices
 from ruleward._errors import InputError
+from ruleward._free_memory import require_memory
 from ruleward._limits import limits
 
 FLOOR = "."
@@ -23,6 +24,9 @@ _SPACED = re.compile(r"(?=.*[^-+ |])[^\s|](?:[ |][^\s|])+")
 _WALL_LINE = re.compile(r"[-+ ]+")
 _LONE_DASH = re.compile(r"(?<!-)-(?!-)")
 _SEPARATORS = ",;\t"  # What spreadsheets put between cells.
+
+BYTES_PER_CELL = 120
+"""The least that making a grid's model takes."""
 
 
 @dataclass(frozen=True)
@@ -225,4 +229,5 @@ def _checked(grid: Map) -> Map:
             )
     if height * width > limits.product_states:
         raise limits.error("product_states", f"The map has {height * width:,} cells")
+    require_memory(BYTES_PER_CELL * height * width, f"A map of {height * width:,} cells")
     return grid

@@ -3,8 +3,10 @@
 from ruleward import _arguments
 from ruleward._envs.model import Model
 from ruleward._errors import InputError
+from ruleward._free_memory import require_memory
 from ruleward._limits import limits
 from ruleward.worlds._grid import GridWorld
+from ruleward.worlds._map import BYTES_PER_CELL
 
 
 def gridworld_env(
@@ -29,6 +31,7 @@ def gridworld_env(
     n = _arguments.integer("n", n, 2)
     if n * n > limits.product_states:
         raise limits.error("product_states", f"The grid has {n * n:,} cells")
+    require_memory(BYTES_PER_CELL * n * n, f"A grid of {n * n:,} cells")
     last = n * n - 1
     if start is None:
         start = 0

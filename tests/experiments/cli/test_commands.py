@@ -148,10 +148,10 @@ def test_the_agent_is_saved_when_the_check_does_not_finish(monkeypatch, failure,
 
 
 def test_the_agent_is_saved_even_when_the_check_crashes(monkeypatch):
-    check_raises(monkeypatch, MemoryError())
-    with pytest.raises(MemoryError):
+    check_raises(monkeypatch, RuntimeError())
+    with pytest.raises(RuntimeError):
         ruleward("run", "mine.toml", "--out", "a")
-    assert saved("a")["error"] == "MemoryError"
+    assert saved("a")["error"] == "RuntimeError"
 
 
 def test_ctrl_c_on_a_terminal_keeps_what_was_learnt():

@@ -113,7 +113,7 @@ def test_both_loops_learn_the_same_in_a_world_without_chance(options, learner):
     assert not stepped.compiled
     assert compiled.rewards.sum() > 0
     assert compiled.lengths.tolist() == stepped.lengths.tolist()
-    keys = list(stepped._state.table.rows)
+    keys = list(stepped._state.table.all_keys())
     assert np.array_equal(compiled._values(keys), stepped._values(keys))
 
 
@@ -124,7 +124,7 @@ def test_real_steps_under_a_budget_teach_the_same_with_and_without_a_table(learn
         for env in (lake(explore=each, max_risk=0.2, shield="budget") for each in (False, True))
         for optimism in [{"initial_q": 1} if learner is rw.q_learning else {}]
     ]
-    keys = list(agents[0]._state.table.rows)
+    keys = list(agents[0]._state.table.all_keys())
     assert np.array_equal(agents[0]._values(keys), agents[1]._values(keys))
 
 

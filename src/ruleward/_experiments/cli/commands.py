@@ -57,10 +57,18 @@ def run(
         destination = folder.Destination(place, numbered=out is None, replace=force)
         destination.check()
         aside = sys.stderr if as_json else sys.stdout  # A user's label function may print.
+        spare = folder.Spare(place)
+
+        @closer.callback
+        def tell_of_spare() -> None:
+            if spare.folder is not None:
+                tell(f"What was learnt is saved, unchecked, in {spare.folder}")
+
         with located(file), redirect_stdout(aside):
-            done = running.run(planned, closer=closer)
+            done = running.run(planned, closer=closer, keep=spare.keep)
         with uninterrupted():  # However long it takes, saving is never cut short.
             saved = destination.write(done)
+            spare.discard()
             typer.echo(done.result.to_json() if as_json else verdict(done.result), nl=False)
             if out is not None and saved != out:
                 tell(f"{out} keeps what it held.")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import typer
 
 from ruleward._errors import RulewardError
+from ruleward._free_memory import within_memory
 from ruleward._interrupts import interrupted_once
 
 _MISTAKE = 2
@@ -33,7 +34,8 @@ def plain_messages() -> Iterator[None]:
     with interrupted_once(), warnings.catch_warnings():
         warnings.showwarning = show
         try:
-            yield
+            with within_memory("The command"):
+                yield
         except RulewardError as error:
             tell(f"Error: {error}")
             raise typer.Exit(_MISTAKE) from None

@@ -11,6 +11,7 @@ from ruleward._arrays import Floats, Integers, Mask, with_room
 from ruleward._envs.binding import Binding
 from ruleward._errors import LimitError
 from ruleward._extract.gym.keys import observation_of
+from ruleward._free_memory import require_memory
 from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.model_based.planning import EmpiricalModel
 from ruleward._limits import limits
@@ -22,6 +23,7 @@ from ruleward._spec.memories.specification import Config, Specification, call_re
 
 _COUNTER_SLACK = 4  # The least distance from a counter to its ceiling, when that is raised.
 _PLANNED = 10  # Combinations of counter values planned for, for each that may be replayed.
+_BYTES_PER_VALUE = 15  # An action value, whether it is allowed, and what follows it.
 _LARGEST_GAMMA = 0.9999  # At 1, walking into a wall for ever would tie with reaching the goal.
 
 Allowed = Callable[[int, Any, list[Config]], Mask | None]
@@ -231,6 +233,8 @@ class LearntProduct:
         if self._allowed.shape[:2] != self.shape:
             if len(self.observations) * len(self.configs) > limits.product_states:
                 raise _too_many("product_states")
+            n_values = math.prod(self.shape) * self._allowed.shape[2]
+            require_memory(_BYTES_PER_VALUE * n_values, "The plan", "Use q_learning")
             self._allowed = np.ones((*self.shape, self._allowed.shape[2]), np.bool_)
             first = 0
             self._after_action = np.empty(self._allowed.shape, np.int32)

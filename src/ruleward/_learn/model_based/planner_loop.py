@@ -13,6 +13,7 @@ from ruleward._learn.model_based import acting, planning
 from ruleward._learn.model_based.criteria import criterion_for
 from ruleward._learn.model_based.experience import Experience
 from ruleward._learn.model_based.learnt_product import LearntProduct
+from ruleward._learn.sheets import Sheets
 from ruleward._learn.stepping_loop import SteppingLoop
 from ruleward._spec.logic.labels import NO_LABELS, as_labels
 from ruleward._spec.memories.counterfactual import steerings
@@ -143,6 +144,9 @@ class ModelBasedLoop(SteppingLoop):
             return
         self._update_model()  # Nothing is new, unless Ctrl-C cut a step in two.
         q = self._criterion.action_values(learnt, self._seen)
+        if self._sheets is not None:
+            self._store_sheets(self._sheets, q)
+            return
         for state, obs in enumerate(learnt.observations):
             for number, config in enumerate(learnt.configs):
                 if (state, number) not in self._rows:
@@ -156,3 +160,19 @@ class ModelBasedLoop(SteppingLoop):
         if table.moves is not None:  # The counts hold all that was ever seen, so start afresh.
             moves = planning.all_moves(learnt.model, *q.shape[:2])
             table.moves[rows[firsts]] = moves.reshape(len(rows), -1)[firsts]
+
+    def _store_sheets(self, sheets: Sheets, q: Floats) -> None:
+        """Store `q`, which is (states, configurations, actions)."""
+        learnt = self._learnt
+        moves = None
+        if self._agent.table.moves is not None:
+            moves = planning.all_moves(learnt.model, *q.shape[:2]).reshape(q.shape)
+        first = learnt.configs[0]  # An episode has been in it, so it can be shown.
+        keys = [self._binding.key(obs, first) for obs in learnt.observations]
+        columns = np.array([sheets.column(sheets.split.parts(key)[0]) for key in keys])
+        # Backwards, so that of configurations which look alike, the first that was met decides.
+        for number, config in reversed(list(enumerate(learnt.configs))):
+            key = self._binding.key(learnt.observations[0], config)
+            if key is not None:
+                own_moves = None if moves is None else moves[:, number]
+                sheets.write(sheets.split.parts(key)[1], columns, q[:, number], own_moves)

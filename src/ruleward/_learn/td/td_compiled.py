@@ -7,10 +7,12 @@ import numpy as np
 from ruleward._arrays import Floats, Indices, indices, with_room
 from ruleward._envs.binding import Binding
 from ruleward._errors import LimitError
+from ruleward._free_memory import require_memory
 from ruleward._interrupts import uninterrupted
 from ruleward._learn.agent_state import AgentState
 from ruleward._learn.episodes import NEEDS_ROW
 from ruleward._learn.loop import Loop, forbid
+from ruleward._learn.sheets import Sheets
 from ruleward._learn.simulated import SimulatedEpisodes
 from ruleward._learn.td import td_kernel
 from ruleward._learn.td.discounting import discounting_for
@@ -63,11 +65,15 @@ class CompiledLoop(Loop):
             self._dual = self._dual._replace(costs=costs)
 
         self._n_blocks = 0
+        self._begins: dict[int, int] = {}  # The first row of Q of each block that has its own.
+        self._unentered: set[int] = set()
+        self._entered_late: set[int] = set()
         self._q: Floats = np.zeros((0, n_actions))
         self._moves: Moves | None = None
         if agent.table.moves is not None:
             self._moves = np.zeros((0, n_actions), np.uint8)
         self._inherits = bool(agent.table.rows)
+        self._marked: set[Config] = set()  # Those whose sheets say what is forbidden.
         self._stored = np.zeros(0, np.int32)  # Each row's place in the agent's table, or -1.
 
         self._first_alike_block: dict[Config, int] = {}  # By the configuration as it is shown.
@@ -102,7 +108,7 @@ class CompiledLoop(Loop):
             if status == NEEDS_ROW:
                 try:
                     self._prepare(self._episodes.position.row)
-                except LimitError:
+                except (LimitError, MemoryError):
                     raise OutgrownError from None
 
     def _updates_per_step(self) -> int:
@@ -145,13 +151,26 @@ class CompiledLoop(Loop):
         table = self._table
         if table.filled[row]:
             return
+        n_before = len(table.configs)
         self._simulator.fill(row)
+        if self._sheets is not None and self._q_rows is not None:
+            self._note_entered(row, n_before)
         reward, discount = self._discounting.terms(
             table.reward[row], table.accepting[row], table.success[row]
         )
         self._terms = with_room(self._terms, row + 1)
         self._terms[row, 0::2] = reward
         self._terms[row, 1::2] = discount
+
+    def _note_entered(self, row: int, n_before: int) -> None:
+        """Keep track of the blocks that only a step which ends the episode has led to.
+
+        A violation that ends it is one, and there may be such a block for each step of a clock.
+        """
+        entered = {row, *self._table.successor[row].tolist()}
+        self._entered_late |= entered & self._unentered
+        self._unentered -= entered
+        self._unentered |= set(range(n_before, len(self._table.configs))) - entered
 
     def _group_of(self, config: Config, alternatives: Alternatives) -> int:
         """Return the line of `Replays.rows` for a configuration, making it if it is new."""
@@ -188,37 +207,48 @@ class CompiledLoop(Loop):
                 self._simulator.number(spec.completed(config))
 
     def _add_blocks(self) -> None:
+        """Give rows of Q to the blocks that have none, unless no step can enter them yet."""
         n_blocks = len(self._table.configs)
-        n_rows = n_blocks * self._block_size
-        if n_rows > ROWS_PER_STATE * limits.product_states:
-            raise limits.error("product_states", "The Q-table is too large to compile")
-        self._q = with_room(self._q, n_rows)
-        if self._moves is not None:
-            self._moves = with_room(self._moves, n_rows)
-        self._stored = with_room(self._stored, n_rows, -1)
+        new = [each for each in range(self._n_blocks, n_blocks) if each not in self._unentered]
+        due = sorted({*new, *self._entered_late})
+        self._make_room((len(self._begins) + len(due)) * self._block_size)
         self._group = with_room(self._group, n_blocks, -1)
-        for block in range(self._n_blocks, n_blocks):
+        for block in due:
             shown = self._table.spec.as_shown(self._table.configs[block])
             first = self._first_alike_block.setdefault(shown, block)
             if first == block:
-                for config, rows in self._rows_of(block):
+                begin = len(self._begins) * self._block_size
+                for config, rows in self._rows_of(block, begin):
                     self._start_rows(self._binding.spec.as_shown(config), rows)
-            self._point_at_rows(block, first)
-            self._n_blocks = block + 1
+                self._begins[block] = begin  # Only now, as Ctrl-C may leave it unfinished.
+            self._point_at_rows(block, self._begins[first])
+        self._n_blocks = n_blocks
+        self._entered_late.clear()
 
-    def _point_at_rows(self, block: int, first: int) -> None:
-        """Let the pairs of a block use the rows of the `first` block that looks like it."""
+    def _make_room(self, n_rows: int) -> None:
+        if n_rows > ROWS_PER_STATE * limits.product_states:
+            raise limits.error("product_states", "The Q-table is too large to compile")
+        if n_rows > len(self._q):
+            room = max(n_rows, 2 * len(self._q))
+            require_memory(room * self._q.shape[1] * self._q.itemsize, "The Q-table")
+        self._q = with_room(self._q, n_rows)
+        if self._moves is not None:
+            self._moves = with_room(self._moves, n_rows)
+        if self._sheets is None:
+            self._stored = with_room(self._stored, n_rows, -1)
+
+    def _point_at_rows(self, block: int, first_row: int) -> None:
+        """Let the pairs of a block use the rows of Q from `first_row` on."""
         if self._q_rows is None:
             return
         begin = block * self._n_states
         end = begin + self._n_states
         self._q_rows = with_room(self._q_rows, end)
-        lowest = first * self._block_size + self._first_alike_state * self._n_shield_states
+        lowest = first_row + self._first_alike_state * self._n_shield_states
         self._q_rows[begin:end] = lowest[:, None] + np.arange(self._n_shield_states)
 
-    def _rows_of(self, block: int) -> Iterator[tuple[Config, slice]]:
+    def _rows_of(self, block: int, begin: int) -> Iterator[tuple[Config, slice]]:
         """Yield a block's configuration in each state of the shield, with its rows of Q."""
-        begin = block * self._block_size
         for shield_state in range(self._n_shield_states):
             rows = slice(begin + shield_state, begin + self._block_size, self._n_shield_states)
             yield self._simulator.config(block, shield_state), rows
@@ -229,7 +259,9 @@ class CompiledLoop(Loop):
         initial = self._initial(config)
         q[:] = initial
         owners = self._owners
-        if self._inherits:
+        if self._sheets is not None:
+            self._inherit_sheet(self._sheets, config, q)
+        elif self._inherits:
             known = self._agent.table
             stored = self._stored[rows]
             observe = self._binding.source.observe
@@ -240,13 +272,46 @@ class CompiledLoop(Loop):
         allowed[owners] = self._aliasing.allowed(owners, [config])
         forbid(q, allowed, initial)
 
+    def _inherit_sheet(self, sheets: Sheets, config: Config, q: Floats) -> None:
+        found = self._finder.of_states(self._owners, config)
+        if found is None:
+            return
+        memories, columns = found
+        sheet = sheets.sheet(memories)
+        if len(sheet.columns):
+            known, learnt = sheet.find(columns)
+            q[self._owners[known]] = sheet.values[learnt]
+
     def sync(self) -> None:
         """Copy every row that differs from its initial values into the agent's table."""
         super().sync()
-        for block in self._first_alike_block.values():
-            if block < self._n_blocks:  # Ctrl-C may have left the last one unfinished.
-                for config, rows in self._rows_of(block):
+        for block, begin in self._begins.items():
+            for config, rows in self._rows_of(block, begin):
+                if self._sheets is None:
                     self._store(config, rows)
+                else:
+                    self._store_sheet(self._sheets, config, rows)
+
+    def _store_sheet(self, sheets: Sheets, config: Config, rows: slice) -> None:
+        owners = self._owners
+        found = self._finder.of_states(owners, config)
+        if found is None:
+            return
+        memories, columns = found
+        q = self._q[rows][owners]
+        initial = self._initial(config)
+        forbidden = q == -np.inf
+        if config not in self._marked:
+            sheets.mark(memories, columns, forbidden, initial)
+            self._marked.add(config)
+        learnt = ((q != initial) & ~forbidden).any(axis=1)
+        learnt |= sheets.sheet(memories).find(columns)[0]  # It may be back at its initial values.
+        moves = None
+        if self._moves is not None:
+            moves = self._moves[rows][owners] | sheets.read(memories, columns, initial)[1]
+            learnt |= moves.any(axis=1)
+            moves = moves[learnt]
+        sheets.write(memories, columns[learnt], q[learnt], moves)
 
     def _store(self, config: Config, rows: slice) -> None:
         known = self._agent.table

@@ -8,6 +8,7 @@ import numpy as np
 
 from ruleward._arrays import Array, Floats, Indices, Mask, offsets_of
 from ruleward._errors import InputError
+from ruleward._free_memory import require_memory
 from ruleward._limits import limits
 
 _KINDS = {
@@ -103,6 +104,7 @@ def check_size(states: int, entries: int = 0) -> None:
         raise limits.error("product_states", f"the model has {states:,} states")
     if entries > _MOST_ENTRIES:
         raise InputError(f"the model has more than {_MOST_ENTRIES:,} choices or transitions.")
+    require_memory(16 * (states + entries), "the model")
 
 
 def check_bytes(size: int, what: str) -> None:

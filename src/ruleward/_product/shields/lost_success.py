@@ -48,7 +48,9 @@ def bars_task(problem: Problem) -> bool:
     """Return whether a shield is known to be what keeps the task from being completed."""
     if problem.shield is None or problem.spec.task is None:
         return False
-    with suppress(RulewardError):  # It only serves advice, which is not worth an error.
+    with suppress(
+        RulewardError, MemoryError
+    ):  # It only serves advice, which is not worth an error.
         free = problem.unshielded
         if not _can_succeed(problem):
             return _can_succeed(free)
@@ -89,6 +91,8 @@ def lost_success_warning(before: Problem, after: Problem, max_risk: MaxRisk) -> 
 
 def _can_succeed(problem: Problem) -> bool:
     """Return whether some allowed run may complete the task in time."""
+    if problem.spec.clock and problem.folded.products.is_large:  # This needs no product.
+        return Checker(problem).probability("success").high > 0
     product = problem.folded.products.first()
     steps = problem.judged_steps
     process = target_of(product.spec).process(product, problem.allowed(product), beyond=1.0)
