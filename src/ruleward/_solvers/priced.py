@@ -32,7 +32,7 @@ _NO_CHOICE = indices([])
 
 # These trade time and memory only.
 _VECTOR = 16  # The lanes that one turn of a compiled loop takes.
-_FEWEST_LANES = 4
+_FEWEST_LANES = 7
 _MOST_LANES = 32
 _MOST_ENTRIES = 8_000_000  # States times lanes, at 32 bytes each.
 _QUICK = 200_000  # Edges times steps. So short an induction is not worth compiling lanes for.

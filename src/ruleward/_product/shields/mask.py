@@ -252,6 +252,12 @@ class _FamilyFromEach(_Family):
 
 def _largest_risk(risks: DecisionProcess, steps: int | None, give_up: float) -> Bounds:
     try:
+        is_trial = steps is None and give_up < math.inf
+        if is_trial and _ENTRIES_PER_STATE * risks.n_states > limits.elimination_entries:
+            graph = Graph(risks)
+            never, surely = certain_states(risks, graph, least=False)
+            rest = ~(never | surely)
+            _check_open(graph, rest & graph.reachable(rest[graph.owner], rest & (risks.start > 0)))
         return probability(risks, steps, _PRECISION, give_up=give_up)
     except LimitError:  # What cannot be proved is not promised.
         return Bounds(0.0, 1.0)
