@@ -8,6 +8,7 @@ from ruleward._envs.aliasing import Aliasing
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, LimitError, NotExactError
 from ruleward._interrupts import uninterrupted
+from ruleward._jit import Foresight
 from ruleward._learn.agent_state import HIERARCHICAL, MODEL_BASED, AgentState
 from ruleward._learn.checkpoints import NEVER, Recorder
 from ruleward._learn.hrm.hierarchical import (
@@ -56,6 +57,7 @@ def train(
     if recorder:
         due = recorder.after(history.steps or -1)  # Only a new agent can take one at step 0.
     bar = progress_bar("Learning", steps or episodes or 0, unit)
+    foresight = Foresight(steps or episodes or 0)
     try:
         with bar as show:
             while history.steps < last_step and history.episodes < last_episode:
@@ -73,7 +75,9 @@ def train(
                     loop.sync()
                     agent.curve += recorder.take(due, history.violations)
                     due = recorder.after(due)
-                show(getattr(history, unit) - first)
+                done = getattr(history, unit) - first
+                foresight.reach(done)
+                show(done)
     finally:
         with uninterrupted():
             loop.sync()
