@@ -151,7 +151,7 @@ def both_optima(world, max_steps: int | None = None) -> None:
 
 
 def frontier(cells: int) -> Work:
-    return lambda: rw.frontier(rw.make_env(field(cells), **GOAL), GAMMA).points
+    return lambda: rw.frontier(timed_env(cells), GAMMA).points
 
 
 def shield(kind: str, cells: int) -> Work:
@@ -393,7 +393,7 @@ FEATURES = {
     "sampled": Feature("`sampled_check`", sampled, 10_000, "episodes"),
     "no_limit": Feature("Best success and least risk", no_limit, 1000, "cells"),
     "never_ending": Feature("A never-ending task", never_ending, 1000, "cells"),
-    "frontier": Feature("`frontier.points`", frontier, 1000, "cells"),
+    "frontier": Feature("`frontier.points`", frontier, 1000, "cells", TIMED),
     "mask": Feature("A mask", partial(shield, "mask"), 1000, "cells", TIMED),
     "budget": Feature("A budget shield", partial(shield, "budget"), 1000, "cells", TIMED),
     "under_budget": Feature("`verify` under it", under_budget, 1000, "cells", TIMED),
@@ -419,7 +419,7 @@ FEATURES = {
     "model_file": Feature("Export and load DRN", model_file, 3000, "cells"),
     "run": Feature("`ruleward run`", partial(run_command, ""), 1000, "cells", TIMED),
     "run_budget": Feature(
-        "The same, with a budget", partial(run_command, "max_risk = 0.5"), 300, "cells", TIMED
+        "`ruleward run`, with a budget", partial(run_command, "max_risk = 0.5"), 300, "cells", TIMED
     ),
     "sweep": Feature("`ruleward sweep`", sweep_command, 3, "runs"),
     "explain": Feature("`ruleward explain`", explain_command, 3, "stages"),
