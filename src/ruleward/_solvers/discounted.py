@@ -290,11 +290,11 @@ def _over_slots(chain: MDP, at: int, values: Floats) -> float:
     first = index(slots[at])
     second = first + index(1)
     third = first + index(2)
-    total: float = probability[first] * values[index(target[first])]
+    total = probability[first] * values[index(target[first])]
     total += probability[second] * values[index(target[second])]
     total += probability[third] * values[index(target[third])]
     slot = first + index(3)
     while slot < index(slots[at + index(1)]):
         total += probability[slot] * values[index(target[slot])]
         slot += index(1)
-    return total
+    return float(total)
