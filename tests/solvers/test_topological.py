@@ -80,11 +80,11 @@ def test_the_bounds_hold_the_exact_probability(least, tolerance, monkeypatch):
             assert found.high - found.low <= tolerance
             assert (found == truth) or 0 < truth < 1
             answered, between = answered + 1, between + (0 < truth < 1)
-    assert answered > 100
+    assert answered == 120
     assert between > 25
 
 
-def test_an_end_component_is_left_to_the_other_methods(monkeypatch):
+def test_an_end_component_is_solved(monkeypatch):
     wait, gamble = [(1.0, 1, 0, False)], [(0.5, 2, 0, False), (0.5, 0, 0, True)]
     also = [[wait, [(1.0, 0, 0, True)]], [[(1.0, 0, 0, False)], gamble], [[(1.0, 2, 0, False)]]]
     process = process_of(also)
@@ -228,3 +228,17 @@ def test_a_certain_goal_takes_no_sweep(least, monkeypatch):
     if not least:
         table[5].append([(0.5, 4, 0, False), (0.5, 5, 0, True)])
     assert iterate(process_of(table), Precision(1e-6), least) == 1
+
+
+def test_end_components_inside_a_component_are_collapsed():
+    """In each of three rooms one may pace for ever, or cash in, or go on at a risk."""
+    table = []
+    for room, prize in enumerate([0.125, 0.25, 0.875]):
+        cash = [(prize, 6, 0, False), (1 - prize, 0, 0, True)]
+        onward = [(0.5, (2 * room + 2) % 6, 0, False), (0.25, 0, 0, False), (0.25, 0, 0, True)]
+        table.append([[(1.0, 2 * room + 1, 0, False)], cash])
+        table.append([onward, [(1.0, 2 * room, 0, False)]])
+    table.append([[(1.0, 6, 0, True)]])
+    truth = max(exact(table, policy) for policy in itertools.product(range(2), repeat=6))
+    found = iterate(process_of(table), Precision(1e-9), least=False)
+    assert 0.25 < found.low <= truth <= found.high <= found.low + 1e-9

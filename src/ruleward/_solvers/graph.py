@@ -121,11 +121,7 @@ class Graph:
 
     def components(self, usable: Mask) -> Indices:
         """Number the strongly connected components, so that no edge leads to a higher number."""
-        first, offsets, target = self._edges
-        if not usable.all():
-            target = _diverted(offsets, target, usable, self.n_states)
-        roots = np.arange(self.n_states, dtype=np.int32)
-        return _numbered(*_tarjan(first, offsets, target, roots))
+        return _components(*self._edges, usable)
 
     @cached_property
     def component(self) -> Indices:
@@ -138,14 +134,9 @@ class Graph:
         A component with such choices is a maximal end component. Any other is a single state.
         """
         waiting = usable & self._waiting
-        usable = usable & ~self._waiting
-        while True:
-            usable = self.closed(usable)
-            component = self.components(usable)
-            inside = usable & self.within(component)
-            if np.array_equal(inside, usable):
-                return component, inside | waiting
-            usable = inside
+        inside = usable & ~self._waiting
+        component = maximal_end_components(*self._edges, *self._predecessors, self.owner, inside)
+        return component, inside | waiting
 
     def within(self, block: Indices) -> Mask:
         """Return the choices whose edges all stay in the block of their own state."""
@@ -418,20 +409,42 @@ def almost_sure(
 
 
 @single_pass
-def _diverted(offsets: Indices, target: Indices, usable: Mask, sink: int) -> Indices:
-    """Return the targets with those of the choices that are not usable replaced by `sink`."""
+def maximal_end_components(
+    first: Indices,
+    offsets: Indices,
+    target: Indices,
+    starts: Indices,
+    entering: Indices,
+    owner: Indices,
+    usable: Mask,
+) -> Indices:
+    """Narrow `usable` in place as `Graph.end_components` says, and return the components."""
+    while True:
+        pruned(starts, entering, owner, usable)
+        component = _components(first, offsets, target, usable)
+        inside = _within(first, offsets, target, component)
+        stable = True
+        for choice in range(len(owner)):
+            if usable[choice] and not inside[choice]:
+                usable[choice] = False
+                stable = False
+        if stable:
+            return component
+
+
+@single_pass
+def _components(first: Indices, offsets: Indices, target: Indices, usable: Mask) -> Indices:
+    """Return each state's strongly connected component. Other choices are diverted to a sink."""
+    n = len(first) - 1
     diverted = target.copy()
     for choice in range(len(usable)):
         if not usable[choice]:
             for edge in range(index(offsets[choice]), index(offsets[choice + 1])):
-                diverted[edge] = sink
-    return diverted
-
-
-@single_pass
-def _numbered(order: Indices, blocks: Indices) -> Indices:
-    """Return each state's component, given all of them as `_tarjan` lists them."""
-    component = np.empty(len(order), np.int32)
+                diverted[edge] = n
+    component = np.empty(n, np.int32)
+    for state in range(n):  # For now it lists the roots.
+        component[state] = state
+    order, blocks = _tarjan(first, offsets, diverted, component)
     for block in range(len(blocks) - 1):
         for at in range(index(blocks[block]), index(blocks[block + 1])):
             component[index(order[at])] = block

@@ -4,12 +4,12 @@ Each strongly connected component is solved after those that it leads to, by the
 
 - A state by itself takes one backup, so an acyclic model takes one pass. Self-loops are solved
   for, as in `bellman`.
-- In any other component, graph search finds the probabilities that are exactly 0 or 1.
+- In any other component, graph search finds the probabilities that are exactly 0 or 1. For
+  the largest probability it also collapses end components, in which no upper bound could fall.
 - The rest are swept, and extrapolated if that is slow: see `component_sweeps`.
 - Total rewards have no upper bound to start from, so they are always guessed: see `optimistic`.
 
-Every backup is rounded outwards, so the bounds are sound whatever end components there are; those
-only keep the two from meeting.
+Every backup is rounded outwards, so the bounds are sound after any number of sweeps.
 """
 
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from ruleward._arrays import Floats, Indices, Integers, Mask, indices
 from ruleward._jit import kernel, leaf
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision
+from ruleward._solvers.collapsing import collapse
 from ruleward._solvers.component_sweeps import TINY, Component, narrow, sweep
 from ruleward._solvers.decision_process import DecisionProcess, Solution
 from ruleward._solvers.depth_first import lessen_lag
@@ -64,6 +65,7 @@ class _Room(NamedTuple):
         owner: (choices,). Each choice's state.
         possible: (choices,). Whether it may leave for a probability above 0.
         sure: (choices,). Whether it may leave the state, and the component only for probability 1.
+        stays: (choices,). Whether it may leave the state, but not the component.
         place: (states + sinks,). For the whole model, 1 more than a state's place in the order, if
             its component has been copied. Otherwise 0.
     """
@@ -74,6 +76,7 @@ class _Room(NamedTuple):
     owner: Indices
     possible: Mask
     sure: Mask
+    stays: Mask
     place: Indices
 
 
@@ -227,6 +230,7 @@ def _room_for(mdp: MDP) -> _Room:
         owner=np.empty(mdp.n_choices, np.int32),
         possible=np.empty(mdp.n_choices, np.bool_),
         sure=np.empty(mdp.n_choices, np.bool_),
+        stays=np.empty(mdp.n_choices, np.bool_),
         place=np.zeros(mdp.n_states + SINKS, np.int32),
     )
 
@@ -314,7 +318,10 @@ def _component(room: _Room, size: int, least: bool, ways_out: _WaysOut) -> Compo
 
 @kernel
 def _settled_by_graph(room: _Room, size: int, least: bool, ways_out: _WaysOut) -> bool:
-    """Give a component its first bounds, exact where 0 or 1; return whether they all are."""
+    """Give a component its first bounds, exact where 0 or 1; return whether they all are.
+
+    If not, it is left ready to be swept.
+    """
     bounds = room.bounds
     # Every state can reach every way out, and a run that leaves gets what one of them gives.
     highest = ways_out.highest
@@ -322,10 +329,12 @@ def _settled_by_graph(room: _Room, size: int, least: bool, ways_out: _WaysOut) -
     for state in range(size):
         bounds[state, 0] = lowest
         bounds[state, 1] = highest
-    if highest == 0 or (not least and (lowest == 1 or highest < 1)):
-        return lowest == highest
+    if highest == 0 or (not least and lowest == 1):
+        return True
     first, offsets, target, _ = room.mdp
     choices = first[size]
+    if choices == size:  # With no choice to make, a run leaves, and by each way out at times.
+        return lowest == highest
     owner = room.owner[:choices]
     starts, entering = reversed_edges(
         first[: size + 1], offsets[: choices + 1], target[: offsets[choices]]
@@ -336,7 +345,7 @@ def _settled_by_graph(room: _Room, size: int, least: bool, ways_out: _WaysOut) -
             if avoiding[choice]:
                 bounds[owner[choice], 1] = 0.0
                 lowest = 0.0  # Every state can reach this one, and need never leave.
-    else:
+    elif highest == 1:
         _, certain = almost_sure(starts, entering, owner, room.sure[:choices], room.possible)
         for state in range(size):
             if certain[state]:
@@ -346,6 +355,8 @@ def _settled_by_graph(room: _Room, size: int, least: bool, ways_out: _WaysOut) -
         if least:
             bounds[state, 0] = lowest
         settled &= bounds[state, 0] == bounds[state, 1]
+    if not (settled or least):
+        collapse(room.mdp, room.constant, starts, entering, owner, room.stays[:choices])
     return settled
 
 
@@ -501,6 +512,7 @@ def _copy_component(
             room.owner[own] = at - begin
             room.possible[own] = possible
             room.sure[own] = sure & (leaving > 0)
+            room.stays[own] = (outside == 0) & (leaving > 0)
             longest = max(longest, terms)
             choices += 1
             own_offsets[index(choices)] = edges
