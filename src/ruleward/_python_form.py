@@ -81,12 +81,23 @@ def is_exact(value: object) -> bool:
 @cache
 def reached_from(function: FunctionType) -> frozenset[FunctionType]:
     """Return a kernel's function, and those of all the kernels that it may call."""
+    reached = {function}
+    waiting = [function]
+    while waiting:
+        # Names may lead in a circle: a kernel called `step` may call another module's `step`.
+        new = _named_by(waiting.pop()) - reached
+        reached |= new
+        waiting += new
+    return frozenset(reached)
+
+
+def _named_by(function: FunctionType) -> set[FunctionType]:
+    """Return the functions of the kernels whose names occur in a function."""
     names = function.__code__.co_names
     values = [function.__globals__.get(name) for name in names]
     for module in filter(_is_our_module, values.copy()):
         values += [getattr(module, name, None) for name in names]
-    called = [reached_from(each.py_func) for each in values if isinstance(each, Dispatcher)]
-    return frozenset([function]).union(*called)
+    return {each.py_func for each in values if isinstance(each, Dispatcher)}
 
 
 def _is_our_module(value: object) -> bool:

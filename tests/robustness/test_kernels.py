@@ -207,3 +207,11 @@ def test_only_a_terminal_is_told_of_compiling_and_not_of_loading(cache, monkeypa
         for values in VALUES, VALUES.astype(np.int32):
             _jit.kernel(total)(values)
         assert stderr.getvalue().count("Compiling") == (terminal and compiles)
+
+
+def test_a_kernel_that_calls_its_namesake_in_another_module_can_be_sized():
+    from ruleward._envs.vector import batch_step
+    from ruleward._product import simulation
+
+    reached = _python_form.reached_from(batch_step.step.py_func)
+    assert {batch_step.step.py_func, simulation.step.py_func} <= reached
