@@ -18,6 +18,8 @@ from ruleward._verify.rollouts import play
 from ruleward._verify.violating_run import RunStep
 from ruleward.worlds._board import Board
 
+_LONGEST_STATE = 2000  # In characters: a hundred variables or more.
+
 
 class Frame(NamedTuple):
     """How things stand after a reset or a step. `seen` is the observation, where no board is."""
@@ -29,6 +31,14 @@ class Frame(NamedTuple):
     move: Move | None = None
     labels: str = ""
     reward: float = 0.0
+
+
+def _state_text(state: Any) -> str:
+    """Write a state. Variables get more room, since the last may be the one that matters."""
+    if not isinstance(state, dict) or not state:
+        return brief(state)
+    variables = [f"{name}={brief(value)}" for name, value in state.items()]
+    return printable(", ".join(variables), _LONGEST_STATE)
 
 
 def played(
@@ -50,7 +60,7 @@ def played(
             move = move_of(scene, moment.action, taken, frames[-1].board, board)
         world_obs = tracker.world_obs if tracker else moment.obs
         shown = binding.source.user_state(binding.source.locate(world_obs)) if named else world_obs
-        seen = "" if scene else brief(shown)
+        seen = "" if scene else _state_text(shown)
         cost += moment.info["cost"] if binding.spec.cost else 0.0
         labels = _names(moment.info.get("labels", ()))
         config = tracker.config if tracker else ()
@@ -72,7 +82,7 @@ def retraced(run: Sequence[RunStep], binding: Binding, scene: Scene | None) -> l
     def frame(state: int, config: Config) -> Frame:
         gauges = gauges_of(binding, observe(state), config, cost, state)
         gauges |= undrawn_states(binding.spec, config)
-        seen = "" if scene else brief(binding.source.user_state(state))
+        seen = "" if scene else _state_text(binding.source.user_state(state))
         return Frame(scene.board_in_model(state) if scene else None, config, gauges, seen)
 
     frames = [frame(*run[0].places[0])]

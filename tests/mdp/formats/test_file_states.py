@@ -5,6 +5,8 @@ import pickle
 import pytest
 
 import ruleward as rw
+from ruleward._envs.bind import bind
+from ruleward._report.episode import played, retraced
 
 pytest.importorskip("stormpy")
 
@@ -46,6 +48,15 @@ def test_a_violating_run_shows_the_variables(model):
     env = rw.make_env(model, task="F across", rules="G !river", max_steps=3)
     (step,) = rw.verify(env, runs, 0.9).violating_run
     assert (step.state, step.next_state) == ({"fallen": False, "x": 0}, {"fallen": True, "x": 0})
+
+
+def test_a_page_shows_every_variable_of_a_large_model(load):
+    spares = "".join(f"a_spare_flag_{number:02} : bool;\n" for number in range(20))
+    model = load(".prism", BRIDGE.replace("module robot\n", f"module robot\n{spares}"))
+    env = rw.make_env(model, task="F across", rules="G !river", max_steps=3)
+    frames = retraced(rw.verify(env, runs, 0.9).violating_run, bind(env), None)
+    assert frames[-1].seen.endswith("a_spare_flag_19=False, fallen=True, x=0")
+    assert played(bind(env), None, runs, 3, 0)[0].seen == frames[0].seen
 
 
 def test_what_needs_no_reward_needs_no_name(model):
