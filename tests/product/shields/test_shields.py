@@ -212,6 +212,27 @@ def test_a_shield_that_leaves_next_to_no_chance_warns():
     assert 0 < env.success_after.high < 0.009
 
 
+def test_a_mask_that_is_too_large_to_judge_is_not_promised_and_says_so(monkeypatch):
+    # The start may wait for ever, or enter a ring from which one way out in ten is a pit.
+    size = 30_000
+    goal, pit = size + 1, size + 2
+    rows = [[[(1.0, 0, 0, False)], [(1.0, 1, 0, False)]]]
+    for state in range(1, size + 1):
+        onwards = (0.9, state % size + 1, 0, False)
+        rows.append([[onwards, (0.09, goal, 0, True), (0.01, pit, 0, True)]])
+    rows += [[[(1.0, state, 0, True)]] for state in (goal, pit)]
+    model = rw.Model.from_outcomes(rows, labels={"goal": [goal], "pit": [pit]})
+
+    def masked(bound):
+        return rw.Shield(rw.make_env(model, task="F goal", rules="G !pit"), bound, kind="mask")
+
+    assert float(masked(0.15).risk) == pytest.approx(0.1, abs=1e-6)
+    monkeypatch.setattr(rw.limits, "elimination_entries", 1_000_000)
+    with pytest.warns(UserWarning, match="impossible.*set max_steps.*too large to judge"):
+        assert masked(0.2).risk == 0
+    assert float(masked(1).success_after) == pytest.approx(0.9, abs=1e-6)
+
+
 def test_a_large_mask_with_no_time_limit_spends_its_bound():
     # One gamble of 0.1 leads into a binary tree, whose leaves are goals.
     inner = 110_000

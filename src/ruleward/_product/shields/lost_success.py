@@ -86,6 +86,8 @@ def lost_success_warning(before: Problem, after: Problem, max_risk: MaxRisk) -> 
         advice = _way_out(before, after)
     if not losses:
         return None
+    if steps is None and after.shield.is_mask and not is_quick(after):
+        advice += " Or set max_steps: without it, a wider mask may have been too large to judge."
     return f"At max_risk={max_risk:g} the shield {'. It '.join(losses)}. {advice}"
 
 
