@@ -10,7 +10,7 @@ from ruleward._product.constrained import against_risk
 from ruleward._product.targets import Total
 from ruleward._solvers import discounted, horizon, priced
 from ruleward._solvers.bounds import Precision
-from ruleward._verify import exact
+from ruleward._verify import exact, frontier
 from ruleward._verify.policies import PolicyTable
 
 TASKS = {"ab": "F(a & F b)", "ba": "F(b & F a)", "a": "F a"}
@@ -126,3 +126,25 @@ def test_a_policy_with_a_memory_is_still_caught_among_several_tasks():
 
     with pytest.raises(rw.RulewardError, match="cannot be evaluated exactly"):
         rw.verify(env, peeking, 0.9)
+
+
+@pytest.mark.parametrize("task", [TASKS["ab"], TASKS])
+def test_a_large_frontier_has_few_points_which_are_true_and_within_its_gap(task, monkeypatch):
+    monkeypatch.setattr(frontier, "_SMALL", 0)
+    env = lava(14, task=task)
+    rough = rw.frontier(env, 0.99)
+    exact = rw.frontier(env, 0.99, tolerance=1e-6)
+    risks, returns = np.array(rough.points).T
+    bounds, best = np.array(exact.points).T
+    assert exact.gap == (0, 1e-6)
+    assert 3 * len(risks) < len(bounds)
+    assert 0 < rough.gap[0] < 1e-4 * risks[-1]
+    assert rough.gap[1] < 1e-2 * returns[-1]
+    assert (np.interp(bounds + rough.gap[0], risks, returns) >= best - rough.gap[1]).all()
+    assert (returns <= np.interp(risks, bounds, best) + 1e-6).all()
+    found = rough.value_at(risks[-1] / 3)
+    assert found.high - found.low <= 1e-6
+
+
+def test_a_small_frontier_has_every_point_that_the_tolerance_needs():
+    assert rw.frontier(lava(6), 0.99).gap == (0, 1e-6)

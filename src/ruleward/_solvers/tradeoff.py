@@ -19,6 +19,17 @@ from ruleward._solvers.priced import Corner
 _ROUNDING = 1e-10  # A bound this far under the least cost, as a share of it, is taken for it.
 _MOST_ROUNDS = 200  # For one bound. Ten or fewer are usual.
 
+# A rough curve's gap, as shares of its extent. Costs are finer, since they are read on a log scale.
+_ROUGH_COST = 1e-5
+_ROUGH_VALUE = 1e-3
+
+
+class Gap(NamedTuple):
+    """At any bound plus `cost`, a curve is at most `value` under the best within that bound."""
+
+    cost: float
+    value: float
+
 
 class Mixture(NamedTuple):
     """A policy that follows `riskier` with probability `share`, and otherwise `safer`.
@@ -98,15 +109,27 @@ class Tradeoff:
             "Raise the tolerance, or set max_steps."
         )
 
-    def corners(self) -> list[Corner]:
-        """Return corners by rising cost, whose chords are within the tolerance of the function."""
+    def rough_gap(self) -> Gap:
+        """Return a gap that is too small to see, and that a few dozen corners meet at any size.
+
+        The tolerance alone can take thousands, most of them at risks like 1e-100.
+        """
+        safest, best = self._corners[:2]
+        width = best.cost - safest.cost
+        height = best.value - safest.value
+        if not (0 < width < math.inf and 0 < height < math.inf):
+            return Gap(0.0, self._tolerance)
+        return Gap(_ROUGH_COST * width, max(_ROUGH_VALUE * height, self._tolerance))
+
+    def corners(self, gap: Gap) -> list[Corner]:
+        """Return corners by rising cost, whose chords are within `gap` of the function."""
         done = set[tuple[float, float]]()
         while True:
             todo = [p for p in pairwise(self._hull()) if (p[0].cost, p[1].cost) not in done]
             if not todo:
                 break
             done.update((safer.cost, riskier.cost) for safer, riskier in todo)
-            wide = [pair for pair in todo if not _gap(*pair) <= self._tolerance]
+            wide = [pair for pair in todo if not _is_within(gap, *pair)]
             self._corners += self._best_at_each(self._new_prices(wide))
         hull = self._hull()
         # With no time limit, values are lower bounds. A last corner that gains no more than the
@@ -159,7 +182,17 @@ def _ceiling(corner: Corner, bound: float) -> float:
     return corner.value + corner.excess + room
 
 
-def _gap(safer: Corner, riskier: Corner) -> float:
+def _is_within(gap: Gap, safer: Corner, riskier: Corner) -> bool:
+    """Return whether the chord of two corners is proven to be within `gap` of the function."""
+    allowed = gap.value
+    if gap.cost:
+        # Further along, the chord is this much higher. Past its end, the curve is at least as
+        # high as the riskier corner, which is the best at every bound under its own.
+        allowed += gap.cost * _slope(safer, riskier)
+    return _most_above(safer, riskier) <= allowed
+
+
+def _most_above(safer: Corner, riskier: Corner) -> float:
     """Bound how far the function rises above the chord of two corners."""
     above_safer = _ceiling(riskier, safer.cost) - safer.value
     above_riskier = _ceiling(safer, riskier.cost) - riskier.value

@@ -22,13 +22,15 @@ from ruleward._product.product import Product
 from ruleward._product.queries import TOLERANCE
 from ruleward._product.targets import pays_noise, target_of
 from ruleward._solvers.bounds import Bounds, mean_of
-from ruleward._solvers.tradeoff import unmet_bound
+from ruleward._solvers.tradeoff import Gap, Tradeoff, unmet_bound
 from ruleward._spec.rule_bounds import single_risk
 from ruleward._verify.figure_table import ALL_SEEING
 from ruleward._verify.plans import RandomPlan
 from ruleward._verify.policies import PolicyTable
 
 _INSIDE = 1 - 1e-9  # A plan aims at this share of its bound, which leaves room for rounding.
+_SMALL = 2 * 10**6  # Outcomes times steps. A thousand corners then take about a second.
+_SWEEPS = 1000  # What a solve with no time limit counts as.
 
 
 class Frontier(Drawable):
@@ -43,9 +45,18 @@ class Frontier(Drawable):
         gamma: The discount.
         env: The environment, in which `draw` judges policies.
         partially_observed: Whether states share observations, so that it may be out of reach.
+        gap: A risk (or cost) and a return. At any bound plus the first, the lines between `points`
+            are at most the second under the best return within that bound.
     """
 
-    def __init__(self, binding: Binding, gamma: float, against: str, tolerance: float) -> None:
+    def __init__(
+        self,
+        binding: Binding,
+        gamma: float,
+        against: str,
+        tolerance: float,
+        rough_above: float = math.inf,
+    ) -> None:
         self.against = against
         self.gamma = gamma
         self.env = binding.env
@@ -54,20 +65,28 @@ class Frontier(Drawable):
         _check_frontier(binding, gamma, against)
         binding.world.model.require_exact("A frontier")
         self._names = binding.part_names
-        self._tradeoffs = binding.for_each_part(
-            lambda each: _constrained(each, against, gamma).tradeoff(*given)
-        )
+
+        def search(part: Binding) -> tuple[Tradeoff, Gap]:
+            mdp = _constrained(part, against, gamma)
+            tradeoff = mdp.tradeoff(*given)
+            if work_of_corner(part, len(mdp.rewards.mdp.successor)) > rough_above:
+                return tradeoff, tradeoff.rough_gap()
+            return tradeoff, Gap(0.0, tolerance)
+
+        self._searches = binding.for_each_part(search)
+        gaps = [gap for _, gap in self._searches]
+        self.gap = max(gap.cost for gap in gaps), max(gap.value for gap in gaps)
 
     @cached_property
     def points(self) -> list[tuple[float, float]]:
         """Pairs of risk (or cost) and return, from the safest policy to the best.
 
-        Each is a policy's own, and the lines between them are within the tolerance of the frontier.
+        Each is a policy's own, and the lines between them are within `gap` of the frontier.
         """
         most = 1.0 if self.against == "risk" else math.inf  # A cost is rounded up.
         curves = [
-            np.array([(min(corner.cost, most), corner.value) for corner in each.corners()]).T
-            for each in self._tradeoffs
+            np.array([(min(corner.cost, most), corner.value) for corner in each.corners(gap)]).T
+            for each, gap in self._searches
         ]
         if len(curves) > 1:  # The mean has a corner wherever a task has, once all meet the bound.
             bounds = np.unique(np.concatenate([bounds for bounds, _ in curves]))
@@ -79,7 +98,7 @@ class Frontier(Drawable):
         """Return bounds on the best return within `bound`. One that no policy meets is refused."""
         bound = checked_bound(self.against, bound)
         values = []
-        for name, tradeoff in zip_longest(self._names, self._tradeoffs):
+        for name, (tradeoff, _) in zip_longest(self._names, self._searches):
             with located(name) if name else nullcontext():
                 values.append(tradeoff.best_within(bound).value)
         return mean_of(values)
@@ -90,7 +109,7 @@ class Frontier(Drawable):
 
 
 def frontier(
-    env: World, gamma: float, *, against: str = "risk", tolerance: float = TOLERANCE
+    env: World, gamma: float, *, against: str = "risk", tolerance: float | None = None
 ) -> Frontier:
     """Return the best return of one episode at each bound, as `points` and as `value_at(bound)`.
 
@@ -99,7 +118,8 @@ def frontier(
             has a shield, only allowed actions count.
         gamma: The discount of the return. Risk and cost are not discounted.
         against: "risk", the probability of violating a rule, or "cost", the expected total cost.
-        tolerance: The largest error of a return.
+        tolerance: The largest error of a return. By default it is 1e-6, but the `points` of a large
+            problem are only as close as a picture needs, which `gap` reports.
 
     >>> import ruleward as rw
     >>> world = rw.worlds.Bridge(slip=0.2)
@@ -109,8 +129,17 @@ def frontier(
     """
     against = _arguments.option("against", against, ("risk", "cost"))
     gamma = _arguments.fraction("gamma", gamma)
+    if tolerance is None:
+        return Frontier(bind(env), gamma, against, TOLERANCE, rough_above=_SMALL)
     tolerance = checked_tolerance(tolerance)
     return Frontier(bind(env), gamma, against, tolerance)
+
+
+def work_of_corner(binding: Binding, outcomes: int) -> int:
+    """Return about how many times an outcome is visited, in all, to find one corner."""
+    if binding.spec.clock:
+        return outcomes
+    return outcomes * (binding.time_limit or _SWEEPS)
 
 
 def constrained_plan(

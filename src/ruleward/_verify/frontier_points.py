@@ -9,10 +9,9 @@ from ruleward._envs.bind import bind
 from ruleward._envs.binding import Binding
 from ruleward._envs.shielding import Shielding
 from ruleward._product.queries import TOLERANCE
-from ruleward._verify.frontier import Frontier
+from ruleward._verify.frontier import Frontier, work_of_corner
 
 _QUICK = 2 * 10**7  # Outcomes times steps. A picture takes some 30 backward inductions.
-_SWEEPS = 1000  # What a solve with no time limit counts as.
 _PIXEL = 1e-3  # As a share of the frontier's height.
 
 
@@ -38,15 +37,12 @@ def rough_frontier(binding: Binding, gamma: float, against: str) -> Frontier | N
     """Return the frontier with no shield, as exact as a picture; None if that would be slow."""
     problem = binding.problem.unshielded
     product = binding.folded.products.plain.first()
-    outcomes = len(product.event)
-    steps = binding.time_limit
-    work = outcomes * (1 if problem.spec.clock else steps or _SWEEPS)
-    if product.truncated or work > _QUICK:
+    if product.truncated or work_of_corner(binding, len(product.event)) > _QUICK:
         return None
     env = binding.env.env if isinstance(binding.env, Shielding) else binding.env
     free = replace(bind(env, model=False), known_source=binding.source).posing(problem)
     ends = Frontier(free, gamma, against, sys.float_info.max).points
     rise = ends[-1][1] - ends[0][1]
     if rise < math.inf:
-        return Frontier(free, gamma, against, max(rise * _PIXEL, TOLERANCE))
+        return Frontier(free, gamma, against, max(rise * _PIXEL, TOLERANCE), rough_above=0)
     return None
