@@ -265,3 +265,15 @@ def test_a_rule_broken_at_the_start_cannot_be_shielded():
         rw.make_env(
             rw.GridWorld("S."), label_fn=lambda _: {"a"}, rules="G !a", max_risk=0.5, shield="mask"
         )
+
+
+@pytest.mark.filterwarnings("ignore:At max_risk")
+def test_a_mask_is_found_beyond_narrower_ones_whose_risk_cannot_be_proved():
+    # From the safe first column, the narrow masks leak so slowly that runs last 1e20 steps.
+    cells = np.where(np.random.default_rng(0).random((20, 20)) < 0.1, "P", ".")
+    cells[:, 0] = cells[:2, :2] = cells[-2:, -2:] = "."
+    cells[0, 0], cells[-1, -1] = "S", "g"
+    world = rw.GridWorld(["".join(row) for row in cells], terminal="gP", slip=0.2)
+    env = rw.make_env(world, task="F g", rules="G !P", max_risk=0.01, shield="mask")
+    assert 0 < env.risk.high <= 0.01
+    assert env.success_after.low > 0.99

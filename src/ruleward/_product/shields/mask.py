@@ -9,6 +9,7 @@ the bound can bear it. All this only guides the search: the promise rests on the
 """
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 
@@ -40,6 +41,7 @@ _WORK = 10**10
 _SWEEP_WORK = 3 * 10**9
 _SMALL, _LARGE = 20_000, 1_000_000  # In outcomes.
 _MARGINS_IF_LARGE = 128
+_SECOND_TRIES = 8
 _ENTRIES_PER_STATE = 500  # About ten eliminations of a flat map.
 _TIED = 1e-300  # A gap below any real one, for an action that is left out although it ties.
 
@@ -162,8 +164,10 @@ class _Family:
         return self.worst_case(allowed)
 
     def _bisect(self, extra: Mask, bound: float, risk: Bounds) -> tuple[int, Bounds]:
+        """Return the widest level found that, with `extra`, is within the bound, and its risk."""
         kept = 0
         failed = len(self._margins)
+        undecided = False
         while failed - kept > 1:
             middle = (kept + failed) // 2
             found = self.worst_case(self.mask(middle) | extra, bound)
@@ -172,7 +176,24 @@ class _Family:
                 risk = found
             else:
                 failed = middle
+                undecided |= found.low <= bound
+        if undecided:
+            # A narrow mask can make runs so long that nothing is proved, where a wider one lets
+            # them end. Those tried do not depend on the bound, so a higher one never keeps less.
+            levels = np.linspace(0, self._widest_with_hope(extra), _SECOND_TRIES + 1, dtype=int)
+            for level in np.unique(levels[levels > kept])[::-1].tolist():
+                found = self.worst_case(self.mask(level) | extra, bound)
+                if found.high <= bound:
+                    return level, found
         return kept, risk
+
+    def _widest_with_hope(self, extra: Mask) -> int:
+        """Return the widest level that, with `extra`, is not proven to be hopelessly risky."""
+
+        def is_hopeless(level: int) -> bool:
+            return self.worst_case(self.mask(level) | extra, _HOPELESS).low > _HOPELESS
+
+        return bisect_left(range(len(self._margins)), True, lo=1, key=is_hopeless) - 1
 
     def _route(self) -> Mask:
         """Return the actions of a policy that does the task as safely as it can, in good time."""
