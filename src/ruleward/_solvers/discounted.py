@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
-from ruleward._arrays import Floats, Indices, offsets_of
+from ruleward._arrays import Floats, Indices
 from ruleward._errors import LimitError
-from ruleward._jit import kernel, part
+from ruleward._jit import kernel, part, single_pass
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess, Solution
@@ -29,6 +29,7 @@ from ruleward._solvers.strategy_iteration import best_with_nature
 from ruleward._solvers.sweep_order import (
     Tiles,
     are_scattered,
+    best_rewards,
     ideal_order,
     lanes_of,
     stale,
@@ -136,7 +137,7 @@ def _modified_policy_iteration(
     """Return None if sweeps are too slow, as with gamma near 1. `pace` tiles join each round."""
     policy = _empty_policy(process, tiles.states)
     # Any start is sound. Starting at what the typical state earns for ever saves the most sweeps.
-    typical = float(np.median(np.maximum.reduceat(process.reward, process.mdp.first_choice[:-1])))
+    typical = float(np.median(best_rewards(process.mdp.first_choice, process.reward)))
     values = np.full(process.n_states, typical / (1 - gamma))
     settled = precision.tolerance * (1 - gamma) / 8
     whole = False
@@ -155,7 +156,8 @@ def _modified_policy_iteration(
         # The seam's sweeps are numbered after the lanes', so that each sees the other's changes.
         now = 1 + turn * _PER_ROUND
         reach = (turn + 1) * pace
-        lanes, seam = lanes_of(tiles, reach, now - _PER_ROUND + _POLICY_SWEEPS // 2)
+        busy_since = 0 if whole else now - _PER_ROUND + _POLICY_SWEEPS // 2
+        lanes, seam = lanes_of(tiles, reach, busy_since)
         changes = run(partial(improve, whole, now), lanes)
         if len(seam):
             changes.append(improve(whole, now + 1 + _POLICY_SWEEPS, seam))
@@ -176,11 +178,23 @@ def _modified_policy_iteration(
 
 
 def _empty_policy(process: DecisionProcess, states: Indices) -> _Policy:
-    widest = np.maximum.reduceat(np.diff(process.mdp.first_outcome), process.mdp.first_choice[:-1])
-    slots = offsets_of(np.maximum(widest[states], 3))
+    slots = _slots(process.mdp, states)
     one_each = np.arange(len(states) + 1, dtype=np.int32)
     chain = MDP(one_each, slots, np.zeros(slots[-1], np.int32), np.zeros(slots[-1]))
     return _Policy(np.full(len(states), -1, np.int32), chain, np.zeros(len(states)))
+
+
+@single_pass
+def _slots(mdp: MDP, states: Indices) -> Indices:
+    """Return where the slots of each of `states` begin in a `_Policy`, and where the last end."""
+    first_choice, first_outcome, _, _ = mdp
+    slots = np.zeros(len(states) + 1, np.int32)
+    for at in range(len(states)):
+        widest = 3
+        for choice in range(first_choice[states[at]], first_choice[states[at] + 1]):
+            widest = max(widest, first_outcome[choice + 1] - first_outcome[choice])
+        slots[at + 1] = slots[at] + widest
+    return slots
 
 
 @kernel
@@ -264,12 +278,20 @@ def _policy_sweeps(
 ) -> None:
     """Evaluate `policy` in part: ``V(s) = r(s) + gamma * sum_t P(t | s) V(t)``, several times.
 
-    The sweeps are numbered from `first`. The other arguments are those of `_bellman_sweep`.
+    The sweeps are numbered from `first`, and are of the tiles that the sweep before that took. The
+    other arguments are those of `_bellman_sweep`.
     """
     states, begins, number, reads, _, changed, swept = tiles
     _, chain, reward = policy
+    # Late in a solve most tiles are idle, and asking each of them in every sweep would be slow.
+    busy = np.empty(len(places), np.int32)
+    count = 0
+    for tile in places:
+        if swept[0, tile] == first - 1:
+            busy[count] = tile
+            count += 1
     for now in range(first, first + _POLICY_SWEEPS):
-        for tile in places:
+        for tile in busy[:count]:
             if not stale(changed, reads, tile, swept[1, tile]):
                 continue
             swept[1, tile] = now

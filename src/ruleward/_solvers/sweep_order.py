@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
-from ruleward._arrays import Indices, indices, offsets_of
+from ruleward._arrays import Floats, Indices, indices, offsets_of
 from ruleward._jit import inlined, single_pass
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.graph import Graph
@@ -22,10 +22,10 @@ from ruleward._threads import side_by_side, spans_of
 _TILE_BITS = 5  # A tile has 32 states.
 _MOST_INPUTS = 10  # On a grid, a tile reads itself and some eight neighbours.
 _LEAST_TILES_PER_ROUND = 32
-_LANE = 300  # The busy tiles that are worth a lane of their own.
+_LANE = 300  # The busy tiles that are worth two lanes. Of more lanes, each needs twice as many.
 _MOST_LANES = 8
 _FEW = 500  # A policy on so few states is evaluated sooner than its graph is searched.
-_IDLE = 0.05  # What skipping a tile costs, beside sweeping it.
+_IDLE = 0.01  # What skipping a tile costs, beside sweeping it.
 
 
 class Tiles(NamedTuple):
@@ -52,24 +52,24 @@ class Tiles(NamedTuple):
 
 def tiles_of(process: DecisionProcess, outward: Indices) -> Tiles:
     """Order the tiles by the mean place of their states in `outward`, the `ideal_order`."""
-    tile = outward >> _TILE_BITS
-    sizes = np.bincount(tile)
-    number = np.argsort(np.bincount(tile, np.arange(len(tile))) / sizes, kind="stable")
-    states = outward[np.argsort(np.argsort(number)[tile], kind="stable")]
+    sizes, mean_place = _tile_places(outward)
+    number = np.argsort(mean_place, kind="stable")
+    rank = indices(np.argsort(number))
+    states = _sorted_by(outward, np.repeat(rank, 1 << _TILE_BITS))
     changed = np.zeros(len(sizes) + 1, np.int32)
     swept = np.zeros((2, len(sizes)), np.int32)
     changed[-1] = np.iinfo(np.int32).max  # What reads too many tiles to track is always stale.
     reads = _tile_inputs(process, len(sizes))[number]
     begins = offsets_of(sizes[number])
     reaches = indices([reads.min(axis=1), reads.max(axis=1)])
-    return Tiles(indices(states), begins, indices(number), reads, reaches, changed, swept)
+    return Tiles(states, begins, indices(number), reads, reaches, changed, swept)
 
 
 def ideal_order(process: DecisionProcess, graph: Graph) -> Indices:
     """Return the states by component, and within each outward from the largest rewards."""
     if process.mdp.n_choices == process.n_states <= _FEW:
         return np.arange(process.n_states, dtype=np.int32)[::-1]
-    paid = np.maximum.reduceat(process.reward, process.mdp.first_choice[:-1])
+    paid = best_rewards(process.mdp.first_choice, process.reward)
     seeds = indices(np.flatnonzero(paid == paid.max()))
     del paid
     if len(spans_of(process.n_states)) > 1:
@@ -82,7 +82,49 @@ def ideal_order(process: DecisionProcess, graph: Graph) -> Indices:
         near = graph.outward(seeds)
     far = np.bincount(near, minlength=process.n_states) == 0
     outward = np.concatenate([near, indices(np.flatnonzero(far)[::-1])])
-    return outward[np.argsort(graph.component[outward], kind="stable")]
+    return _sorted_by(outward, graph.component)
+
+
+@single_pass
+def best_rewards(first_choice: Indices, reward: Floats) -> Floats:
+    """Return the largest reward of each state's choices."""
+    best = np.empty(len(first_choice) - 1)
+    for state in range(len(best)):
+        most = -np.inf
+        for choice in range(index(first_choice[state]), index(first_choice[state + 1])):
+            most = max(most, reward[choice])
+        best[state] = most
+    return best
+
+
+@single_pass
+def _sorted_by(states: Indices, rank: Indices) -> Indices:
+    """Sort all the states by their `rank`, which is below their count. Ties keep their order."""
+    place = np.zeros(len(states) + 1, np.int32)
+    for state in states:
+        place[rank[state] + 1] += 1
+    for at in range(len(states)):
+        place[at + 1] += place[at]
+    ordered = np.empty(len(states), np.int32)
+    for state in states:
+        ordered[place[rank[state]]] = state
+        place[rank[state]] += 1
+    return ordered
+
+
+@single_pass
+def _tile_places(outward: Indices) -> tuple[Indices, Floats]:
+    """Return by k the size of each tile, and the mean place of its states in `outward`."""
+    count = ((len(outward) - 1) >> _TILE_BITS) + 1
+    sizes = np.zeros(count, np.int32)
+    mean = np.zeros(count)
+    for place in range(len(outward)):
+        tile = outward[place] >> _TILE_BITS
+        sizes[tile] += 1
+        mean[tile] += place
+    for tile in range(count):
+        mean[tile] /= sizes[tile]
+    return sizes, mean
 
 
 def are_scattered(tiles: Tiles) -> bool:
@@ -114,15 +156,12 @@ def lanes_of(tiles: Tiles, reach: int, since: int) -> tuple[list[Indices], Indic
     Returns:
         The places in sweeping order of each lane's tiles, and of the seam's.
     """
-    latest = tiles.swept[1, :reach]
-    places = np.arange(len(latest), dtype=np.int32)
-    number = tiles.number[:reach]
-    work = np.zeros(len(tiles.number))
-    work[number] = np.where((latest >= since) | (latest == 0), 1.0, _IDLE)
-    work = np.cumsum(work)
-    count = min(2 ** int(math.log2(max(work[-1] / _LANE, 1))), _MOST_LANES)
-    if count == 1:
+    places = np.arange(min(reach, len(tiles.number)), dtype=np.int32)
+    work = _running_work(tiles.number, tiles.swept[1, :reach], since)
+    if work[-1] < _LANE:
         return [places], places[:0]
+    # Two lanes have one seam and may fit the threads, so they pay sooner than more would.
+    count = min(2 ** int(math.log2(max(work[-1] / (2 * _LANE), 2))), _MOST_LANES)
     cuts = np.searchsorted(work, work[-1] * np.arange(1, count) / count).tolist()
     lanes = []
     in_seam = np.ones(len(places), np.bool_)
@@ -132,6 +171,18 @@ def lanes_of(tiles: Tiles, reach: int, since: int) -> tuple[list[Indices], Indic
         lanes.append(places[inside])
         in_seam &= ~inside
     return lanes, places[in_seam]
+
+
+@single_pass
+def _running_work(number: Indices, latest: Indices, since: int) -> Floats:
+    """Return by k the work expected of tiles 0 to k, given the `latest` sweep of those in play."""
+    work = np.zeros(len(number))
+    for place in range(len(latest)):
+        busy = latest[place] >= since or latest[place] == 0
+        work[number[place]] = 1.0 if busy else _IDLE
+    for k in range(1, len(work)):
+        work[k] += work[k - 1]
+    return work
 
 
 @single_pass
