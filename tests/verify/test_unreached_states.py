@@ -117,7 +117,7 @@ def test_asking_about_every_cell_takes_only_a_few_solves(monkeypatch):
     # Nothing can be done in a pit, so the start reaches none of them as a state.
     world = rw.GridWorld(["S" + "." * 99 + "G", "P" * 101], terminal="PG", rewards={"G": 1})
     plan, solves, optimum = rw.solve(world, 0.99), [], Checker.optimum
-    monkeypatch.setattr(Checker, "optimum", lambda *given: solves.append(1) or optimum(*given))
+    monkeypatch.setattr(Checker, "optimum", lambda *x, **k: solves.append(1) or optimum(*x, **k))
     assert [plan.predict(cell) for cell in range(101, 202)] == [0] * 101  # Up, out of the pit.
     assert plan.predict(100) in (0, RIGHT)  # Bumping a wall on the goal pays again.
     assert len(solves) <= 3

@@ -10,7 +10,7 @@ from ruleward._errors import InputError
 from ruleward._free_memory import within_memory
 from ruleward._product.folding import Folding
 from ruleward._product.followed import Followable
-from ruleward._product.memoryless import without_product
+from ruleward._product.memoryless import Optimum, optimum_without_product, without_product
 from ruleward._product.problem import Problem, Weights
 from ruleward._product.product import Product
 from ruleward._product.queries import NO_POLICY, TOLERANCE, Query, Target
@@ -100,6 +100,13 @@ class Checker:
         if not with_policy:
             return bounds, NO_POLICY
         return bounds, self.product.actions_of(choices)
+
+    def optimum_on_world(self, gamma: float) -> Optimum | None:
+        """Return the `optimum` with its policy, if that needs no product."""
+        query = Query(target_of(self.problem.spec).objective(gamma))
+        precision = query.precision(self.tolerance)
+        with within_memory("Solving the model"):
+            return optimum_without_product(self._folded, query.target, precision)
 
     def probability(
         self, event: Event, weights: Weights | None = None, *, least: bool = False

@@ -121,6 +121,12 @@ class Total(Target):
     ) -> Solution:
         if steps is not None:
             return self._within(steps, process, product, with_policy=query.with_policy)
+        return self.without_limit(process, precision, beyond)
+
+    def without_limit(
+        self, process: DecisionProcess, precision: Precision, beyond: float = 0.0
+    ) -> Solution:
+        """Return the largest sum over all steps of a `process`."""
         if self.gamma < 1:
             return best_discounted(process, self.gamma, precision)
         return _undiscounted(process, precision, beyond)

@@ -29,6 +29,21 @@ class Payoff(NamedTuple):
     beyond: float
 
 
+class Numbering(NamedTuple):
+    """New numbers for some states of an MDP. Empty arrays leave all states as they are.
+
+    Attributes:
+        order: The state that gets each number.
+        number: (states,). The number of each state, or -1 if it is left out.
+    """
+
+    order: Indices
+    number: Indices
+
+
+_UNCHANGED = Numbering(indices([]), indices([]))
+
+
 class _Room(NamedTuple):
     """What a span of states needs: its edges, its endings, and the range of its edges' pay."""
 
@@ -48,6 +63,7 @@ def process_of(
     uncertainty: Uncertainty | None = None,
     *,
     against: bool = True,
+    numbering: Numbering = _UNCHANGED,
 ) -> DecisionProcess:
     """Return the decision process of a product, under a mask or a policy.
 
@@ -62,6 +78,7 @@ def process_of(
         uncertainty: The sets from which nature picks the product's probabilities, if any.
         against: Whether nature makes the `payoff` least. If not, it makes it greatest, whichever
             way the agent wants it: so the worst case of a risk has ``against=False``.
+        numbering: The states of the process, with all that they lead to. It cannot go with sets.
     """
     # As two arrays of fixed types, masks and policies share one compiled form of each kernel.
     if weights.dtype == np.bool_:
@@ -72,19 +89,23 @@ def process_of(
         first_choice = indices(np.arange(mdp.n_states + 1))
         kept = weights != 0
         shares = weights
-    spans = spans_of(mdp.n_states)
+    if len(numbering.order):
+        assert uncertainty is None
+        first_choice = offsets_of(np.diff(first_choice)[numbering.order])
+    n_states = len(first_choice) - 1
+    spans = spans_of(n_states)
     if len(spans) > 1:  # Each span must know where its outcomes begin.
-        rooms = side_by_side(partial(_room, mdp, event, payoff, kept), spans)
+        rooms = side_by_side(partial(_room, mdp, event, payoff, kept, numbering.order), spans)
     else:  # One alone just needs enough.
         rooms = [_Room(len(mdp.successor), len(mdp.successor), -np.inf, np.inf)]
-    process = _blank(first_choice, rooms, np.pad(start, (0, mdp.n_states - len(start))), base)
+    process = _blank(first_choice, rooms, np.pad(start, (0, n_states - len(start))), base)
     placed = []
     edges = endings = 0
     for span, room in zip(spans, rooms, strict=True):
         placed.append((*span, edges, endings))
         edges += room.edges
         endings += room.endings
-    side_by_side(partial(_fill, mdp, event, payoff, kept, shares, process), placed)
+    side_by_side(partial(_fill, mdp, event, payoff, kept, shares, numbering, process), placed)
     if uncertainty is not None:
         ends = (mdp.successor < 0) | payoff.stops[event]
         nature = Nature.of(mdp, uncertainty, weights, ends, against=against)
@@ -122,24 +143,53 @@ def _blank(
 
 
 @kernel
-def _room(mdp: MDP, event: Indices, payoff: Payoff, kept: Mask, span: tuple[int, int]) -> _Room:
+def breadth_first(mdp: MDP, event: Indices, stops: Mask, starts: Indices) -> Numbering:
+    """Number the states that the distinct `starts` reach before an event that `stops` the run."""
+    first_choice, first_outcome, successor, _ = mdp
+    order = np.empty(len(first_choice) - 1, np.int32)
+    number = np.full(len(order), -1, np.int32)
+    found = 0
+    for state in starts:
+        order[found] = state
+        number[state] = found
+        found += 1
+    explored = 0
+    while explored < found:
+        begin = first_outcome[first_choice[order[explored]]]
+        end = first_outcome[first_choice[order[explored] + 1]]
+        for at in range(index(begin), index(end)):
+            reached = index(successor[at])
+            if not stops[index(event[at])] and number[reached] < 0:
+                order[found] = reached
+                number[reached] = found
+                found += 1
+        explored += 1
+    return Numbering(order[:found], number)
+
+
+@kernel
+def _room(
+    mdp: MDP, event: Indices, payoff: Payoff, kept: Mask, order: Indices, span: tuple[int, int]
+) -> _Room:
     """Count the outcomes of the kept choices in a span of states."""
     first_choice, first_outcome, successor, _ = mdp
     pay, stops, _ = payoff
     edges = endings = 0
     least = np.inf
     most = -np.inf
-    for choice in range(first_choice[span[0]], first_choice[span[1]]):
-        if not kept[choice]:
-            continue
-        for at in range(index(first_outcome[choice]), index(first_outcome[choice + 1])):
-            happening = index(event[at])
-            if successor[at] < 0 or stops[happening]:
-                endings += 1
-            else:
-                edges += 1
-                least = min(least, pay[happening])
-                most = max(most, pay[happening])
+    for place in range(span[0], span[1]):
+        state = order[place] if len(order) else place
+        for choice in range(index(first_choice[state]), index(first_choice[state + 1])):
+            if not kept[choice]:
+                continue
+            for at in range(index(first_outcome[choice]), index(first_outcome[choice + 1])):
+                happening = index(event[at])
+                if successor[at] < 0 or stops[happening]:
+                    endings += 1
+                else:
+                    edges += 1
+                    least = min(least, pay[happening])
+                    most = max(most, pay[happening])
     return _Room(edges, endings, least, most)
 
 
@@ -150,6 +200,7 @@ def _fill(
     payoff: Payoff,
     kept: Mask,
     shares: Floats,
+    numbering: Numbering,
     process: DecisionProcess,
     span: tuple[int, int, int, int],
 ) -> None:
@@ -169,8 +220,11 @@ def _fill(
     silent = process.silent
     begin, end, edge, ending = span
     mixed = len(shares) > 0
-    for state in range(begin, end):
-        choice = index(new_first_choice[state])
+    order, number = numbering
+    renumbered = len(order) > 0
+    for place in range(begin, end):
+        state = order[place] if renumbered else place
+        choice = index(new_first_choice[place])
         mean = gross = 0.0
         for source in range(index(first_choice[state]), index(first_choice[state + 1])):
             if not kept[source]:
@@ -182,7 +236,10 @@ def _fill(
                 happening = index(event[at])
                 paid = pay[happening]
                 if successor[at] >= 0 and not stops[happening]:
-                    edge_successor[index(edge)] = successor[at]
+                    following = successor[at]
+                    if renumbered:
+                        following = number[index(following)]
+                    edge_successor[index(edge)] = following
                     edge_probability[index(edge)] = share
                     if paid != 0:
                         edge_pay[index(min(edge, len(edge_pay) - 1))] = paid

@@ -172,9 +172,15 @@ def certify(
         value = checker.value(table, gamma)
     else:
         value = success
+    if brief:
+        optimum = None
+    elif model.n_actions == 1 and target_of(spec).judged_by_return:
+        optimum = value  # A Markov chain has only one policy.
+    else:
+        optimum = checker.optimum(gamma)[0]
     found = Certificate(
         value=value,
-        optimum=None if brief else checker.optimum(gamma)[0],
+        optimum=optimum,
         success=success,
         violation=checker.probability("violation", table) if spec.rules and brief else None,
         cost=checker.cost(table) if spec.cost and not spec.cost.from_info else None,

@@ -13,7 +13,9 @@ from ruleward._arrays import Floats, Integers, indices
 from ruleward._envs.bind import without_model, world_from
 from ruleward._envs.binding import Binding
 from ruleward._errors import InputError, RulewardError
+from ruleward._mdp.pairs import PairIndex
 from ruleward._product.checker import Checker
+from ruleward._product.memoryless import States
 from ruleward._product.problem import Problem
 from ruleward._product.product import Product
 from ruleward._product.targets import target_of
@@ -38,10 +40,10 @@ class Plan(Table):
     Args:
         value: Bounds on both the optimum and this policy's own return.
         binding: What was solved.
-        product: The product on which it was.
+        product: The product on which it was, or only its states.
     """
 
-    def __init__(self, value: Bounds, binding: Binding, product: Product) -> None:
+    def __init__(self, value: Bounds, binding: Binding, product: Product | States) -> None:
         self.value = value
         self._spaces = Spaces.of(binding)
         # The product's outcomes are most of its size, and are not needed to tell its states apart.
@@ -60,6 +62,11 @@ class Plan(Table):
 
         That may have states which the plan lacks. They only matter if it gets there.
         """
+        rows = self._rows_in_bulk(binding, product)
+        if rows is not None:
+            chances = self._in_rows(rows)
+            if chances.any(axis=1).all():
+                return chances
         keys = binding.keys(product)
         chances = self._known(keys)
         missing = np.asarray(~chances.any(axis=1))
@@ -92,9 +99,13 @@ class Plan(Table):
             own = checker.probability("success", weights)
         self.value = Bounds(min(own.low, self.value.low), self.value.high)
 
+    def _in_rows(self, rows: Integers) -> Floats:
+        """Return the probabilities in these states of its own product, or zeros for -1."""
+        raise NotImplementedError
+
     def _known(self, keys: Sequence[Hashable]) -> Floats:
         """Return the probabilities for each key, or zeros where none have been worked out."""
-        raise NotImplementedError
+        return self._in_rows(self._rows(keys))
 
     def _extend(self, keys: Sequence[Hashable]) -> None:
         """Work out those of `keys` that have an answer."""
@@ -152,6 +163,31 @@ class Plan(Table):
         """Return the product's state for each key, or -1."""
         return np.array([self._by_key.get(self._folded(key), -1) for key in keys], np.int64)
 
+    def _rows_in_bulk(self, binding: Binding, product: Product) -> Integers | None:
+        """Return `_rows` for all states of a product without making their keys, or else None.
+
+        If a key is the state's number followed by the configuration, two keys are equal just when
+        the numbers are, and the configurations look the same beside any one number.
+        """
+        if not _keys_begin_with_number(binding) or self._by_number is None:
+            return None
+        looks = self._looks(binding, product.configs)
+        return self._by_number.find(product.world_state, looks, product.config)
+
+    def _looks(self, binding: Binding, configs: list[Config]) -> list[Hashable]:
+        """Return how each configuration looks beside the number 0."""
+        return [self._folded(binding.key(0, config)) for config in configs]
+
+    @cached_property
+    def _by_number(self) -> PairIndex | None:
+        """Finds a state by its world's number and its look, if no two states look alike."""
+        if not _keys_begin_with_number(self._binding):
+            return None
+        looks = self._looks(self._binding, self._configs)
+        if None in looks or len(set(looks)) < len(looks):
+            return None
+        return PairIndex(*self._states, looks)
+
     @cached_property
     def _by_observation(self) -> dict[Hashable, int]:
         """Each state of the world. One that acts comes last, and wins over any that looks alike."""
@@ -175,6 +211,12 @@ class Plan(Table):
         raise InputError("It is no state of the environment's model.")
 
 
+def _keys_begin_with_number(binding: Binding) -> bool:
+    """Return whether each key is the number of the world's state, and then the configuration."""
+    tracker = binding.tracker
+    return binding.source.shows_numbers and (tracker is None or tracker.layout.appends)
+
+
 class OptimalPolicy(Plan, TabularPolicy):
     """The result of `solve`. `value` bounds both the optimum and this policy's own return.
 
@@ -187,9 +229,13 @@ class OptimalPolicy(Plan, TabularPolicy):
     """
 
     def __init__(self, binding: Binding, checker: Checker, gamma: float) -> None:
-        value, self._actions = checker.optimum(gamma, with_policy=True)
-        product = checker.product
-        super().__init__(value, binding, product)
+        found = checker.optimum_on_world(gamma)
+        if found is None:
+            value, self._actions = checker.optimum(gamma, with_policy=True)
+            super().__init__(value, binding, checker.product)
+        else:
+            self._actions = found.actions
+            super().__init__(found.bounds, binding, found.states)
         self._gamma = gamma
         self._tolerance = checker.tolerance
         self._more = dict[Hashable, int]()
@@ -197,6 +243,7 @@ class OptimalPolicy(Plan, TabularPolicy):
         is_discounted = gamma < 1 and target_of(binding.spec).judged_by_return
         if binding.shield and not is_discounted:
             # Without a discount, solvers skip what only forbidden actions lead to.
+            product = checker.product
             self._actions[~product.reached(binding.folded.allowed(product))] = -1
         self.allow_for_hidden(binding, checker, gamma)
 
@@ -207,17 +254,25 @@ class OptimalPolicy(Plan, TabularPolicy):
             return actions
         return np.asarray(self._required(keys).argmax(axis=1), np.int64)
 
+    def _actions_in_rows(self, rows: Integers) -> Integers:
+        return np.where(rows >= 0, self._actions[rows], -1).astype(np.int64)
+
     def _known_actions(self, keys: Sequence[Hashable]) -> Integers:
-        rows = self._rows(keys)
-        actions = np.where(rows >= 0, self._actions[rows], -1).astype(np.int64)
+        actions = self._actions_in_rows(self._rows(keys))
         if self._more:
             for at in np.flatnonzero(actions < 0).tolist():
                 actions[at] = self._more.get(self._folded(keys[at]), -1)
         return actions
 
+    def _in_rows(self, rows: Integers) -> Floats:
+        return self._certainly(self._actions_in_rows(rows))
+
     def _known(self, keys: Sequence[Hashable]) -> Floats:
-        chosen = self._known_actions(keys)[:, None] == np.arange(self._spaces.n_actions)
-        return np.asarray(chosen, np.float64)
+        return self._certainly(self._known_actions(keys))
+
+    def _certainly(self, actions: Integers) -> Floats:
+        """Return a probability of 1 for each of `actions`, and a row of zeros for -1."""
+        return np.asarray(actions[:, None] == np.arange(self._spaces.n_actions), np.float64)
 
     def _extend(self, keys: Sequence[Hashable]) -> None:
         by_shield_state = defaultdict[int, dict[Pair, None]](dict)
@@ -298,8 +353,8 @@ class RandomPlan(Plan):
         super().__init__(value, binding, product)
         self._chances = np.vstack([chances, np.zeros(chances.shape[1])])  # The last is row -1.
 
-    def _known(self, keys: Sequence[Hashable]) -> Floats:
-        return self._chances[self._rows(keys)]
+    def _in_rows(self, rows: Integers) -> Floats:
+        return self._chances[rows]
 
     def _unplanned(self, pair: Pair) -> Floats:
         raise InputError(

@@ -56,6 +56,11 @@ class BuiltIn(ModelSource):
         """Ask the world."""
         return self.env.observation_of(state)
 
+    @property
+    def shows_numbers(self) -> bool:
+        """Whether the world has left that as it is in `ModelEnv`."""
+        return getattr(self.env.observation_of, "__func__", None) is ModelEnv.observation_of
+
     def locate(self, obs: Any) -> int:
         """Ask the world."""
         return self.env.state_shown_by(obs)

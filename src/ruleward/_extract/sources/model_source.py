@@ -90,6 +90,11 @@ class ModelSource(ABC):
     def observe(self, state: int) -> Any:
         """Return the observation of a state."""
 
+    @property
+    def shows_numbers(self) -> bool:
+        """Whether each state's observation is known to be its own number."""
+        return False
+
     @abstractmethod
     def locate(self, obs: Any) -> int:
         """Return the state that the real world is in, when it has just shown `obs`."""
