@@ -96,5 +96,5 @@ def rows(small: bool) -> Iterator[Row]:
     yield compare(100, settings, 3, None)
     if not small:
         finalists = settings[:4]
-        yield compare(316, finalists, 7, 3)
+        yield compare(316, finalists, 7, 6)
         yield compare(1_000, finalists[:1], 3, 3)

@@ -13,7 +13,7 @@ import ruleward as rw
 from ruleward._envs.bind import bind
 
 GAMMA, SLIP, PITS = 0.99, 0.2, 0.1
-WARM_UP = 250  # The side of a grid that is solved first, to compile or load the kernels.
+WARM_UP = 40  # The side of a grid that is solved first, to compile or load the kernels.
 
 
 class Measured(NamedTuple):
