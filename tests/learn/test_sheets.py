@@ -18,9 +18,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(shield|no reward)")
 
 
 @cache
-def ledge(obs_type="flat", *, clock=True, terminal="L"):
+def ledge(obs_type="flat", *, clock=True, terminal="L", max_risk=0.15):
     world = rw.GridWorld(["....", "Sa.b", ".LL."], slip=0.1, terminal=terminal)
-    settings = {"rules": "G !L", "max_risk": 0.15, "max_steps": 6, "clock": clock}
+    settings = {"rules": "G !L", "max_risk": max_risk, "max_steps": 6, "clock": clock}
     return rw.make_env(world, task="F(a & F b)", obs_type=obs_type, **settings)
 
 
@@ -58,6 +58,61 @@ def test_sheets_hold_what_a_row_for_each_key_does(obs_type, learner, path, monke
     assert np.array_equal(agent.actions_in(binding, product), plain.actions_at(keys))
 
 
+def contents(agent, env):
+    """Return what it holds in every state that can be reached, and how its episodes went."""
+    binding = bind(env)
+    keys = list(binding.keys(binding.products.first()))
+    values, moves = agent._state.table.read(keys, agent._state.settings.initial_q)
+    return values, moves, agent.actions_at(keys), agent.rewards, agent.lengths
+
+
+@pytest.mark.parametrize("path", [lambda env: env, stepped], ids=["compiled", "stepped"])
+@pytest.mark.parametrize(
+    ("clock", "settings"),
+    [(True, {"gamma": 0.9, "initial_q": 2}), (False, {"gamma": 1, "initial_q": 0, "alpha": 1})],
+    ids=["hopeful", "undiscounted"],
+)
+def test_sheets_resume_as_rows_do_under_other_shields(path, clock, settings, monkeypatch, tmp_path):
+    def stages():
+        agent = rw.q_learning(path(ledge(clock=clock)), steps=150, epsilon=0.5, seed=0, **settings)
+        for max_risk in 0.15, 0.06, 0.3:
+            env = ledge(clock=clock, max_risk=max_risk)
+            agent.save(tmp_path / "agent")
+            loaded = rw.load_agent(tmp_path / "agent")
+            np.testing.assert_equal(contents(loaded, env), contents(agent, env))
+            agent = loaded.learn(path(env), steps=150)
+            yield contents(agent, env)
+
+    found = list(stages())
+    monkeypatch.setattr(Loop, "_open_sheets", lambda self: None)
+    np.testing.assert_equal(found, list(stages()))
+
+
+def test_a_row_that_is_back_at_its_initial_values_is_stored_so(monkeypatch):
+    def trained():
+        agent = rw.q_learning(
+            ledge(), steps=300, alpha=1, epsilon=1, initial_q=0, gamma=0.9, seed=0
+        )
+        return contents(agent.learn(ledge(), steps=3000), ledge())
+
+    found = trained()
+    monkeypatch.setattr(Loop, "_open_sheets", lambda self: None)
+    np.testing.assert_equal(found, trained())
+
+
+def test_a_block_that_is_first_met_as_an_episode_ends_can_be_entered_later(monkeypatch):
+    world = rw.GridWorld(["cSabd", ".LL.."], slip=0.1, terminal="cL")
+    edges = {0: {"c": 2, "a & !c": 1}, 1: {"b": 2}, 2: {"d": rw.To(rw.DONE, reward=1)}}
+    env = rw.make_env(world, task=rw.RewardMachine(edges), rules="G !L", max_risk=0.5, max_steps=9)
+
+    def trained():
+        return contents(rw.q_learning(env, steps=500, initial_q=1, seed=0), env)
+
+    found = trained()
+    monkeypatch.setattr(Loop, "_open_sheets", lambda self: None)
+    np.testing.assert_equal(found, trained())
+
+
 @pytest.mark.parametrize("path", [lambda env: env, stepped], ids=["compiled", "stepped"])
 def test_one_step_stores_the_rows_of_that_step_alone(path):
     agent = rw.q_learning(path(ledge()), steps=1, initial_q=1, seed=0)
@@ -71,6 +126,24 @@ def test_sheets_that_are_cut_short_are_refused(name, tmp_path):
     rw.q_learning(ledge(), steps=20, initial_q=1, seed=0).save(path)
     arrays = dict(np.load(path))
     np.savez(path, **arrays | {name: arrays[name][:-1]})
+    with pytest.raises(rw.RulewardError, match="damaged"):
+        rw.load_agent(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("sheet_columns", lambda columns: columns + 1000),
+        ("sheet_columns", np.zeros_like),
+        ("sheet_q", lambda values: values - np.inf),
+    ],
+    ids=["unknown column", "repeated column", "no allowed action"],
+)
+def test_sheets_that_make_no_sense_are_refused(name, damage, tmp_path):
+    path = tmp_path / "agent.npz"
+    rw.q_learning(ledge(), steps=100, initial_q=1, seed=0).save(path)
+    arrays = dict(np.load(path))
+    np.savez(path, **arrays | {name: damage(arrays[name])})
     with pytest.raises(rw.RulewardError, match="damaged"):
         rw.load_agent(path)
 
