@@ -52,6 +52,7 @@ from ruleward._extract.gym.labelled import changes_nothing, labeller_of
 from ruleward._extract.known_world import KnownWorld
 from ruleward._extract.sources.kinds import kind_of
 from ruleward._extract.sources.model_source import ModelSource
+from ruleward._free_memory import within_memory
 from ruleward._mdp.model_env import ModelEnv, reward_unused
 from ruleward._ours import is_ours
 from ruleward._product.problem import Problem
@@ -88,7 +89,11 @@ def with_model(binding: Binding) -> Binding:
     if looks_ahead(binding.env):
         return replace(binding, model=NotExactError(_LOOKS_AHEAD))
     try:
-        with under_shield(binding.shield is not None), reward_unused():
+        with (
+            under_shield(binding.shield is not None),
+            reward_unused(),
+            within_memory("Building the model"),
+        ):
             source = _read_source(binding)
     except NotExactError as refusal:
         return replace(binding, model=_with_advice(binding, refusal))

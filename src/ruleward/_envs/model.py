@@ -14,6 +14,7 @@ from ruleward._arrays import Floats
 from ruleward._extract.gym.adapting import Env, World
 from ruleward._extract.gym.labelled import LabelFunction, Labelled
 from ruleward._files import PathLike
+from ruleward._free_memory import within_memory
 from ruleward._mdp import tables
 from ruleward._mdp.finite_world import FiniteWorld
 from ruleward._mdp.model_env import ModelEnv
@@ -64,7 +65,8 @@ class Model(FiniteWorld):
         """
         from ruleward._extract.function import from_function
 
-        return cls(from_function(start, actions, step, labels))
+        with within_memory("Building the model"):
+            return cls(from_function(start, actions, step, labels))
 
     @classmethod
     def from_env(cls, env: World) -> "Model":
@@ -86,8 +88,9 @@ class Model(FiniteWorld):
         from ruleward._envs.bind import bind
         from ruleward._envs.product_world import from_problem
 
-        arrays, labels, observations = from_problem(bind(env))
-        model = cls(arrays, labels)
+        with within_memory("Building the model"):
+            arrays, labels, observations = from_problem(bind(env))
+            model = cls(arrays, labels)
         model._observations = observations
         return model
 
@@ -108,8 +111,9 @@ class Model(FiniteWorld):
         """
         from ruleward._envs.hull_worlds import hull_env
 
-        env = hull_env(worlds)
-        model = cls(env.labelled_mdp)
+        with within_memory("Building the model"):
+            env = hull_env(worlds)
+            model = cls(env.labelled_mdp)
         model._looks_like = env
         model._observations = list(map(env.observation_of, range(model.n_states)))
         return model
@@ -153,16 +157,17 @@ class Model(FiniteWorld):
         """
         from ruleward._envs.logged_world import logged_world
 
-        env, label_fn = logged_world(
-            episodes,
-            observation_space,
-            action_space,
-            start=start,
-            labels=labels,
-            confidence=confidence,
-            support=support,
-        )
-        model = cls(env.labelled_mdp)
+        with within_memory("Building the model"):
+            env, label_fn = logged_world(
+                episodes,
+                observation_space,
+                action_space,
+                start=start,
+                labels=labels,
+                confidence=confidence,
+                support=support,
+            )
+            model = cls(env.labelled_mdp)
         model._looks_like = env
         model._label_fn = label_fn
         model._observations = list(map(env.observation_of, range(model.n_states)))
@@ -231,8 +236,9 @@ class Model(FiniteWorld):
             start: A state, or the probability of each state as a sequence or a dict.
             labels: ``{name: the numbers of the states in which it holds, or a Boolean array}``.
         """
-        arrays = tables.from_outcomes(table, start)
-        return cls(arrays, label_masks(labels, arrays.n_states))
+        with within_memory("Building the model"):
+            arrays = tables.from_outcomes(table, start)
+            return cls(arrays, label_masks(labels, arrays.n_states))
 
     @classmethod
     def from_arrays(cls, P: Any, R: Any, start: Any = 0, *, labels: Any = None) -> "Model":  # noqa: N803
@@ -245,8 +251,9 @@ class Model(FiniteWorld):
             start: A state, or the probability of each state as a sequence or a dict.
             labels: ``{name: the numbers of the states in which it holds, or a Boolean array}``.
         """
-        arrays = tables.from_arrays(P, R, start)
-        return cls(arrays, label_masks(labels, arrays.n_states))
+        with within_memory("Building the model"):
+            arrays = tables.from_arrays(P, R, start)
+            return cls(arrays, label_masks(labels, arrays.n_states))
 
     @classmethod
     def load(
@@ -274,5 +281,6 @@ class Model(FiniteWorld):
         """
         from ruleward._mdp.formats.loading import ModelFile
 
-        file = ModelFile.read(path)
-        return cls(*file.load(constants=constants, labels=labels, reward=reward, stop=stop))
+        with within_memory(f"{path}: loading the model"):
+            file = ModelFile.read(path)
+            return cls(*file.load(constants=constants, labels=labels, reward=reward, stop=stop))

@@ -15,6 +15,7 @@ from ruleward._errors import InputError, LimitError
 from ruleward._extract.checks.trials import under_shield
 from ruleward._extract.gym.adapting import World, check_order
 from ruleward._extract.gym.specs import Layer
+from ruleward._free_memory import within_memory
 from ruleward._product.checker import Checker
 from ruleward._product.problem import Problem
 from ruleward._product.product import Product
@@ -85,14 +86,15 @@ class Shield(Shielding, Layer, RecordConstructorArgs):
                 problem = binding.problem
         asked = matched_risk(max_risk, problem.spec)
         by_rule: dict[str, float] = {}
-        if isinstance(asked, RuleBounds):
-            table, by_rule = table_for_each_rule(problem, asked, kind)
-            self.risk = Bounds(0.0, union_bound(by_rule.values()))
-        else:
-            table, self.risk = _table(problem, asked, kind)
-        super().__init__(binding.env, binding.tracker, table, binding.source)
-        # This refuses if allowed steps have differed from the model.
-        after = replayed(shielded(binding, self)).problem
+        with within_memory("Making the shield"):
+            if isinstance(asked, RuleBounds):
+                table, by_rule = table_for_each_rule(problem, asked, kind)
+                self.risk = Bounds(0.0, union_bound(by_rule.values()))
+            else:
+                table, self.risk = _table(problem, asked, kind)
+            super().__init__(binding.env, binding.tracker, table, binding.source)
+            # This refuses if allowed steps have differed from the model.
+            after = replayed(shielded(binding, self)).problem
         is_set = problem.world.model.uncertainty is not None
         if is_set:  # That was the risk in the worst world. Others have less.
             self.risk = Bounds(0.0, self.risk.high)

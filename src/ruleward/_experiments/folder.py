@@ -25,6 +25,7 @@ from ruleward._files import (
     scratch_beside,
     write_atomically,
 )
+from ruleward._free_memory import OutOfMemoryError
 from ruleward._interrupts import uninterrupted
 
 EXPERIMENT = "experiment.toml"
@@ -126,7 +127,7 @@ def _save_shield(shield: StandaloneShield, path: Path) -> None:
     """Save a shield if memory allows. It can be made again, and the agent beside it cannot."""
     try:
         shield.save(path)
-    except MemoryError:
+    except (MemoryError, OutOfMemoryError):
         warnings.warn("There is too little memory to save the shield.", stacklevel=2)
 
 

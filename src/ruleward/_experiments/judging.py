@@ -75,7 +75,7 @@ def judge(
     check: Certificate | SampledCheck
     if binding.is_exact:
         check = verify(binding, agent, gamma, **settings.arguments(exact=True))
-        found = kind_of_check(check) | _episode_returns(binding, agent, gamma)
+        found = kind_of_check(check) | _episode_returns(binding, agent, check)
         if check.by_task:
             found["by_task"] = {name: _task_result(own) for name, own in check.by_task.items()}
         if check.by_seed:
@@ -127,15 +127,20 @@ def _seed_result(certificate: Certificate) -> TaskResult:
     return _task_result(replace(certificate, **worst))
 
 
-def _episode_returns(binding: Binding, agent: Any, gamma: float) -> dict[str, Any]:
+def _episode_returns(binding: Binding, agent: Any, check: Certificate) -> dict[str, Any]:
     """Return what one episode earns with the penalty and without, to compare within a bound."""
     spec = binding.spec
     found = {}
     if target_of(spec).judged_by_return:
         if spec.rules or spec.cost:
-            found["episode_value"] = found["unpenalised_value"] = _return(binding, agent, gamma)
+            if spec.clock and spec.clock.limit == binding.time_limit:  # The value ends there too.
+                earned = _interval(check.value)
+            else:
+                earned = _return(binding, agent, check.gamma)
+            found["episode_value"] = earned
+            found["unpenalised_value"] = earned
         if spec.penalty:
-            found["unpenalised_value"] = _return(_unpenalised(binding), agent, gamma)
+            found["unpenalised_value"] = _return(_unpenalised(binding), agent, check.gamma)
     return found
 
 

@@ -66,8 +66,13 @@ def run_page(
     check: Certificate | SampledCheck,
     verdict: Mapping[str, Any],
     recipe: Recipe,
+    *,
+    earned: float | None,
 ) -> bytes:
-    """Return the page, for which one episode is played. `verdict` holds the words at its top."""
+    """Return the page, for which one episode is played.
+
+    `verdict` holds the words at its top. `earned` is the return of one episode, if it is known.
+    """
     scene = scene_of(binding)
     target = target_of(binding.spec)
     runs = {"An episode": played(binding, scene, agent, LONGEST_EPISODE, recipe.seed)}
@@ -81,7 +86,7 @@ def run_page(
         if scene:
             policy = _policy(binding, scene, table, check.gamma)
         if target.judged_by_return:
-            frontiers = _frontiers(binding, table, check.gamma, bounds)
+            frontiers = _frontiers(binding, table, check, earned, bounds)
         steps = check.violating_run
         if steps:
             frames = retraced(steps[-LONGEST_EPISODE:], binding, scene)
@@ -147,15 +152,24 @@ def _map(scene: Scene, panels: Panels) -> dict[str, Any]:
 
 
 def _frontiers(
-    binding: Binding, table: PolicyTable, gamma: float, bounds: Mapping[str, float]
+    binding: Binding,
+    table: PolicyTable,
+    check: Certificate,
+    earned: float | None,
+    bounds: Mapping[str, float],
 ) -> list[dict[str, Any]]:
     """Return the frontier against risk and that against cost, where they apply and are quick."""
     pictures = []
     for against in ("risk", "cost"):
         with suppress(RulewardError):  # There is nothing to bound, or no limit that it needs.
-            frontier = rough_frontier(binding, gamma, against)
+            frontier = rough_frontier(binding, check.gamma, against)
             if frontier:
-                points = {"the learnt policy": [measured(frontier, binding, table)]}
+                spent = {"risk": check.violation, "cost": check.cost}[against]
+                if spent is None or earned is None or binding.part_names:
+                    point = measured(frontier, binding, table)
+                else:  # Solving for them again would cost as much as the check.
+                    point = float(spent), earned
+                points = {"the learnt policy": [point]}
                 outline = outline_of(frontier)
                 figure = frontier_picture(outline, points, bound=bounds.get(against))
                 data = frontier_data(outline, points)

@@ -11,6 +11,8 @@ import pytest
 from envs.standalone.plants import yard
 
 import ruleward as rw
+from ruleward._envs.standalone.shield_file import _rounded_up
+from ruleward._verify.percentages import rounded_decimal
 
 SAMPLES = Path(__file__).parent / "samples"
 SAMPLE = SAMPLES / "shield_1.npz"
@@ -114,3 +116,20 @@ def test_what_cannot_stand_alone_is_refused(world, options, message):
     env = rw.make_env(world(), rules="G !L", max_steps=8, max_risk=0.5, **options)
     with pytest.raises(rw.RulewardError, match=f"cannot stand alone: .*{message}"):
         env.standalone()
+
+
+def test_saved_budgets_are_rounded_up_to_the_digits_that_are_shown(tmp_path):
+    world = rw.GridWorld(["....", "S..g", ".LL."], slip=0.1, terminal="L")
+    env = rw.make_env(world, task="F g", rules="G !L", max_risk=0.15)
+    env.standalone().save(tmp_path / "shield.npz")
+    saved = entries(tmp_path / "shield.npz")["budgets"]
+    exact = env.shield_table.permissions.budgets
+    assert (saved > exact).any()
+    assert np.array_equal(saved, _rounded_up(exact))
+
+    drawn = 10 ** np.random.default_rng(0).uniform(-19, 0, 1000)
+    budgets = [0.0, 1.0, 0.07, 0.2, 0.123, 0.001, np.nextafter(0.1, 0), 0.2 + 1e-16, *drawn]
+    expected = [float(rounded_decimal(each, "up", 3)) for each in budgets]
+    assert _rounded_up(np.array(budgets)).tolist() == expected
+    assert _rounded_up(np.array(expected)).tolist() == expected  # Saving again changes nothing.
+    assert _rounded_up(np.array([5e-324])) > 0

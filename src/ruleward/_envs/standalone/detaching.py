@@ -17,6 +17,7 @@ from ruleward._extract.gym.adapting import innermost, time_limit
 from ruleward._extract.gym.labelled import labeller_of
 from ruleward._extract.gym.parts import Space
 from ruleward._extract.sources.model_source import ModelSource
+from ruleward._free_memory import within_memory
 from ruleward._mdp.model_env import ModelEnv
 from ruleward._mdp.sparse import LabelledMDP
 from ruleward._spec.logic.comparisons import comparisons_among
@@ -27,14 +28,16 @@ from ruleward._spec.machines.signals import without_signals
 def detached(env: Shielding, tracker: Tracker) -> Parts:
     """Return the shield of `env`, round the wrapper with `tracker`, as its file would give it."""
     layout = tracker.layout
-    try:
-        model = _saved_model(env, layout.world_space)
-        limit = time_limit(env)
-        parts = Parts(model, env.shield_table, layout.obs_type, limit, env.risk, env.risk_by_rule)
-        arrays = as_arrays(parts)
-    except InputError as reason:
-        raise InputError(f"This shield cannot stand alone: {reason}.") from None
-    return parts_from(arrays)
+    table = env.shield_table
+    with within_memory("Making the shield stand alone"):
+        try:
+            model = _saved_model(env, layout.world_space)
+            limit = time_limit(env)
+            parts = Parts(model, table, layout.obs_type, limit, env.risk, env.risk_by_rule)
+            arrays = as_arrays(parts)
+        except InputError as reason:
+            raise InputError(f"This shield cannot stand alone: {reason}.") from None
+        return parts_from(arrays)
 
 
 def _saved_model(env: Shielding, space: Space) -> SavedModel:

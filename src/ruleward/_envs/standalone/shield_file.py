@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ruleward._arrays import Array, indices
+from ruleward._arrays import Array, Floats, indices
 from ruleward._envs.standalone.fixed_table import FixedTable
 from ruleward._envs.standalone.memory_form import memory_as_data, memory_from
 from ruleward._envs.standalone.saved_model import SavedModel
@@ -31,6 +31,8 @@ from ruleward._spec.memories.specification import Specification
 VERSION = 1
 _FORMAT = "ruleward shield"
 _CHECKSUM = "checksum"
+_BUDGET_DIGITS = 3  # As many as a picture shows.
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # All that are exact.
 
 Arrays = dict[str, Array]
 Document = dict[str, Any]
@@ -213,7 +215,7 @@ def _write_table(table: ShieldTable, arrays: Arrays) -> Document:
     permissions = table.permissions
     arrays.update(next_level=permissions.next_level, fallback=permissions.fallback)
     if permissions.budgets is not None:
-        arrays["budgets"] = permissions.budgets
+        arrays["budgets"] = _shortened(permissions.budgets)
     stored: Document = {
         "n_memories": len(memories),
         "world_reward": spec.world_reward,
@@ -229,6 +231,26 @@ def _write_table(table: ShieldTable, arrays: Arrays) -> Document:
         stored["afterwards"] = _write_product("afterwards", tracked, index, memories, arrays)
     stored["memories"] = [memory_as_data(memory, memories) for memory in memories]
     return stored
+
+
+def _shortened(budgets: Floats) -> Floats:
+    """Return the budgets rounded up, since their last digits would fill the file.
+
+    Once the shield is proven they are only shown. What it allows is in the next levels.
+    """
+    short = np.empty(budgets.shape, order="F")  # Those of one level are alike, and compress well.
+    for level in range(budgets.shape[1]):
+        short[:, level] = _rounded_up(budgets[:, level])
+    return short
+
+
+def _rounded_up(budgets: Floats) -> Floats:
+    """Round numbers from 0 to 1 up to `_BUDGET_DIGITS` significant digits."""
+    magnitude = np.floor(np.log10(np.maximum(budgets, 1 / _POWERS_OF_TEN[-1]))).astype(np.int64)
+    scale = _POWERS_OF_TEN.take(_BUDGET_DIGITS - 1 - magnitude, mode="clip")
+    digits = np.rint(budgets * scale)
+    digits += digits / scale < budgets
+    return np.asarray(digits / scale)
 
 
 def _read_table(

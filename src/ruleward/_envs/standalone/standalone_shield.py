@@ -19,6 +19,7 @@ from ruleward._errors import InputError, NotExactError
 from ruleward._extract.checks.comparison import RESET
 from ruleward._extract.gym.adapting import Env, World
 from ruleward._files import PathLike, as_path
+from ruleward._free_memory import within_memory
 from ruleward._spec.logic.labels import Labels, as_labels
 from ruleward._spec.memories.specification import Config
 
@@ -189,7 +190,8 @@ class StandaloneShield:
         Args:
             path: The file's whole name. An earlier file is replaced in one step.
         """
-        write_shield(self._parts, path)
+        with within_memory("Saving the shield"):
+            write_shield(self._parts, path)
 
     def _task_number(self, task: str | int | None) -> int:
         names = self._spec.task_names

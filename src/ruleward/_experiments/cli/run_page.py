@@ -23,6 +23,9 @@ def add_report(folder: Path, name: str, run: Run) -> bool:
         if experiment.bound and not isinstance(experiment.bound[1], RuleBounds):
             marked = experiment.bound[0], experiment.bound[1]
         recipe = Recipe(name, experiment.to_toml(), run.result.seed, marked, about)
+        earned = None
+        if run.result.episode_value is not None:
+            earned = float(run.result.episode_value)
         with experiment.limits.applied():
             return run_page(
                 run.binding,
@@ -31,6 +34,7 @@ def add_report(folder: Path, name: str, run: Run) -> bool:
                 run.check,
                 wording(run.result)._asdict(),
                 recipe,
+                earned=earned,
             )
 
     return write_page(folder / REPORT, page)

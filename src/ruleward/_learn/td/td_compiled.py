@@ -25,6 +25,7 @@ ROWS_PER_STATE = 4
 """Q has a row for every state with every configuration met, reachable or not: allow for that."""
 
 _ROWS_AHEAD = 50_000
+_GROWTH = 1.125  # Of Q, when it is full.
 _UPDATES_PER_CALL = 2_000_000  # Ctrl-C waits for the kernel, so each call is kept short.
 
 
@@ -229,13 +230,20 @@ class CompiledLoop(Loop):
         if n_rows > ROWS_PER_STATE * limits.product_states:
             raise limits.error("product_states", "The Q-table is too large to compile")
         if n_rows > len(self._q):
-            room = max(n_rows, 2 * len(self._q))
-            require_memory(room * self._q.shape[1] * self._q.itemsize, "The Q-table")
-        self._q = with_room(self._q, n_rows)
+            self._grow_q(max(n_rows, int(_GROWTH * len(self._q))))
         if self._moves is not None:
             self._moves = with_room(self._moves, n_rows)
         if self._sheets is None:
             self._stored = with_room(self._stored, n_rows, -1)
+
+    def _grow_q(self, n_rows: int) -> None:
+        """Lengthen Q in place. With a copy beside it, it would need twice the memory."""
+        before, n_actions = self._q.shape
+        require_memory((n_rows - before) * n_actions * self._q.itemsize, "The Q-table")
+        try:
+            self._q.resize((n_rows, n_actions))
+        except ValueError:  # Something else refers to it, as a debugger may.
+            self._q = with_room(self._q, n_rows)
 
     def _point_at_rows(self, block: int, first_row: int) -> None:
         """Let the pairs of a block use the rows of Q from `first_row` on."""

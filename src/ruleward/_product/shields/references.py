@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask
+from ruleward._free_memory import require_memory
 from ruleward._product.product import Product
 from ruleward._product.shields.budget import next_levels, promises, start_risks
 from ruleward._product.shields.policy_values import LONG_EPISODE, Policies
@@ -132,6 +133,10 @@ class Region:
         """
         if max_risk in (0, 1):  # There is nothing to spend, or no need to count.
             return np.maximum(np.append(self._lowest, self._outside), max_risk)[:, None]
+        # Each level has a budget for each state, and a next level for each choice.
+        level_bytes = 8 * self._product.n_states + self._product.mdp.n_choices
+        what = f"A budget shield for {self._product.n_states:,} states"
+        require_memory(N_LEVELS * level_bytes, what, 'Use shield="mask", or a smaller world')
         search = _Search(self._risks, self._lowest, self._steps, max_risk, retires=retires)
         n_choices = self._risks.mdp.n_choices
         aim = aim_of(self._product, self._steps)[:n_choices]
