@@ -9,7 +9,9 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
 
 import ruleward as rw
-from ruleward._product.shields import references
+from ruleward._envs.bind import bind
+from ruleward._product.shields import policy_values, references, synthesis
+from ruleward._product.shields.worst_world import worst_risks
 
 LAVA = ["S..L..", ".L....", "...L.L", "L.....", "..L..g"]
 OBS_TYPES = ["flat", "box", "discrete", "dict"]
@@ -189,3 +191,17 @@ def test_a_safest_policy_that_waits_for_ages_does_not_spoil_the_levels():
     env = rw.make_env(world, max_steps=100, task="F g", rules="G !L")
     kept = rw.max_success(rw.Shield(env, 0.265, kind="budget"), safe=True)
     assert kept.low > 0.95 * rw.max_success(env, max_risk=0.265).high
+
+
+@pytest.mark.parametrize("steps", [None, 300])
+def test_it_leaves_a_task_that_is_further_than_its_search_usually_looks(steps, monkeypatch):
+    monkeypatch.setattr(policy_values, "_SWEEP_WORK", 0)  # As in a huge map, it looks 50 steps.
+    cells = np.where(np.random.default_rng(0).random((12, 120)) < 0.1, "P", ".")
+    cells[:, :2] = cells[:, -2:] = "."
+    cells[0, 0], cells[-1, -1] = "S", "g"
+    world = rw.GridWorld(["".join(row) for row in cells], terminal="gP", slip=0.05)
+    product = bind(rw.make_env(world, task="F g", rules="G !P")).products.first()
+    shield, risk = synthesis.budget_shield(product, steps, 0.05)
+    safe_success = worst_risks(product).paying(references.aim_of(product, 300))
+    assert risk.high <= 0.05
+    assert synthesis._worth(product, safe_success, shield, 300) > 0.9

@@ -33,16 +33,18 @@ class Policies:
     Args:
         risks: The process that pays 1, and stops, at the first violation.
         steps: How far to look ahead, where a figure is not about an unlimited run.
+        needed: How far it must look, whatever that costs.
 
     Attributes:
         horizon: Those steps, or as many as can be afforded.
     """
 
-    def __init__(self, risks: DecisionProcess, steps: int) -> None:
+    def __init__(self, risks: DecisionProcess, steps: int, needed: int = 0) -> None:
         self._sets = risks
         self._risks = stepped_world(risks)
         self._graph = Graph(self._risks)
-        self.horizon = min(steps, max(_SWEEP_WORK // (len(risks.mdp.successor) + 1), 50))
+        affordable = _SWEEP_WORK // (len(risks.mdp.successor) + 1)
+        self.horizon = min(steps, max(affordable, needed, 50))
 
     def facing(self, values: Floats) -> "Policies":
         """Return these in the world that is worst if `values` are the states' risks."""

@@ -45,6 +45,8 @@ _HASTE = 0.1  # The risk that the patient reference takes to save a whole episod
 _PRICES = 1e-4, 1e4  # The range searched, as multiples of the value at stake.
 _ROUNDS = 12
 _SEARCH_WORK = 2 * 10**8  # In outcomes visited. A larger product gets fewer rounds.
+_DETOUR = 2  # How many times longer than the shortest route a careful one may be.
+_FAR_WORK = 10**10  # In outcomes visited. The most that one look ahead to a far task may take.
 _LEVELS_ABOVE = 6
 _LEVELS_ABOVE_IF_TIGHT = 18
 _MOST_SLACK = 8  # The highest level, as a multiple of the bound or of the riskiest reference.
@@ -105,7 +107,7 @@ class Region:
         lowest: Floats | None = None,
     ) -> None:
         self._product = product
-        self._steps = steps or LONG_EPISODE
+        self._limit = steps
         self._risks = risks
         self._outside = np.zeros(0)
         if steps and risks.n_states > _ALL_STATES:
@@ -137,11 +139,8 @@ class Region:
         level_bytes = 8 * self._product.n_states + self._product.mdp.n_choices
         what = f"A budget shield for {self._product.n_states:,} states"
         require_memory(N_LEVELS * level_bytes, what, 'Use shield="mask", or a smaller world')
-        search = _Search(self._risks, self._lowest, self._steps, max_risk, retires=retires)
-        n_choices = self._risks.mdp.n_choices
-        aim = aim_of(self._product, self._steps)[:n_choices]
-        reward = _means(self._product, self._product.table.reward)[:n_choices]
-        search.add_family(aim, 1 - _HASTE / self._steps)
+        search = self._patient_search(max_risk, retires=retires)
+        reward = _means(self._product, self._product.table.reward)[: self._risks.mdp.n_choices]
         # The learner's discount is unknown. This one makes time matter on the task's own scale.
         search.add_family(reward, 1 - 1 / search.usual_length(reward))
         inside = _spread(self._risks, search.levels, max_risk)
@@ -149,10 +148,32 @@ class Region:
 
     def patient_level(self) -> Floats:
         """Return the level that allows the patient reference, whatever its risk."""
-        search = _Search(self._risks, self._lowest, self._steps, 1.0)
-        aim = aim_of(self._product, self._steps)[: self._risks.mdp.n_choices]
-        search.add_family(aim, 1 - _HASTE / self._steps)
-        return np.append(search.levels[-1], self._outside)
+        return np.append(self._patient_search(1.0).levels[-1], self._outside)
+
+    def _patient_search(self, max_risk: float, *, retires: bool = False) -> "_Search":
+        """Return a search that has the references which do the task with little haste."""
+        aim = aim_of(self._product, self._limit or LONG_EPISODE)[: self._risks.mdp.n_choices]
+        needed = _steps_to_see(self._risks, aim)
+        steps = self._limit or max(LONG_EPISODE, needed)
+        policies = Policies(self._risks, steps, needed)
+        search = _Search(self._risks, self._lowest, policies, max_risk, retires=retires)
+        search.add_family(aim, 1 - _HASTE / steps)
+        return search
+
+
+def _steps_to_see(risks: DecisionProcess, aim: Floats) -> int:
+    """Return how far to look from the start to see the `aim` pay, or 0 if that cannot be done.
+
+    A reference that looks less far only hides, and levels made from it would bar the task.
+    """
+    paying = risks.mdp.choice_states()[aim > 0]
+    if not len(paying):
+        return 0
+    distance = 1 + int(np.searchsorted(prefixes(risks), paying.min(), side="right"))
+    steps = _DETOUR * distance
+    if steps * len(risks.mdp.successor) > _FAR_WORK:
+        return 0
+    return steps
 
 
 def aim_of(product: Product, steps: int) -> Floats:
@@ -178,7 +199,7 @@ class _Search:
         self,
         risks: DecisionProcess,
         lowest: Floats,
-        steps: int,
+        policies: Policies,
         max_risk: float,
         *,
         retires: bool = False,
@@ -187,7 +208,7 @@ class _Search:
         self._risks = risks
         self._bound = max_risk
         self.levels = [lowest]
-        self._policies = Policies(risks, steps)
+        self._policies = policies
         # What a choice adds to the least risk. Unlike its own risk, this cannot be put off.
         self._regret = np.maximum(
             choice_values(risks, lowest) - lowest[risks.mdp.choice_states()], 0
