@@ -11,7 +11,7 @@ from solvers import oracle
 from solvers.cases import assert_probability, assert_value, least_success, reaching
 
 import ruleward as rw
-from ruleward._solvers import transient
+from ruleward._solvers import reachability, transient
 
 
 @pytest.fixture
@@ -172,6 +172,8 @@ def test_a_careful_start_needs_few_policies_on_a_slippery_map(monkeypatch):
     monkeypatch.setattr(
         transient, "policy_values", lambda *args, work: calls.append(work) or original(*args, work)
     )
+    # Sweeps would answer this map themselves, and policy iteration is for when they give up.
+    monkeypatch.setattr(reachability, "interval_iteration", lambda *args, **options: None)
     assert rw.max_success(rw.CrossProduct(world, task("G"))).low > 0.99
     assert 1 <= len(calls) <= 2
 

@@ -215,7 +215,12 @@ class Agent(TabularPolicy):
         return table.sheets is not None and not table.rows
 
     def actions_in(self, binding: Binding, product: Product) -> Integers:
-        """Return the greedy action's index in each state, reading a whole sheet at a time."""
+        """Return the greedy action's index in each state, reading a whole sheet at a time.
+
+        Args:
+            binding: The environment that it is checked in.
+            product: The states.
+        """
         table = self._state.table
         if table.sheets is None or table.rows:
             return super().actions_in(binding, product)
