@@ -22,6 +22,7 @@ import ruleward as rw
 
 ALLOWANCE = 1.5  # Times the job's growth: larger arrays fit the processor's caches less well.
 CAP = 60  # Seconds, for one piece of work.
+RETRIES = 2  # The first run may compile, and the large one may need more kernels.
 SHIELD_CAP, MAX_RISK = 70, 0.01
 
 
@@ -43,26 +44,40 @@ def spent() -> Cost:
     return Cost(seconds, max(peak_megabytes(), commands.ru_maxrss * unit / 1e6))
 
 
-def costs(name: str, usual: int) -> list[Cost]:
-    """Return the cost of a feature at a `usual` size and at ten times that."""
+def cost(name: str, size: int) -> Cost:
+    """Return the cost of a feature at one size."""
+    work = FEATURES[name].prepare(size)
+    before = spent()
+    capped(work, CAP)
+    after = spent()
+    return Cost(after.seconds - before.seconds, after.megabytes)
+
+
+def costs(name: str, usual: int, may_retry: bool) -> list[Cost] | None:
+    """Return the cost of a feature at a `usual` size and at ten times that.
+
+    Compiling costs time and memory once only. If a kernel is compiled and the caller `may_retry`
+    in a new process, this stops at once and returns None.
+    """
     warnings.simplefilter("ignore")  # Only size is measured.
     found = []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, event.install_recorder("numba:compile") as log:
         os.chdir(folder)
         # The first run loads the kernels. It has another size, so that no result is reused.
         for size in usual * 4 // 5, usual, 10 * usual:
-            work = FEATURES[name].prepare(size)
-            before = spent()
-            capped(work, CAP)
-            after = spent()
-            found.append(Cost(after.seconds - before.seconds, after.megabytes))
+            found.append(cost(name, size))
+            if log.buffer and may_retry:
+                return None
     return found[1:]
 
 
-def costs_and_compiling(name: str, usual: int) -> tuple[list[Cost], bool]:
-    """Return `costs`, and whether a kernel was compiled meanwhile."""
-    with event.install_recorder("numba:compile") as recorder:
-        return costs(name, usual), bool(recorder.buffer)
+def compiled_costs(name: str, usual: int) -> list[Cost]:
+    """Return `costs` from a process that finds its kernels in the cache."""
+    for _ in range(RETRIES):
+        found = alone(costs, name, usual, True)
+        if found is not None:
+            return found
+    return alone(costs, name, usual, False)  # A traced world's kernels are never cached.
 
 
 def tenfold(name: str, *, small: bool = False) -> Row:
@@ -73,9 +88,7 @@ def tenfold(name: str, *, small: bool = False) -> Row:
     work = f"{feature.title}, {size:,} {feature.unit}"
     target = f"about {feature.growth}"
     try:
-        (usual, large), compiled = alone(costs_and_compiling, name, size)
-        if compiled:  # That costs time and memory once only, so it is left out.
-            usual, large = alone(costs, name, size)
+        usual, large = compiled_costs(name, size)
     except TimeoutError:
         return Row(work, f"stopped at {CAP} s", "", "", verdict(target, False))
     ratio = large.seconds / usual.seconds
