@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -39,15 +40,29 @@ def arguments_of(program: str, release: Path) -> list[str]:
     return ["-m", "ruleward", "run", "bridge"]
 
 
-def runs(checkout: Path, arguments: list[str], count: int) -> tuple[list[float], set[bytes]]:
+def processor_seconds(work: Callable[[], object]) -> float:
+    """Return the processor's time in the processes that `work` runs."""
+    before = os.times()
+    work()
+    after = os.times()
+    return (
+        after.children_user + after.children_system - before.children_user - before.children_system
+    )
+
+
+def runs(
+    checkout: Path, arguments: list[str], count: int, timed: Callable[..., float]
+) -> tuple[list[float], set[bytes]]:
     """Run fresh processes that share a cache, empty at first. Return their seconds and outputs."""
     times = []
     outputs = set()
     with tempfile.TemporaryDirectory() as folder:
         places = {"PYTHONPATH": str(checkout / "src"), "NUMBA_CACHE_DIR": f"{folder}/cache"}
-        run = partial(subprocess.check_output, env=os.environ | places, cwd=folder)
+        variables = os.environ | places
+        variables.pop("NUMBA_CACHE_LOCATOR_CLASSES", None)  # It would override that folder.
+        run = partial(subprocess.check_output, env=variables, cwd=folder)
         for _ in range(count):
-            times.append(seconds(lambda: outputs.add(run([sys.executable, *arguments]))))
+            times.append(timed(lambda: outputs.add(run([sys.executable, *arguments]))))
     return times, outputs
 
 
@@ -57,23 +72,27 @@ def main() -> None:
     parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--runs", type=int, default=12, help="how many share each cache")
+    parser.add_argument("--busy", action="store_true", help="time the processor, not the wall")
     options = parser.parse_args()
+    timed = processor_seconds if options.busy else seconds
     release = options.release.resolve()
     del os.environ["RULEWARD_COMPILE_AT_ONCE"]  # `measuring` sets it for the other benchmarks.
     for side in HERE, release:  # As installing does.
         subprocess.run([sys.executable, "-m", "compileall", "-q", side / "src"], check=False)
 
-    print("| Program | Run | Ruleward, s | 378d71f, s | Ratio | Target |\n" + "|---" * 6 + "|")
+    print("| Program | Run | Ruleward, s | Of the first run | 378d71f, s | Ratio | Target |")
+    print("|---" * 7 + "|")
     for program in options.programs:
         arguments = arguments_of(program, release)
         ours = []
         theirs = []
         for _ in range(options.rounds):
-            times, outputs = runs(HERE, arguments, options.runs)
+            times, outputs = runs(HERE, arguments, options.runs, timed)
             if program != "bridge":  # It prints its folder and its time.
                 require(len(outputs) == 1, f"{program} printed {outputs}")
             ours.append(times)
-            theirs.append(runs(release, arguments, options.runs)[0])
+            theirs.append(runs(release, arguments, options.runs, timed)[0])
+        first = [times[0] for times in ours]
         for run in range(options.runs):
             now = [times[run] for times in ours]
             then = [times[run] for times in theirs]
@@ -81,7 +100,8 @@ def main() -> None:
             target = ""
             if program == "README" and run == 0:
                 target = at_most(ratios, TARGET)
-            cells = program, str(run + 1), spread(now), spread(then), spread(ratios), target
+            figures = map(spread, (now, quotients(now, first), then, ratios))
+            cells = program, str(run + 1), *figures, target
             print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -1,18 +1,19 @@
 """The one way in which kernels are compiled, and the rule for when.
 
-A kernel that is not in the cache runs as Python until that has cost about as much as compiling it
-would, in this process and in earlier ones together. So small work does not wait for the compiler,
-and work that is repeated ends up compiled. The bits are the same either way: see `_python_form`.
+Small work does not wait for the compiler: a kernel that is not in the cache runs as Python until
+that has cost about as much as compiling it would. A program that is run again and again ends up
+compiled, by one short instalment in each run. The bits are the same either way: see `_python_form`.
 """
 
 import hashlib
+import math
 import os
 import re
 import threading
 import time
 import timeit
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import chain, repeat
@@ -26,7 +27,15 @@ from numba.core.registry import CPUDispatcher
 
 from ruleward._kernel_cache import KernelCache
 from ruleward._progress import say_once
-from ruleward._python_form import attempt, is_exact, leaves_of, reached_from
+from ruleward._python_form import (
+    UNLIKE_NUMBA,
+    OverrunError,
+    attempt,
+    is_exact,
+    leaves_of,
+    reached_from,
+)
+from ruleward._threads import work_is_shared
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -36,10 +45,13 @@ signed = cast("Callable[[Any], int]", np.int64)
 ALLOWANCE = 1.0  # The time that a kernel may run as Python, as a share of the time to compile it.
 _LEAST_TO_COMPILE = 0.1  # Seconds.
 _COMPILING_PER_BYTE = 4e-4  # Seconds, for the bytecode of a kernel and of all that it calls.
-_TRIAL_LOOP = 1.35e-4  # Seconds for the loop in `_slowness`, where those two were measured.
+_TRIAL_LOOP = 1.35e-4  # Seconds for the loop in `_slowness`, where these seconds were measured.
+_INSTALMENT = 0.7  # Seconds. A process that has compiled for so long compiles only what it must.
+_NOTICEABLE = 0.25  # The seconds as Python, in one process, that earn a kernel an instalment.
+_NOTICEABLE_IN_ALL = 1.0  # Likewise, in all processes together.
 _LOADING = 0.005  # About the seconds that loading a kernel takes. Less is not worth recording.
-_SAMPLE = 0.15  # The seconds of a job from which its pace is judged.
-_SMALL = 250_000  # One pass of Python over more array elements takes about as long as compiling.
+_SAMPLE = 0.4  # The seconds as Python from which the pace of a job is judged.
+_SMALL = 100_000  # Array elements in one call, which a model of about 10,000 states has.
 _COMPILING = "Compiling for this machine. This takes some seconds, and is kept for later runs."
 
 _IMPORT = re.compile(rb"^from ruleward([\w.]*) import ([\w, ]*)", re.MULTILINE)
@@ -50,8 +62,12 @@ def kernel(function: Kernel) -> Kernel:
     return _compile(function)
 
 
-single_pass = kernel
-"""A `kernel` whose work is in proportion to the size of its arrays."""
+def stage(function: Kernel) -> Kernel:
+    """Like `kernel`, for one that does much of another's work, in long calls.
+
+    It has an account of its own, so it can be compiled while its caller still runs as Python.
+    """
+    return _compile(function, _Stage)
 
 
 def inlined(function: Kernel) -> Kernel:
@@ -76,6 +92,11 @@ def part(function: Kernel) -> Kernel:
     return _compile(function, _Part, forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
+def inner(function: Kernel) -> Kernel:
+    """Like `part`, but it is not inlined, and it may do all that a `kernel` may."""
+    return _compile(function, _Part, no_cpython_wrapper=True)
+
+
 def interpreted(function: Kernel) -> Kernel:
     """Return a kernel, with those that it calls, as Python. That also runs on arrays of Decimal."""
     return cast(Kernel, getattr(function, "as_python", function))
@@ -94,12 +115,12 @@ class Foresight:
 
     def _begin(self, done: int) -> None:
         self._done = done
-        self._began = time.thread_time()
         self._spent = [account.spent for account in _ACCOUNTS]
 
     def reach(self, done: int) -> None:
         """Note how much is done. A kernel for which the rest is too long as Python will compile."""
-        if time.thread_time() - self._began < _SAMPLE or done == self._done:
+        sample = sum(account.spent for account in _ACCOUNTS) - sum(self._spent)
+        if sample < _SAMPLE * _slowness() or done == self._done:
             return
         # Learners do the most work in their first steps, so the pace so far is taken to double.
         repeats = (self._total - done) / (done - self._done) / 2
@@ -117,7 +138,9 @@ class _Account:
     Attributes:
         name: Its name in the cache.
         allowed: The seconds that it may take.
-        spent: The processor's seconds, with those of earlier processes.
+        types: Numba's types of the arguments.
+        earlier: The processor's seconds that it took in earlier processes.
+        spent: Those in this process.
         unrecorded: Those of them that the cache does not know of.
         views: Whether it can work on memoryviews, for all that is known.
         ended: Whether it is to run only compiled.
@@ -125,13 +148,56 @@ class _Account:
 
     name: str
     allowed: float
+    types: tuple[Any, ...]
+    earlier: float = 0.0
     spent: float = 0.0
     unrecorded: float = 0.0
     views: bool = True
     ended: bool = False
 
+    def is_noticeable(self) -> bool:
+        """Return whether the kernel has earned an instalment of compiling."""
+        if self.spent > _NOTICEABLE * _slowness():
+            return True
+        return self.earlier > _NOTICEABLE_IN_ALL * _slowness()
+
+
+class _Thread(threading.local):
+    """How a thread has fared with all kernels.
+
+    Attributes:
+        large: Whether a kernel has had large arguments.
+        booked: The seconds of running as Python, of loading and of compiling.
+        compiling: Those of compiling.
+        stop_at: When the instalment that is under way ends, by the thread's clock.
+    """
+
+    large: bool = False
+    booked: float = 0.0
+    compiling: float = 0.0
+    stop_at: float = math.inf
+
+    @contextmanager
+    def booking(self, book: Callable[[float], None]) -> Iterator[None]:
+        """Call `book` with the seconds that the block takes, less those booked inside it."""
+        began = time.thread_time() - self.booked
+        try:
+            yield
+        finally:
+            seconds = time.thread_time() - self.booked - began
+            self.booked += seconds
+            book(seconds)
+
+    def add_compiling(self, seconds: float) -> None:
+        self.compiling += seconds
+
+
+class _InstalmentOver(BaseException):
+    """Stops Numba's compiler between two kernels. It would take an `Exception` for a fault."""
+
 
 _ACCOUNTS: list[_Account] = []
+_THREAD = _Thread()
 
 
 class _Compiled(CPUDispatcher):  # type: ignore[misc]
@@ -149,15 +215,23 @@ class _Compiled(CPUDispatcher):  # type: ignore[misc]
         return isinstance(self._cache, KernelCache) and self._cache.holds(types, self.targetctx)
 
     def compile(self, types: tuple[Any, ...]) -> Any:
-        if not self.is_cached(types):
-            say_once(_COMPILING)
-        return super().compile(types)
+        if types in self.overloads or self.is_cached(types):
+            with _THREAD.booking(lambda seconds: None):
+                return super().compile(types)
+        say_once(_COMPILING)
+        with _THREAD.booking(_THREAD.add_compiling):
+            compiled = super().compile(types)
+        if time.thread_time() > _THREAD.stop_at:
+            raise _InstalmentOver
+        return compiled
 
     def _compile_for_args(self, *arguments: Any) -> Any:
         """Return what Numba is to call, given arguments for which nothing is compiled yet."""
         if _may_wait():
             leaves = list(leaves_of(arguments))
-            if sum(getattr(leaf, "size", 1) for leaf in leaves) <= _SMALL:
+            # The kernels that get only a piece of a large problem are called often.
+            _THREAD.large = sum(getattr(leaf, "size", 1) for leaf in leaves) > _SMALL
+            if not _THREAD.large:
                 account = self._account_for(arguments, leaves)
                 if not account.ended and account.spent < account.allowed:
                     return partial(self._interpret, account)
@@ -171,36 +245,53 @@ class _Compiled(CPUDispatcher):  # type: ignore[misc]
         # These stand for Numba's types, which take far longer to find.
         kinds = " ".join(getattr(leaf, "dtype", None).__class__.__name__ for leaf in leaves)
         if kinds not in self._accounts:
-            account = _Account(hashlib.sha256(kinds.encode()).hexdigest()[:12], self._allowance())
-            types = tuple(map(self.typeof_pyval, arguments))
-            account.ended = self.is_cached(types) or not all(map(is_exact, leaves))
+            name = hashlib.sha256(kinds.encode()).hexdigest()[:12]
+            account = _Account(name, self._allowance(), tuple(map(self.typeof_pyval, arguments)))
+            account.ended = self.is_cached(account.types) or not all(map(is_exact, leaves))
             if isinstance(self._cache, KernelCache):
-                # What has been run again is likely to be run often, so the past counts double.
-                account.spent = 2 * self._cache.seconds_as_python(account.name)
+                account.earlier = self._cache.seconds_as_python(name)
             self._accounts[kinds] = account
             _ACCOUNTS.append(account)
         return self._accounts[kinds]
 
     def _interpret(self, account: _Account, *arguments: Any) -> Any:
         """Run as Python. If that fails or overruns, make the call again in the next best way."""
-        began = time.thread_time()
         try:
-            left = account.allowed - account.spent
-            return attempt(self.py_func, arguments, left, account.views)
-        except TimeoutError:
+            with _THREAD.booking(partial(self._charge, account)):
+                left = account.allowed - account.spent
+                result = attempt(self.py_func, arguments, left, account.views)
+        except OverrunError:
             account.ended = True
-        except Exception:  # If the fault is the kernel's own, the compiled code will raise it.
+        except UNLIKE_NUMBA:  # If the fault is the kernel's own, the compiled code will raise it.
             account.ended = not account.views
             account.views = False
-        finally:
-            self._charge(account, time.thread_time() - began)
+        else:
+            if account.is_noticeable():
+                self._compile_an_instalment(account)
+            return result
         return self(*arguments)
+
+    def _compile_an_instalment(self, account: _Account) -> None:
+        """Compile for as long as this process may.
+
+        Numba finishes and stores the kernels that this one calls first, so a later process goes on
+        where this one stops.
+        """
+        left = _INSTALMENT * _slowness() - _THREAD.compiling
+        if left <= 0:
+            return
+        try:
+            _THREAD.stop_at = time.thread_time() + left
+            with suppress(_InstalmentOver):
+                self.compile(account.types)
+        finally:
+            _THREAD.stop_at = math.inf
 
     def _charge(self, account: _Account, seconds: float) -> None:
         account.spent += seconds
         account.unrecorded += seconds
         if account.unrecorded > _LOADING and isinstance(self._cache, KernelCache):
-            self._cache.record_seconds_as_python(account.name, account.spent)
+            self._cache.record_seconds_as_python(account.name, account.earlier + account.spent)
             account.unrecorded = 0.0
 
     @cached_property
@@ -211,6 +302,12 @@ class _Compiled(CPUDispatcher):  # type: ignore[misc]
             if isinstance(names.get(name), _Compiled):
                 names[name] = names[name].as_python
         return FunctionType(code, names, argdefs=self.py_func.__defaults__)
+
+
+class _Stage(_Compiled):
+    """A kernel that other kernels call as Python would, while they run as Python."""
+
+    is_stage = True
 
 
 class _Part(_Compiled):
@@ -227,8 +324,10 @@ def _may_wait() -> bool:
     """Return whether compiling may be put off."""
     if not ALLOWANCE or os.environ.get("RULEWARD_COMPILE_AT_ONCE") == "1":
         return False
-    # Our other threads share arrays, so one could not undo its own part of a call.
-    return threading.current_thread() is threading.main_thread()
+    if _THREAD.large:
+        return False
+    # Our threads share arrays, so to undo a call would also undo what the others have written.
+    return threading.current_thread() is threading.main_thread() and not work_is_shared()
 
 
 @cache

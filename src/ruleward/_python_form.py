@@ -13,13 +13,15 @@ import math
 import textwrap
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import chain, count, repeat
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numba.core.dispatcher import Dispatcher
+
+from ruleward._interrupts import uninterrupted
 
 # What kernels may use of NumPy. The rest may round, or order equal items, otherwise than Numba.
 _EXACT = """
@@ -32,6 +34,21 @@ _INEXACT_METHODS = {"sum", "prod", "mean", "var", "std", "dot", "argsort"}
 _ROUNDS_PER_LOOK = 1000  # Of loops, between two looks at the clock.
 _clock = SimpleNamespace(rounds=None)
 
+UNLIKE_NUMBA = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    NameError,
+    NotImplementedError,
+    TypeError,
+    ValueError,
+)
+"""What Python raises where compiled code might go on. Others may be from a signal's handler."""
+
+
+class OverrunError(Exception):
+    """A kernel has used up its time as Python."""
+
 
 def attempt(function: FunctionType, arguments: tuple[Any, ...], seconds: float, views: bool) -> Any:
     """Return the result of a kernel's function. Only one thread may call this.
@@ -40,8 +57,8 @@ def attempt(function: FunctionType, arguments: tuple[Any, ...], seconds: float, 
     they have no rows and no methods.
 
     Raises:
-        TimeoutError: If it needs more than `seconds` of the processor.
-        Exception: Any other, if it cannot run so. In each case, the arguments are unchanged.
+        OverrunError: If it needs more than `seconds` of the processor.
+        Exception: One of `UNLIKE_NUMBA`, if it cannot run so. The arguments are then unchanged.
     """
     form = _python_form(function, views)
     given = _converted(arguments, _as_view if views else _as_number)
@@ -49,17 +66,21 @@ def attempt(function: FunctionType, arguments: tuple[Any, ...], seconds: float, 
     arrays = [(each, each.copy()) for each in leaves if isinstance(each, np.ndarray)]
     sources = [each.bit_generator for each in leaves if isinstance(each, np.random.Generator)]
     states = [source.state for source in sources]
-    _clock.rounds = chain.from_iterable(_rounds_until(time.thread_time() + seconds))
-    try:
-        with np.errstate(all="ignore"):  # Compiled code wraps round in silence.
+    callers_rounds = _clock.rounds
+    # As with compiled code, Ctrl-C waits for the call, and numbers wrap round in silence.
+    with uninterrupted(), np.errstate(all="ignore"):
+        try:
+            _clock.rounds = chain.from_iterable(_rounds_until(time.thread_time() + seconds))
             return _converted(form(*given), _as_result)
-    except BaseException:
-        for array, before in arrays:
-            if array.flags.writeable:
-                array[...] = before
-        for source, state in zip(sources, states, strict=True):
-            source.state = state
-        raise
+        except BaseException:
+            for array, before in arrays:
+                if array.flags.writeable:
+                    array[...] = before
+            for source, state in zip(sources, states, strict=True):
+                source.state = state
+            raise
+        finally:
+            _clock.rounds = callers_rounds
 
 
 def leaves_of(values: tuple[Any, ...]) -> Iterator[Any]:
@@ -107,7 +128,7 @@ def _is_our_module(value: object) -> bool:
 def _rounds_until(deadline: float) -> Iterator[Iterator[None]]:
     while time.thread_time() < deadline:
         yield repeat(None, _ROUNDS_PER_LOOK)
-    raise TimeoutError
+    raise OverrunError
 
 
 def _converted(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -138,6 +159,25 @@ def _as_result(value: Any) -> Any:
     return value
 
 
+def _call_stage(stage: Dispatcher, views: bool, *arguments: Any) -> Any:
+    """Call a kernel as Python does, so that it is compiled, or not, on its own account."""
+    result = stage(*_converted(arguments, _as_argument))
+    return _converted(result, _as_view if views else _as_number)
+
+
+def _as_argument(value: Any) -> Any:
+    if isinstance(value, memoryview):
+        return np.asarray(value)
+    return value
+
+
+def _as_element(array: Any, number: Any) -> Any:
+    """Return ``array.dtype.type(number)``, quickly for a memoryview of doubles."""
+    if isinstance(array, memoryview) and array.format == "d":
+        return float(number)
+    return _as_number(np.asarray(array).dtype.type(number))
+
+
 def _power(base: Any, exponent: Any) -> float:
     if not isinstance(exponent, float):
         raise TypeError("Numba raises to a whole power by multiplying, which rounds otherwise.")
@@ -157,6 +197,7 @@ _HELPERS = {
     "_as_number": _as_number,
     "_as_numbers": lambda values: map(_as_number, values),
     "_as_array": np.asarray,
+    "_as_element": _as_element,
 }
 
 
@@ -179,6 +220,8 @@ def _python_form(function: FunctionType, views: bool) -> FunctionType:
 
     def stand_in(value: Any) -> Any:
         if isinstance(value, Dispatcher):
+            if hasattr(value, "is_stage"):
+                return partial(_call_stage, value, views)
             return _python_form(value.py_func, views)
         if value is np:
             return _numpy(views)
@@ -191,7 +234,10 @@ def _python_form(function: FunctionType, views: bool) -> FunctionType:
     def used_of(names: dict[str, Any]) -> dict[str, Any]:
         return {name: stand_in(names[name]) for name in original.co_names if name in names}
 
-    tree = ast.parse(textwrap.dedent(inspect.getsource(original)))
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(original)))
+    except (OSError, SyntaxError) as error:
+        raise LookupError("The kernel's source is not to be had.") from error
     _Rewriter(views).visit(tree)
     ast.fix_missing_locations(tree)
     module = compile(tree, f"<{original.co_name} as Python>", "exec")
@@ -221,8 +267,8 @@ class _Rewriter(ast.NodeTransformer):
                     node.iter = _call("_as_numbers", node.iter)
             case ast.Subscript(ctx=ast.Load()) if not self._views:
                 return _call("_as_number", node)
-            case ast.Call(func=ast.Attribute(attr="type")):
-                return _call("_as_number", node)
+            case ast.Call(func=ast.Attribute(ast.Attribute(ast.Call(args=[array])), "type")):
+                return _call("_as_element", array, *node.args)  # `dtype` is already rewritten.
             case ast.Call(func=ast.Name(id="min" | "max" as name), args=[first, second]):
                 return self._extreme(name, first, second)
             case ast.Attribute(attr="dtype"):

@@ -6,6 +6,7 @@ that no result depends on the number of threads.
 
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 """Calls a function on each item, and returns the results in order."""
 
 _MOST = 8  # Memory is the bottleneck well before that.
+_NAME = "ruleward-kernels"
 _SPAN = 50_000  # Fewer states are not worth a thread.
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -63,7 +65,7 @@ def threads() -> Iterator[Runner]:
         if count() == 1:
             return list(map(work, items))
         if not pools:
-            pools.append(ThreadPoolExecutor(count()))
+            pools.append(ThreadPoolExecutor(count(), _NAME))
         if len(items) > count():
             return list(pools[0].map(work, items))
         others = pools[0].map(work, items[1:])  # They start now. This thread need not sleep.
@@ -74,6 +76,11 @@ def threads() -> Iterator[Runner]:
     finally:
         for pool in pools:
             pool.shutdown(cancel_futures=True)
+
+
+def work_is_shared() -> bool:
+    """Return whether a `Runner` has threads now."""
+    return any(thread.name.startswith(_NAME) for thread in threading.enumerate())
 
 
 def spans_of(size: int) -> list[tuple[int, int]]:

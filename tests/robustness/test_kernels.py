@@ -2,7 +2,9 @@
 
 import io
 import math
+import signal
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import SimpleNamespace
@@ -12,7 +14,7 @@ import numpy as np
 import pytest
 
 import ruleward as rw
-from ruleward import _jit, _progress, _python_form
+from ruleward import _jit, _progress, _python_form, _threads
 
 VALUES = np.arange(5)
 
@@ -28,6 +30,8 @@ def total(values):
 def cache(tmp_path, monkeypatch):
     monkeypatch.delenv("RULEWARD_COMPILE_AT_ONCE", raising=False)  # The benchmarks' tests set it.
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(_jit, "_THREAD", _jit._Thread())
+    _jit._THREAD.compiling = math.inf  # So no instalment is left.
     return tmp_path
 
 
@@ -140,15 +144,113 @@ def slow_python(cache, monkeypatch):
     monkeypatch.setattr(_jit, "time", SimpleNamespace(thread_time=lambda: clock.now))
     monkeypatch.setattr(_jit, "ALLOWANCE", 1.0)
     monkeypatch.setattr(_jit._Compiled, "_allowance", lambda self: 10)
+    monkeypatch.setattr(_jit, "_slowness", lambda: 1.0)
     return clock
 
 
-def test_time_as_python_adds_up_over_processes_until_compiling_pays(slow_python):
-    for process in range(4):
+def test_time_as_python_adds_up_over_processes_until_it_earns_compiling(slow_python, monkeypatch):
+    monkeypatch.setattr(_jit, "_NOTICEABLE", 3)
+    monkeypatch.setattr(_jit, "_NOTICEABLE_IN_ALL", 5)
+    for process in range(5):
+        _jit._THREAD.compiling = 0.0
         kernel = _jit.kernel(total)
         assert (type(kernel(VALUES)), kernel(VALUES)) == (int, 10)
-        assert bool(kernel.signatures) == (process >= 2)
-    assert slow_python.now == 4  # The accounts close at 2 and at 6, and the third opens at 12.
+        assert bool(kernel.signatures) == (process >= 3)
+    assert slow_python.now == 7
+
+
+def first(values):
+    return values[0]
+
+
+def last(values):
+    return values[-1]
+
+
+def ends(values):
+    return first(values) + last(values)
+
+
+def test_each_process_compiles_one_instalment_and_the_next_goes_on(slow_python, monkeypatch):
+    compiled = []
+    save = _jit.KernelCache.save_overload
+
+    def slowly(self, types, result):
+        slow_python.now += 1
+        compiled[-1].append(self._py_func.__name__)
+        save(self, types, result)
+
+    monkeypatch.setattr(_jit.KernelCache, "save_overload", slowly)
+    functions = first, last
+    for _ in range(4):
+        compiled.append([])
+        _jit._THREAD.compiling = 0.0
+        for function in functions:
+            monkeypatch.setitem(globals(), function.__name__, _jit.kernel(function))
+        kernel = _jit.kernel(ends)
+        assert (kernel(VALUES), kernel(VALUES)) == (4, 4)
+    assert compiled == [["first"], ["last"], ["ends"], []]
+
+
+def walks(place, steps, rng):
+    for _ in range(3):
+        walk(place, steps, rng)
+    return place.copy()  # A memoryview cannot, so the first attempt is undone.
+
+
+def test_a_stage_is_compiled_before_its_caller_and_undone_with_it(slow_python, monkeypatch):
+    monkeypatch.setitem(globals(), "walk", _jit.stage(walk))
+    _jit._THREAD.compiling = 0.0
+    monkeypatch.setattr(_jit, "_NOTICEABLE", 2.5)
+    kernel = _jit.kernel(walks)
+    place = kernel(np.zeros(1), 5, np.random.default_rng(0))
+    assert place[0] == np.random.default_rng(0).random(15).cumsum()[-1]
+    assert (bool(walk.signatures), bool(kernel.signatures)) == (True, False)
+
+
+def marked(marks, at):
+    marks[at] += 1
+    return marks.copy()  # A memoryview cannot, so an attempt as Python is undone.
+
+
+def test_no_undoing_wipes_out_what_another_thread_wrote(slow_python, monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    kernel = _jit.kernel(marked)
+    marks = np.zeros(2)
+    done = threading.Event()
+
+    def work(at):
+        if at:
+            done.wait(60)  # So the main thread is the first to call the kernel.
+        kernel(marks, at)
+        done.set()
+
+    _threads.side_by_side(work, [0, 1])
+    assert (marks.tolist(), slow_python.now) == ([1, 1], 0)
+
+
+def test_ctrl_c_cannot_cut_undoing_short(cache):
+    class Interrupting(np.ndarray):
+        def __setitem__(self, key, value):
+            signal.raise_signal(signal.SIGINT)
+            super().__setitem__(key, value)
+
+    marks = np.zeros(2).view(Interrupting)
+    with pytest.raises((AttributeError, KeyboardInterrupt)):
+        _python_form.attempt(marked, (marks, 0), 60, views=True)
+    assert marks.tolist() == [0, 0]
+
+
+def test_the_error_of_a_signals_handler_is_not_swallowed(slow_python, monkeypatch):
+    def rounds_until(deadline):
+        yield [None] * 3
+        raise TimeoutError
+
+    monkeypatch.setattr(_python_form, "_rounds_until", rounds_until)
+    place = np.zeros(1)
+    with pytest.raises(TimeoutError):
+        _jit.kernel(walk)(place, 5, np.random.default_rng(0))
+    assert place[0] == 0
 
 
 @pytest.mark.parametrize(("calls", "as_python"), [(8, 8), (100, 1)])
@@ -161,12 +263,16 @@ def test_a_long_job_compiles_as_soon_as_its_pace_is_known(slow_python, calls, as
     assert slow_python.now == as_python
 
 
-def test_large_input_a_cached_kernel_and_other_threads_never_run_as_python(slow_python):
-    for values in np.arange(300_000), VALUES:
-        assert _jit.kernel(total)(values) == values.sum()
+def test_after_large_input_no_kernel_runs_as_python(slow_python):
+    values = np.arange(110_000)
+    assert _jit.kernel(total)(values) == values.sum()
+    assert (_jit.kernel(last)(VALUES), slow_python.now) == (4, 0)
+
+
+def test_other_threads_and_a_cached_kernel_never_run_as_python(slow_python):
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(_jit.kernel(total), [VALUES.astype(np.int32)] * 8)) == {10}
-    assert slow_python.now == 0
+        assert set(pool.map(_jit.kernel(total), [VALUES] * 8)) == {10}
+    assert (_jit.kernel(total)(VALUES), slow_python.now) == (10, 0)
 
 
 def test_a_variable_of_the_environment_makes_kernels_compile_at_once(slow_python, monkeypatch):

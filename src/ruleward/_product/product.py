@@ -26,7 +26,7 @@ from ruleward._arrays import (
 )
 from ruleward._errors import LimitError
 from ruleward._free_memory import require_memory
-from ruleward._jit import inlined, single_pass
+from ruleward._jit import inlined, kernel
 from ruleward._limits import limits
 from ruleward._mdp.pairs import PairIndex
 from ruleward._mdp.sparse import MDP
@@ -415,7 +415,7 @@ def _slot(numbering: _Numbering, state: int, row: int) -> int:
     return int(at)
 
 
-@single_pass
+@kernel
 def _numbering(states: Indices, rows: Indices, stride: int, found: int) -> _Numbering:
     size = 1
     while size < 3 * len(rows):
@@ -426,7 +426,7 @@ def _numbering(states: Indices, rows: Indices, stride: int, found: int) -> _Numb
     return numbering
 
 
-@single_pass
+@kernel
 def _explore(
     mdp: MDP,
     column: Indices,
@@ -486,7 +486,7 @@ def _explore(
     return _FINISHED, explored, found, 0
 
 
-@single_pass
+@kernel
 def _link(
     factor: _Factor,
     table: _Rows,

@@ -16,7 +16,7 @@ import numpy as np
 from numpy import uint64 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Floats, Indices, Levels, Mask
-from ruleward._jit import inlined, kernel, part, signed, single_pass
+from ruleward._jit import inlined, kernel, part, signed
 from ruleward._mdp import draws
 
 _draw_world_start = inlined(draws.draw_start)
@@ -96,7 +96,7 @@ class Step(NamedTuple):
     after: Position
 
 
-@single_pass
+@kernel
 def cumulative_probabilities(first_outcome: Indices, probability: Floats) -> Floats:
     """Return each outcome's probability plus those before it in its choice; 2 for a choice's last.
 

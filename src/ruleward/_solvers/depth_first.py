@@ -10,14 +10,14 @@ import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Indices
-from ruleward._jit import single_pass
+from ruleward._jit import kernel
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.graph import SINKS
 
 _OUTSIDE, _NEW, _OPEN, _LEFT = range(4)
 
 
-@single_pass
+@kernel
 def lessen_lag(mdp: MDP, order: Indices, blocks: Indices) -> None:
     """Put each component into depth-first order, in place, if fewer of its edges lag then.
 

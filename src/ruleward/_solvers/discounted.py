@@ -16,7 +16,7 @@ from numpy import uint32 as index  # An unsigned index spares Numba the test for
 
 from ruleward._arrays import Floats, Indices
 from ruleward._errors import LimitError
-from ruleward._jit import kernel, part, single_pass
+from ruleward._jit import kernel, part
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.bounds import Bounds, Precision
 from ruleward._solvers.decision_process import DecisionProcess, Solution
@@ -184,7 +184,7 @@ def _empty_policy(process: DecisionProcess, states: Indices) -> _Policy:
     return _Policy(np.full(len(states), -1, np.int32), chain, np.zeros(len(states)))
 
 
-@single_pass
+@kernel
 def _slots(mdp: MDP, states: Indices) -> Indices:
     """Return where the slots of each of `states` begin in a `_Policy`, and where the last end."""
     first_choice, first_outcome, _, _ = mdp

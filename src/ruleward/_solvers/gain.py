@@ -4,7 +4,7 @@ import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask, indices
 from ruleward._errors import InputError, LimitError
-from ruleward._jit import single_pass
+from ruleward._jit import kernel
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.elimination import policy_values
 from ruleward._solvers.expectation import choice_values, over_edges
@@ -107,7 +107,7 @@ def _by_optimal_stopping(process: DecisionProcess, component: Indices) -> Mask:
     raise LimitError("It could not be decided whether this return diverges. Use a gamma below 1.")
 
 
-@single_pass
+@kernel
 def _advantages(process: DecisionProcess, values: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """Return each choice's advantage Q(s, a) - V(s), and how much of it may be rounding.
 

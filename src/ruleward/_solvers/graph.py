@@ -17,7 +17,7 @@ import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Indices, Mask, indices
-from ruleward._jit import single_pass
+from ruleward._jit import kernel
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.decision_process import DecisionProcess
 
@@ -189,7 +189,7 @@ def sweeping_order(mdp: MDP, starts: Indices) -> tuple[Indices, Indices]:
     return order, blocks
 
 
-@single_pass
+@kernel
 def _reached_descending(
     first: Indices, offsets: Indices, target: Indices, starts: Indices
 ) -> Indices:
@@ -220,7 +220,7 @@ def _reached_descending(
     return stack[:count]
 
 
-@single_pass
+@kernel
 def _sort_components(order: Indices, blocks: Indices, descending: Indices) -> None:
     """Put the states of each component in `order` as they are in `descending`, which has all."""
     # For a state that is not alone, 1 more than where its component begins.
@@ -237,7 +237,7 @@ def _sort_components(order: Indices, blocks: Indices, descending: Indices) -> No
             filled[begin] += 1
 
 
-@single_pass
+@kernel
 def _count_pairs(begins: Indices, target: Indices) -> int:
     """Count the pairs of states that an edge joins. State s has edges from ``begins[s]``."""
     latest = np.full(len(begins) - 1, -1, np.int32)
@@ -249,7 +249,7 @@ def _count_pairs(begins: Indices, target: Indices) -> int:
     return count
 
 
-@single_pass
+@kernel
 def _outward(begins: Indices, target: Indices, seeds: Indices) -> Indices:
     """Search breadth first against the edges. State s has edges from ``begins[s]``."""
     size = len(begins) - 1
@@ -287,7 +287,7 @@ def _outward(begins: Indices, target: Indices, seeds: Indices) -> Indices:
     return order[:found]
 
 
-@single_pass
+@kernel
 def reversed_edges(first: Indices, offsets: Indices, target: Indices) -> tuple[Indices, Indices]:
     """Return `starts` and `entering`, by a counting sort of the edges on their target."""
     ends = np.zeros(len(first), np.int32)
@@ -303,7 +303,7 @@ def reversed_edges(first: Indices, offsets: Indices, target: Indices) -> tuple[I
     return ends, entering
 
 
-@single_pass
+@kernel
 def _forward(first: Indices, offsets: Indices, target: Indices, usable: Mask, seen: Mask) -> Mask:
     """Extend `seen`, of shape (states,), in place to all that is reachable from it."""
     stack = np.empty(len(seen), np.int32)
@@ -324,7 +324,7 @@ def _forward(first: Indices, offsets: Indices, target: Indices, usable: Mask, se
     return seen
 
 
-@single_pass
+@kernel
 def _backward(
     starts: Indices, entering: Indices, owner: Indices, usable: Mask, seeds: Indices
 ) -> tuple[Indices, Indices]:
@@ -348,7 +348,7 @@ def _backward(
     return chosen, order[:size]
 
 
-@single_pass
+@kernel
 def pruned(starts: Indices, entering: Indices, owner: Indices, usable: Mask) -> Mask:
     """Remove from `usable`, in place, each choice that may lead to a state with none left."""
     left = np.zeros(len(starts) - 1, np.int32)
@@ -374,7 +374,7 @@ def pruned(starts: Indices, entering: Indices, owner: Indices, usable: Mask) -> 
     return usable
 
 
-@single_pass
+@kernel
 def _within(first: Indices, offsets: Indices, target: Indices, block: Indices) -> Mask:
     """Return the choices that stay in their state's `block`, which has shape (states,)."""
     inside = np.ones(len(offsets) - 1, np.bool_)
@@ -385,7 +385,7 @@ def _within(first: Indices, offsets: Indices, target: Indices, block: Indices) -
     return inside
 
 
-@single_pass
+@kernel
 def almost_sure(
     starts: Indices, entering: Indices, owner: Indices, usable: Mask, goals: Mask
 ) -> tuple[Mask, Mask]:
@@ -408,7 +408,7 @@ def almost_sure(
             return usable, chosen >= 0
 
 
-@single_pass
+@kernel
 def maximal_end_components(
     first: Indices,
     offsets: Indices,
@@ -432,7 +432,7 @@ def maximal_end_components(
             return component
 
 
-@single_pass
+@kernel
 def _components(first: Indices, offsets: Indices, target: Indices, usable: Mask) -> Indices:
     """Return each state's strongly connected component. Other choices are diverted to a sink."""
     n = len(first) - 1
@@ -451,7 +451,7 @@ def _components(first: Indices, offsets: Indices, target: Indices, usable: Mask)
     return component
 
 
-@single_pass
+@kernel
 def _tarjan(
     first: Indices, offsets: Indices, target: Indices, roots: Indices
 ) -> tuple[Indices, Indices]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, indices
-from ruleward._jit import kernel, leaf, single_pass
+from ruleward._jit import kernel, leaf
 from ruleward._limits import limits
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.expectation import NO_STATE, expectation
@@ -127,7 +127,7 @@ def _backup(
     return best
 
 
-@single_pass
+@kernel
 def _one_pass(
     process: DecisionProcess, gamma: float, floor: float, steps: int, values: Floats
 ) -> bool:
@@ -148,7 +148,7 @@ def _one_pass(
     return True
 
 
-@single_pass
+@kernel
 def _needed(first: Indices, offsets: Indices, target: Indices, start: Floats) -> Indices:
     """See `prefixes`. The first three arguments are those of an `MDP`."""
     needed = np.zeros(len(first), np.int32)

@@ -190,7 +190,7 @@ def _induce(
     for time in range(times[1] - 1, times[0] - 1, -1):
         now = tables[time % 2]
         later = tables[1 - time % 2]
-        discount = gamma**time
+        discount = gamma ** float(time)
         layer = min(time, len(ends) - 1)
         for state in range(index(begins[layer]), index(ends[layer])):
             for lane in range(lanes):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Array, Floats, Indices, Mask, indices, offsets_of, ranges
-from ruleward._jit import single_pass
+from ruleward._jit import kernel
 from ruleward._mdp.sparse import MDP
 from ruleward._solvers.decision_process import DecisionProcess, Endings
 from ruleward._solvers.graph import Graph
@@ -120,7 +120,7 @@ def _choices_by_block(
     return first_choice, indices(origin[np.argsort(owner, kind="stable")])
 
 
-@single_pass
+@kernel
 def _copy_outcomes(
     old: DecisionProcess, block: Indices, known: Floats, origin: Indices, new: DecisionProcess
 ) -> None:

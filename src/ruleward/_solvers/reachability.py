@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ruleward._arrays import Indices, Mask, indices
-from ruleward._jit import single_pass
+from ruleward._jit import kernel
 from ruleward._mdp.sparse import MDP, LabelledMDP
 from ruleward._solvers.bounds import NEGLIGIBLE, Bounds, Precision, as_probability
 from ruleward._solvers.decision_process import DecisionProcess, Solution
@@ -79,7 +79,7 @@ def probability_of_events(
     return _by_elimination(process, precision, least, math.inf)
 
 
-@single_pass
+@kernel
 def _with_sinks(successor: Indices, event: Indices, sink: Indices) -> Indices:
     """Return the successors, with the `sink` of its event for each outcome where that is not 0."""
     diverted = np.empty_like(successor)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy import uint32 as index  # An unsigned index spares Numba the test for a negative one.
 
 from ruleward._arrays import Floats, Indices, indices, offsets_of
-from ruleward._jit import inlined, single_pass
+from ruleward._jit import inlined, kernel
 from ruleward._solvers.decision_process import DecisionProcess
 from ruleward._solvers.graph import Graph
 from ruleward._threads import side_by_side, spans_of
@@ -85,7 +85,7 @@ def ideal_order(process: DecisionProcess, graph: Graph) -> Indices:
     return _sorted_by(outward, graph.component)
 
 
-@single_pass
+@kernel
 def best_rewards(first_choice: Indices, reward: Floats) -> Floats:
     """Return the largest reward of each state's choices."""
     best = np.empty(len(first_choice) - 1)
@@ -97,7 +97,7 @@ def best_rewards(first_choice: Indices, reward: Floats) -> Floats:
     return best
 
 
-@single_pass
+@kernel
 def _sorted_by(states: Indices, rank: Indices) -> Indices:
     """Sort all the states by their `rank`, which is below their count. Ties keep their order."""
     place = np.zeros(len(states) + 1, np.int32)
@@ -112,7 +112,7 @@ def _sorted_by(states: Indices, rank: Indices) -> Indices:
     return ordered
 
 
-@single_pass
+@kernel
 def _tile_places(outward: Indices) -> tuple[Indices, Floats]:
     """Return by k the size of each tile, and the mean place of its states in `outward`."""
     count = ((len(outward) - 1) >> _TILE_BITS) + 1
@@ -173,7 +173,7 @@ def lanes_of(tiles: Tiles, reach: int, since: int) -> tuple[list[Indices], Indic
     return lanes, places[in_seam]
 
 
-@single_pass
+@kernel
 def _running_work(number: Indices, latest: Indices, since: int) -> Floats:
     """Return by k the work expected of tiles 0 to k, given the `latest` sweep of those in play."""
     work = np.zeros(len(number))
@@ -185,7 +185,7 @@ def _running_work(number: Indices, latest: Indices, since: int) -> Floats:
     return work
 
 
-@single_pass
+@kernel
 def _tile_inputs(process: DecisionProcess, tiles: int) -> Indices:
     """Return `Tiles.reads` by k. A tile with too many gets `tiles`, which is always stale."""
     first = process.mdp.first_choice

@@ -303,7 +303,7 @@ class CompiledHierarchicalLoop(_OptionsLoop):
         observations = map(binding.source.observe, range(self._model.n_states))
         self._state_numbers = indices([self._number(obs) for obs in observations])
         self._find_options()
-        self._train(0, 0)  # Compile now, while Ctrl-C still works.
+        self._train(0, 0)  # If it compiles at once, that is while Ctrl-C still works.
 
     def _find_options(self, start: Config | None = None, labels: Labels | None = None) -> None:
         super()._find_options(start, labels)

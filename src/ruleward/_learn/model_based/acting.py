@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Integers
-from ruleward._jit import inlined, kernel
+from ruleward._jit import inlined, inner, kernel
 from ruleward._learn.model_based.planning import EmpiricalModel, bellman_backup, plan
 from ruleward._learn.td.updates import epsilon_greedy
 
@@ -78,7 +78,7 @@ def begin(state: Floats, uniform: float) -> None:
     state[TIES] = uniform
 
 
-@kernel
+@inner
 def _back_up(planner: Planner, optimism: tuple[float, float], state: int, config: int) -> float:
     """Back up one pair, leaving its action values in ``planner.q``; return the relative change."""
     old = planner.values[state, config]
@@ -89,7 +89,7 @@ def _back_up(planner: Planner, optimism: tuple[float, float], state: int, config
     return float(abs(new - old) / (abs(new) + abs(old) + 1e-300))
 
 
-@kernel
+@inner
 def _greedy(planner: Planner, state: int) -> int:
     return epsilon_greedy(planner.q, 0, 0.0, (planner.state[TIES] + state * _GOLDEN) % 1.0)
 
@@ -129,7 +129,7 @@ def choose(
     return action
 
 
-@kernel
+@inner
 def _trial(
     planner: Planner,
     optimism: tuple[float, float],

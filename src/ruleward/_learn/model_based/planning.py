@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleward._arrays import Floats, Indices, Mask
-from ruleward._jit import inlined, kernel
+from ruleward._jit import kernel, leaf, stage
 from ruleward._learn.td.updates import IDLED, MOVED, Moves
 
 Optimism = tuple[float, float]
@@ -71,7 +71,7 @@ class EmpiricalModel(NamedTuple):
     gamma: float
 
 
-@inlined
+@leaf
 def bellman_backup(
     model: EmpiricalModel,
     untried: Floats,
@@ -146,7 +146,7 @@ def bellman_backup(
     return best
 
 
-@kernel
+@stage
 def plan(
     model: EmpiricalModel,
     untried: Floats,

@@ -96,7 +96,7 @@ class CompiledLoop(Loop):
 
         self._meet_violations()
         self._add_blocks()
-        self._train(0, 0)  # Compile now, while Ctrl-C still works.
+        self._train(0, 0)  # If it compiles at once, that is while Ctrl-C still works.
 
     def run(self, last_step: int, last_episode: int) -> None:
         """Learn until the history holds that many steps or that many episodes."""
