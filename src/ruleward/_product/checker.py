@@ -115,7 +115,8 @@ class Checker:
         target = self._target(event)
         query = Query(target, self.problem.judged_steps, "least" if least else "largest")
         if weights is None:
-            found = without_product(self._folded, query, query.precision(self.tolerance))
+            with within_memory("Solving the model"):
+                found = without_product(self._folded, query, query.precision(self.tolerance))
             if found is not None:
                 return found
         return self.solve(query, weights).bounds
